@@ -1,0 +1,31 @@
+"""Action-recognition benchmarks. Names load on first use, which keeps the command line quick."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from actbench.errors import ActbenchError
+
+if TYPE_CHECKING:
+    from actbench.dataset import open_dataset
+    from actbench.flow.compute import optical_flow
+    from actbench.flow.encodings import encode
+    from actbench.video.decoder import read_frames
+
+__all__ = ["ActbenchError", "encode", "open_dataset", "optical_flow", "read_frames"]
+
+_MODULES = {
+    "encode": "actbench.flow.encodings",
+    "open_dataset": "actbench.dataset",
+    "optical_flow": "actbench.flow.compute",
+    "read_frames": "actbench.video.decoder",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'actbench' has no attribute {name!r}")
+    return getattr(importlib.import_module(_MODULES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

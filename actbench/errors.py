@@ -1,0 +1,40 @@
+"""Errors that the user can put right. The command line prints them without a traceback."""
+
+import difflib
+from collections.abc import Iterable, Mapping
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+class ActbenchError(Exception):
+    """Its message names the cause and the remedy."""
+
+
+class InputError(ActbenchError, ValueError):
+    """An argument, a name or a file is not what it must be."""
+
+
+class VideoError(ActbenchError):
+    """A video cannot be decoded."""
+
+
+class CacheError(ActbenchError):
+    """Something stored in the workspace is missing, damaged or from a later release."""
+
+
+def lookup(choices: Mapping[str, T], name: str, kind: str) -> T:
+    """Return `choices[name]`, or raise an error that lists the choices and the nearest one."""
+    if name in choices:
+        return choices[name]
+    near = difflib.get_close_matches(name.lower(), choices, n=1)
+    hint = f" Did you mean {near[0]!r}?" if near else ""
+    listing = some(sorted(choices), 20) or "none"
+    raise InputError(f"Unknown {kind} {name!r}.{hint} Choices: {listing}.")
+
+
+def some(names: Iterable[str], most: int = 3) -> str:
+    """The first few names, and how many more there are."""
+    names = list(names)
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest

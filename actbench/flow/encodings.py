@@ -1,0 +1,83 @@
+"""Flow as two bytes a pixel: x and y, or magnitude and orientation (Caetano et al., 2017)."""
+
+from dataclasses import dataclass
+from typing import ClassVar, TypeAlias
+
+import numpy as np
+
+from actbench.arrays import Array, Bytes, Floats
+from actbench.errors import InputError, lookup
+
+
+def _scale(values: Array, bound: float) -> Array:
+    """Map -bound...bound to 0...255, clipped."""
+    scaled: Array = np.clip(values * 255 / (2 * bound) + 127.5, 0, 255)
+    return scaled
+
+
+def _check_bound(bound_px: float) -> None:
+    if not 0 < bound_px < float("inf"):
+        raise InputError(f"bound_px must be a positive number, not {bound_px}")
+
+
+@dataclass(frozen=True)
+class XY:
+    name: ClassVar[str] = "xy"
+    bound_px: float = 20.0
+
+    def __post_init__(self) -> None:
+        _check_bound(self.bound_px)
+
+    def encode(self, flow: Floats) -> Bytes:
+        return (_scale(flow, self.bound_px) + 0.5).astype(np.uint8)
+
+    def mirror(self, encoded: Bytes) -> Bytes:
+        """The encoding (..., h, w, 2) of the video flipped left to right."""
+        mirrored = encoded[..., ::-1, :].copy()
+        mirrored[..., 0] = 255 - mirrored[..., 0]
+        return mirrored
+
+
+@dataclass(frozen=True)
+class MagnitudeOrientation:
+    name: ClassVar[str] = "mos"
+    bound_px: float = 15.0
+    threshold: int = 128  # the magnitude byte under which orientation is noise, and is set to 0
+
+    def __post_init__(self) -> None:
+        _check_bound(self.bound_px)
+        if not 0 <= self.threshold <= 255:
+            raise InputError(f"threshold must be from 0 to 255, not {self.threshold}")
+
+    def encode(self, flow: Floats) -> Bytes:
+        x, y = np.ascontiguousarray(flow[..., 0]), np.ascontiguousarray(flow[..., 1])
+        # Truncated: rounding would lift every magnitude to 128, and the mask would hide nothing.
+        magnitude = _scale(np.sqrt(x * x + y * y), self.bound_px).astype(np.uint8)
+        orientation = (_scale(np.arctan2(y, x), np.pi) + 0.5).astype(np.uint8)
+        return np.stack([magnitude, orientation * (magnitude >= self.threshold)], axis=-1)
+
+    def mirror(self, encoded: Bytes) -> Bytes:
+        """The encoding (..., h, w, 2) of the video flipped left to right."""
+        mirrored = encoded[..., ::-1, :].copy()
+        # 180 degrees minus the angle reverses each half of the byte's range.
+        mirrored[..., 1] = (mirrored[..., 1] ^ 127) * (mirrored[..., 0] >= self.threshold)
+        return mirrored
+
+
+Encoding: TypeAlias = XY | MagnitudeOrientation
+ENCODINGS: dict[str, type[Encoding]] = {kind.name: kind for kind in (MagnitudeOrientation, XY)}
+
+
+def get_encoding(name: str) -> Encoding:
+    return lookup(ENCODINGS, name, "encoding")()
+
+
+def encode(flow: Array, encoding: str) -> Bytes:
+    """Encode flow (n, h, w, 2), in pixels, as `"mos"` or `"xy"` bytes of the same shape."""
+    chosen = get_encoding(encoding)
+    flow = np.asarray(flow, np.float32)
+    if flow.shape[-1:] != (2,):
+        raise InputError(f"Flow must have the shape (n, h, w, 2), not {flow.shape}.")
+    if not np.isfinite(flow).all():
+        raise InputError("Flow must be finite, but this holds NaN or infinity.")
+    return chosen.encode(flow)

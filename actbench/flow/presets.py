@@ -1,0 +1,62 @@
+"""The named ways to compute flow. All that changes a preset's output is a field here."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from actbench.errors import lookup
+
+MIN_LEVEL_SIDE_PX = 16
+
+# Keys' cubic kernel with OpenCV's a. A column is one of the 4 taps, and holds its weight as a
+# polynomial in the sample's fraction, highest power first.
+_A = -0.75
+CUBIC = (
+    (_A, _A + 2, -_A - 2, -_A),
+    (-2 * _A, -_A - 3, 2 * _A + 3, _A),
+    (_A, 0.0, -_A, 0.0),
+    (0.0, 1.0, 0.0, 0.0),
+)
+
+
+@dataclass(frozen=True)
+class TVL1:
+    """Parameters of TV-L1 (Zach, Pock and Bischof, 2007), for grey levels from 0 to 255."""
+
+    pyramid: Literal["gaussian", "bilinear"] = "gaussian"
+    levels: int = 5
+    warps: int = 5
+    max_steps: int = 300
+    median_every: int = 0  # steps between 5x5 median filters of the flow; 0 is never
+    border: Literal["replicate", "zero"] = "replicate"
+    tau: float = 0.25
+    data_weight: float = 0.15  # the paper's lambda
+    theta: float = 0.3
+    epsilon: float = 0.01
+
+    @property
+    def factor(self) -> float:
+        """How much larger a pyramid level is than the next."""
+        return 2.0 if self.pyramid == "gaussian" else 1.25
+
+    def level_shapes(self, height: int, width: int) -> list[tuple[int, int]]:
+        """The (height, width) of each pyramid level, finest first."""
+        to_int = math.ceil if self.pyramid == "gaussian" else round
+        shapes = [(height, width)]
+        while len(shapes) < self.levels:
+            height, width = to_int(height / self.factor), to_int(width / self.factor)
+            if min(height, width) < MIN_LEVEL_SIDE_PX:
+                break
+            shapes.append((height, width))
+        return shapes
+
+
+PRESETS = {
+    "tvl1": TVL1(),
+    "opencv": TVL1(pyramid="bilinear", median_every=30, border="zero"),
+}
+DEFAULT_PRESET = "tvl1"
+
+
+def get_preset(name: str) -> TVL1:
+    return lookup(PRESETS, name, "flow preset")

@@ -1,0 +1,30 @@
+"""What this machine offers."""
+
+import os
+import re
+
+from actbench.errors import InputError
+
+
+def core_count() -> int:
+    """The cores that this process may use, which under a scheduler is not all of them."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def devices(choice: str) -> list[str]:
+    """The devices meant by `auto`, `cpu`, `cuda` (every visible GPU) or `cuda:N`."""
+    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", choice):
+        raise InputError(f"Unknown device {choice!r}. Choices: auto, cpu, cuda, cuda:N.")
+    if choice == "cpu":
+        return ["cpu"]
+    import torch
+
+    visible = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    if choice == "auto":
+        return visible if torch.cuda.is_available() else ["cpu"]
+    chosen = [device for device in visible if choice in ("cuda", device)]
+    if not chosen or not torch.cuda.is_available():
+        raise InputError(f"Device {choice!r} is not available. Use the device 'cpu'.")
+    return chosen
