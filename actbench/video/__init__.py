@@ -1,0 +1,1 @@
+"""Decoding, in worker processes."""

@@ -1,0 +1,164 @@
+"""Frames from a video file, through a worker process that has a deadline."""
+
+import json
+import os
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from actbench.arrays import Bytes
+from actbench.errors import VideoError
+
+DEADLINE_S = 60.0
+_VIDEOS_A_PROCESS = 200
+_WATCH_INTERVAL_S = 0.25
+
+
+class _Worker:
+    """A subprocess, and a thread that kills it when a reply is overdue."""
+
+    def __init__(self, deadline_s: float) -> None:
+        self.process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "actbench.video.worker"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            env={
+                **os.environ,
+                "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
+                "CUDA_VISIBLE_DEVICES": "",
+                "OPENBLAS_NUM_THREADS": "1",
+                "OPENCV_FOR_THREADS_NUM": "1",
+            },
+        )
+        assert self.process.stdin
+        assert self.process.stdout
+        self._requests, self._replies = self.process.stdin, self.process.stdout
+        self._deadline_s = deadline_s
+        self._waited_s: float | None = None
+        self._overdue = False
+        self.videos = 0
+        threading.Thread(target=self._watch, daemon=True).start()
+
+    def _watch(self) -> None:
+        # Counting ticks, not clock time, forgives a job that was suspended and resumed.
+        while self.process.returncode is None:
+            time.sleep(_WATCH_INTERVAL_S)
+            if (waited_s := self._waited_s) is not None:
+                self._waited_s = waited_s + _WATCH_INTERVAL_S
+                if waited_s > self._deadline_s:
+                    self._overdue = True
+                    self.process.kill()
+
+    def send(self, request: dict[str, Any]) -> None:
+        self.videos += 1
+        with suppress(BrokenPipeError):  # `receive` says how it died
+            self._requests.write(json.dumps(request).encode() + b"\n")
+            self._requests.flush()
+
+    def receive(self) -> Bytes | dict[str, Any]:
+        """The next frame, or the message that ends a video."""
+        self._waited_s = 0.0
+        try:
+            line = self._replies.readline()
+            if line.endswith(b"\n"):
+                message: dict[str, Any] = json.loads(line)
+                if "shape" not in message:
+                    return message
+                frame = np.empty(message["shape"], np.uint8)
+                if self._replies.readinto(frame.data) == frame.nbytes:  # type: ignore[attr-defined]
+                    return frame
+            status = self.process.wait()
+        finally:
+            self._waited_s = None
+        if self._overdue:
+            return {"error": f"the decoder hung for {self._deadline_s:g} s"}
+        return {"error": f"the decoder crashed with status {status}"}
+
+    def close(self) -> None:
+        self.process.kill()
+        self.process.wait()
+        self._replies.close()
+        with suppress(BrokenPipeError):
+            self._requests.close()
+
+
+class Decoder:
+    """Decodes one video at a time. Its process is replaced now and then, and after any fault."""
+
+    def __init__(self, deadline_s: float = DEADLINE_S) -> None:
+        self._deadline_s = deadline_s
+        self._worker: _Worker | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if self._worker:
+            self._worker.close()
+            self._worker = None
+
+    def frames(
+        self,
+        path: Path,
+        grey: bool = False,
+        short_side_px: int | None = None,
+        limit: int | None = None,
+    ) -> Iterator[Bytes]:
+        """Yield frames in order, RGB or grey, shrunk if their short side is longer than given."""
+        with self._request(path, grey, short_side_px, limit) as worker:
+            while isinstance(reply := worker.receive(), np.ndarray):
+                yield reply
+            _raise_if_failed(path, reply)
+
+    def count_roughly(self, path: Path) -> int:
+        """The frame count without decoding, which may be a few too high."""
+        with self._request(path, grey=True, short_side_px=None, limit=0) as worker:
+            reply = worker.receive()
+            assert isinstance(reply, dict)
+            _raise_if_failed(path, reply)
+            return int(reply["frames"])
+
+    @contextmanager
+    def _request(
+        self, path: Path, grey: bool, short_side_px: int | None, limit: int | None
+    ) -> Iterator[_Worker]:
+        # Taken out while it works, so that an abandoned video can never feed the next one.
+        worker, self._worker = self._worker or _Worker(self._deadline_s), None
+        try:
+            # FFmpeg reads a relative name such as "http:x.avi" as an address.
+            name = str(path.absolute())
+            worker.send(
+                {"path": name, "grey": grey, "short_side_px": short_side_px, "limit": limit}
+            )
+            yield worker
+            if worker.videos < _VIDEOS_A_PROCESS:
+                self.close()
+                self._worker = worker
+        finally:
+            if self._worker is not worker:
+                worker.close()
+
+
+def _raise_if_failed(path: Path, reply: dict[str, Any]) -> None:
+    if "error" in reply:
+        raise VideoError(f"Cannot decode {path}: {reply['error']}.")
+
+
+def read_frames(path: str | os.PathLike[str]) -> Bytes:
+    """All frames of a video: uint8 (n, h, w, 3), RGB."""
+    with Decoder() as decoder:
+        frames = list(decoder.frames(Path(path)))
+    if not frames:
+        raise VideoError(f"Cannot decode {path}: it has no frames.")
+    return np.stack(frames)
