@@ -1,0 +1,3 @@
+from actbench.cli.main import main
+
+main()

@@ -1,0 +1,36 @@
+"""The `actbench` command. Each command imports the library when it runs, so --help is quick."""
+
+import os
+import sys
+
+import typer
+
+from actbench.cli import prepare
+from actbench.cli.options import Home
+from actbench.cli.terminal import err, say
+from actbench.errors import ActbenchError
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(prepare.prepare)
+
+
+@app.callback()
+def _options(context: typer.Context, home: Home = None) -> None:
+    """Prepare video datasets, run action-recognition methods, and compare them."""
+    context.obj = home
+
+
+def main() -> None:
+    # The builder already keeps every core busy.
+    os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")
+    try:
+        app(prog_name="actbench")
+    except (ActbenchError, OSError) as error:
+        say(f"Error: {error}", err)
+        sys.exit(1)

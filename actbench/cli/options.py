@@ -1,0 +1,38 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+Home = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="DIR", help="The workspace. Default: ACTBENCH_HOME, else your user data folder."
+    ),
+]
+DatasetName = Annotated[
+    str | None, typer.Option("--dataset", metavar="NAME", help="Default: the only one.")
+]
+SplitChoice = Annotated[
+    str | None, typer.Option("--split", metavar="K|all", help="A split from 1. Default: all.")
+]
+TaskName = Annotated[
+    str | None,
+    typer.Option("--task", metavar="NAME|FILE", help="Take the dataset and methods from a task."),
+]
+
+
+def chosen_home(context: typer.Context, home: Path | None) -> Path | None:
+    """--home may stand before the command or after it."""
+    before: Path | None = context.obj
+    return home or before
+
+
+def split_number(choice: str | None) -> int | None:
+    """None means all."""
+    if choice is None or choice.lower() == "all":
+        return None
+    if not choice.isdecimal():
+        raise typer.BadParameter(f"{choice!r} is neither a number nor 'all'.", param_hint="--split")
+    return int(choice)

@@ -1,0 +1,85 @@
+"""A prepared dataset, opened for reading."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from actbench.arrays import Bytes, Floats
+from actbench.datasets.manifest import (
+    Manifest,
+    Split,
+    choose_dataset,
+    find_manifest,
+    manifest_paths,
+)
+from actbench.errors import InputError
+from actbench.flow.encodings import get_encoding
+from actbench.flow.presets import DEFAULT_PRESET, get_preset
+from actbench.representations.cache import Cache
+from actbench.representations.flow import Encoded, Flow, to_pixels
+from actbench.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class PreparedVideo:
+    id: str
+    label: int
+    group: str
+    path: Path
+    frames: int
+    sha256: str = field(repr=False)
+    _cache: Cache = field(repr=False)
+    _flow: Flow = field(repr=False)
+
+    def flow(self, start: int | None = None, stop: int | None = None) -> Floats:
+        """Flows `[start:stop]` of the n - 1: float32 (count, h, w, 2), x then y, in pixels."""
+        return to_pixels(self._cache.read(self._flow, self.sha256, start, stop))
+
+    def encoded(self, encoding: str, start: int | None = None, stop: int | None = None) -> Bytes:
+        """The same flows as `"mos"` or `"xy"` bytes."""
+        representation = Encoded(self._flow, get_encoding(encoding))
+        return self._cache.read(representation, self.sha256, start, stop)
+
+    @property
+    def flow_path(self) -> Path:
+        """Its Zarr array of flow."""
+        return self._cache.path(self._flow, self.sha256)
+
+
+class Dataset:
+    def __init__(self, workspace: Workspace, manifest: Manifest, flow: str | None = None) -> None:
+        if not manifest.flows:
+            raise InputError(
+                f"Preparing {manifest.name} has not finished. Run `actbench prepare"
+                f" {manifest.name}{' --partial' * manifest.partial}` again, with the same options."
+            )
+        self.manifest, self.cache = manifest, Cache(workspace)
+        self.name, self.classes = manifest.name, manifest.classes
+        self.splits: dict[int, Split] = dict(enumerate(manifest.splits, 1))
+        usual = DEFAULT_PRESET if DEFAULT_PRESET in manifest.flows else manifest.flows[-1]
+        self.preset = flow or usual
+        self.flow = Flow(get_preset(self.preset))
+        self.videos = {
+            v.id: PreparedVideo(
+                v.id, v.label, v.group, v.path, v.frames or 0, v.sha256, self.cache, self.flow
+            )
+            for v in manifest.videos
+        }
+
+
+def open_dataset(
+    name: str | None = None, home: str | os.PathLike[str] | None = None, flow: str | None = None
+) -> Dataset:
+    """Open a prepared dataset, by default the only one.
+
+    `flow` names a preset. The default is `tvl1` if that was prepared, or else the latest that was.
+    """
+    workspace = Workspace.locate(home)
+    if not (prepared := manifest_paths(workspace)):
+        raise InputError(
+            f"No dataset is prepared in {workspace.root}."
+            " Run `actbench prepare NAME --from DIR` first."
+        )
+    manifest = find_manifest(workspace, choose_dataset(prepared, name, "prepared dataset"))
+    assert manifest
+    return Dataset(workspace, manifest, flow)

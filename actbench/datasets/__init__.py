@@ -1,0 +1,1 @@
+"""Which videos a dataset has, and how it is split."""

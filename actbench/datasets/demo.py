@@ -1,0 +1,80 @@
+"""A generated dataset of real video files, whose classes differ only in motion.
+
+A scene (its textures, its disc and its length) is filmed once for each class, so neither
+appearance nor duration says anything. Every class is its own mirror image, as real actions are.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from actbench.arrays import Bytes
+from actbench.datasets.catalogue import Catalogue, Lists
+from actbench.datasets.manifest import Split
+from actbench.errors import ActbenchError
+from actbench.opencv import cv2
+
+NAME = "demo"
+_SCENES, _SPLITS = 12, 3
+_WIDTH, _HEIGHT = 96, 72
+
+# At time t from the clip's middle, and for a side of +1 or -1: (x, y, zoom, degrees turned).
+_MOTIONS: dict[str, Callable[[float, int], tuple[float, float, float, float]]] = {
+    "approach": lambda t, side: (0, 0, 1.05**t, 0),
+    "bounce": lambda t, side: (0, 2 * side * math.sin(t), 1, 0),
+    "fall": lambda t, side: (0, 1.2 * t, 1, 0),
+    "recede": lambda t, side: (0, 0, 1.05**-t, 0),
+    "rise": lambda t, side: (0, -1.2 * t, 1, 0),
+    "shake": lambda t, side: (2 * side * math.sin(t), 0, 1, 0),
+    "slide": lambda t, side: (1.2 * side * t, 0, 1, 0),
+    "spin": lambda t, side: (0, 0, 1, 5 * side * t),
+}
+
+
+def _film(scene: int, motion: str) -> Iterator[Bytes]:
+    random = np.random.default_rng(scene)
+    wall, paint = (
+        cv2.resize(random.integers(0, 256, (18, 24, 3), np.uint8), (_WIDTH, _HEIGHT)) for _ in "ab"
+    )
+    centre = (
+        _WIDTH // 2 + int(random.integers(-12, 13)),
+        _HEIGHT // 2 + int(random.integers(-6, 7)),
+    )
+    disc = np.zeros((_HEIGHT, _WIDTH), np.float32)
+    cv2.circle(disc, centre, int(random.integers(14, 22)), (1,), thickness=-1)
+    frames, speed = int(random.integers(13, 21)), random.uniform(0.7, 1.3)
+    for frame in range(frames):
+        x, y, zoom, degrees = _MOTIONS[motion]((frame - frames / 2) * speed, (-1) ** scene)
+        pose = cv2.getRotationMatrix2D(centre, degrees, zoom) + np.array([[0, 0, x], [0, 0, y]])
+        cover = cv2.warpAffine(disc, pose, (_WIDTH, _HEIGHT))[..., None]
+        picture = cover * cv2.warpAffine(paint, pose, (_WIDTH, _HEIGHT)) + (1 - cover) * wall
+        yield np.clip(picture + random.normal(0, 2, picture.shape), 0, 255).astype(np.uint8)
+
+
+def _write_video(path: Path, frames: Iterator[Bytes]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"MJPG"), 25, (_WIDTH, _HEIGHT))
+    if not writer.isOpened():
+        raise ActbenchError(f"OpenCV cannot write {path}. Choose another folder with --home.")
+    for frame in frames:
+        writer.write(frame)
+    writer.release()
+
+
+def generate_demo(folder: Path) -> Catalogue:
+    """Write the videos below `folder`. Each split tests on a third of the scenes."""
+    scenes = {f"{motion}/scene{scene:02}": scene for motion in _MOTIONS for scene in range(_SCENES)}
+    paths = {video_id: folder / f"{video_id}.avi" for video_id in scenes}
+    for video_id, scene in scenes.items():
+        _write_video(paths[video_id], _film(scene, video_id.partition("/")[0]))
+    splits = tuple(
+        Split(
+            train=tuple(video_id for video_id, scene in scenes.items() if scene % _SPLITS != k),
+            test=tuple(video_id for video_id, scene in scenes.items() if scene % _SPLITS == k),
+        )
+        for k in range(_SPLITS)
+    )
+    groups = {video_id: f"scene{scene:02}" for video_id, scene in scenes.items()}
+    return Catalogue(NAME, Lists(tuple(_MOTIONS), groups, splits), paths, (folder,), generated=True)

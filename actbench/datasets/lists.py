@@ -1,0 +1,67 @@
+"""Parsers for the official split lists."""
+
+import re
+from collections.abc import Callable
+
+from actbench.datasets.catalogue import Lists
+from actbench.datasets.files import FileIndex
+from actbench.datasets.manifest import Split
+from actbench.errors import InputError
+
+_SPLITS = (1, 2, 3)
+
+
+def _rows(files: FileIndex, name: str, pattern: str, form: str) -> list[re.Match[str]]:
+    if (path := files.find(name)) is None:
+        raise InputError(f"The list {name} is not in {files.where}. Add its folder with --from.")
+    rows = []
+    text = path.read_text(encoding="utf-8-sig", errors="replace")
+    for number, line in enumerate(text.splitlines(), 1):
+        if row := re.fullmatch(pattern, line.strip()):
+            rows.append(row)
+        elif line.strip():
+            raise InputError(
+                f"{path}, line {number}: expected {form!r} in UTF-8, not {line[:120]!r}."
+                " Use the official list."
+            )
+    return rows
+
+
+def read_ucf_lists(files: FileIndex) -> Lists:
+    """Class order is that of classInd.txt, which is not alphabetical."""
+    numbered = _rows(files, "classInd.txt", r"(\d{1,9})\s+(\w+)", "number class")
+    classes = tuple(row[2] for row in sorted(numbered, key=lambda row: int(row[1])))
+    groups = {}
+
+    def ids(name: str) -> tuple[str, ...]:
+        pattern = r"((\w+)/v_\w+_(g\d+)_c\d+)\.avi(?:\s+\d+)?"
+        rows = _rows(files, name, pattern, "Class/v_Class_g01_c01.avi")
+        groups.update({row[1]: f"{row[2]}/{row[3]}" for row in rows})
+        return tuple(row[1] for row in rows)
+
+    splits = tuple(Split(ids(f"trainlist0{k}.txt"), ids(f"testlist0{k}.txt")) for k in _SPLITS)
+    return Lists(classes, groups, splits)
+
+
+def read_hmdb_lists(files: FileIndex) -> Lists:
+    """One list a class and split, whose tags are 1 for train, 2 for test and 0 for unused."""
+    matches = (re.fullmatch(r"(\w+)_test_split[123]\.txt", name) for name in files.names())
+    classes = tuple(sorted({match[1] for match in matches if match}))
+    if not classes:
+        raise InputError(
+            f"No list such as wave_test_split1.txt is in {files.where}."
+            " Add the folder of split lists with --from."
+        )
+    groups, splits = {}, []
+    for k in _SPLITS:
+        tagged: dict[str, list[str]] = {"0": [], "1": [], "2": []}
+        for name in classes:
+            pattern = rf"((.+)_{name}_[a-z]_[a-z]{{2}}_np\d+_\w+)\.avi\s+([012])"
+            for row in _rows(files, f"{name}_test_split{k}.txt", pattern, "video.avi tag"):
+                groups[f"{name}/{row[1]}"] = row[2]
+                tagged[row[3]].append(f"{name}/{row[1]}")
+        splits.append(Split(tuple(tagged["1"]), tuple(tagged["2"])))
+    return Lists(classes, groups, tuple(splits))
+
+
+LAYOUTS: dict[str, Callable[[FileIndex], Lists]] = {"ucf": read_ucf_lists, "hmdb": read_hmdb_lists}

@@ -1,0 +1,1 @@
+"""Tasks, the runner, saved runs and metrics."""

@@ -1,0 +1,1 @@
+"""The method contract, the registry, and one file a method."""

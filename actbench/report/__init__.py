@@ -1,0 +1,1 @@
+"""Leaderboards, built from saved runs alone."""

@@ -1,0 +1,1 @@
+"""Arrays computed from one video: their definitions, cache and builder."""

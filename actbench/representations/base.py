@@ -1,0 +1,84 @@
+"""What a representation is: a sequence of equal-shaped items, computed from one video."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, fields, is_dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar
+
+from actbench.arrays import Array
+from actbench.records import digest
+from actbench.video.decoder import Decoder
+
+
+@dataclass(frozen=True)
+class Job:
+    """One video, and the means to work on it."""
+
+    path: Path
+    decoder: Decoder
+    device: str = "cpu"
+    frame_limit: int | None = None
+
+
+@dataclass(frozen=True)
+class Representation(ABC):
+    """Subclasses are frozen dataclasses whose fields are all that shapes their output."""
+
+    version: ClassVar[int]  # raise it whenever the output changes
+    costly: ClassVar[bool] = False  # stored even when it is only a step towards another
+
+    @property
+    @abstractmethod
+    def name(self) -> str: ...
+
+    @property
+    def source(self) -> "Representation | None":
+        """What it is computed from. None means the video file."""
+        return None
+
+    @abstractmethod
+    def compute(self, items: Iterator[Array], job: Job) -> Iterator[Array]:
+        """Turn the source's items into its own, holding a bounded number at a time."""
+
+    @cached_property
+    def definition(self) -> dict[str, Any]:
+        parameters = {
+            field.name: _plain(value)
+            for field in fields(self)
+            if (value := getattr(self, field.name)) is not self.source
+        }
+        return {
+            "name": self.name,
+            "version": self.version,
+            "parameters": parameters,
+            "source": self.source.definition if self.source else None,
+        }
+
+    @cached_property
+    def key(self) -> str:
+        return f"{self.name}-{digest(self.definition)[:16]}"
+
+
+@dataclass(frozen=True)
+class ItemWise(Representation):
+    """One item for each of its source's, so any range of it can be derived on reading."""
+
+    of: Representation
+
+    @property
+    def source(self) -> Representation:
+        return self.of
+
+    @abstractmethod
+    def convert(self, item: Array) -> Array: ...
+
+    def compute(self, items: Iterator[Array], job: Job) -> Iterator[Array]:
+        return map(self.convert, items)
+
+
+def _plain(value: Any) -> Any:
+    if is_dataclass(value) and not isinstance(value, type):
+        return {"kind": type(value).__name__, **asdict(value)}
+    return value

@@ -1,0 +1,106 @@
+"""Fills the cache: in parallel, atomically for each video, and only where something is missing."""
+
+import shutil
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from rich.filesize import decimal
+
+from actbench.arrays import Array
+from actbench.datasets.manifest import Video
+from actbench.errors import VideoError
+from actbench.machine import core_count
+from actbench.progress import Reporter, duration_text
+from actbench.representations.base import Job, Representation
+from actbench.representations.cache import Cache
+from actbench.representations.estimate import estimate
+from actbench.representations.pool import Pool
+from actbench.representations.shards import write_array
+from actbench.workspace import publish
+
+
+def _to_store(representations: Sequence[Representation]) -> list[Representation]:
+    """Those asked for and the costly ones on the way to them, each after its sources."""
+    ordered: dict[Representation, None] = {}
+
+    def visit(representation: Representation) -> None:
+        if representation.source:
+            visit(representation.source)
+        if representation.costly or representation in representations:
+            ordered[representation] = None
+
+    for representation in representations:
+        visit(representation)
+    return list(ordered)
+
+
+def _stream(
+    cache: Cache, representation: Representation, video: Video, job: Job
+) -> Iterator[Array]:
+    if cache.has(representation, video.sha256):
+        stored = cache.open(representation, video.sha256)
+        return stored.items(0, len(stored))
+    if representation.source:
+        return representation.compute(_stream(cache, representation.source, video, job), job)
+    video.check_unchanged()
+    return representation.compute(iter(()), job)
+
+
+def _store(
+    cache: Cache, representation: Representation, video: Video, job: Job, pool: Pool, staging: Path
+) -> None:
+    target = cache.path(representation, video.sha256)
+    unfinished = staging / f"{representation.key}-{video.sha256}"
+    write_array(
+        unfinished,
+        pool.until_stopped(_stream(cache, representation, video, job)),
+        {"definition": representation.definition, "device": job.device.partition(":")[0]},
+    )
+    if target.exists() and not cache.has(representation, video.sha256):
+        shutil.rmtree(target)
+    publish(unfinished, target)
+
+
+def build(
+    cache: Cache,
+    representations: Sequence[Representation],
+    videos: Sequence[Video],
+    reporter: Reporter,
+    devices: Sequence[str] = ("cpu",),
+    workers: int | None = None,
+) -> None:
+    """Store each representation of each video. Bad videos are named once the others are done."""
+    wanted = _to_store(representations)
+    plan = {
+        video: missing
+        for video in {video.sha256: video for video in videos}.values()
+        if (missing := [each for each in wanted if not cache.has(each, video.sha256)])
+    }
+    if not plan:
+        return
+    names = ", ".join(dict.fromkeys(each.name for missing in plan.values() for each in missing))
+    workers = min(workers or core_count(), len(plan))
+    failures = []
+    with cache.workspace.staging() as staging, Pool(workers, devices) as pool:
+
+        def work(video: Video, job: Job) -> None:
+            for representation in plan[video]:
+                _store(cache, representation, video, job, pool, staging)
+
+        if cost := estimate(cache, pool, plan):
+            reporter.note(
+                f"Computing {names} for {len(plan):,} videos on {', '.join(devices)}:"
+                f" about {duration_text(cost.seconds)} and {decimal(int(cost.size_bytes))}"
+                f" ({decimal(shutil.disk_usage(staging).free)} free)."
+            )
+        with reporter.bar(names, len(plan)) as advance:
+            for outcome in pool.each(work, plan):
+                if outcome:
+                    failures.append(str(outcome))
+                advance(f"{len(failures)} failed" if failures else "")
+    if failures:
+        raise VideoError(
+            "\n".join(sorted(failures))
+            + f"\n{len(failures):,} of {len(plan):,} videos failed, and the rest are cached."
+            " Replace those files and run `actbench prepare` again."
+        )

@@ -1,0 +1,64 @@
+"""Where each video's representations are, and reading them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from actbench.arrays import Array
+from actbench.errors import CacheError
+from actbench.representations.base import ItemWise, Representation
+from actbench.representations.shards import DamagedArrayError, StoredArray
+from actbench.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class _Derived:
+    representation: ItemWise
+    source: "StoredArray | _Derived"
+
+    def __len__(self) -> int:
+        return len(self.source)
+
+    def items(self, start: int, stop: int) -> Iterator[Array]:
+        return map(self.representation.convert, self.source.items(start, stop))
+
+
+@dataclass(frozen=True)
+class Cache:
+    """A video is known here by the SHA-256 of its file alone."""
+
+    workspace: Workspace
+
+    def path(self, representation: Representation, sha256: str) -> Path:
+        return self.workspace.cache / representation.key / sha256[:2] / f"{sha256}.zarr"
+
+    def has(self, representation: Representation, sha256: str) -> bool:
+        try:
+            return StoredArray(self.path(representation, sha256)).is_whole()
+        except DamagedArrayError:
+            return False
+
+    def open(self, representation: Representation, sha256: str) -> StoredArray | _Derived:
+        """The stored array or, failing that, one derived on reading."""
+        path = self.path(representation, sha256)
+        if path.exists():
+            return StoredArray(path)
+        if isinstance(representation, ItemWise):
+            return _Derived(representation, self.open(representation.source, sha256))
+        raise CacheError(f"The cache lacks {path}. Run `actbench prepare` again.")
+
+    def read(
+        self,
+        representation: Representation,
+        sha256: str,
+        start: int | None = None,
+        stop: int | None = None,
+    ) -> Array:
+        """The items `[start:stop]`, with the bounds read as in a slice."""
+        array = self.open(representation, sha256)
+        start, stop, _ = slice(start, stop).indices(len(array))
+        if start >= stop:
+            return np.stack(list(array.items(0, 1)))[:0]
+        return np.stack(list(array.items(start, stop)))

@@ -1,0 +1,1 @@
+"""Significance tests, as functions of tables."""

@@ -1,0 +1,1 @@
+"""Networks on stacked flow: backbones, sampling and the training loop."""
