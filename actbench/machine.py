@@ -13,10 +13,14 @@ def core_count() -> int:
     return os.cpu_count() or 1
 
 
-def devices(choice: str) -> list[str]:
-    """The devices meant by `auto`, `cpu`, `cuda` (every visible GPU) or `cuda:N`."""
+def check_device(choice: str) -> None:
     if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", choice):
         raise InputError(f"Unknown device {choice!r}. Choices: auto, cpu, cuda, cuda:N.")
+
+
+def devices(choice: str) -> list[str]:
+    """The devices meant by `auto`, `cpu`, `cuda` (every visible GPU) or `cuda:N`."""
+    check_device(choice)
     if choice == "cpu":
         return ["cpu"]
     import torch

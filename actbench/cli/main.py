@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from actbench.cli import prepare
+from actbench.cli import compare, demo, listing, prepare, run
 from actbench.cli.options import Home
 from actbench.cli.terminal import err, say
 from actbench.errors import ActbenchError
@@ -17,7 +17,11 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.command()(demo.demo)
 app.command()(prepare.prepare)
+app.command()(run.run)
+app.command()(compare.compare)
+app.command("list")(listing.list_all)
 
 
 @app.callback()

@@ -17,6 +17,9 @@ DatasetName = Annotated[
 SplitChoice = Annotated[
     str | None, typer.Option("--split", metavar="K|all", help="A split from 1. Default: all.")
 ]
+Device = Annotated[
+    str, typer.Option(metavar="NAME", help="cpu, cuda, cuda:N, or auto for a GPU if there is one.")
+]
 TaskName = Annotated[
     str | None,
     typer.Option("--task", metavar="NAME|FILE", help="Take the dataset and methods from a task."),
@@ -29,10 +32,12 @@ def chosen_home(context: typer.Context, home: Path | None) -> Path | None:
     return home or before
 
 
-def split_number(choice: str | None) -> int | None:
+def chosen_splits(choice: str | None, otherwise: list[int] | None = None) -> list[int] | None:
     """None means all."""
-    if choice is None or choice.lower() == "all":
+    if choice is None:
+        return otherwise
+    if choice.lower() == "all":
         return None
     if not choice.isdecimal():
         raise typer.BadParameter(f"{choice!r} is neither a number nor 'all'.", param_hint="--split")
-    return int(choice)
+    return [int(choice)]

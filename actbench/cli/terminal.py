@@ -22,6 +22,10 @@ def plain(text: str) -> str:
     return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
 
 
+def percent(fraction: float) -> str:
+    return f"{100 * fraction:.1f}%"
+
+
 def say(text: str, console: Console = out) -> None:
     console.print(plain(text), soft_wrap=True)
 

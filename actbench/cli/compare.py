@@ -1,0 +1,126 @@
+import json
+from enum import StrEnum
+from itertools import combinations
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from actbench.cli.options import (
+    DatasetName,
+    Home,
+    SplitChoice,
+    TaskName,
+    chosen_home,
+    chosen_splits,
+)
+from actbench.cli.terminal import percent, print_table, say
+from actbench.errors import InputError
+
+if TYPE_CHECKING:
+    from actbench.report.comparison import Comparison
+    from actbench.report.leaderboard import Row
+
+
+class Test(StrEnum):
+    NEMENYI = "nemenyi"
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+
+
+def _leaderboard_lines(row: "Row") -> list[list[str]]:
+    name = row.name + " (control)" * row.record.control
+    splits = [row.on([split]) for split in row.splits] if len(row.splits) > 1 else []
+    return [
+        [
+            name if part is row else "",
+            (row.record.provenance.pretraining or "none") if part is row else "",
+            ",".join(map(str, part.splits)),
+            str(len(part.seeds)),
+            percent(part.top1),
+            percent(part.mean_class_accuracy),
+        ]
+        for part in (row, *splits)
+    ]
+
+
+def _print_test(comparison: "Comparison") -> None:
+    if not (test := comparison.test):
+        return
+    names = [row.name for row in comparison.tested]
+    order = sorted(range(len(names)), key=lambda index: test.ranks[index])
+    print_table(
+        f"Friedman, with {test.blocks} classes as blocks:"
+        f" chi-squared = {test.statistic:.2f}, p = {test.p:.3g}",
+        ["Method", "Mean rank"],
+        ([names[index], f"{test.ranks[index]:.2f}"] for index in order),
+    )
+    print_table(
+        f"Nemenyi at {test.alpha}: critical difference = {test.critical_difference:.2f}",
+        ["Method", "Against", "Verdict", "Rank gap", "p"],
+        (
+            [
+                names[a],
+                names[b],
+                "better" if test.differ(a, b) else "not significant",
+                f"{test.ranks[b] - test.ranks[a]:.2f}",
+                f"{test.p_values[a, b]:.3g}",
+            ]
+            for a, b in combinations(order, 2)
+        ),
+        text_columns=3,
+    )
+
+
+def print_comparison(comparison: "Comparison") -> None:
+    record = comparison.rows[0].record
+    marks = " (partial)" * record.partial + " (generated videos)" * record.generated
+    print_table(
+        f"Leaderboard: {record.setup.dataset}{marks}",
+        ["Method", "Pretraining", "Splits", "Seeds", "Top-1", "Mean class"],
+        (line for row in comparison.rows for line in _leaderboard_lines(row)),
+        text_columns=3,
+    )
+    _print_test(comparison)
+    for note in comparison.notes:
+        say(note)
+
+
+def compare(
+    context: typer.Context,
+    methods: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[METHOD]...", help="Methods or row names. Default: all."),
+    ] = None,
+    dataset: DatasetName = None,
+    task: TaskName = None,
+    split: SplitChoice = None,
+    test: Annotated[
+        Test, typer.Option(case_sensitive=False, help="The significance test.")
+    ] = Test.NEMENYI,
+    output: Annotated[
+        Format, typer.Option("--format", case_sensitive=False, help="How to print it.")
+    ] = Format.TABLE,
+    home: Home = None,
+) -> None:
+    """Rank saved runs, and test whether they differ."""
+    from actbench.report.comparison import compare as compare_runs
+    from actbench.workspace import Workspace
+
+    workspace = Workspace.locate(chosen_home(context, home))
+    if task:
+        from actbench.evaluation.tasks import load_task
+
+        if dataset:
+            raise InputError("A task names its own dataset. Give --task or --dataset, not both.")
+        chosen = load_task(task)
+        splits = chosen_splits(split, chosen.splits)
+        comparison = compare_runs(workspace, chosen.dataset, methods or [], splits, chosen)
+    else:
+        comparison = compare_runs(workspace, dataset, methods or [], chosen_splits(split))
+    if output is Format.JSON:
+        print(json.dumps(comparison.as_json(), indent=2, allow_nan=False))
+    else:
+        print_comparison(comparison)

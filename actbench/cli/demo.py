@@ -1,0 +1,46 @@
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from actbench.cli.compare import print_comparison
+from actbench.cli.options import chosen_home
+from actbench.cli.run import run_summary
+from actbench.cli.terminal import TerminalReporter
+
+
+def demo(
+    context: typer.Context,
+    home: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="The demo's workspace. Default: in your cache folder."),
+    ] = None,
+) -> None:
+    """Prepare, run and compare on generated videos, offline."""
+    import platformdirs
+
+    from actbench.dataset import Dataset
+    from actbench.datasets.demo import generate_demo
+    from actbench.evaluation.runner import run_all
+    from actbench.evaluation.tasks import load_task
+    from actbench.evaluation.variants import make_variants
+    from actbench.methods.contract import Context
+    from actbench.prepare import prepare
+    from actbench.report.comparison import compare
+    from actbench.workspace import Workspace
+
+    own = platformdirs.user_cache_path("actbench") / "demo"
+    workspace, reporter = Workspace.locate(chosen_home(context, home) or own), TerminalReporter()
+    reporter.note(f"Generating videos whose classes differ only in motion, in {workspace.root}.")
+    catalogue = generate_demo(workspace.root / "videos" / "demo")
+    dataset = Dataset(workspace, prepare(workspace, catalogue, reporter))
+    task = load_task("demo")
+    variants = make_variants(task.methods, task.recipe)
+    for result in run_all(dataset, variants, task.splits, Context(0, "cpu", reporter)):
+        reporter.note(run_summary(result))
+    print_comparison(compare(workspace, task.dataset, task=task))
+    reporter.note(
+        "Next, test the controls too: actbench compare"
+        f" {' '.join(task.methods)} --dataset demo --home {shlex.quote(str(workspace.root))}"
+    )

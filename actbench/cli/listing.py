@@ -1,0 +1,60 @@
+from typing import TYPE_CHECKING
+
+import typer
+
+from actbench.cli.options import Home, chosen_home
+from actbench.cli.terminal import print_table, say
+
+if TYPE_CHECKING:
+    from actbench.workspace import Workspace
+
+
+def _dataset_line(workspace: "Workspace", name: str) -> list[str]:
+    from actbench.datasets.manifest import find_manifest
+    from actbench.datasets.official import load_spec
+
+    if not (manifest := find_manifest(workspace, name)):
+        spec = load_spec(name)
+        return [name, "not prepared", "", str(spec.classes), f"{spec.videos:,}"]
+    state = "prepared" if manifest.flows else "unfinished"
+    state += ", partial" * manifest.partial + ", generated" * manifest.generated
+    flows = ", ".join(manifest.flows)
+    return [name, state, flows, str(len(manifest.classes)), f"{len(manifest.videos):,}"]
+
+
+def list_all(context: typer.Context, home: Home = None) -> None:
+    """Show the datasets, methods, tasks and saved runs."""
+    from actbench.datasets.manifest import manifest_paths
+    from actbench.evaluation.runs import datasets_with_runs, load_runs
+    from actbench.evaluation.tasks import load_task
+    from actbench.methods.registry import all_methods
+    from actbench.report.leaderboard import make_rows
+    from actbench.shipped import shipped_files
+    from actbench.workspace import Workspace
+
+    workspace = Workspace.locate(chosen_home(context, home))
+    say(f"Workspace: {workspace.root}\n")
+    names = sorted({*shipped_files("splits"), *manifest_paths(workspace)})
+    datasets = [_dataset_line(workspace, name) for name in names]
+    print_table("Datasets", ["Name", "State", "Flow", "Classes", "Videos"], datasets, 3)
+    methods = [
+        [name, ", ".join(method.recipes), "Control. " * method.control + method.summary]
+        for name, method in all_methods().items()
+    ]
+    print_table("Methods", ["Name", "Recipes", "What it is"], methods, 3)
+    tasks = [[name, load_task(name).summary] for name in shipped_files("tasks")]
+    print_table("Tasks", ["Name", "What it is"], tasks, 2)
+    rows = [
+        [
+            dataset + " (partial)" * row.record.partial,
+            row.name,
+            ",".join(map(str, row.splits)),
+            ",".join(map(str, row.seeds)),
+        ]
+        for dataset in datasets_with_runs(workspace)
+        for row in make_rows(load_runs(workspace, dataset))
+    ]
+    if rows:
+        print_table("Runs", ["Dataset", "Method", "Splits", "Seeds"], rows, 4)
+    else:
+        say("No runs yet.")

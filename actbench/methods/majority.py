@@ -1,0 +1,24 @@
+"""The score to beat with no information at all."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from actbench.arrays import Array
+from actbench.methods.contract import Clip, Method, NoParameters, TrainingSet
+from actbench.methods.registry import register
+
+
+@register
+class Majority(Method[NoParameters]):
+    name = "majority"
+    version = 1
+    summary = "Always the commonest training class"
+    control = True
+
+    def fit(self, training: TrainingSet) -> None:
+        counts = np.bincount(training.labels, minlength=training.class_count)
+        self._shares = counts / counts.sum()
+
+    def predict(self, clips: Sequence[Clip]) -> Array:
+        return np.tile(self._shares, (len(clips), 1))
