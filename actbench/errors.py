@@ -19,6 +19,10 @@ class VideoError(ActbenchError):
     """A video cannot be decoded."""
 
 
+class DeviceError(ActbenchError):
+    """A GPU cannot be used."""
+
+
 class CacheError(ActbenchError):
     """Something stored in the workspace is missing, damaged or from a later release."""
 

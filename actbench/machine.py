@@ -1,5 +1,6 @@
 """What this machine offers."""
 
+import ctypes
 import os
 import re
 
@@ -18,10 +19,19 @@ def check_device(choice: str) -> None:
         raise InputError(f"Unknown device {choice!r}. Choices: auto, cpu, cuda, cuda:N.")
 
 
+def _has_cuda_driver() -> bool:
+    """Asking torch instead would cost seconds."""
+    try:
+        ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
+    except OSError:
+        return False
+    return True
+
+
 def devices(choice: str) -> list[str]:
     """The devices meant by `auto`, `cpu`, `cuda` (every visible GPU) or `cuda:N`."""
     check_device(choice)
-    if choice == "cpu":
+    if choice == "cpu" or (choice == "auto" and not _has_cuda_driver()):
         return ["cpu"]
     import torch
 

@@ -7,6 +7,7 @@ from actbench.datasets.catalogue import Catalogue
 from actbench.datasets.manifest import Manifest, Split, Video, file_stamp, find_manifest, hash_file
 from actbench.flow.encodings import get_encoding
 from actbench.flow.presets import DEFAULT_PRESET, get_preset
+from actbench.machine import check_device
 from actbench.progress import Reporter
 from actbench.representations.builder import build
 from actbench.representations.cache import Cache
@@ -50,15 +51,17 @@ def prepare(
     reporter: Reporter,
     preset: str = DEFAULT_PRESET,
     encodings: Sequence[str] = (),
+    device: str = "auto",
     workers: int | None = None,
 ) -> Manifest:
     """Cache flow, and any encodings, for every video. A second call does only what is left."""
+    check_device(device)
     flow = Flow(get_preset(preset))
     wanted = [flow, *(Encoded(flow, get_encoding(name)) for name in encodings)]
     manifest = _survey(catalogue, find_manifest(workspace, catalogue.name), reporter)
     manifest.save(workspace)
     cache = Cache(workspace)
-    build(cache, wanted, manifest.videos, reporter, workers=workers)
+    build(cache, wanted, manifest.videos, reporter, device, workers)
     manifest = replace(
         manifest,
         videos=tuple(

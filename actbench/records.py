@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,7 +13,7 @@ from actbench.errors import CacheError
 
 T = TypeVar("T")
 
-adapter = cache(TypeAdapter)
+adapter: Callable[[type[Any]], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 def digest(value: Any) -> str:

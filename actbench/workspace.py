@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import platformdirs
-from filelock import FileLock, Timeout
+from filelock import FileLock
 
 from actbench.errors import InputError
 
@@ -51,10 +51,10 @@ class Workspace:
         lock = FileLock(folder.with_suffix(".lock"))
         with FileLock(area / "sweep"):
             for other in area.glob("*.lock"):
-                with suppress(Timeout), FileLock(other, timeout=0):
-                    shutil.rmtree(other.with_suffix(""), ignore_errors=True)
-                if not other.with_suffix("").exists():
-                    other.unlink(missing_ok=True)
+                with suppress(OSError):  # such as the timeout on a living owner's lock
+                    with FileLock(other, timeout=0):
+                        shutil.rmtree(other.with_suffix(""), ignore_errors=True)
+                    other.unlink()
             lock.acquire()
             folder.mkdir()
         try:

@@ -34,7 +34,7 @@ def demo(
     workspace, reporter = Workspace.locate(chosen_home(context, home) or own), TerminalReporter()
     reporter.note(f"Generating videos whose classes differ only in motion, in {workspace.root}.")
     catalogue = generate_demo(workspace.root / "videos" / "demo")
-    dataset = Dataset(workspace, prepare(workspace, catalogue, reporter))
+    dataset = Dataset(workspace, prepare(workspace, catalogue, reporter, device="cpu"))
     task = load_task("demo")
     variants = make_variants(task.methods, task.recipe)
     for result in run_all(dataset, variants, task.splits, Context(0, "cpu", reporter)):

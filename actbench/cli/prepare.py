@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from actbench.cli.options import Home, chosen_home
+from actbench.cli.options import Device, Home, chosen_home
 from actbench.cli.terminal import TerminalReporter, say
 from actbench.flow.presets import DEFAULT_PRESET, PRESETS
 
@@ -28,9 +28,12 @@ def prepare(
     encode: Annotated[
         str, typer.Option(metavar="mos,xy", help="Store these encodings, for faster reading.")
     ] = "",
+    device: Device = "auto",
     workers: Annotated[
         int | None,
-        typer.Option(min=1, max=1024, metavar="N", help="Videos at a time. Default: one a core."),
+        typer.Option(
+            min=1, max=1024, metavar="N", help="Videos at a time. Default: one a core, or 16 a GPU."
+        ),
     ] = None,
     home: Home = None,
 ) -> None:
@@ -45,7 +48,9 @@ def prepare(
         sources = list(before.sources)
     catalogue = find_official(name, sources or [], partial)
     encodings = encode.lower().replace(",", " ").split()
-    manifest = prepare_dataset(workspace, catalogue, TerminalReporter(), flow, encodings, workers)
+    manifest = prepare_dataset(
+        workspace, catalogue, TerminalReporter(), flow, encodings, device, workers
+    )
     frames = sum(video.frames or 0 for video in manifest.videos)
     say(
         f"{name}{' (partial)' * manifest.partial} is ready in {workspace.root}:"

@@ -7,7 +7,7 @@ from actbench.evaluation.runs import Run
 
 
 def _correct(run: Run) -> Array:
-    return np.equal(run.scores.argmax(axis=1), run.record.labels)
+    return np.asarray(run.scores.argmax(axis=1) == run.record.labels)
 
 
 def top1(run: Run) -> float:

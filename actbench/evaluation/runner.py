@@ -56,7 +56,7 @@ def _run(dataset: Dataset, variant: Variant, setup: Setup, number: int, context:
     inputs = variant.method.inputs(variant.parameters, dataset.flow)
     needed = {*split.train, *split.test}
     videos = [video for video in manifest.videos if video.id in needed]
-    build(dataset.cache, list(inputs.values()), videos, context.reporter)
+    build(dataset.cache, list(inputs.values()), videos, context.reporter, context.device)
     start = time.perf_counter()
     model = Model.fit(variant, dataset, split.train, context)
     scores = model.score(dataset, split.test)

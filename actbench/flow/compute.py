@@ -1,16 +1,17 @@
 """Flow for frames in memory."""
 
-import threading
 from concurrent.futures import ThreadPoolExecutor
+from itertools import cycle, islice
+from queue import SimpleQueue
 
 import numpy as np
 
-from actbench.arrays import Bytes, Floats
+from actbench.arrays import MAX_SIDE_PX, Bytes, Floats
 from actbench.errors import InputError
 from actbench.flow.presets import DEFAULT_PRESET, get_preset
-from actbench.flow.solvers import make_solver
-from actbench.machine import core_count
+from actbench.flow.solvers import Solver, make_solver, solver_devices, thread_count
 from actbench.opencv import cv2
+from actbench.progress import Reporter
 
 
 def optical_flow(
@@ -18,8 +19,8 @@ def optical_flow(
 ) -> Floats:
     """The flow between consecutive frames: float32 (n - 1, h, w, 2), x then y, in pixels.
 
-    `frames` is uint8, grey (n, h, w) or RGB (n, h, w, 3). `threads` defaults to all cores, and
-    does not change the result.
+    `frames` is uint8, grey (n, h, w) or RGB (n, h, w, 3). `device` is `cpu`, `cuda`, `cuda:N` or
+    `auto`. `threads` defaults to all cores, and does not change the result.
     """
     parameters = get_preset(preset)
     frames = np.asarray(frames)
@@ -33,19 +34,28 @@ def optical_flow(
     if threads is not None and threads < 1:
         raise InputError(f"threads must be at least 1, not {threads}.")
     pairs, height, width = len(frames) - 1, frames.shape[1], frames.shape[2]
-    threads = threads or core_count()
-    spare = [make_solver(parameters, height, width, device)]
-    batch = min(spare[0].batch_pairs, -(-pairs // threads))
+    if min(height, width) < 1 or max(height, width) > MAX_SIDE_PX:
+        raise InputError(f"Frames must be 1 to {MAX_SIDE_PX} px a side, not {width}x{height}.")
+    devices = solver_devices(parameters, device, Reporter())
+    threads = min(threads or thread_count(devices), pairs)
     flow = np.empty((pairs, height, width, 2), np.float32)
-    local = threading.local()
+    solvers = [
+        make_solver(parameters, height, width, each) for each in islice(cycle(devices), threads)
+    ]
+    batch = min(-(-pairs // threads), *(solver.batch_pairs for solver in solvers))
+    idle: SimpleQueue[Solver] = SimpleQueue()
+    for solver in solvers:
+        idle.put(solver)
 
     def solve(start: int) -> None:
-        if not hasattr(local, "solver"):
-            local.solver = make_solver(parameters, height, width, device)
         grey = frames[start : start + batch + 1]
         if grey.ndim == 4:
             grey = np.stack([cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY) for frame in grey])
-        local.solver.solve(grey, flow[start : start + batch])
+        solver = idle.get()
+        try:
+            solver.solve(grey, flow[start : start + batch])
+        finally:
+            idle.put(solver)
 
     with ThreadPoolExecutor(threads) as pool:
         list(pool.map(solve, range(0, pairs, batch)))

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from actbench.errors import lookup
 
@@ -51,12 +51,34 @@ class TVL1:
         return shapes
 
 
-PRESETS = {
+@dataclass(frozen=True)
+class Farneback:
+    """The arguments of cv2.calcOpticalFlowFarneback, in order."""
+
+    pyramid_scale: float = 0.5
+    levels: int = 3
+    window_px: int = 15
+    iterations: int = 3
+    polynomial_px: int = 5
+    polynomial_sigma: float = 1.2
+
+
+@dataclass(frozen=True)
+class DIS:
+    quality: int = 2  # cv2.DISOPTICAL_FLOW_PRESET_MEDIUM
+
+
+Preset: TypeAlias = TVL1 | Farneback | DIS
+
+PRESETS: dict[str, Preset] = {
     "tvl1": TVL1(),
     "opencv": TVL1(pyramid="bilinear", median_every=30, border="zero"),
+    "fast": TVL1(warps=3, max_steps=15),
+    "farneback": Farneback(),
+    "dis": DIS(),
 }
 DEFAULT_PRESET = "tvl1"
 
 
-def get_preset(name: str) -> TVL1:
+def get_preset(name: str) -> Preset:
     return lookup(PRESETS, name, "flow preset")

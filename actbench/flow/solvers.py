@@ -3,10 +3,13 @@
 from typing import Protocol
 
 from actbench.arrays import Bytes, Floats
-from actbench.errors import InputError
-from actbench.flow.presets import TVL1
+from actbench.errors import DeviceError, InputError
+from actbench.flow.presets import DIS, TVL1, Farneback, Preset
+from actbench.machine import check_device, core_count, devices
+from actbench.progress import Reporter
 
-MAX_SIDE_PX = 8192
+# One solver's batch cannot fill a GPU, so this many threads share it.
+SOLVERS_A_GPU = 16
 
 
 class Solver(Protocol):
@@ -20,11 +23,45 @@ class Solver(Protocol):
         """Write the flow (n - 1, h, w, 2) between consecutive grey frames (n, h, w) to `out`."""
 
 
-def make_solver(preset: TVL1, height: int, width: int, device: str) -> Solver:
-    if min(height, width) < 1 or max(height, width) > MAX_SIDE_PX:
-        raise InputError(f"Frames must be 1 to {MAX_SIDE_PX} px a side, not {width}x{height}.")
-    if device != "cpu":
-        raise InputError(f"Flow is computed on the device 'cpu', not {device!r}.")
-    from actbench.flow.cpu.solver import CpuSolver
+def solver_devices(preset: Preset, choice: str, reporter: Reporter) -> list[str]:
+    """Where to compute a preset. Every GPU returned has passed its check."""
+    check_device(choice)
+    if not isinstance(preset, TVL1):
+        if choice.startswith("cuda"):
+            raise InputError(f"{type(preset).__name__} flow runs on the CPU only.")
+        return ["cpu"]
+    if (chosen := devices(choice)) == ["cpu"]:
+        return chosen
+    from actbench.flow.gpu.check import check_gpu
 
-    return CpuSolver(preset, height, width)
+    passed = []
+    for device in chosen:
+        try:
+            check_gpu(preset, device)
+            passed.append(device)
+        except DeviceError as error:
+            if choice != "auto":
+                raise DeviceError(f"{error} Use the device 'cpu'.") from error
+            reporter.note(f"{error} Going on without it.")
+    return passed or ["cpu"]
+
+
+def thread_count(chosen: list[str]) -> int:
+    """How many solvers keep these devices busy."""
+    return core_count() if chosen == ["cpu"] else SOLVERS_A_GPU * len(chosen)
+
+
+def make_solver(preset: Preset, height: int, width: int, device: str) -> Solver:
+    if isinstance(preset, Farneback | DIS):
+        from actbench.flow.baselines import DisSolver, FarnebackSolver
+
+        return (
+            DisSolver(preset, height, width) if isinstance(preset, DIS) else FarnebackSolver(preset)
+        )
+    if device == "cpu":
+        from actbench.flow.cpu.solver import CpuSolver
+
+        return CpuSolver(preset, height, width)
+    from actbench.flow.gpu.solver import GpuSolver
+
+    return GpuSolver(preset, height, width, device)

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -35,7 +36,7 @@ class Row:
     def on(self, splits: Sequence[int]) -> "Row":
         return replace(self, runs=tuple(run for run in self.runs if run.record.split in splits))
 
-    def _by_split(self, metric: Callable[[Run], float | Array]) -> Array:
+    def _by_split(self, metric: Callable[[Run], Any]) -> Array:
         """Seeds are averaged first, so that a split with more of them weighs no more."""
         runs_of_splits = (self.on([split]).runs for split in self.splits)
         return np.array([np.mean([metric(run) for run in runs], axis=0) for runs in runs_of_splits])

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from actbench.arrays import Array
+from actbench.progress import Reporter
 from actbench.records import digest
 from actbench.video.decoder import Decoder
 
@@ -37,6 +38,14 @@ class Representation(ABC):
     def source(self) -> "Representation | None":
         """What it is computed from. None means the video file."""
         return None
+
+    def devices(self, choice: str, reporter: Reporter) -> list[str]:
+        """Where it can be computed, given the user's choice of device."""
+        return ["cpu"]
+
+    def made_by(self, job: Job) -> dict[str, str]:
+        """Facts to store with it that are no part of its key."""
+        return {}
 
     @abstractmethod
     def compute(self, items: Iterator[Array], job: Job) -> Iterator[Array]:

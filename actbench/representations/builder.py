@@ -1,7 +1,7 @@
 """Fills the cache: in parallel, atomically for each video, and only where something is missing."""
 
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from rich.filesize import decimal
@@ -9,7 +9,7 @@ from rich.filesize import decimal
 from actbench.arrays import Array
 from actbench.datasets.manifest import Video
 from actbench.errors import VideoError
-from actbench.machine import core_count
+from actbench.flow.solvers import thread_count
 from actbench.progress import Reporter, duration_text
 from actbench.representations.base import Job, Representation
 from actbench.representations.cache import Cache
@@ -34,6 +34,13 @@ def _to_store(representations: Sequence[Representation]) -> list[Representation]
     return list(ordered)
 
 
+def _in_working_order(videos: Iterable[Video], workers: int) -> list[Video]:
+    """Mixed, to keep the time left steady. Small files go last, so that workers end together."""
+    by_size = sorted(videos, key=lambda video: video.stamp, reverse=True)
+    cut = max(len(by_size) - 8 * workers, 0)
+    return sorted(by_size[:cut], key=lambda video: video.sha256) + by_size[cut:]
+
+
 def _stream(
     cache: Cache, representation: Representation, video: Video, job: Job
 ) -> Iterator[Array]:
@@ -54,7 +61,7 @@ def _store(
     write_array(
         unfinished,
         pool.until_stopped(_stream(cache, representation, video, job)),
-        {"definition": representation.definition, "device": job.device.partition(":")[0]},
+        {"definition": representation.definition, **representation.made_by(job)},
     )
     if target.exists() and not cache.has(representation, video.sha256):
         shutil.rmtree(target)
@@ -66,7 +73,7 @@ def build(
     representations: Sequence[Representation],
     videos: Sequence[Video],
     reporter: Reporter,
-    devices: Sequence[str] = ("cpu",),
+    device: str = "auto",
     workers: int | None = None,
 ) -> None:
     """Store each representation of each video. Bad videos are named once the others are done."""
@@ -78,8 +85,11 @@ def build(
     }
     if not plan:
         return
-    names = ", ".join(dict.fromkeys(each.name for missing in plan.values() for each in missing))
-    workers = min(workers or core_count(), len(plan))
+    needed = [each for each in wanted if any(each in missing for missing in plan.values())]
+    names = ", ".join(each.name for each in needed)
+    # The first is a source of the others, and so the costly one.
+    devices = needed[0].devices(device, reporter)
+    workers = min(workers or thread_count(devices), len(plan))
     failures = []
     with cache.workspace.staging() as staging, Pool(workers, devices) as pool:
 
@@ -94,7 +104,7 @@ def build(
                 f" ({decimal(shutil.disk_usage(staging).free)} free)."
             )
         with reporter.bar(names, len(plan)) as advance:
-            for outcome in pool.each(work, plan):
+            for outcome in pool.each(work, _in_working_order(plan, workers)):
                 if outcome:
                     failures.append(str(outcome))
                 advance(f"{len(failures)} failed" if failures else "")

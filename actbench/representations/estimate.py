@@ -15,7 +15,7 @@ from actbench.representations.pool import Pool
 from actbench.representations.shards import compress
 
 _SAMPLED_VIDEOS = 24
-_TRIAL_FRAMES = 5
+_CPU_TRIAL_FRAMES, _GPU_TRIAL_FRAMES = 5, 65
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,8 @@ def estimate(
     def trial(video: Video, job: Job) -> Cost:
         # The first call starts the decoder and compiles the kernels, which the build will not.
         _cost_an_item(cache, plan[video], video, job, 2)
-        unit = _cost_an_item(cache, plan[video], video, job, _TRIAL_FRAMES)
+        frames = _CPU_TRIAL_FRAMES if job.device == "cpu" else _GPU_TRIAL_FRAMES
+        unit = _cost_an_item(cache, plan[video], video, job, frames)
         items = (video.frames or job.decoder.count_roughly(job.path)) - 1
         return Cost(unit.seconds * items, unit.size_bytes * items)
 

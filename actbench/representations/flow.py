@@ -9,8 +9,9 @@ import numpy as np
 from actbench.arrays import Array, Floats, nearest_indices
 from actbench.errors import VideoError
 from actbench.flow.encodings import Encoding
-from actbench.flow.presets import TVL1
-from actbench.flow.solvers import make_solver
+from actbench.flow.presets import Preset
+from actbench.flow.solvers import make_solver, solver_devices
+from actbench.progress import Reporter
 from actbench.representations.base import ItemWise, Job, Representation
 
 STEPS_A_PX = 32
@@ -20,7 +21,7 @@ def to_pixels(stored: Array) -> Floats:
     return np.multiply(stored, 1 / STEPS_A_PX, dtype=np.float32)
 
 
-def _to_steps(flow: Floats) -> Array:
+def to_steps(flow: Floats) -> Array:
     steps = np.rint(flow * STEPS_A_PX)
     return np.clip(steps, -32767, 32767, out=steps).astype(np.int16)
 
@@ -46,7 +47,7 @@ class Flow(Representation):
 
     version = 1
     costly = True
-    preset: TVL1
+    preset: Preset
     frames: GreyFrames = field(default_factory=GreyFrames)
 
     @property
@@ -57,6 +58,12 @@ class Flow(Representation):
     def source(self) -> Representation:
         return self.frames
 
+    def devices(self, choice: str, reporter: Reporter) -> list[str]:
+        return solver_devices(self.preset, choice, reporter)
+
+    def made_by(self, job: Job) -> dict[str, str]:
+        return {"device": job.device.partition(":")[0]}
+
     def compute(self, items: Iterator[Array], job: Job) -> Iterator[Array]:
         frames = list(islice(items, 2))
         if len(frames) < 2:
@@ -66,7 +73,7 @@ class Flow(Representation):
         while len(frames := frames + list(islice(items, solver.batch_pairs + 1 - len(frames)))) > 1:
             flow = np.empty((len(frames) - 1, height, width, 2), np.float32)
             solver.solve(np.stack(frames), flow)
-            yield from map(_to_steps, flow)
+            yield from map(to_steps, flow)
             frames = frames[-1:]
 
 

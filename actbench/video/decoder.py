@@ -42,20 +42,22 @@ class _Worker:
         assert self.process.stdout
         self._requests, self._replies = self.process.stdin, self.process.stdout
         self._deadline_s = deadline_s
-        self._waited_s: float | None = None
+        self._awaited: object = None  # a new token for each reply that is being waited for
         self._overdue = False
         self.videos = 0
         threading.Thread(target=self._watch, daemon=True).start()
 
     def _watch(self) -> None:
         # Counting ticks, not clock time, forgives a job that was suspended and resumed.
+        watched, waited_s = None, 0.0
         while self.process.returncode is None:
             time.sleep(_WATCH_INTERVAL_S)
-            if (waited_s := self._waited_s) is not None:
-                self._waited_s = waited_s + _WATCH_INTERVAL_S
-                if waited_s > self._deadline_s:
-                    self._overdue = True
-                    self.process.kill()
+            awaited = self._awaited
+            waited_s = waited_s + _WATCH_INTERVAL_S if awaited and awaited is watched else 0.0
+            watched = awaited
+            if waited_s > self._deadline_s:
+                self._overdue = True
+                self.process.kill()
 
     def send(self, request: dict[str, Any]) -> None:
         self.videos += 1
@@ -65,7 +67,7 @@ class _Worker:
 
     def receive(self) -> Bytes | dict[str, Any]:
         """The next frame, or the message that ends a video."""
-        self._waited_s = 0.0
+        self._awaited = object()
         try:
             line = self._replies.readline()
             if line.endswith(b"\n"):
@@ -77,7 +79,7 @@ class _Worker:
                     return frame
             status = self.process.wait()
         finally:
-            self._waited_s = None
+            self._awaited = None
         if self._overdue:
             return {"error": f"the decoder hung for {self._deadline_s:g} s"}
         return {"error": f"the decoder crashed with status {status}"}

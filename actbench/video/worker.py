@@ -13,10 +13,8 @@ from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
-from actbench.arrays import Array
+from actbench.arrays import MAX_SIDE_PX, Array
 from actbench.errors import ActbenchError, VideoError
-
-MAX_SIDE_PX = 8192
 
 
 def _check_whole(path: Path) -> None:

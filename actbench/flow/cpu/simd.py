@@ -5,7 +5,9 @@ array and a flat index, and check no bounds.
 """
 
 import operator
+import zlib
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
@@ -40,6 +42,9 @@ vector = _VectorType()
 
 def kernel(function: F) -> F:
     """Compile `function` once for this processor, to run without the GIL."""
+    # numba's cache notices changes to the function's own file only, not to what it calls.
+    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    function.__qualname__ += f"_{zlib.crc32(sources):08x}"
     return cast(F, numba.njit(nogil=True, cache=True, error_model="numpy")(function))
 
 

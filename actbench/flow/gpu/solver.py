@@ -1,0 +1,87 @@
+"""Feeds batches of frame pairs to the kernel."""
+
+import threading
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+
+from actbench.arrays import Bytes, Floats
+from actbench.flow.gpu.kernel import PLANES, solve_pairs
+from actbench.flow.presets import TVL1
+from actbench.flow.solvers import SOLVERS_A_GPU
+
+LAUNCH = {"block": 2048, "gather_block": 512, "num_warps": 16, "num_stages": 1, "maxnreg": 64}
+
+_MOST_PAIRS = 64
+_ALIGNMENT = 32  # floats in a cache line
+_launching = threading.Lock()  # Triton compiles on the first launch
+
+
+def _aligned(size: int) -> int:
+    return -(-size // _ALIGNMENT) * _ALIGNMENT
+
+
+@cache
+def _stream(device: torch.device, thread: int) -> torch.cuda.Stream:
+    """One for each thread, so that their kernels overlap and each reuses its own memory."""
+    return torch.cuda.Stream(device)
+
+
+def kernel_constants(preset: TVL1) -> dict[str, Any]:
+    return {
+        "gaussian": preset.pyramid == "gaussian",
+        "replicate": preset.border == "replicate",
+        "median_every": preset.median_every,
+    }
+
+
+class GpuSolver:
+    """The device "cpu" serves Triton's interpreter."""
+
+    def __init__(self, preset: TVL1, height: int, width: int, device: str) -> None:
+        self._preset, self._device = preset, torch.device(device)
+        self._levels, self._pyramid_size = [], 0
+        for rows, columns in preset.level_shapes(height, width):
+            self._levels.append((rows, columns, self._pyramid_size))
+            self._pyramid_size += _aligned(rows * columns)
+        self._plane = _aligned(height * width)
+        self._slab_size = PLANES.value * self._plane + 2 * self._pyramid_size
+        self.batch_pairs = _MOST_PAIRS
+        if self._device.type == "cuda":
+            half_of_memory = torch.cuda.get_device_properties(self._device).total_memory // 2
+            fit = half_of_memory // (SOLVERS_A_GPU * 4 * (self._slab_size + 3 * self._plane))
+            self.batch_pairs = max(1, min(fit, _MOST_PAIRS))
+
+    def solve(self, frames: Bytes, out: Floats) -> None:
+        if self._device.type != "cuda":
+            torch.from_numpy(out).copy_(self._launch(frames))
+            return
+        with (
+            torch.cuda.device(self._device),
+            torch.cuda.stream(_stream(self._device, threading.get_ident())),
+        ):
+            flows = self._launch(frames)
+            finished = torch.cuda.Event(blocking=True)  # sleeps, where a plain wait spins a core
+            finished.record()
+            finished.synchronize()
+            torch.from_numpy(out).copy_(flows)
+
+    def _launch(self, frames: Bytes) -> torch.Tensor:
+        preset, device, pairs = self._preset, self._device, len(frames) - 1
+        grey = torch.from_numpy(np.array(frames, order="C")).to(device)
+        levels = torch.tensor(self._levels, dtype=torch.int32, device=device)
+        # Sized for a full batch, so that torch's allocator can always reuse the last ones.
+        room = max(pairs, self.batch_pairs)
+        flows = torch.empty((room, *frames.shape[1:], 2), dtype=torch.float32, device=device)
+        slabs = torch.empty((room, self._slab_size), dtype=torch.float32, device=device)
+        with _launching:
+            solve_pairs[(pairs,)](
+                *(grey, flows, slabs, levels, len(levels), self._plane, self._pyramid_size),
+                *(preset.warps, preset.max_steps, preset.factor),
+                *(preset.tau, preset.data_weight, preset.theta, preset.epsilon),
+                **kernel_constants(preset),
+                **LAUNCH,
+            )
+        return flows[:pairs]
