@@ -1,0 +1,28 @@
+"""`nox` checks the project. `nox -s benchmark` measures it."""
+
+import nox
+
+nox.options.sessions = ["lint", "tests"]
+nox.options.reuse_venv = "yes"
+
+
+@nox.session
+def lint(session: nox.Session) -> None:
+    session.install("ruff")
+    session.run("ruff", "check", ".")
+    session.run("ruff", "format", "--check", ".")
+
+
+@nox.session
+def tests(session: nox.Session) -> None:
+    """mypy and pytest. Tests of the command line run the installed wheel."""
+    session.install(".[test]")
+    session.run("mypy")
+    session.run("pytest", *session.posargs)
+
+
+@nox.session
+def benchmark(session: nox.Session) -> None:
+    """Flow against OpenCV's, on the clips in ACTBENCH_TEST_DATA."""
+    session.install("--editable", ".")
+    session.run("python", "-m", "tests.benchmarks.flow", *session.posargs)

@@ -1,0 +1,96 @@
+"""The installed command, as a user runs it."""
+
+import json
+
+import pytest
+
+from actbench import open_dataset
+from tests.helpers import actbench, run_python
+
+HEAVY = ("cv2", "decord", "numba", "numpy", "scipy", "sklearn", "torch", "zarr")
+
+
+def imported_by(*arguments):
+    code = f"""
+import atexit, sys
+atexit.register(lambda: print([name for name in {HEAVY} if name in sys.modules]))
+from actbench.cli.main import main
+main()
+"""
+    result = run_python(code, *arguments)
+    assert result.returncode == 0, result.stderr
+    return result.stdout.splitlines()[-1]
+
+
+def test_help_imports_nothing_heavy():
+    assert imported_by("--help") == imported_by("run", "--help") == "[]"
+
+
+def test_the_demo_learns_motion_offline_in_its_own_workspace(tmp_path, workspace):
+    home = tmp_path / "[red]demo"
+    result = actbench("demo", "--home", home, HF_HUB_OFFLINE="1", HF_HOME=str(tmp_path / "empty"))
+    assert result.returncode == 0, result.stderr
+    assert result.stdout.startswith("Leaderboard: demo (generated videos)")
+    assert "Nemenyi" in result.stdout
+    assert str(home) in result.stderr
+    assert not workspace.root.exists()
+    found = json.loads(actbench("--home", home, "compare", "--format", "json").stdout)
+    top1 = {row["method"]: row["top1"] for row in found["leaderboard"]}
+    assert min(top1["mos"], top1["temporal"]) > 0.8
+    assert top1["length"] == top1["majority"] == 1 / 8
+    test = found["test"]
+    assert (test["name"], test["blocks"]) == ("nemenyi", 8)
+    assert 0 < test["p_values"]["mos[tiny]"]["temporal[tiny]"] <= 1
+    named = actbench("compare", "mos", "length", "--home", home, "--format", "json")
+    assert json.loads(named.stdout)["test"]["friedman"]["p"] < 0.01
+    assert imported_by("compare", "--home", home) == "['numpy', 'scipy']"
+    again = actbench("run", "--task", "demo", "--home", home)
+    assert (len(again.stdout.splitlines()), again.stderr) == (12, "")
+
+
+def test_a_real_subset_from_prepare_to_compare(data):
+    refused = actbench("prepare", "hmdb51", "--from", data / "hmdb51")
+    assert (refused.returncode, "--partial" in refused.stderr) == (1, True)
+    prepared = actbench(
+        "prepare", "HMDB51", "--from", data / "hmdb51", "--partial", "--flow", "fast"
+    )
+    assert "11 videos, 1,483 frames" in prepared.stdout
+    assert "about" in prepared.stderr
+    video = open_dataset().videos["wave/RATRACE_wave_f_nm_np1_fr_goo_37"]
+    assert (video.label, video.group, video.flow().shape) == (50, "RATRACE", (71, 240, 560, 2))
+    assert "Computing" not in actbench("prepare", "hmdb51", "--partial", "--flow", "fast").stderr
+    ran = actbench("run", "mos", "length", "--split", 1, "--set", "epochs=2", "--set", "batch=4")
+    assert "mos[small,flow=fast,batch=4,epochs=2] on hmdb51 (partial)" in ran.stdout, ran.stderr
+    compared = actbench("compare", "--test", "nemenyi")
+    assert compared.stdout.startswith("Leaderboard: hmdb51 (partial)")
+    assert "A test needs at least 2 methods" in compared.stdout
+    assert "prepared, partial" in actbench("list").stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("run moss", "Did you mean 'mos'?"),
+        ("run", "Name a method"),
+        ("run mos --split 9", "no split 9"),
+        ("run mos --split one", "neither a number"),
+        ("run mos --set epoch=3", "Did you mean 'epochs'?"),
+        ("run mos --set epochs=many", "epochs: Input should be a valid integer"),
+        ("run mos --set epochs=0", "epochs must be from 1"),
+        ("run mos --set threshold=999", "threshold must be"),
+        ("run mos --set epochs", "KEY=VALUE"),
+        ("run mos --recipe huge", "small, tiny"),
+        ("run mos --device tpu", "Unknown device"),
+        ("run mos --dataset jhmdb", "Choices: demo"),
+        ("run --task nothing.toml", "No such file"),
+        ("compare", "actbench run"),
+        ("prepare jhmdb", "--from"),
+        ("prepare jhmdb --from /no\x1b[2J[bold]", "no\\x1b[2J[bold] does not exist"),
+    ],
+)
+def test_a_mistake_gets_one_message(demo, arguments, cause):
+    result = actbench(*arguments.split())
+    assert result.returncode != 0
+    assert cause in result.stderr
+    assert "Traceback" not in result.stderr
+    assert not result.stdout

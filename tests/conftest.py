@@ -1,0 +1,52 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from actbench import open_dataset
+from actbench.datasets.demo import generate_demo
+from actbench.prepare import prepare
+from actbench.progress import Reporter
+from actbench.workspace import Workspace
+from tests.helpers import DATA_VARIABLE
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The real clips, lists and ground truth. See docs/development.md."""
+    folder = os.environ.get(DATA_VARIABLE)
+    if folder and Path(folder, "frames.tsv").is_file():
+        return Path(folder).resolve()
+    if folder or os.environ.get("CI"):
+        pytest.fail(f"{DATA_VARIABLE} must name the folder of real data, not {folder!r}.")
+    pytest.skip(f"{DATA_VARIABLE} is not set.")
+
+
+@pytest.fixture(autouse=True)
+def _private_home(tmp_path, monkeypatch):
+    monkeypatch.setenv("ACTBENCH_HOME", str(tmp_path / "home"))
+
+
+@pytest.fixture
+def workspace():
+    return Workspace.locate()
+
+
+@pytest.fixture(scope="session")
+def _prepared_demo(tmp_path_factory):
+    workspace = Workspace(tmp_path_factory.mktemp("demo"))
+    catalogue = generate_demo(workspace.root / "videos")
+    prepare(workspace, catalogue, Reporter(), device="cpu")
+    return workspace.root
+
+
+@pytest.fixture
+def demo(_prepared_demo, workspace):
+    """The generated dataset, copied into this test's own workspace."""
+    shutil.copytree(_prepared_demo, workspace.root)
+    return open_dataset("demo")

@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from actbench import ActbenchError, encode
+from actbench.flow.encodings import XY, MagnitudeOrientation
+
+flows = arrays(np.float32, (2, 3, 5, 2), elements=st.floats(-30, 30, width=32))
+
+
+def test_xy_levels():
+    values = np.array([-25, -20, -1, 0, 1, 20, 25])
+    encoded = encode(np.stack([values, -values], axis=-1), "xy")
+    assert encoded[:, 0].tolist() == [0, 0, 121, 128, 134, 255, 255]
+    assert encoded[:, 1].tolist() == [255, 255, 134, 128, 121, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("vector", "wanted"),
+    [
+        ((0, 0), [127, 0]),
+        ((0.058, 0), [127, 0]),
+        ((0.059, 0), [128, 128]),
+        ((0, 2), [144, 191]),
+        ((0, -2), [144, 64]),
+        ((-2, 0), [144, 255]),
+        ((3, 4), [170, 165]),
+        ((40, 0), [255, 128]),
+    ],
+)
+def test_mos_levels(vector, wanted):
+    assert encode(np.array([[[vector]]]), "mos").ravel().tolist() == wanted
+
+
+@given(flows, st.sampled_from([XY(), MagnitudeOrientation(), MagnitudeOrientation(10, 140)]))
+def test_mirroring_an_encoding_is_encoding_the_mirrored_flow(flow, encoding):
+    found = encoding.mirror(encoding.encode(flow)).astype(int)
+    wanted = encoding.encode(flow[:, :, ::-1] * np.float32([-1, 1])).astype(int)
+    gap = np.abs(found - wanted)
+    if encoding.name == "mos":
+        assert not gap[..., 0].any()
+        assert not found[found[..., 0] < encoding.threshold, 1].any()
+        gap = np.minimum(gap, 255 - gap)
+    assert gap.max() <= 1
+
+
+@pytest.mark.parametrize(
+    ("flow", "name", "cause"),
+    [([[1, 2, 3]], "xy", "shape"), ([[np.nan, 0]], "mos", "finite"), ([[0, 0]], "uv", "mos, xy")],
+)
+def test_bad_input_is_named(flow, name, cause):
+    with pytest.raises(ActbenchError, match=cause):
+        encode(flow, name)

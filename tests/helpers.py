@@ -1,0 +1,99 @@
+"""Real files and processes for tests."""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from actbench.datasets.catalogue import Catalogue, Lists
+from actbench.datasets.manifest import Split
+
+ROOT = Path(__file__).parents[1]
+DATA_VARIABLE = "ACTBENCH_TEST_DATA"
+MIDDLEBURY = ("Grove2", "Hydrangea", "RubberWhale", "Urban2")
+
+
+def shifting(count, shift=(3, -1), shape=(48, 64), seed=0):
+    """Grey frames of a texture that moves by `shift`, as (x, y), each frame."""
+    noise = np.random.default_rng(seed).normal(size=(shape[0] * 2, shape[1] * 2))
+    texture = cv2.GaussianBlur(noise, (0, 0), 2)
+    texture = np.clip(128 + 50 * texture / texture.std(), 0, 255).astype(np.uint8)
+    moved = (np.roll(texture, (t * shift[1], t * shift[0]), axis=(0, 1)) for t in range(count))
+    return np.stack([frame[: shape[0], : shape[1]] for frame in moved])
+
+
+def write_video(path, frames, codec="FFV1"):
+    """Frames are grey or RGB. The default codec is lossless."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*codec), 25, frames[0].shape[1::-1])
+    for frame in frames:
+        conversion = cv2.COLOR_GRAY2BGR if frame.ndim == 2 else cv2.COLOR_RGB2BGR
+        writer.write(cv2.cvtColor(frame, conversion))
+    writer.release()
+    return path
+
+
+def catalogue_of(folder, name="toy"):
+    """The videos in a folder a class. Every second one is for testing."""
+    paths = {f"{path.parent.name}/{path.stem}": path for path in sorted(folder.glob("*/*.avi"))}
+    ids = tuple(paths)
+    classes = tuple(sorted({path.parent.name for path in paths.values()}))
+    lists = Lists(classes, {each: each for each in ids}, (Split(ids[::2], ids[1::2]),))
+    return Catalogue(name, lists, paths, (folder,))
+
+
+def contents(folder):
+    return {p.relative_to(folder): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
+
+
+def run_python(code, *arguments, cwd=ROOT, **environment):
+    return subprocess.run(
+        [sys.executable, "-c", code, *map(str, arguments)],
+        cwd=cwd,
+        env={**os.environ, **environment},
+        capture_output=True,
+        text=True,
+    )
+
+
+def actbench(*arguments, **environment):
+    """Run the installed command."""
+    return subprocess.run(
+        [Path(sys.executable).with_name("actbench"), *map(str, arguments)],
+        env={**os.environ, **environment},
+        capture_output=True,
+        text=True,
+    )
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def distance(a, b):
+    return float(np.linalg.norm(a - b, axis=-1).mean())
+
+
+def middlebury_error(data, name, solve):
+    """The mean end-point error of `solve`, which maps two grey frames to their flow."""
+    folder = data / "middlebury" / name
+    pictures = (cv2.imread(str(folder / f"frame{number}.png")) for number in (10, 11))
+    flow = solve(np.stack([cv2.cvtColor(picture, cv2.COLOR_BGR2GRAY) for picture in pictures]))
+    truth = cv2.readOpticalFlow(str(folder / "flow10.flo"))
+    known = (np.abs(truth) < 1e6).all(axis=-1)
+    return distance(flow.reshape(truth.shape)[known], truth[known])
+
+
+def benchmark_clips(data):
+    return [p for name in ("hmdb51", "ucf101") for p in sorted((data / name).rglob("*.avi"))]
+
+
+def at_340x256(frames):
+    return np.stack([cv2.resize(cv2.cvtColor(f, cv2.COLOR_RGB2GRAY), (340, 256)) for f in frames])

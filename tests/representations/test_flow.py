@@ -1,0 +1,42 @@
+from dataclasses import fields, replace
+
+import numpy as np
+
+from actbench.flow.encodings import XY, MagnitudeOrientation
+from actbench.flow.presets import PRESETS, TVL1
+from actbench.representations.flow import Encoded, Flow, GreyFrames, Resampled, to_steps
+
+
+def test_the_key_holds_the_whole_definition():
+    usual = TVL1()
+    other = {"pyramid": "bilinear", "border": "zero"}
+    presets = list(PRESETS.values()) + [
+        replace(usual, **{f.name: other.get(f.name) or getattr(usual, f.name) + 1})
+        for f in fields(usual)
+    ]
+    flows = [Flow(preset) for preset in presets] + [Flow(usual, GreyFrames(128))]
+    sources = flows + [Resampled(flow, 8, width) for flow in flows for width in (8, 9)]
+    encodings = [XY(), XY(15), MagnitudeOrientation(), MagnitudeOrientation(threshold=130)]
+    everything = sources + [Encoded(source, each) for source in sources for each in encodings]
+    assert len({each.key for each in everything}) == len(everything)
+
+
+def test_a_new_version_changes_the_keys_of_all_that_follows(monkeypatch):
+    before = Encoded(Flow(TVL1()), XY()).key
+    monkeypatch.setattr(GreyFrames, "version", 2)
+    assert Encoded(Flow(TVL1()), XY()).key != before
+
+
+def test_steps_round_and_never_wrap():
+    flow = np.float32([0.015, 0.016, -1, 5000, -5000])
+    assert to_steps(flow).tolist() == [0, 1, -32, 32767, -32767]
+
+
+def test_resampling_commutes_with_encoding():
+    flow = Flow(TVL1())
+    item = np.random.default_rng(0).integers(-99, 99, (24, 32, 2), np.int16)
+    resample, encode = (
+        Resampled(flow, 10, 14).convert,
+        Encoded(flow, MagnitudeOrientation()).convert,
+    )
+    np.testing.assert_array_equal(resample(encode(item)), encode(resample(item)))

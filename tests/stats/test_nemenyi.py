@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+from hypothesis import assume, given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from scipy import stats
+
+from actbench.stats.nemenyi import nemenyi
+
+tables = arrays(float, (9, 4), elements=st.sampled_from([0, 0.25, 0.5, 0.75, 1]), fill=st.nothing())
+
+
+def test_garcia_and_herrera(data):
+    path = data / "stats" / "garcia_herrera_2008.csv"
+    result = nemenyi(np.loadtxt(path, delimiter=",", skiprows=1, usecols=range(1, 6)))
+    assert result.ranks == pytest.approx([2.100, 3.250, 2.200, 4.333, 3.117], abs=1e-3)
+    assert (result.statistic, result.p) == pytest.approx((39.913, 4.51e-8), rel=1e-3)
+    assert result.critical_difference == pytest.approx(1.1136, abs=1e-4)
+    assert result.p_values[[0, 3, 0], [1, 4, 4]] == pytest.approx(
+        [0.0390, 0.0241, 0.0928], abs=1e-4
+    )
+
+
+def test_the_critical_difference_has_its_root_two():
+    assert nemenyi(np.eye(6, 5)).critical_difference == pytest.approx(2.49, abs=0.005)
+
+
+@given(tables)
+def test_friedman_agrees_with_scipy_and_p_values_with_the_critical_difference(table):
+    assume(np.ptp(table, axis=1).any())
+    result = nemenyi(table)
+    wanted = stats.friedmanchisquare(*table.T)
+    assert result.statistic == pytest.approx(wanted.statistic, abs=1e-9)
+    gaps = np.abs(result.ranks[:, None] - result.ranks)
+    assert ((result.p_values < 0.05) == (gaps > result.critical_difference)).all()
+    assert nemenyi(table[:, ::-1]).ranks[::-1] == pytest.approx(result.ranks)
+
+
+def test_two_methods_give_the_sign_test():
+    result = nemenyi(np.array([[1, 0]] * 9 + [[0, 1]] + [[1, 1]] * 2))
+    assert result.statistic == pytest.approx((9 - 1) ** 2 / 10)
+    assert result.differ(0, 1)
+
+
+def test_all_tied_even_to_rounding():
+    result = nemenyi(np.array([[0.1 + 0.2, 0.3]] * 30))
+    assert (result.statistic, result.p, result.differ(0, 1)) == (0, 1, False)
+    assert result.p_values == pytest.approx(np.ones((2, 2)))
+
+
+def test_a_missing_cell_is_refused():
+    with pytest.raises(ValueError, match="every cell"):
+        nemenyi(np.array([[1, np.nan], [0, 1]]))
