@@ -13,7 +13,7 @@ from actbench.errors import CacheError
 
 T = TypeVar("T")
 
-adapter: Callable[[type[Any]], TypeAdapter[Any]] = cache(TypeAdapter)
+adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 def digest(value: Any) -> str:

@@ -47,7 +47,7 @@ class Cache:
             return StoredArray(path)
         if isinstance(representation, ItemWise):
             return _Derived(representation, self.open(representation.source, sha256))
-        raise CacheError(f"The cache lacks {path}. Run `actbench prepare` again.")
+        raise CacheError(f"The cache lacks {path}. Run `actbench prepare` for this flow.")
 
     def read(
         self,
