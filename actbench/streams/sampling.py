@@ -9,17 +9,18 @@ from actbench.arrays import Array, Bytes, nearest_indices
 from actbench.flow.encodings import Encoding
 from actbench.streams.recipe import LAYOUT_HEIGHT_PX, LAYOUT_WIDTH_PX, Recipe
 
-_CROP_SIDES_PX = (256, 224, 192, 168)
+_CROP_SIDES_PX = (256, 224, 192)
 _CROP_SHAPES = [
     (height, width)
     for i, height in enumerate(_CROP_SIDES_PX)
     for j, width in enumerate(_CROP_SIDES_PX)
     if abs(i - j) <= 1
 ]
-_TEST_SHAPE = (224, 224)
-# Where a crop sits in the room that is left, downwards and across.
+_TEST_SHAPE = (192, 192)
+# Where a crop sits in the room that is left, downwards and across. It keeps off the sides, where
+# it would often miss the actor.
 _CENTRE = (0.5, 0.5)
-_PLACES = (_CENTRE, (0.0, 0.0), (0.0, 1.0), (1.0, 0.0), (1.0, 1.0))
+_PLACES = [(down / 4, across / 8) for down in range(5) for across in range(2, 7)]
 _CLIPS_FOR_STATISTICS = 1000
 
 
