@@ -1,8 +1,10 @@
 """Flow for frames in memory."""
 
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from itertools import cycle, islice
-from queue import SimpleQueue
+from contextlib import contextmanager
+from functools import cache, lru_cache
+from itertools import cycle
 
 import numpy as np
 
@@ -12,6 +14,14 @@ from actbench.flow.presets import DEFAULT_PRESET, get_preset
 from actbench.flow.solvers import Solver, make_solver, solver_devices, thread_count
 from actbench.opencv import cv2
 from actbench.progress import Reporter
+
+_MOST_KEPT_PIXELS = 512 * 512
+
+
+@lru_cache(maxsize=4)
+def _kept_solvers(*key: object) -> list[Solver]:
+    """Idle solvers outlive a call, as fresh buffers cost a third of solving one pair."""
+    return []
 
 
 def optical_flow(
@@ -39,24 +49,30 @@ def optical_flow(
     devices = solver_devices(parameters, device, Reporter())
     threads = min(threads or thread_count(devices), pairs)
     flow = np.empty((pairs, height, width, 2), np.float32)
-    solvers = [
-        make_solver(parameters, height, width, each) for each in islice(cycle(devices), threads)
-    ]
-    batch = min(-(-pairs // threads), *(solver.batch_pairs for solver in solvers))
-    idle: SimpleQueue[Solver] = SimpleQueue()
-    for solver in solvers:
-        idle.put(solver)
+    idle_solvers = _kept_solvers if height * width <= _MOST_KEPT_PIXELS else cache(lambda *key: [])
 
-    def solve(start: int) -> None:
+    @contextmanager
+    def borrowed(device: str) -> Iterator[Solver]:
+        idle = idle_solvers(parameters, height, width, device)
+        try:
+            solver = idle.pop()
+        except IndexError:
+            solver = make_solver(parameters, height, width, device)
+        yield solver
+        idle.append(solver)
+
+    def solve(start: int, device: str) -> None:
         grey = frames[start : start + batch + 1]
         if grey.ndim == 4:
             grey = np.stack([cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY) for frame in grey])
-        solver = idle.get()
-        try:
+        with borrowed(device) as solver:
             solver.solve(grey, flow[start : start + batch])
-        finally:
-            idle.put(solver)
 
+    batch = -(-pairs // threads)
+    for each in devices:
+        with borrowed(each) as solver:
+            batch = min(batch, solver.batch_pairs)
     with ThreadPoolExecutor(threads) as pool:
-        list(pool.map(solve, range(0, pairs, batch)))
+        run = pool.map if threads > 1 else map
+        list(run(solve, range(0, pairs, batch), cycle(devices)))
     return flow

@@ -31,7 +31,9 @@ def test_a_shift_comes_out_as_x_then_y(preset):
 @pytest.mark.parametrize("threads", [1, 3])
 def test_every_pair_is_solved_as_if_alone(count, threads):
     frames = shifting(count * count, (1, 0), (32, 40))[np.cumsum(np.arange(count) % 3)]
-    alone = [optical_flow(frames[i : i + 2])[0] for i in range(count - 1)]
+    alone = np.empty((count - 1, 32, 40, 2), np.float32)
+    for i in range(count - 1):
+        CpuSolver(PRESETS["tvl1"], 32, 40).solve(frames[i : i + 2], alone[i : i + 1])
     np.testing.assert_array_equal(optical_flow(frames, threads=threads), alone)
 
 

@@ -127,6 +127,15 @@ def splat(builder: Any, scalar: Any) -> Any:
     return _pick(builder, builder.insert_element(_FLOATS(None), single, _INT(0)), [0] * LANES)
 
 
+@primitive(types.none)
+def prefetch(builder: Any, data: Any, index: Any) -> None:
+    """Ask for a cache line ahead of time. Any address is safe."""
+    address = builder.bitcast(builder.gep(data, [index]), cgutils.voidptr_t)
+    signature = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT, _INT, _INT])
+    function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+    builder.call(function, [address, _INT(0), _INT(2), _INT(1)])
+
+
 @primitive(types.float32)
 def total(builder: Any, value: Any) -> Any:
     """The sum of the lanes."""

@@ -8,12 +8,15 @@ from actbench.flow.cpu.simd import (
     load,
     maximum,
     minimum,
+    prefetch,
     splat,
     sqrt,
     store,
     total,
 )
 from actbench.flow.cpu.state import CONSTANT, FIELDS, GX, GY, PUX, PUY, PVX, PVY, SCALE, U, V
+
+_FLOATS_A_LINE = 16
 
 
 @inline
@@ -68,12 +71,16 @@ def step(state: Floats, has_right: Floats, tau: float, data_weight: float, theta
     row = FIELDS * stride
     reach, taus, rate = splat(data_weight * theta), splat(tau), splat(tau / theta)
     change = splat(0.0)
-    # A row's duals need the new flow of the row below. Two rows behind, they wait for nothing.
-    for y in range(1, rows + 2):
-        behind, below = (y - 2) * row, min(y - 1, rows - 1) * row
-        for x in range(0, stride, LANES):
-            if y > 2:
-                _update_duals(state, behind + x, below + x, load(has_right, x), taus, rate)
-            if y < rows:
+    # A row's duals need the new flow of the row below. So they follow one row behind.
+    for y in range(1, rows + 1):
+        if y < rows:
+            for x in range(0, stride, LANES):
                 change = change + _update_flow(state, y * row + x, reach)
+        if y > 1:
+            behind, below = (y - 1) * row, min(y, rows - 1) * row
+            for x in range(0, stride, LANES):
+                # This loop waits on the divider, so it has time to fetch the next row.
+                for line in range(0, FIELDS * LANES, _FLOATS_A_LINE):
+                    prefetch(state, (y + 1) * row + FIELDS * x + line)
+                _update_duals(state, behind + x, below + x, load(has_right, x), taus, rate)
     return float(total(change))
