@@ -1,18 +1,13 @@
 """A prepared dataset, opened for reading."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from actbench.arrays import Bytes, Floats
-from actbench.datasets.manifest import (
-    Manifest,
-    Split,
-    choose_dataset,
-    find_manifest,
-    manifest_paths,
-)
-from actbench.errors import InputError
+from actbench.datasets.manifest import Manifest, Split, open_manifest
+from actbench.errors import InputError, lookup, some
 from actbench.flow.encodings import get_encoding
 from actbench.flow.presets import DEFAULT_PRESET, get_preset
 from actbench.representations.cache import Cache
@@ -28,6 +23,7 @@ class PreparedVideo:
     path: Path
     frames: int
     sha256: str = field(repr=False)
+    check_unchanged: Callable[[], None] = field(repr=False)
     _cache: Cache = field(repr=False)
     _flow: Flow = field(repr=False)
 
@@ -50,8 +46,8 @@ class Dataset:
     def __init__(self, workspace: Workspace, manifest: Manifest, flow: str | None = None) -> None:
         if not manifest.flows:
             raise InputError(
-                f"Preparing {manifest.name} has not finished. Run `actbench prepare"
-                f" {manifest.name}{' --partial' * manifest.partial}` again, with the same options."
+                f"Preparing {manifest.name} has not finished, or its flow was cleaned away."
+                f" Run `actbench prepare {manifest.name}`."
             )
         self.manifest, self.cache = manifest, Cache(workspace)
         self.name, self.classes = manifest.name, manifest.classes
@@ -61,10 +57,31 @@ class Dataset:
         self.flow = Flow(get_preset(self.preset))
         self.videos = {
             v.id: PreparedVideo(
-                v.id, v.label, v.group, v.path, v.frames or 0, v.sha256, self.cache, self.flow
+                v.id,
+                v.label,
+                v.group,
+                v.path,
+                v.frames or 0,
+                v.sha256,
+                v.check_unchanged,
+                self.cache,
+                self.flow,
             )
             for v in manifest.videos
         }
+
+    def find(self, name: str) -> PreparedVideo:
+        """A video by its id, its file's path, or its file's name with or without the suffix."""
+        if name in self.videos:
+            return self.videos[name]
+        videos, path = self.videos.values(), Path(name).expanduser()
+        found = [video for video in videos if name in (video.path.name, video.path.stem)]
+        if path.is_file():
+            namesakes = (v for v in videos if v.path.name == path.name and v.path.is_file())
+            found = [video for video in namesakes if video.path.samefile(path)] or found
+        if len(found) > 1:
+            raise InputError(f"{name} fits several videos: {some((v.id for v in found), 10)}.")
+        return found[0] if found else lookup(self.videos, name, f"{self.name} video")
 
 
 def open_dataset(
@@ -75,11 +92,4 @@ def open_dataset(
     `flow` names a preset. The default is `tvl1` if that was prepared, or else the latest that was.
     """
     workspace = Workspace.locate(home)
-    if not (prepared := manifest_paths(workspace)):
-        raise InputError(
-            f"No dataset is prepared in {workspace.root}."
-            " Run `actbench prepare NAME --from DIR` first."
-        )
-    manifest = find_manifest(workspace, choose_dataset(prepared, name, "prepared dataset"))
-    assert manifest
-    return Dataset(workspace, manifest, flow)
+    return Dataset(workspace, open_manifest(workspace, name), flow)

@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -16,7 +17,18 @@ class InputError(ActbenchError, ValueError):
 
 
 class VideoError(ActbenchError):
-    """A video cannot be decoded."""
+    """A video cannot be used."""
+
+    def __init__(self, path: Path, cause: str) -> None:
+        super().__init__(path, cause)
+        self.path, self.cause = path, cause
+
+    def __str__(self) -> str:
+        return f"Cannot use {self.path}: {self.cause}."
+
+
+class DownloadError(ActbenchError):
+    """No mirror gave the right file."""
 
 
 class DeviceError(ActbenchError):

@@ -1,7 +1,15 @@
 """How long jobs speak to whoever is watching."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Literal, Protocol
+
+Unit = Literal["steps", "bytes"]
+
+
+class Advance(Protocol):
+    def __call__(self, state: str = "", steps: int = 1) -> None:
+        """Count finished steps, with a word on the job's state."""
 
 
 class Reporter:
@@ -11,9 +19,8 @@ class Reporter:
         """Tell the user one thing."""
 
     @contextmanager
-    def bar(self, title: str, total: int) -> Iterator[Callable[[str], None]]:
-        """Yield a function to call after each of `total` steps, with a word on its state."""
-        yield lambda state: None
+    def bar(self, title: str, total: int, done: int = 0, unit: Unit = "steps") -> Iterator[Advance]:
+        yield lambda state="", steps=1: None
 
 
 def duration_text(seconds: float) -> str:

@@ -7,11 +7,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import platformdirs
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from actbench.errors import InputError
+from actbench.progress import Reporter
+from actbench.records import write_record
+
+_STAGING = ".actbench-staging"
 
 
 @dataclass(frozen=True)
@@ -39,22 +44,51 @@ class Workspace:
     def runs(self) -> Path:
         return self.root / "runs"
 
+    @property
+    def downloads(self) -> Path:
+        return self.root / "downloads"
+
+    @property
+    def unpacked(self) -> Path:
+        return self.root / "unpacked"
+
+    def portable(self, path: Path) -> Path:
+        """Relative if it is inside, so that the workspace can move. Join it to `root` to read."""
+        inside = path.parts[: len(self.root.parts)] == self.root.parts
+        return Path(*path.parts[len(self.root.parts) :]) if inside else path
+
+    def save_record(self, path: Path, record: Any, version: int) -> None:
+        """Write or replace it in one step."""
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with self.staging() as staging:
+            write_record(staging / "record.json", record, version)
+            (staging / "record.json").replace(path)
+
+    @contextmanager
+    def changing(self, dataset: str, reporter: Reporter) -> Iterator[None]:
+        """Only one command at a time changes a dataset. A killed one frees the lock."""
+        (area := self.root / _STAGING).mkdir(parents=True, exist_ok=True)
+        lock = FileLock(area / f"lock-of-{dataset}")
+        try:
+            lock.acquire(timeout=0)
+        except Timeout:
+            reporter.note(f"Waiting for another command that is changing {dataset}.")
+            lock.acquire()
+        try:
+            _sweep(area)
+            yield
+        finally:
+            lock.release()
+
     @contextmanager
     def staging(self) -> Iterator[Path]:
-        """A private folder for unfinished work, which is renamed into place once it is whole.
-
-        Its owner holds a lock, so a folder whose lock is free was left by a killed process.
-        """
-        area = self.root / ".actbench-staging"
+        """A private folder for unfinished work, which is renamed into place once it is whole."""
+        area = self.root / _STAGING
         area.mkdir(parents=True, exist_ok=True)
         folder = area / uuid.uuid4().hex
         lock = FileLock(folder.with_suffix(".lock"))
+        _sweep(area)
         with FileLock(area / "sweep"):
-            for other in area.glob("*.lock"):
-                with suppress(OSError):  # such as the timeout on a living owner's lock
-                    with FileLock(other, timeout=0):
-                        shutil.rmtree(other.with_suffix(""), ignore_errors=True)
-                    other.unlink()
             lock.acquire()
             folder.mkdir()
         try:
@@ -62,6 +96,18 @@ class Workspace:
         finally:
             shutil.rmtree(folder, ignore_errors=True)
             lock.release()
+            with suppress(OSError):
+                folder.with_suffix(".lock").unlink()
+
+
+def _sweep(area: Path) -> None:
+    """An owner holds a lock, so a folder whose lock is free was left by a killed process."""
+    with FileLock(area / "sweep"):
+        for name in {path.stem for path in area.glob("[0-9a-f]" * 32 + "*")}:
+            with suppress(OSError):  # such as the timeout on a living owner's lock
+                with FileLock(area / f"{name}.lock", timeout=0):
+                    shutil.rmtree(area / name, ignore_errors=True)
+                (area / f"{name}.lock").unlink()
 
 
 def publish(finished: Path, target: Path) -> None:

@@ -6,11 +6,13 @@ import pytest
 from hypothesis import settings
 
 from actbench import open_dataset
+from actbench.datasets import download
 from actbench.datasets.demo import generate_demo
-from actbench.prepare import prepare
+from actbench.prepare import Options, prepare
 from actbench.progress import Reporter
 from actbench.workspace import Workspace
 from tests.helpers import DATA_VARIABLE
+from tests.mirrors import Mirror
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -41,7 +43,7 @@ def workspace():
 def _prepared_demo(tmp_path_factory):
     workspace = Workspace(tmp_path_factory.mktemp("demo"))
     catalogue = generate_demo(workspace.root / "videos")
-    prepare(workspace, catalogue, Reporter(), device="cpu")
+    prepare(workspace, catalogue, Reporter(), Options(device="cpu"))
     return workspace.root
 
 
@@ -50,3 +52,21 @@ def demo(_prepared_demo, workspace):
     """The generated dataset, copied into this test's own workspace."""
     shutil.copytree(_prepared_demo, workspace.root)
     return open_dataset("demo")
+
+
+@pytest.fixture
+def serve(monkeypatch):
+    """Starts mirrors on loopback. Downloads from anywhere else go to a proxy that refuses them."""
+    started = [refuser := Mirror({})]
+    for scheme in ("http", "https"):
+        monkeypatch.setenv(f"{scheme}_proxy", refuser.url.removesuffix("/data"))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr(download, "RETRY_PAUSES_S", (0, 0, 0))
+
+    def start(*arguments, **options):
+        started.append(Mirror(*arguments, **options))
+        return started[-1]
+
+    yield start
+    for mirror in started:
+        mirror.close()

@@ -10,11 +10,32 @@ import cv2
 import numpy as np
 
 from actbench.datasets.catalogue import Catalogue, Lists
+from actbench.datasets.locate import Whereabouts
 from actbench.datasets.manifest import Split
+from actbench.prepare import Options, prepare_named
+from actbench.progress import Reporter
 
 ROOT = Path(__file__).parents[1]
 DATA_VARIABLE = "ACTBENCH_TEST_DATA"
 MIDDLEBURY = ("Grove2", "Hydrangea", "RubberWhale", "Urban2")
+
+
+class Log(Reporter):
+    """Keeps notes as text, and bars as their title and total."""
+
+    def __init__(self):
+        self.events = []
+
+    def note(self, message):
+        self.events.append(message)
+
+    def bar(self, title, total, *more, **options):
+        self.events.append((title, total))
+        return super().bar(title, total)
+
+    @property
+    def text(self):
+        return "\n".join(event for event in self.events if isinstance(event, str))
 
 
 def shifting(count, shift=(3, -1), shape=(48, 64), seed=0):
@@ -35,6 +56,29 @@ def write_video(path, frames, codec="FFV1"):
         writer.write(cv2.cvtColor(frame, conversion))
     writer.release()
     return path
+
+
+def class_folders(folder, classes=("down", "right"), each=3, frames=4, shape=(32, 48)):
+    """Different videos, named CLASS/N.avi. The first class moves down, and the others right."""
+    for label, name in enumerate(classes):
+        for number in range(each):
+            shift = (label, int(not label))
+            pictures = shifting(frames, shift, shape, seed=100 * label + number)
+            write_video(folder / name / f"{number}.avi", pictures)
+    return folder
+
+
+def prepare_from(workspace, *sources, name="mine", labels=None, mirrors=(), log=None, **options):
+    given = Whereabouts(sources, labels, mirrors=mirrors)
+    return prepare_named(workspace, name, given, log or Log(), Options(device="cpu", **options))
+
+
+def flip_a_bit(path, position):
+    """As a failing disk would: the size and the time stay the same."""
+    status, data = path.stat(), bytearray(path.read_bytes())
+    data[position] ^= 1
+    path.write_bytes(data)
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
 
 
 def catalogue_of(folder, name="toy"):

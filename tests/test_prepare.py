@@ -1,9 +1,7 @@
-import os
 import shutil
-import signal
 import subprocess
 import sys
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 import numpy as np
 import psutil
@@ -14,38 +12,25 @@ from actbench import ActbenchError, encode, open_dataset, optical_flow
 from actbench.datasets.manifest import find_manifest
 from actbench.flow.cpu.solver import CpuSolver
 from actbench.flow.presets import PRESETS
-from actbench.prepare import prepare
+from actbench.prepare import Options, prepare
 from actbench.progress import Reporter
 from actbench.representations.builder import build
 from actbench.representations.cache import Cache
 from actbench.representations.flow import Flow
 from actbench.workspace import Workspace
-from tests.helpers import ROOT, catalogue_of, contents, shifting, wait_until, write_video
+from tests.helpers import ROOT, Log, catalogue_of, contents, shifting, write_video
 
 BATCH = CpuSolver.batch_pairs
 LENGTHS = (2, BATCH, BATCH + 1, BATCH + 2, 2 * BATCH + 1)
 PREPARE = """
 import pathlib, sys
-from actbench.prepare import prepare
+from actbench.prepare import Options, prepare
 from actbench.progress import Reporter
 from actbench.workspace import Workspace
 from tests.helpers import catalogue_of
 videos, home = map(pathlib.Path, sys.argv[1:])
-prepare(Workspace(home), catalogue_of(videos), Reporter(), "fast", ["mos"], "cpu", 2)
+prepare(Workspace(home), catalogue_of(videos), Reporter(), Options("fast", ["mos"], "cpu", 2))
 """
-
-
-class Log(Reporter):
-    def __init__(self):
-        self.events = []
-
-    def note(self, message):
-        self.events.append(message)
-
-    @contextmanager
-    def bar(self, title, total):
-        self.events.append((title, total))
-        yield lambda state: None
 
 
 @pytest.fixture
@@ -58,7 +43,7 @@ def videos(tmp_path):
 
 def prepared(workspace, folder, **options):
     log = Log()
-    prepare(workspace, catalogue_of(folder), log, device="cpu", **options)
+    prepare(workspace, catalogue_of(folder), log, Options(device="cpu", **options))
     return log.events
 
 
@@ -132,61 +117,11 @@ def test_a_changed_video_is_never_cached_under_its_old_hash(workspace, videos):
     prepared(workspace, videos)
     old = find_manifest(workspace, "toy")
     write_video(videos / "rest" / "still.avi", shifting(5, (1, 0)))
-    with pytest.raises(ActbenchError, match=r"still\.avi has changed"):
-        build(Cache(workspace), [Flow(PRESETS["fast"])], old.videos, Reporter())
+    [(video, cause)] = build(Cache(workspace), [Flow(PRESETS["fast"])], old.videos, Reporter())
+    assert (video.id, cause) == ("rest/still", "it has changed since the dataset was prepared")
     assert prepared(workspace, videos)[-1] == ("flow", 1)
     assert len(open_dataset().videos["rest/still"].flow()) == 4
     assert find_manifest(workspace, "toy").digest != old.digest
-
-
-def test_bad_videos_are_named_and_the_rest_kept(workspace, videos):
-    write_video(videos / "rest" / "single.avi", shifting(1))
-    (videos / "rest" / "text.avi").write_text("no video")
-    with pytest.raises(ActbenchError, match=r"(?s)single\.avi has under 2.*2 of 8") as caught:
-        prepared(workspace, videos)
-    assert "text.avi: it is not a video" in str(caught.value)
-    with pytest.raises(ActbenchError, match="has not finished"):
-        open_dataset()
-    for name in ("single", "text"):
-        write_video(videos / "rest" / f"{name}.avi", shifting(len(name), seed=99))
-    assert prepared(workspace, videos)[-1] == ("flow", 2)
-
-
-@pytest.mark.skipif(os.name != "posix", reason="Sends signals.")
-def test_interruptions_and_a_rival_change_nothing(tmp_path):
-    videos, home = tmp_path / "videos", tmp_path / "home"
-    for seed in range(10):
-        write_video(videos / "a" / f"{seed}.avi", shifting(60, shape=(160, 200), seed=seed))
-
-    def done():
-        return len(list(home.glob("cache/*/*/*.zarr")))
-
-    def writing():
-        with suppress(FileNotFoundError):
-            return any(home.glob(".actbench-staging/*/*/c.*"))
-
-    for stop, reached in [
-        (signal.SIGKILL, writing),
-        (signal.SIGKILL, lambda: done() >= 3),
-        (signal.SIGINT, lambda: done() >= 8),
-    ]:
-        process = start_prepare(videos, home)
-        wait_until(reached)
-        decoders = psutil.Process(process.pid).children()
-        process.send_signal(stop)
-        assert process.wait() != 0
-        assert decoders
-        wait_until(lambda decoders=decoders: not any(map(is_alive, decoders)))
-    assert done() < 20
-    rivals = [start_prepare(videos, each) for each in (home, home, tmp_path / "calm")]
-    assert [process.wait() for process in rivals] == [0, 0, 0]
-    assert contents(home / "cache") == contents(tmp_path / "calm" / "cache")
-    assert not [path for path in (home / ".actbench-staging").iterdir() if path.is_dir()]
-
-
-def is_alive(process):
-    with suppress(psutil.NoSuchProcess):
-        return process.status() != psutil.STATUS_ZOMBIE
 
 
 def peak_memory(videos, home):

@@ -75,10 +75,8 @@ def _print_test(comparison: "Comparison") -> None:
 
 
 def print_comparison(comparison: "Comparison") -> None:
-    record = comparison.rows[0].record
-    marks = " (partial)" * record.partial + " (generated videos)" * record.generated
     print_table(
-        f"Leaderboard: {record.setup.dataset}{marks}",
+        f"Leaderboard: {comparison.rows[0].record.dataset_title}",
         ["Method", "Pretraining", "Splits", "Seeds", "Top-1", "Mean class"],
         (line for row in comparison.rows for line in _leaderboard_lines(row)),
         text_columns=3,

@@ -8,6 +8,7 @@ from actbench.cli.compare import print_comparison
 from actbench.cli.options import chosen_home
 from actbench.cli.run import run_summary
 from actbench.cli.terminal import TerminalReporter
+from actbench.flow.presets import DEFAULT_PRESET
 
 
 def demo(
@@ -26,7 +27,7 @@ def demo(
     from actbench.evaluation.tasks import load_task
     from actbench.evaluation.variants import make_variants
     from actbench.methods.contract import Context
-    from actbench.prepare import prepare
+    from actbench.prepare import Options, prepare
     from actbench.report.comparison import compare
     from actbench.workspace import Workspace
 
@@ -34,7 +35,9 @@ def demo(
     workspace, reporter = Workspace.locate(chosen_home(context, home) or own), TerminalReporter()
     reporter.note(f"Generating videos whose classes differ only in motion, in {workspace.root}.")
     catalogue = generate_demo(workspace.root / "videos" / "demo")
-    dataset = Dataset(workspace, prepare(workspace, catalogue, reporter, device="cpu"))
+    dataset = Dataset(
+        workspace, prepare(workspace, catalogue, reporter, Options(DEFAULT_PRESET, device="cpu"))
+    )
     task = load_task("demo")
     variants = make_variants(task.methods, task.recipe)
     for result in run_all(dataset, variants, task.splits, Context(0, "cpu", reporter)):

@@ -1,6 +1,7 @@
 from typing import TYPE_CHECKING
 
 import typer
+from rich.filesize import decimal
 
 from actbench.cli.options import Home, chosen_home
 from actbench.cli.terminal import print_table, say
@@ -11,20 +12,22 @@ if TYPE_CHECKING:
 
 def _dataset_line(workspace: "Workspace", name: str) -> list[str]:
     from actbench.datasets.manifest import find_manifest
-    from actbench.datasets.official import load_spec
+    from actbench.datasets.spec import load_spec
 
     if not (manifest := find_manifest(workspace, name)):
         spec = load_spec(name)
         return [name, "not prepared", "", str(spec.classes), f"{spec.videos:,}"]
-    state = "prepared" if manifest.flows else "unfinished"
+    state = "prepared" if manifest.flows else "no flow yet"
     state += ", partial" * manifest.partial + ", generated" * manifest.generated
+    state += f", {len(manifest.excluded):,} left out" if manifest.excluded else ""
     flows = ", ".join(manifest.flows)
     return [name, state, flows, str(len(manifest.classes)), f"{len(manifest.videos):,}"]
 
 
 def list_all(context: typer.Context, home: Home = None) -> None:
-    """Show the datasets, methods, tasks and saved runs."""
+    """Show the datasets, methods, tasks, disk use and saved runs."""
     from actbench.datasets.manifest import manifest_paths
+    from actbench.disk import disk_usage
     from actbench.evaluation.runs import datasets_with_runs, load_runs
     from actbench.evaluation.tasks import load_task
     from actbench.methods.registry import all_methods
@@ -44,9 +47,15 @@ def list_all(context: typer.Context, home: Home = None) -> None:
     print_table("Methods", ["Name", "Recipes", "What it is"], methods, 3)
     tasks = [[name, load_task(name).summary] for name in shipped_files("tasks")]
     print_table("Tasks", ["Name", "What it is"], tasks, 2)
+    disk = [
+        [usage.name, usage.summary, ", ".join(usage.datasets), decimal(usage.size_bytes)]
+        for usage in disk_usage(workspace)
+    ]
+    if disk:
+        print_table("Disk", ["Name for `clean`", "What it is", "Dataset", "Size"], disk, 3)
     rows = [
         [
-            dataset + " (partial)" * row.record.partial,
+            row.record.dataset_title,
             row.name,
             ",".join(map(str, row.splits)),
             ",".join(map(str, row.seeds)),

@@ -1,14 +1,24 @@
 """The `actbench` command. Each command imports the library when it runs, so --help is quick."""
 
+import errno
 import os
 import sys
 
 import typer
 
-from actbench.cli import compare, demo, listing, prepare, run
+from actbench.cli import clean, compare, demo, listing, prepare, run, show, verify
 from actbench.cli.options import Home
 from actbench.cli.terminal import err, say
 from actbench.errors import ActbenchError
+
+_NO_ROOM = (
+    ". Finished work is kept. Free some disk (`actbench list` and `actbench clean` help),"
+    " and run this again."
+)
+_REMEDIES = {
+    **dict.fromkeys((errno.ENOSPC, errno.EDQUOT, errno.EFBIG), _NO_ROOM),
+    errno.EROFS: ". This command needs to write there.",
+}
 
 app = typer.Typer(
     add_completion=False,
@@ -19,9 +29,12 @@ app = typer.Typer(
 )
 app.command()(demo.demo)
 app.command()(prepare.prepare)
+app.command()(verify.verify)
 app.command()(run.run)
 app.command()(compare.compare)
+app.command()(show.show)
 app.command("list")(listing.list_all)
+app.command()(clean.clean)
 
 
 @app.callback()
@@ -36,5 +49,5 @@ def main() -> None:
     try:
         app(prog_name="actbench")
     except (ActbenchError, OSError) as error:
-        say(f"Error: {error}", err)
+        say(f"Error: {error}{_REMEDIES.get(getattr(error, 'errno', 0), '')}", err)
         sys.exit(1)

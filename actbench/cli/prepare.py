@@ -10,21 +10,46 @@ from actbench.flow.presets import DEFAULT_PRESET, PRESETS
 
 def prepare(
     context: typer.Context,
-    name: Annotated[str, typer.Argument(metavar="NAME", help="ucf101, hmdb51 or jhmdb.")],
+    name: Annotated[
+        str, typer.Argument(metavar="NAME", help="ucf101, hmdb51, jhmdb, or a name for your own.")
+    ],
     sources: Annotated[
         list[Path] | None,
         typer.Option(
             "--from",
-            metavar="DIR",
-            help="A folder with videos or split lists; repeat for more. Default: the last ones.",
+            metavar="PATH",
+            help="A folder or archive; repeat for more. Default: the last ones, or else download.",
         ),
     ] = None,
+    labels: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="A CSV of video, label, and optionally group and split."),
+    ] = None,
+    mirrors: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--mirror",
+            metavar="URL",
+            envvar="ACTBENCH_MIRROR",
+            help="A web folder of the archives, to try first; repeat for more.",
+        ),
+    ] = None,
+    download: Annotated[
+        bool, typer.Option("--download", help="Download, though --from was given last time.")
+    ] = False,
     partial: Annotated[
         bool, typer.Option("--partial", help="Accept a subset of the videos. Results say so.")
     ] = False,
+    skip_bad: Annotated[
+        bool, typer.Option("--skip-bad", help="Leave out videos that fail. Results say so.")
+    ] = False,
     flow: Annotated[
-        str, typer.Option(metavar="PRESET", help=f"One of {', '.join(PRESETS)}.")
-    ] = DEFAULT_PRESET,
+        str | None,
+        typer.Option(
+            metavar="PRESET",
+            help=f"One of {', '.join(PRESETS)}. Default: the last one, or else {DEFAULT_PRESET}.",
+        ),
+    ] = None,
     encode: Annotated[
         str, typer.Option(metavar="mos,xy", help="Store these encodings, for faster reading.")
     ] = "",
@@ -37,22 +62,21 @@ def prepare(
     ] = None,
     home: Home = None,
 ) -> None:
-    """Check a dataset, decode it and cache its optical flow."""
-    from actbench.datasets.manifest import find_manifest
-    from actbench.datasets.official import find_official
-    from actbench.prepare import prepare as prepare_dataset
+    """Get a dataset, check it, decode it and cache its optical flow."""
+    from actbench.datasets.locate import Whereabouts
+    from actbench.prepare import Options, prepare_named
     from actbench.workspace import Workspace
 
-    workspace, name = Workspace.locate(chosen_home(context, home)), name.lower()
-    if not sources and (before := find_manifest(workspace, name)):
-        sources = list(before.sources)
-    catalogue = find_official(name, sources or [], partial)
-    encodings = encode.lower().replace(",", " ").split()
-    manifest = prepare_dataset(
-        workspace, catalogue, TerminalReporter(), flow, encodings, device, workers
+    workspace = Workspace.locate(chosen_home(context, home))
+    given = Whereabouts(sources or (), labels, download, mirrors or ())
+    options = Options(
+        flow, encode.lower().replace(",", " ").split(), device, workers, partial, skip_bad
     )
+    manifest = prepare_named(workspace, name.lower(), given, TerminalReporter(), options)
     frames = sum(video.frames or 0 for video in manifest.videos)
+    tested = ", ".join(f"{len(split.test):,}" for split in manifest.splits)
     say(
-        f"{name}{' (partial)' * manifest.partial} is ready in {workspace.root}:"
-        f" {len(manifest.videos):,} videos, {frames:,} frames, {flow} flow."
+        f"{manifest.title} is ready in {workspace.root}: {len(manifest.videos):,} videos,"
+        f" {frames:,} frames, {manifest.preset} flow.\n"
+        f"Classes: {len(manifest.classes):,}. Test videos in each split: {tested}."
     )

@@ -23,7 +23,7 @@ def run_summary(result: "Run") -> str:
 
     record = result.record
     return (
-        f"{record.name} on {record.setup.dataset}{' (partial)' * record.partial},"
+        f"{record.name} on {record.dataset_title},"
         f" split {record.split}, seed {record.seed}: top-1 {percent(top1(result))},"
         f" mean class {percent(mean_class_accuracy(result))}"
     )

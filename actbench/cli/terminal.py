@@ -1,15 +1,22 @@
 """Printing. Results go to standard output, progress to standard error, and text stays text."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from rich import box
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.progress import (
+    BarColumn,
+    DownloadColumn,
+    MofNCompleteColumn,
+    Progress,
+    TextColumn,
+    TimeRemainingColumn,
+)
 from rich.table import Table
 
-from actbench.progress import Reporter, duration_text
+from actbench.progress import Advance, Reporter, Unit, duration_text
 
 out = Console(markup=False, emoji=False, highlight=False)
 err = Console(markup=False, emoji=False, highlight=False, stderr=True)
@@ -52,28 +59,28 @@ class TerminalReporter(Reporter):
         say(message, err)
 
     @contextmanager
-    def bar(self, title: str, total: int) -> Iterator[Callable[[str], None]]:
+    def bar(self, title: str, total: int, done: int = 0, unit: Unit = "steps") -> Iterator[Advance]:
         progress = Progress(
             TextColumn("{task.description}", markup=False),
             BarColumn(bar_width=24),
-            MofNCompleteColumn(),
+            DownloadColumn() if unit == "bytes" else MofNCompleteColumn(),
             TimeRemainingColumn(elapsed_when_finished=True),
             TextColumn("{task.fields[state]}", markup=False),
             console=err,
             refresh_per_second=2,
             speed_estimate_period=300,
         )
-        task = progress.add_task(plain(title), total=total, state="")
+        task = progress.add_task(plain(title), total=total, completed=done, state="")
         logged = time.monotonic()
 
-        def advance(state: str) -> None:
+        def advance(state: str = "", steps: int = 1) -> None:
             nonlocal logged
-            progress.update(task, advance=1, state=plain(state))
+            progress.update(task, advance=steps, state=plain(state))
             # A log file gets the bar only at the end, so it gets a line now and then.
             if not err.is_terminal and time.monotonic() - logged > _LOG_INTERVAL_S:
                 logged, now = time.monotonic(), progress.tasks[0]
                 left = duration_text(now.time_remaining or 0)
-                self.note(f"{title}: {now.completed:.0f}/{total}, {left} left. {state}".strip())
+                self.note(f"{title}: {now.completed:,.0f}/{total:,}, {left} left. {state}".strip())
 
         with progress:
             yield advance

@@ -1,16 +1,20 @@
 """What a dataset's lists say, before any video has been read."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from actbench.datasets.manifest import Split
+from actbench.datasets.manifest import Origin, Split
 
 
 @dataclass(frozen=True)
 class Lists:
     classes: tuple[str, ...]
     groups: dict[str, str]  # the source group of every video, by id
-    splits: tuple[Split, ...]
+    splits: tuple[Split, ...]  # if there are none, folds are made
+    slashed_classes: dict[str, str] = field(default_factory=dict)  # by id, where it cannot tell
+
+    def class_of(self, video_id: str) -> str:
+        return self.slashed_classes.get(video_id, video_id.partition("/")[0])
 
 
 @dataclass(frozen=True)
@@ -20,5 +24,7 @@ class Catalogue:
     name: str
     lists: Lists
     paths: dict[str, Path]  # by id
-    sources: tuple[Path, ...]
+    folders: tuple[Path, ...]
+    origin: Origin = field(default_factory=Origin)
+    own: bool = False
     generated: bool = False

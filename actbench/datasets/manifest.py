@@ -1,12 +1,14 @@
 """The record of a prepared dataset: its classes, videos and splits."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 from actbench.errors import InputError, VideoError, lookup
-from actbench.records import digest, read_record, write_record
+from actbench.flow.presets import DEFAULT_PRESET
+from actbench.records import digest, read_record
 from actbench.workspace import Workspace
 
 FORMAT = 1
@@ -23,6 +25,12 @@ def file_stamp(path: Path) -> tuple[int, int]:
     return status.st_size, status.st_mtime_ns
 
 
+def marks(partial: bool, excluded: int, generated: bool) -> str:
+    """What follows a dataset's name wherever its results are shown."""
+    left_out = f" ({excluded:,} bad video{'s' * (excluded > 1)} left out)" if excluded else ""
+    return " (partial)" * partial + left_out + " (generated videos)" * generated
+
+
 @dataclass(frozen=True)
 class Video:
     id: str  # "class/stem"
@@ -36,9 +44,9 @@ class Video:
     def check_unchanged(self) -> None:
         """Work is cached under the file's hash, so it must be done on that same file."""
         if not self.path.is_file():
-            raise VideoError(f"{self.path} has gone since the dataset was prepared.")
+            raise VideoError(self.path, "it has gone since the dataset was prepared")
         if file_stamp(self.path) != self.stamp and hash_file(self.path) != self.sha256:
-            raise VideoError(f"{self.path} has changed since the dataset was prepared.")
+            raise VideoError(self.path, "it has changed since the dataset was prepared")
 
 
 @dataclass(frozen=True)
@@ -52,15 +60,48 @@ class Split:
 
 
 @dataclass(frozen=True)
+class Excluded:
+    """A bad video that the user chose to leave out."""
+
+    video: Video
+    cause: str
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where the user said that the videos are. With no sources, they are downloaded."""
+
+    sources: tuple[Path, ...] = ()
+    labels: Path | None = None
+
+
+@dataclass(frozen=True)
 class Manifest:
     name: str
     classes: tuple[str, ...]
     videos: tuple[Video, ...]
     splits: tuple[Split, ...]  # split 1 comes first
-    sources: tuple[Path, ...]
-    partial: bool = False
+    folders: tuple[Path, ...] = ()  # where the videos were looked for
+    origin: Origin = Origin()
+    own: bool = False
     generated: bool = False
+    absent: tuple[str, ...] = ()  # the ids that --partial let pass
+    excluded: tuple[Excluded, ...] = ()
+    preset: str = DEFAULT_PRESET  # the last one asked for
+    encodings: tuple[str, ...] = ()  # to be stored with that flow
     flows: tuple[str, ...] = ()  # the presets that are cached for every video, latest last
+
+    @property
+    def partial(self) -> bool:
+        return bool(self.absent)
+
+    @property
+    def every_video(self) -> list[Video]:
+        return [*self.videos, *(each.video for each in self.excluded)]
+
+    @property
+    def title(self) -> str:
+        return self.name + marks(self.partial, len(self.excluded), self.generated)
 
     @cached_property
     def digest(self) -> str:
@@ -68,19 +109,22 @@ class Manifest:
         videos = sorted((video.id, video.label, video.group, video.sha256) for video in self.videos)
         return digest([self.classes, videos, [split.digest for split in self.splits]])
 
-    def save(self, workspace: Workspace) -> None:
-        def portable(path: Path) -> Path:
-            return path.relative_to(workspace.root) if path.is_relative_to(workspace.root) else path
+    def with_paths(self, change: Callable[[Path], Path]) -> "Manifest":
+        def moved(video: Video) -> Video:
+            return replace(video, path=change(video.path))
 
-        record = replace(
+        labels = self.origin.labels
+        return replace(
             self,
-            videos=tuple(replace(video, path=portable(video.path)) for video in self.videos),
-            sources=tuple(map(portable, self.sources)),
+            videos=tuple(map(moved, self.videos)),
+            excluded=tuple(replace(each, video=moved(each.video)) for each in self.excluded),
+            folders=tuple(map(change, self.folders)),
+            origin=Origin(tuple(map(change, self.origin.sources)), labels and change(labels)),
         )
-        workspace.datasets.mkdir(parents=True, exist_ok=True)
-        with workspace.staging() as staging:
-            write_record(staging / "manifest.json", record, FORMAT)
-            (staging / "manifest.json").replace(workspace.datasets / f"{self.name}.json")
+
+    def save(self, workspace: Workspace) -> None:
+        path = workspace.datasets / f"{self.name}.json"
+        workspace.save_record(path, self.with_paths(workspace.portable), FORMAT)
 
 
 def manifest_paths(workspace: Workspace) -> dict[str, Path]:
@@ -91,11 +135,18 @@ def find_manifest(workspace: Workspace, name: str) -> Manifest | None:
     if (path := manifest_paths(workspace).get(name)) is None:
         return None
     record = read_record(path, Manifest, FORMAT, "Delete it and run `actbench prepare` again.")
-    return replace(
-        record,
-        videos=tuple(replace(video, path=workspace.root / video.path) for video in record.videos),
-        sources=tuple(workspace.root / source for source in record.sources),
-    )
+    return record.with_paths(workspace.root.joinpath)
+
+
+def open_manifest(workspace: Workspace, name: str | None) -> Manifest:
+    """That of the named dataset, or else of the only one."""
+    if not (prepared := manifest_paths(workspace)):
+        raise InputError(
+            f"No dataset is prepared in {workspace.root}. Run `actbench prepare NAME` first."
+        )
+    manifest = find_manifest(workspace, choose_dataset(prepared, name, "prepared dataset"))
+    assert manifest
+    return manifest
 
 
 def choose_dataset(choices: dict[str, Path], name: str | None, kind: str) -> str:

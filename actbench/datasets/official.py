@@ -1,41 +1,14 @@
 """The published datasets: their lists, checked against splits/, joined with a user's files."""
 
-import tomllib
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from actbench.datasets.catalogue import Catalogue, Lists
 from actbench.datasets.files import FileIndex
 from actbench.datasets.lists import LAYOUTS
-from actbench.errors import InputError, lookup, some
-from actbench.records import adapter, digest
-from actbench.shipped import shipped_files
-
-
-@dataclass(frozen=True)
-class _SplitSpec:
-    train: int
-    test: int
-    digest: str
-
-
-@dataclass(frozen=True)
-class Spec:
-    """A file of splits/."""
-
-    title: str
-    layout: str
-    classes: int
-    videos: int
-    digest: str  # of the classes in order, and all ids
-    splits: tuple[_SplitSpec, ...]
-
-
-def load_spec(name: str) -> Spec:
-    path = lookup(shipped_files("splits"), name, "dataset")
-    spec: Spec = adapter(Spec).validate_python(tomllib.loads(path.read_text(encoding="utf-8")))
-    return spec
+from actbench.datasets.spec import Spec, load_spec
+from actbench.errors import InputError
+from actbench.records import digest
 
 
 def _check(spec: Spec, lists: Lists, where: str) -> None:
@@ -57,12 +30,8 @@ def _check(spec: Spec, lists: Lists, where: str) -> None:
         )
 
 
-def find_official(name: str, sources: Sequence[Path], partial: bool) -> Catalogue:
-    spec = load_spec(name)
-    if not sources:
-        raise InputError(f"Say where {spec.title}'s videos and split lists are, with --from DIR.")
-    sources = tuple(source.expanduser().resolve() for source in sources)
-    files = FileIndex(sources)
+def find_official(name: str, folders: Sequence[Path], skip: Path | None = None) -> Catalogue:
+    spec, files = load_spec(name), FileIndex(folders, skip)
     lists = LAYOUTS[spec.layout](files)
     _check(spec, lists, files.where)
     paths = {
@@ -74,9 +43,4 @@ def find_official(name: str, sources: Sequence[Path], partial: bool) -> Catalogu
         raise InputError(
             f"No {spec.title} video is in {files.where}. Add their folder with --from."
         )
-    if (missing := sorted(lists.groups.keys() - paths.keys())) and not partial:
-        raise InputError(
-            f"{len(missing):,} of {spec.title}'s {spec.videos:,} videos are not in {files.where}:"
-            f" {some(missing)}. Add their folder with --from, or accept a subset with --partial."
-        )
-    return Catalogue(name, lists, paths, sources)
+    return Catalogue(name, lists, paths, tuple(folders))

@@ -8,12 +8,13 @@ from datetime import UTC, datetime
 from importlib import metadata
 
 from actbench.dataset import Dataset
+from actbench.datasets.leaks import find_leaks
 from actbench.errors import InputError
 from actbench.evaluation.model import Model, input_keys
 from actbench.evaluation.runs import Provenance, Record, Run, Setup
 from actbench.evaluation.variants import Variant
 from actbench.methods.contract import Context
-from actbench.representations.builder import build
+from actbench.representations.builder import bad_videos_error, build
 
 _RECORDED_PACKAGES = (
     "actbench",
@@ -43,8 +44,16 @@ def _check_split(dataset: Dataset, number: int) -> None:
     split = dataset.splits[number]
     if not split.train or not split.test:
         raise InputError(
-            f"This subset of {dataset.name} has {len(split.train)} training and {len(split.test)}"
-            f" test videos in split {number}. Prepare more videos, or choose another --split."
+            f"{dataset.name} has {len(split.train)} training and {len(split.test)} test videos"
+            f" in split {number}. Prepare more videos or groups, or choose another --split."
+        )
+    if len(dataset.classes) < 2:
+        raise InputError(f"{dataset.name} has only the class {dataset.classes[0]}. Add another.")
+    # An official split is the benchmark, whatever its flaws. A user's own can be put right.
+    if dataset.manifest.own and (leak := next(find_leaks(dataset.manifest, number), None)):
+        raise InputError(
+            f"{leak} Change the split and prepare it again."
+            f" `actbench verify {dataset.name}` names every such pair."
         )
 
 
@@ -56,7 +65,8 @@ def _run(dataset: Dataset, variant: Variant, setup: Setup, number: int, context:
     inputs = variant.method.inputs(variant.parameters, dataset.flow)
     needed = {*split.train, *split.test}
     videos = [video for video in manifest.videos if video.id in needed]
-    build(dataset.cache, list(inputs.values()), videos, context.reporter, context.device)
+    if bad := build(dataset.cache, list(inputs.values()), videos, context.reporter, context.device):
+        raise bad_videos_error(bad, len(videos), f"Run `actbench verify {dataset.name}`.")
     start = time.perf_counter()
     model = Model.fit(variant, dataset, split.train, context)
     scores = model.score(dataset, split.test)
@@ -82,6 +92,7 @@ def _run(dataset: Dataset, variant: Variant, setup: Setup, number: int, context:
         training_ids=split.train,
         ids=split.test,
         labels=tuple(dataset.videos[video_id].label for video_id in split.test),
+        excluded=tuple(each.video.id for each in manifest.excluded),
     )
     return Run(record, scores)
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from actbench.arrays import Floats
+from actbench.datasets.manifest import marks
 from actbench.errors import CacheError
 from actbench.records import digest, read_record, write_record
 from actbench.workspace import Workspace, publish
@@ -60,6 +61,11 @@ class Record:
     training_ids: tuple[str, ...]
     ids: tuple[str, ...]  # the test videos, one for each row of scores
     labels: tuple[int, ...]
+    excluded: tuple[str, ...] = ()  # the bad videos that were left out of the dataset
+
+    @property
+    def dataset_title(self) -> str:
+        return self.setup.dataset + marks(self.partial, len(self.excluded), self.generated)
 
 
 @dataclass(frozen=True)

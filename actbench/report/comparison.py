@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from actbench.datasets.manifest import choose_dataset, find_manifest
-from actbench.errors import InputError
+from actbench.errors import InputError, some
 from actbench.evaluation.runs import Run, datasets_with_runs, load_runs
 from actbench.evaluation.tasks import Task
 from actbench.report.leaderboard import Row, make_rows, rank, select_rows
@@ -46,6 +46,7 @@ def _row_json(row: Row) -> dict[str, Any]:
         "pretraining": record.provenance.pretraining,
         "control": record.control,
         "partial": record.partial,
+        "excluded": list(record.excluded),
         "generated": record.generated,
     }
 
@@ -82,6 +83,8 @@ def current_runs(workspace: Workspace, dataset: str) -> tuple[list[Run], list[st
         notes.append(
             f"Runs left out for being on another subset or version of {dataset}: {others}."
         )
+    if excluded := current[0].record.excluded:
+        notes.append(f"Bad videos left out with --skip-bad: {some(excluded, 10)}.")
     return current, notes
 
 

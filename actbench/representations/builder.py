@@ -8,7 +8,7 @@ from rich.filesize import decimal
 
 from actbench.arrays import Array
 from actbench.datasets.manifest import Video
-from actbench.errors import VideoError
+from actbench.errors import InputError, VideoError
 from actbench.flow.solvers import thread_count
 from actbench.progress import Reporter, duration_text
 from actbench.representations.base import Job, Representation
@@ -17,6 +17,8 @@ from actbench.representations.estimate import estimate
 from actbench.representations.pool import Pool
 from actbench.representations.shards import write_array
 from actbench.workspace import publish
+
+_ESTIMATE_MARGIN = 1.5  # only a job that surely cannot fit is refused
 
 
 def _to_store(representations: Sequence[Representation]) -> list[Representation]:
@@ -75,8 +77,8 @@ def build(
     reporter: Reporter,
     device: str = "auto",
     workers: int | None = None,
-) -> None:
-    """Store each representation of each video. Bad videos are named once the others are done."""
+) -> list[tuple[Video, str]]:
+    """Store each representation of each video. Returns the bad videos, each with its cause."""
     wanted = _to_store(representations)
     plan = {
         video: missing
@@ -84,13 +86,13 @@ def build(
         if (missing := [each for each in wanted if not cache.has(each, video.sha256)])
     }
     if not plan:
-        return
+        return []
     needed = [each for each in wanted if any(each in missing for missing in plan.values())]
     names = ", ".join(each.name for each in needed)
     # The first is a source of the others, and so the costly one.
     devices = needed[0].devices(device, reporter)
     workers = min(workers or thread_count(devices), len(plan))
-    failures = []
+    causes: dict[Path, str] = {}
     with cache.workspace.staging() as staging, Pool(workers, devices) as pool:
 
         def work(video: Video, job: Job) -> None:
@@ -98,19 +100,26 @@ def build(
                 _store(cache, representation, video, job, pool, staging)
 
         if cost := estimate(cache, pool, plan):
+            size, free = int(cost.size_bytes), shutil.disk_usage(staging).free
+            if size > _ESTIMATE_MARGIN * free:
+                raise InputError(
+                    f"Computing {names} needs about {decimal(size)}, and {cache.workspace.root} has"
+                    f" {decimal(free)} free. Free some, or move the workspace to a larger disk."
+                )
             reporter.note(
                 f"Computing {names} for {len(plan):,} videos on {', '.join(devices)}:"
-                f" about {duration_text(cost.seconds)} and {decimal(int(cost.size_bytes))}"
-                f" ({decimal(shutil.disk_usage(staging).free)} free)."
+                f" about {duration_text(cost.seconds)} and {decimal(size)} ({decimal(free)} free)."
             )
         with reporter.bar(names, len(plan)) as advance:
             for outcome in pool.each(work, _in_working_order(plan, workers)):
                 if outcome:
-                    failures.append(str(outcome))
-                advance(f"{len(failures)} failed" if failures else "")
-    if failures:
-        raise VideoError(
-            "\n".join(sorted(failures))
-            + f"\n{len(failures):,} of {len(plan):,} videos failed, and the rest are cached."
-            " Replace those files and run `actbench prepare` again."
-        )
+                    causes[outcome.path] = outcome.cause
+                advance(f"{len(causes)} failed" if causes else "")
+    by_content = {video.sha256: causes[video.path] for video in plan if video.path in causes}
+    return [(video, by_content[video.sha256]) for video in videos if video.sha256 in by_content]
+
+
+def bad_videos_error(bad: Sequence[tuple[Video, str]], total: int, remedy: str) -> InputError:
+    lines = [str(VideoError(video.path, cause)) for video, cause in bad]
+    summary = f"{len(bad):,} of {total:,} videos failed, and the rest are cached. {remedy}"
+    return InputError("\n".join([*lines, summary]))

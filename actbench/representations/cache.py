@@ -32,7 +32,17 @@ class Cache:
     workspace: Workspace
 
     def path(self, representation: Representation, sha256: str) -> Path:
-        return self.workspace.cache / representation.key / sha256[:2] / f"{sha256}.zarr"
+        return self.path_of(representation.key, sha256)
+
+    def path_of(self, key: str, sha256: str) -> Path:
+        return self.workspace.cache.joinpath(key, sha256[:2], f"{sha256}.zarr")
+
+    def stored_keys(self) -> list[str]:
+        return sorted(path.name for path in self.workspace.cache.glob("[!.]*-*") if path.is_dir())
+
+    def arrays(self, key: str) -> dict[str, Path]:
+        """Those stored under a key, by their video's SHA-256."""
+        return {path.stem: path for path in (self.workspace.cache / key).glob("??/[!.]*.zarr")}
 
     def has(self, representation: Representation, sha256: str) -> bool:
         try:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import islice
+from pathlib import Path
 
 import numpy as np
 
@@ -24,6 +25,11 @@ def to_pixels(stored: Array) -> Floats:
 def to_steps(flow: Floats) -> Array:
     steps = np.rint(flow * STEPS_A_PX)
     return np.clip(steps, -32767, 32767, out=steps).astype(np.int16)
+
+
+def check_frame_count(path: Path, count: int) -> None:
+    if count < 2:
+        raise VideoError(path, "it has under 2 frames, so it has no flow")
 
 
 @dataclass(frozen=True)
@@ -66,8 +72,7 @@ class Flow(Representation):
 
     def compute(self, items: Iterator[Array], job: Job) -> Iterator[Array]:
         frames = list(islice(items, 2))
-        if len(frames) < 2:
-            raise VideoError(f"{job.path} has under 2 frames, so it has no flow.")
+        check_frame_count(job.path, len(frames))
         height, width = frames[0].shape
         solver = make_solver(self.preset, height, width, job.device)
         while len(frames := frames + list(islice(items, solver.batch_pairs + 1 - len(frames)))) > 1:

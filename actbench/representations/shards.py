@@ -5,8 +5,10 @@ because zarr reads a missing chunk as zeros and holds a whole shard in memory to
 """
 
 import json
+import math
+import os
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, count, islice
 from pathlib import Path
 from typing import IO, Any
@@ -88,8 +90,11 @@ class StoredArray:
             self._dtype = np.dtype(metadata["data_type"]).newbyteorder("<")
             check_format(folder, metadata["attributes"]["format"], FORMAT)
             self._shard_bytes: list[int] = metadata["attributes"]["shard_bytes"]
+            fits = -(-self._length // ITEMS_A_SHARD) == len(self._shard_bytes)
         except (FileNotFoundError, KeyError, TypeError, ValueError) as error:
             raise self._damaged("zarr.json is missing or unreadable") from error
+        if not fits:
+            raise self._damaged("zarr.json gives the wrong length")
 
     def __len__(self) -> int:
         return int(self._length)
@@ -103,39 +108,98 @@ class StoredArray:
 
     def items(self, start: int, stop: int) -> Iterator[Array]:
         for number in range(start // ITEMS_A_SHARD, -(-stop // ITEMS_A_SHARD)):
-            path, first = self._shard(number), number * ITEMS_A_SHARD
-            if not path.is_file():
-                raise self._damaged(f"{path.name} is missing")
-            with path.open("rb") as file:
-                index = self._read(file, self._shard_bytes[number] - _INDEX_BYTES, _INDEX_BYTES)
-                places = np.frombuffer(index, "<u8").reshape(-1, 2)
-                for offset, size in places[max(start - first, 0) : stop - first].tolist():
-                    if offset == _ABSENT:
-                        raise self._damaged(f"{path.name} lacks a chunk")
-                    yield self._decompress(self._read(file, offset, size))
+            first = number * ITEMS_A_SHARD
+            with self._open(number) as file:
+                places = self._index(file, number)
+                for chunk in range(max(start, first), min(stop, first + ITEMS_A_SHARD)):
+                    yield self._decompress(
+                        self._read(file, places[chunk - first], f"chunk {chunk}")
+                    )
+
+    def faults(self) -> Iterator[str]:
+        """Reads every chunk."""
+        for number in range(len(self._shard_bytes)):
+            try:
+                with self._open(number) as file:
+                    yield from self._shard_faults(file, number)
+            except DamagedArrayError as error:
+                yield error.cause
+
+    def _shard_faults(self, file: IO[bytes], number: int) -> Iterator[str]:
+        for slot, place in enumerate(self._index(file, number)):
+            try:
+                chunk = self._read(file, place, f"chunk {number * ITEMS_A_SHARD + slot}")
+                if slot == 0:
+                    self._decompress(chunk)
+            except DamagedArrayError as error:
+                yield error.cause
+
+    def _chunks(self, number: int) -> range:
+        return range(number * ITEMS_A_SHARD, min((number + 1) * ITEMS_A_SHARD, len(self)))
+
+    def _name(self, number: int) -> str:
+        chunks = self._chunks(number)
+        return f"{self._shard(number).name} (chunks {chunks[0]} to {chunks[-1]})"
+
+    def _open(self, number: int) -> IO[bytes]:
+        try:
+            return self._shard(number).open("rb")
+        except FileNotFoundError as error:
+            raise self._damaged(f"{self._name(number)} is missing") from error
+
+    def _index(self, file: IO[bytes], number: int) -> list[list[int]]:
+        """The offset and size of each chunk in a shard."""
+        size = self._shard_bytes[number]
+        if (found := file.seek(0, os.SEEK_END)) != size:
+            raise self._damaged(f"{self._name(number)} has {found:,} bytes, not {size:,}")
+        index = self._read(
+            file, (size - _INDEX_BYTES, _INDEX_BYTES), f"the index of shard {number}"
+        )
+        places = np.frombuffer(index, "<u8").reshape(-1, 2)
+        places = places[places[:, 0] != _ABSENT]
+        if len(places) != len(self._chunks(number)):
+            raise self._damaged("zarr.json gives the wrong length")
+        return list(places.tolist())
 
     def _shard(self, number: int) -> Path:
         return self.folder / _shard_name(number, len(self._item_shape))
 
-    def _read(self, file: IO[bytes], offset: int, size: int) -> bytes:
+    def _read(self, file: IO[bytes], place: Sequence[int], what: str) -> bytes:
+        offset, size = place
         file.seek(offset)
         stored = file.read(size)
         data = stored[:-4]
         if len(stored) != size or _with_checksum(data) != stored:
-            raise self._damaged(f"{Path(file.name).name} fails its checksum")
+            raise self._damaged(f"{what} fails its checksum")
         return data
 
     def _decompress(self, chunk: bytes) -> Array:
         *plane, channels = self._item_shape
         values = np.frombuffer(blosc.decompress(chunk), self._dtype)
+        if values.size != math.prod(self._item_shape):
+            raise self._damaged("zarr.json gives the wrong shape")
         return np.moveaxis(values.reshape(channels, *plane), 0, -1)
 
     def _damaged(self, cause: str) -> CacheError:
-        return DamagedArrayError(
-            f"The cached array {self.folder} is damaged: {cause}."
-            " Delete that folder and run `actbench prepare` again."
-        )
+        return DamagedArrayError(self.folder, cause)
 
 
 class DamagedArrayError(CacheError):
     """Unlike an array from a later release, this one may be replaced."""
+
+    def __init__(self, folder: Path, cause: str) -> None:
+        super().__init__(folder, cause)
+        self.folder, self.cause = folder, cause
+
+    def __str__(self) -> str:
+        return (
+            f"The cached array {self.folder} is damaged: {self.cause}."
+            " Run `actbench verify` and then `actbench prepare` for its dataset."
+        )
+
+
+def array_faults(folder: Path) -> list[str]:
+    try:
+        return list(StoredArray(folder).faults())
+    except DamagedArrayError as error:
+        return [error.cause]

@@ -46,7 +46,7 @@ class Stream:
             for clip in clips:
                 logits = self.logits(self._sampler.test_views(clip))
                 scores.append(logits.mean(dim=0).softmax(dim=0).cpu().numpy())
-                advance("")
+                advance()
         return np.stack(scores)
 
 

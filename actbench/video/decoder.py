@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
@@ -21,31 +22,46 @@ _VIDEOS_A_PROCESS = 200
 _WATCH_INTERVAL_S = 0.25
 
 
+def _spawn() -> "subprocess.Popen[bytes]":
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", "actbench.video.worker"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        env={
+            **os.environ,
+            "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
+            "CUDA_VISIBLE_DEVICES": "",
+            "OPENBLAS_NUM_THREADS": "1",
+            "OPENCV_FOR_THREADS_NUM": "1",
+        },
+    )
+
+
 class _Worker:
     """A subprocess, and a thread that kills it when a reply is overdue."""
 
     def __init__(self, deadline_s: float) -> None:
-        self.process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "actbench.video.worker"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            env={
-                **os.environ,
-                "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
-                "CUDA_VISIBLE_DEVICES": "",
-                "OPENBLAS_NUM_THREADS": "1",
-                "OPENCV_FOR_THREADS_NUM": "1",
-            },
-        )
-        assert self.process.stdin
-        assert self.process.stdout
-        self._requests, self._replies = self.process.stdin, self.process.stdout
         self._deadline_s = deadline_s
         self._awaited: object = None  # a new token for each reply that is being waited for
         self._overdue = False
         self.videos = 0
-        threading.Thread(target=self._watch, daemon=True).start()
+        started: Future[None] = Future()
+        threading.Thread(target=self._start_and_watch, args=[started], daemon=True).start()
+        started.result()
+        assert self.process.stdin
+        assert self.process.stdout
+        self._requests, self._replies = self.process.stdin, self.process.stdout
+
+    def _start_and_watch(self, started: Future[None]) -> None:
+        """On Linux a worker dies with the thread that started it, so that must be this one."""
+        try:
+            self.process = _spawn()
+        except Exception as error:
+            started.set_exception(error)
+        else:
+            started.set_result(None)
+            self._watch()
 
     def _watch(self) -> None:
         # Counting ticks, not clock time, forgives a job that was suspended and resumed.
@@ -154,7 +170,7 @@ class Decoder:
 
 def _raise_if_failed(path: Path, reply: dict[str, Any]) -> None:
     if "error" in reply:
-        raise VideoError(f"Cannot decode {path}: {reply['error']}.")
+        raise VideoError(path, reply["error"])
 
 
 def read_frames(path: str | os.PathLike[str]) -> Bytes:
@@ -162,5 +178,5 @@ def read_frames(path: str | os.PathLike[str]) -> Bytes:
     with Decoder() as decoder:
         frames = list(decoder.frames(Path(path)))
     if not frames:
-        raise VideoError(f"Cannot decode {path}: it has no frames.")
+        raise VideoError(Path(path), "it has no frames")
     return np.stack(frames)

@@ -59,6 +59,11 @@ def test_a_real_subset_from_prepare_to_compare(data):
     video = open_dataset().videos["wave/RATRACE_wave_f_nm_np1_fr_goo_37"]
     assert (video.label, video.group, video.flow().shape) == (50, "RATRACE", (71, 240, 560, 2))
     assert "Computing" not in actbench("prepare", "hmdb51", "--partial", "--flow", "fast").stderr
+    verified = actbench("verify", "hmdb51")
+    assert (verified.returncode, verified.stdout) == (
+        0,
+        "hmdb51 (partial): 11 videos, no faults.\n",
+    )
     ran = actbench("run", "mos", "length", "--split", 1, "--set", "epochs=2", "--set", "batch=4")
     assert "mos[small,flow=fast,batch=4,epochs=2] on hmdb51 (partial)" in ran.stdout, ran.stderr
     compared = actbench("compare", "--test", "nemenyi")
@@ -84,7 +89,13 @@ def test_a_real_subset_from_prepare_to_compare(data):
         ("run mos --dataset jhmdb", "Choices: demo"),
         ("run --task nothing.toml", "No such file"),
         ("compare", "actbench run"),
-        ("prepare jhmdb", "--from"),
+        ("prepare hmbd51", "Did you mean 'hmdb51'?"),
+        ("prepare ../up --from .", "letters, digits"),
+        ("verify nothing", "Choices: demo"),
+        ("show scene00", "fits several videos"),
+        ("show fall/scene00 --out a.txt", ".gif"),
+        ("show fall/scene00 --frame 99 --out a.png", "not 99"),
+        ("clean runs", "Unknown thing to clean"),
         ("prepare jhmdb --from /no\x1b[2J[bold]", "no\\x1b[2J[bold] does not exist"),
     ],
 )

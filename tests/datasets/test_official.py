@@ -4,6 +4,7 @@ import pytest
 
 from actbench.datasets.official import find_official
 from actbench.errors import InputError
+from tests.helpers import prepare_from
 
 
 @pytest.mark.parametrize(
@@ -15,7 +16,7 @@ from actbench.errors import InputError
     ],
 )
 def test_official_lists(data, name, classes, listed, found, splits):
-    catalogue = find_official(name, [data / name], partial=True)
+    catalogue = find_official(name, [data / name])
     lists = catalogue.lists
     assert (len(lists.classes), len(lists.groups), len(catalogue.paths)) == (classes, listed, found)
     assert [(len(split.train), len(split.test)) for split in lists.splits] == splits
@@ -28,14 +29,14 @@ def test_official_lists(data, name, classes, listed, found, splits):
 
 
 def test_ucf101_order_spelling_and_groups(data):
-    lists = find_official("ucf101", [data / "ucf101"], partial=True).lists
+    lists = find_official("ucf101", [data / "ucf101"]).lists
     assert lists.classes.index("Hammering") < lists.classes.index("HammerThrow")
     assert lists.groups["HandstandPushups/v_HandStandPushups_g07_c02"] == "HandstandPushups/g07"
     assert len(set(lists.groups.values())) == 101 * 25
 
 
 def test_hmdb51_groups_are_sources_across_classes(data):
-    groups = find_official("hmdb51", [data / "hmdb51"], partial=True).lists.groups
+    groups = find_official("hmdb51", [data / "hmdb51"]).lists.groups
     golf = "Golf_Tips_-_Hit_The_Driver_300+_Yards!!!"
     assert groups[f"golf/{golf}_golf_f_nm_np1_fr_med_0"] == golf
     punch, walk = (
@@ -45,9 +46,9 @@ def test_hmdb51_groups_are_sources_across_classes(data):
     assert len(punch & walk) == 22
 
 
-def test_missing_videos_are_refused(data):
-    with pytest.raises(InputError, match=r"6,755 of HMDB51's 6,766 videos .* --partial"):
-        find_official("hmdb51", [data / "hmdb51"], partial=False)
+def test_missing_videos_are_refused(data, workspace):
+    with pytest.raises(InputError, match=r"6,755 of hmdb51's 6,766 videos .* --partial"):
+        prepare_from(workspace, data / "hmdb51", name="hmdb51")
 
 
 @pytest.fixture
@@ -72,7 +73,7 @@ def edit(path, change):
 )
 def test_a_list_saved_another_way_is_the_same_list(data, lists, change):
     edit(lists / "wave_test_split2.txt", change)
-    assert len(find_official("jhmdb", [lists, data / "jhmdb" / "videos"], False).paths) == 928
+    assert len(find_official("jhmdb", [lists, data / "jhmdb" / "videos"]).paths) == 928
 
 
 @pytest.mark.parametrize(
@@ -95,7 +96,7 @@ def test_a_list_saved_another_way_is_the_same_list(data, lists, change):
 def test_an_altered_list_is_refused(data, lists, change, cause):
     edit(lists / "wave_test_split2.txt", change)
     with pytest.raises(InputError, match=cause):
-        find_official("jhmdb", [lists, data / "jhmdb" / "videos"], False)
+        find_official("jhmdb", [lists, data / "jhmdb" / "videos"])
 
 
 @pytest.mark.parametrize(
@@ -106,11 +107,10 @@ def test_an_altered_list_is_refused(data, lists, change, cause):
         ("jhmdb", ["hmdb51"], "51 classes, not 21"),
         ("ucf101", ["ucf101/videos"], "classInd.txt is not in"),
         ("jhmdb", ["nowhere"], "does not exist"),
-        ("jhmdb", ["frames.tsv"], "not a folder"),
-        ("jhmdb", [], "--from"),
+        ("jhmdb", ["frames.tsv"], "not a zip, tar or RAR"),
         ("ucf-101", [], "Did you mean 'ucf101'"),
     ],
 )
-def test_wrong_sources_are_named(data, name, folders, cause):
+def test_wrong_sources_are_named(data, workspace, name, folders, cause):
     with pytest.raises(InputError, match=cause):
-        find_official(name, [data / folder for folder in folders], partial=True)
+        prepare_from(workspace, *(data / folder for folder in folders), name=name, partial=True)

@@ -37,7 +37,7 @@ def test_all_zeros_are_stored_and_a_deleted_shard_is_an_error(tmp_path):
     assert not read(tmp_path / "a", 0, 3).any()
     (tmp_path / "a" / "c.0.0.0.0").unlink()
     assert not StoredArray(tmp_path / "a").is_whole()
-    with pytest.raises(CacheError, match=r"c\.0\.0\.0\.0 is missing"):
+    with pytest.raises(CacheError, match=r"c\.0\.0\.0\.0 \(chunks 0 to 2\) is missing"):
         read(tmp_path / "a", 0, 3)
 
 
@@ -54,7 +54,7 @@ def test_an_altered_shard_is_an_error(tmp_path, spoil):
     written(tmp_path / "a", 3)
     shard = tmp_path / "a" / "c.0.0.0.0"
     shard.write_bytes(spoil(shard.read_bytes()))
-    with pytest.raises(CacheError, match="checksum"):
+    with pytest.raises(CacheError, match=r"checksum|bytes, not"):
         read(tmp_path / "a", 0, 3)
 
 

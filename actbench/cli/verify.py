@@ -1,0 +1,51 @@
+from typing import Annotated
+
+import typer
+
+from actbench.cli.options import Home, chosen_home
+from actbench.cli.terminal import TerminalReporter, say
+
+_REMEDIES = {
+    "missing": "Put missing videos back. `prepare` restores those that came from an archive.",
+    "changed": "`prepare` restores a changed video from its archive, or else takes it as it is.",
+    "bad video": "Replace bad videos, or leave them out with `prepare --skip-bad`.",
+    "extra": "`prepare` takes in the extra videos that belong. List the others, or move them away.",
+    "leak": "A leak goes only when the split or the videos change.",
+    "cache": "`prepare` computes missing and damaged flow again.",
+}
+
+
+def verify(
+    context: typer.Context,
+    name: Annotated[
+        str | None, typer.Argument(metavar="NAME", help="Default: the only one.")
+    ] = None,
+    home: Home = None,
+) -> None:
+    """Check a dataset's videos, splits and cache, and name what is wrong."""
+    from actbench.datasets.manifest import open_manifest
+    from actbench.datasets.suspects import save_suspects
+    from actbench.verify import verify as find_faults
+    from actbench.workspace import Workspace
+
+    workspace, reporter = Workspace.locate(chosen_home(context, home)), TerminalReporter()
+    manifest = open_manifest(workspace, name)
+    faults = find_faults(workspace, manifest, reporter)
+    for each in manifest.excluded:
+        say(f"left out by choice: {each.video.path}: {each.cause}.")
+    for fault in faults:
+        say(f"{fault.kind}: {fault.text}")
+    count = f"{len(faults):,} fault{'s' * (len(faults) > 1)}" if faults else "no faults"
+    say(f"{manifest.title}: {len(manifest.videos):,} videos, {count}.")
+    if not faults:
+        return
+    for kind in dict.fromkeys(fault.kind for fault in faults):
+        reporter.note(_REMEDIES[kind])
+    if suspects := {fault.path for fault in faults if fault.path}:
+        try:
+            save_suspects(workspace, manifest.name, suspects)
+        except OSError as error:
+            reporter.note(f"To repair it, verify it where it can be written ({error.strerror}).")
+        else:
+            reporter.note(f"Next: actbench prepare {manifest.name}")
+    raise typer.Exit(1)

@@ -1,0 +1,46 @@
+"""The files of splits/: what a published dataset holds, and where to get it."""
+
+import tomllib
+from dataclasses import dataclass
+
+from actbench.errors import lookup
+from actbench.records import adapter
+from actbench.shipped import shipped_files
+
+
+@dataclass(frozen=True)
+class SplitSpec:
+    train: int
+    test: int
+    digest: str
+
+
+@dataclass(frozen=True)
+class Archive:
+    """One published file. An address is a mirror, a slash and the name."""
+
+    name: str
+    checksum: str  # "sha256:HEX" or "md5:HEX"
+    mirrors: tuple[str, ...]
+    most_bytes: int  # its size, or a bound where that is not known
+
+
+@dataclass(frozen=True)
+class Spec:
+    title: str
+    layout: str
+    classes: int
+    videos: int
+    digest: str  # of the classes in order, and all ids
+    splits: tuple[SplitSpec, ...]
+    downloads: dict[str, tuple[Archive, ...]]  # each part, and the archives of which any will do
+
+
+def official_names() -> list[str]:
+    return list(shipped_files("splits"))
+
+
+def load_spec(name: str) -> Spec:
+    path = lookup(shipped_files("splits"), name, "dataset")
+    spec: Spec = adapter(Spec).validate_python(tomllib.loads(path.read_text(encoding="utf-8")))
+    return spec

@@ -1,0 +1,110 @@
+"""An archive's files in the workspace, with an index by which to restore any of them."""
+
+from collections.abc import Container
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from actbench.datasets.archives import unpack
+from actbench.datasets.manifest import file_stamp, hash_file
+from actbench.errors import InputError, some
+from actbench.progress import Reporter
+from actbench.records import read_record, write_record
+from actbench.workspace import Workspace, publish
+
+FORMAT = 1
+_INDEX = ".index.json"
+
+
+@dataclass(frozen=True)
+class _File:
+    sha256: str
+    stamp: tuple[int, int]
+
+
+@dataclass(frozen=True)
+class _Index:
+    archive: Path
+    content: _File  # of the archive
+    files: dict[str, _File]
+
+
+@dataclass(frozen=True)
+class Unpacked:
+    workspace: Workspace
+    folder: Path
+    _index: _Index
+
+    @classmethod
+    def all_of(cls, workspace: Workspace, dataset: str) -> list["Unpacked"]:
+        """The latest comes last."""
+        remedy = "Delete its folder and run `actbench prepare` again."
+        paths = sorted(
+            (workspace.unpacked / dataset).glob(f"*/{_INDEX}"), key=lambda p: file_stamp(p)[1]
+        )
+        return [cls(workspace, p.parent, read_record(p, _Index, FORMAT, remedy)) for p in paths]
+
+    @classmethod
+    def make(
+        cls, workspace: Workspace, dataset: str, archive: Path, reporter: Reporter
+    ) -> "Unpacked":
+        """Unpack the archive, unless the same bytes have been unpacked before."""
+        content = _File(hash_file(archive), file_stamp(archive))
+        folder, origin = (
+            workspace.unpacked / dataset / content.sha256[:16],
+            workspace.portable(archive),
+        )
+        for old in cls.all_of(workspace, dataset):
+            if old.folder == folder:
+                return old._saved(replace(old._index, archive=origin, content=content))
+        with workspace.staging() as staging:
+            hashes = unpack(archive, staging / "files", reporter)
+            files = {
+                name: _File(sha256, file_stamp(staging / "files" / name))
+                for name, sha256 in hashes.items()
+            }
+            index = _Index(origin, content, files)
+            write_record(staging / "files" / _INDEX, index, FORMAT)
+            publish(staging / "files", folder)
+        return cls(workspace, folder, index)
+
+    @property
+    def archive(self) -> Path:
+        return self.workspace.root / self._index.archive
+
+    def is_from(self, archive: Path) -> bool:
+        """Whether that file is its archive, unchanged or since deleted."""
+        return archive == self.archive and (
+            not archive.exists() or file_stamp(archive) == self._index.content.stamp
+        )
+
+    def spoiled(self, suspects: Container[Path]) -> set[str]:
+        """The files that are gone or changed. Only suspects and those with a new stamp are read."""
+        spoiled, restamped = set(), {}
+        for name, known in self._index.files.items():
+            path = self.folder / name
+            if not path.is_file():
+                spoiled.add(name)
+            elif (stamp := file_stamp(path)) != known.stamp or path in suspects:
+                if hash_file(path) == known.sha256:
+                    restamped[name] = replace(known, stamp=stamp)
+                else:
+                    spoiled.add(name)
+        if restamped:
+            self._saved(replace(self._index, files=self._index.files | restamped))
+        return spoiled
+
+    def restore(self, names: set[str], archive: Path, reporter: Reporter) -> None:
+        if not archive.is_file():
+            raise InputError(
+                f"{some(sorted(names))} in {self.folder} must be restored from {archive},"
+                " which has gone. Give that archive with --from."
+            )
+        reporter.note(f"Restoring {some(sorted(names))} from {archive.name}.")
+        with self.workspace.staging() as staging:
+            for name in unpack(archive, staging / "files", reporter, names.__contains__):
+                (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+                (staging / "files" / name).replace(self.folder / name)
+
+    def _saved(self, index: _Index) -> "Unpacked":
+        self.workspace.save_record(self.folder / _INDEX, index, FORMAT)
+        return replace(self, _index=index)
