@@ -23,6 +23,6 @@ def tests(session: nox.Session) -> None:
 
 @nox.session
 def benchmark(session: nox.Session) -> None:
-    """Flow against OpenCV's, on the clips in ACTBENCH_TEST_DATA."""
-    session.install("--editable", ".")
-    session.run("python", "-m", "tests.benchmarks.flow", *session.posargs)
+    """Flow, the loader and scale, each against its target."""
+    session.install("--editable", ".[test]")
+    session.run("python", "-m", "tests.benchmarks", *session.posargs)

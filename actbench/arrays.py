@@ -1,5 +1,6 @@
 """Array types and helpers that pass between modules."""
 
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,6 +11,7 @@ MAX_SIDE_PX = 8192  # of any frame
 Array: TypeAlias = NDArray[Any]
 Bytes: TypeAlias = NDArray[np.uint8]
 Floats: TypeAlias = NDArray[np.float32]
+Pick: TypeAlias = Callable[[Array], Array]  # crops and resizes one item
 
 
 def nearest_indices(size: int, count: int) -> Array:

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
+
 from actbench.arrays import Bytes, Floats
 from actbench.datasets.manifest import Manifest, Split, open_manifest
 from actbench.errors import InputError, lookup, some
@@ -12,6 +14,7 @@ from actbench.flow.encodings import get_encoding
 from actbench.flow.presets import DEFAULT_PRESET, get_preset
 from actbench.representations.cache import Cache
 from actbench.representations.flow import Encoded, Flow, to_pixels
+from actbench.representations.frames import Rgb
 from actbench.workspace import Workspace
 
 
@@ -29,12 +32,18 @@ class PreparedVideo:
 
     def flow(self, start: int | None = None, stop: int | None = None) -> Floats:
         """Flows `[start:stop]` of the n - 1: float32 (count, h, w, 2), x then y, in pixels."""
-        return to_pixels(self._cache.read(self._flow, self.sha256, start, stop))
+        return np.ascontiguousarray(
+            to_pixels(self._cache.read(self._flow, self.sha256, start, stop))
+        )
 
     def encoded(self, encoding: str, start: int | None = None, stop: int | None = None) -> Bytes:
         """The same flows as `"mos"` or `"xy"` bytes."""
         representation = Encoded(self._flow, get_encoding(encoding))
-        return self._cache.read(representation, self.sha256, start, stop)
+        return np.ascontiguousarray(self._cache.read(representation, self.sha256, start, stop))
+
+    def rgb(self, start: int | None = None, stop: int | None = None) -> Bytes:
+        """Frames `[start:stop]`, uint8 (count, h, w, 3), once a method that reads them has run."""
+        return self._cache.read(Rgb(), self.sha256, start, stop)
 
     @property
     def flow_path(self) -> Path:

@@ -17,7 +17,7 @@ from actbench.representations.cache import Cache
 from actbench.representations.flow import Encoded, Flow
 from actbench.workspace import Workspace
 
-DOWNLOADS, UNUSED = "downloads", "unused"
+CHECKPOINTS, DOWNLOADS, UNUSED = "checkpoints", "downloads", "unused"
 
 
 def size_on_disk(path: Path) -> int:
@@ -68,8 +68,9 @@ def disk_usage(workspace: Workspace) -> list[Usage]:
     usages.append(Usage(UNUSED, "cached for videos in no dataset", (), unused))
     for name, folder, summary in (
         (DOWNLOADS, workspace.downloads, "archives, kept for repairs"),
+        (CHECKPOINTS, workspace.checkpoints, "unfinished training"),
         ("", workspace.unpacked, "unpacked videos"),
-        ("", workspace.runs, "runs"),
+        ("", workspace.runs, "runs and models"),
     ):
         usages += [
             Usage(name, summary, (p.name,), size_on_disk(p)) for p in sorted(folder.glob("[!.]*"))
@@ -79,7 +80,7 @@ def disk_usage(workspace: Workspace) -> list[Usage]:
 
 def _choose_keys(cache: Cache, name: str, contents: set[str]) -> list[str]:
     """A key, a preset for its flow, or a representation's name for all of that name."""
-    choices: dict[str, list[str]] = defaultdict(list, {DOWNLOADS: [], UNUSED: []})
+    choices: dict[str, list[str]] = defaultdict(list, {CHECKPOINTS: [], DOWNLOADS: [], UNUSED: []})
     presets = {Flow(preset).key: name for name, preset in PRESETS.items()}
     for key in cache.stored_keys():
         if not contents.isdisjoint(cache.arrays(key)):
@@ -150,22 +151,22 @@ def _clean_keys(cache: Cache, manifest: Manifest, keys: Sequence[str], reporter:
 def clean(
     workspace: Workspace, names: Sequence[str], dataset: str | None, reporter: Reporter
 ) -> int:
-    """Delete cached representations or downloaded archives, and return the bytes freed."""
+    """Delete cached representations, archives or checkpoints, and return the bytes freed."""
     cache, freed, wanted = Cache(workspace), 0, set(names)
     with ExitStack() as locks:
         for name in manifest_paths(workspace):
             locks.enter_context(workspace.changing(name, reporter))
-        if representations := wanted - {DOWNLOADS, UNUSED}:
+        if representations := wanted - {CHECKPOINTS, DOWNLOADS, UNUSED}:
             manifest = open_manifest(workspace, dataset)
             contents = {video.sha256 for video in manifest.videos}
             keys = {key for name in representations for key in _choose_keys(cache, name, contents)}
             freed += _clean_keys(cache, manifest, sorted(keys), reporter)
         if UNUSED in wanted:
             freed += _clean_unused(cache)
-    if DOWNLOADS in wanted:
-        folders = {path.name: path for path in workspace.downloads.glob("[!.]*")}
+    for kind in sorted(wanted & {CHECKPOINTS, DOWNLOADS}):
+        folders = {path.name: path for path in (workspace.root / kind).glob("[!.]*")}
         for name in [dataset.lower()] if dataset else folders:
-            folder = lookup(folders, name, "dataset with downloads")
+            folder = lookup(folders, name, f"dataset with {kind}")
             with workspace.changing(name, reporter):
                 freed += _remove(folder)
     return freed

@@ -31,6 +31,10 @@ class DownloadError(ActbenchError):
     """No mirror gave the right file."""
 
 
+class DivergedError(ActbenchError):
+    """Training went wrong, so it has no result."""
+
+
 class DeviceError(ActbenchError):
     """A GPU cannot be used."""
 

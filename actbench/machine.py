@@ -3,7 +3,9 @@
 import ctypes
 import os
 import re
+import sys
 
+from actbench import team
 from actbench.errors import InputError
 
 
@@ -15,8 +17,8 @@ def core_count() -> int:
 
 
 def check_device(choice: str) -> None:
-    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", choice):
-        raise InputError(f"Unknown device {choice!r}. Choices: auto, cpu, cuda, cuda:N.")
+    if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", choice):
+        raise InputError(f"Unknown device {choice!r}. Choices: auto, cpu, cuda, cuda:N, mps.")
 
 
 def _has_cuda_driver() -> bool:
@@ -29,9 +31,9 @@ def _has_cuda_driver() -> bool:
 
 
 def devices(choice: str) -> list[str]:
-    """The devices meant by `auto`, `cpu`, `cuda` (every visible GPU) or `cuda:N`."""
+    """The CUDA devices meant by `auto`, `cuda` (every visible one) or `cuda:N`, or else the CPU."""
     check_device(choice)
-    if choice == "cpu" or (choice == "auto" and not _has_cuda_driver()):
+    if choice in ("cpu", "mps") or (choice == "auto" and not _has_cuda_driver()):
         return ["cpu"]
     import torch
 
@@ -42,3 +44,19 @@ def devices(choice: str) -> list[str]:
     if not chosen or not torch.cuda.is_available():
         raise InputError(f"Device {choice!r} is not available. Use the device 'cpu'.")
     return chosen
+
+
+def network_device(choice: str) -> str:
+    """The one device for this process's network. Under torchrun, each has a GPU of its own."""
+    if choice == "mps" or (choice == "auto" and sys.platform == "darwin" and team.size() == 1):
+        import torch
+
+        if torch.backends.mps.is_available():
+            return "mps"
+        if choice == "mps":
+            raise InputError("Device 'mps' is not available. Use the device 'cpu'.")
+    if (chosen := devices(choice)) == ["cpu"]:
+        return "cpu"
+    if team.local_rank() >= len(chosen):
+        raise InputError(f"There are more processes here than GPUs ({', '.join(chosen)}).")
+    return chosen[team.local_rank()]

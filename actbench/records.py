@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
-from actbench.errors import CacheError
+from actbench.errors import CacheError, InputError
 
 T = TypeVar("T")
 
@@ -19,6 +19,28 @@ adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 def digest(value: Any) -> str:
     """The SHA-256 of a JSON value, whatever the order of its keys."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def hash_file(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def file_stamp(path: Path) -> tuple[int, int]:
+    """Size and time of change. While they hold, the file is not hashed again."""
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns
+
+
+@cache
+def _hash_once(path: Path, stamp: tuple[int, int]) -> str:
+    return hash_file(path)
+
+
+def weights_digest(name: str) -> str:
+    if not (path := Path(name).expanduser().resolve()).is_file():
+        raise InputError(f"The weights {name} are not a file.")
+    return _hash_once(path, file_stamp(path))
 
 
 def first_problem(error: ValidationError) -> str:

@@ -6,14 +6,16 @@ from pathlib import Path
 
 from actbench.datasets.files import is_video, walk_files
 from actbench.datasets.leaks import find_leaks
-from actbench.datasets.manifest import Manifest, Video, hash_file
+from actbench.datasets.manifest import Manifest, Video
 from actbench.errors import VideoError
 from actbench.flow.presets import get_preset
 from actbench.machine import core_count
 from actbench.progress import Reporter
+from actbench.records import hash_file
 from actbench.representations.base import Job
 from actbench.representations.cache import Cache
-from actbench.representations.flow import Flow, GreyFrames, check_frame_count
+from actbench.representations.flow import Flow, check_frame_count
+from actbench.representations.frames import GreyFrames
 from actbench.representations.pool import Pool
 from actbench.representations.shards import array_faults
 from actbench.workspace import Workspace

@@ -45,6 +45,10 @@ class Workspace:
         return self.root / "runs"
 
     @property
+    def checkpoints(self) -> Path:
+        return self.root / "checkpoints"
+
+    @property
     def downloads(self) -> Path:
         return self.root / "downloads"
 
@@ -65,14 +69,14 @@ class Workspace:
             (staging / "record.json").replace(path)
 
     @contextmanager
-    def changing(self, dataset: str, reporter: Reporter) -> Iterator[None]:
-        """Only one command at a time changes a dataset. A killed one frees the lock."""
+    def changing(self, name: str, reporter: Reporter) -> Iterator[None]:
+        """One command at a time changes a dataset or trains a run. A killed one frees the lock."""
         (area := self.root / _STAGING).mkdir(parents=True, exist_ok=True)
-        lock = FileLock(area / f"lock-of-{dataset}")
+        lock = FileLock(area / f"lock-of-{name}")
         try:
             lock.acquire(timeout=0)
         except Timeout:
-            reporter.note(f"Waiting for another command that is changing {dataset}.")
+            reporter.note(f"Waiting for another command that is working on {name}.")
             lock.acquire()
         try:
             _sweep(area)

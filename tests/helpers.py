@@ -141,3 +141,13 @@ def benchmark_clips(data):
 
 def at_340x256(frames):
     return np.stack([cv2.resize(cv2.cvtColor(f, cv2.COLOR_RGB2GRAY), (340, 256)) for f in frames])
+
+
+class Trap:
+    """Unpickling it makes a folder."""
+
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return os.mkdir, (str(self.path),)

@@ -1,4 +1,5 @@
 import json
+from collections.abc import Iterator
 from enum import StrEnum
 from itertools import combinations
 from typing import TYPE_CHECKING, Annotated
@@ -10,6 +11,7 @@ from actbench.cli.options import (
     Home,
     SplitChoice,
     TaskName,
+    Validation,
     chosen_home,
     chosen_splits,
 )
@@ -30,20 +32,22 @@ class Format(StrEnum):
     JSON = "json"
 
 
-def _leaderboard_lines(row: "Row") -> list[list[str]]:
-    name = row.name + " (control)" * row.record.control
+_METRICS = {"top1": "top-1", "mean_class_accuracy": "mean class accuracy"}
+
+
+def _leaderboard_lines(comparison: "Comparison", row: "Row") -> Iterator[list[str]]:
     splits = [row.on([split]) for split in row.splits] if len(row.splits) > 1 else []
-    return [
-        [
-            name if part is row else "",
+    for part in (row, *splits):
+        line = [
+            row.name + " (control)" * row.record.control if part is row else "",
             (row.record.provenance.pretraining or "none") if part is row else "",
             ",".join(map(str, part.splits)),
             str(len(part.seeds)),
             percent(part.top1),
             percent(part.mean_class_accuracy),
         ]
-        for part in (row, *splits)
-    ]
+        figure = comparison.published_figure(part)
+        yield line + ["" if figure is None else percent(figure)] * bool(comparison.published)
 
 
 def _print_test(comparison: "Comparison") -> None:
@@ -75,12 +79,16 @@ def _print_test(comparison: "Comparison") -> None:
 
 
 def print_comparison(comparison: "Comparison") -> None:
+    published, title = comparison.published, comparison.rows[0].record.dataset_title
     print_table(
-        f"Leaderboard: {comparison.rows[0].record.dataset_title}",
-        ["Method", "Pretraining", "Splits", "Seeds", "Top-1", "Mean class"],
-        (line for row in comparison.rows for line in _leaderboard_lines(row)),
+        f"Leaderboard: {title}, by {_METRICS[comparison.rank_by]}",
+        ["Method", "Pretraining", "Splits", "Seeds", "Top-1", "Mean class"]
+        + ["Published"] * bool(published),
+        (line for row in comparison.rows for line in _leaderboard_lines(comparison, row)),
         text_columns=3,
     )
+    if published:
+        say(f"Published: {_METRICS[published.metric]} in {published.source}.\n")
     _print_test(comparison)
     for note in comparison.notes:
         say(note)
@@ -101,6 +109,7 @@ def compare(
     output: Annotated[
         Format, typer.Option("--format", case_sensitive=False, help="How to print it.")
     ] = Format.TABLE,
+    validation: Validation = False,
     home: Home = None,
 ) -> None:
     """Rank saved runs, and test whether they differ."""
@@ -115,9 +124,13 @@ def compare(
             raise InputError("A task names its own dataset. Give --task or --dataset, not both.")
         chosen = load_task(task)
         splits = chosen_splits(split, chosen.splits)
-        comparison = compare_runs(workspace, chosen.dataset, methods or [], splits, chosen)
+        comparison = compare_runs(
+            workspace, chosen.dataset, methods or [], splits, chosen, validation
+        )
     else:
-        comparison = compare_runs(workspace, dataset, methods or [], chosen_splits(split))
+        comparison = compare_runs(
+            workspace, dataset, methods or [], chosen_splits(split), None, validation
+        )
     if output is Format.JSON:
         print(json.dumps(comparison.as_json(), indent=2, allow_nan=False))
     else:

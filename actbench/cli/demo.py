@@ -23,9 +23,9 @@ def demo(
 
     from actbench.dataset import Dataset
     from actbench.datasets.demo import generate_demo
+    from actbench.evaluation.names import make_entries
     from actbench.evaluation.runner import run_all
     from actbench.evaluation.tasks import load_task
-    from actbench.evaluation.variants import make_variants
     from actbench.methods.contract import Context
     from actbench.prepare import Options, prepare
     from actbench.report.comparison import compare
@@ -39,8 +39,8 @@ def demo(
         workspace, prepare(workspace, catalogue, reporter, Options(DEFAULT_PRESET, device="cpu"))
     )
     task = load_task("demo")
-    variants = make_variants(task.methods, task.recipe)
-    for result in run_all(dataset, variants, task.splits, Context(0, "cpu", reporter)):
+    entries = make_entries(task.methods, task.recipe)
+    for result in run_all(dataset, entries, task.splits, Context(0, "cpu", reporter)):
         reporter.note(run_summary(result))
     print_comparison(compare(workspace, task.dataset, task=task))
     reporter.note(

@@ -28,6 +28,7 @@ def list_all(context: typer.Context, home: Home = None) -> None:
     """Show the datasets, methods, tasks, disk use and saved runs."""
     from actbench.datasets.manifest import manifest_paths
     from actbench.disk import disk_usage
+    from actbench.evaluation.names import FUSIONS
     from actbench.evaluation.runs import datasets_with_runs, load_runs
     from actbench.evaluation.tasks import load_task
     from actbench.methods.registry import all_methods
@@ -44,6 +45,7 @@ def list_all(context: typer.Context, home: Home = None) -> None:
         [name, ", ".join(method.recipes), "Control. " * method.control + method.summary]
         for name, method in all_methods().items()
     ]
+    methods += [[name, "", f"The fusion {parts}"] for name, parts in FUSIONS.items()]
     print_table("Methods", ["Name", "Recipes", "What it is"], methods, 3)
     tasks = [[name, load_task(name).summary] for name in shipped_files("tasks")]
     print_table("Tasks", ["Name", "What it is"], tasks, 2)

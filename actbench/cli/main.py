@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from actbench.cli import clean, compare, demo, listing, prepare, run, show, verify
+from actbench.cli import clean, compare, demo, listing, predict, prepare, run, show, verify
 from actbench.cli.options import Home
 from actbench.cli.terminal import err, say
 from actbench.errors import ActbenchError
@@ -32,6 +32,7 @@ app.command()(prepare.prepare)
 app.command()(verify.verify)
 app.command()(run.run)
 app.command()(compare.compare)
+app.command()(predict.predict)
 app.command()(show.show)
 app.command("list")(listing.list_all)
 app.command()(clean.clean)

@@ -18,7 +18,10 @@ SplitChoice = Annotated[
     str | None, typer.Option("--split", metavar="K|all", help="A split from 1. Default: all.")
 ]
 Device = Annotated[
-    str, typer.Option(metavar="NAME", help="cpu, cuda, cuda:N, or auto for a GPU if there is one.")
+    str, typer.Option(metavar="NAME", help="cpu, cuda, cuda:N, mps, or auto for any GPU.")
+]
+Validation = Annotated[
+    bool, typer.Option("--validation", help="Use videos cut from training, not the test videos.")
 ]
 TaskName = Annotated[
     str | None,

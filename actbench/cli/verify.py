@@ -4,6 +4,7 @@ import typer
 
 from actbench.cli.options import Home, chosen_home
 from actbench.cli.terminal import TerminalReporter, say
+from actbench.progress import counted
 
 _REMEDIES = {
     "missing": "Put missing videos back. `prepare` restores those that came from an archive.",
@@ -35,7 +36,7 @@ def verify(
         say(f"left out by choice: {each.video.path}: {each.cause}.")
     for fault in faults:
         say(f"{fault.kind}: {fault.text}")
-    count = f"{len(faults):,} fault{'s' * (len(faults) > 1)}" if faults else "no faults"
+    count = counted(len(faults), "fault") if faults else "no faults"
     say(f"{manifest.title}: {len(manifest.videos):,} videos, {count}.")
     if not faults:
         return

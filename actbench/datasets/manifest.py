@@ -1,6 +1,5 @@
 """The record of a prepared dataset: its classes, videos and splits."""
 
-import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,26 +7,16 @@ from pathlib import Path
 
 from actbench.errors import InputError, VideoError, lookup
 from actbench.flow.presets import DEFAULT_PRESET
-from actbench.records import digest, read_record
+from actbench.progress import counted
+from actbench.records import digest, file_stamp, hash_file, read_record
 from actbench.workspace import Workspace
 
 FORMAT = 1
 
 
-def hash_file(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def file_stamp(path: Path) -> tuple[int, int]:
-    """Size and time of change. While they hold, the file is not hashed again."""
-    status = path.stat()
-    return status.st_size, status.st_mtime_ns
-
-
 def marks(partial: bool, excluded: int, generated: bool) -> str:
     """What follows a dataset's name wherever its results are shown."""
-    left_out = f" ({excluded:,} bad video{'s' * (excluded > 1)} left out)" if excluded else ""
+    left_out = f" ({counted(excluded, 'bad video')} left out)" if excluded else ""
     return " (partial)" * partial + left_out + " (generated videos)" * generated
 
 

@@ -6,9 +6,10 @@ from pathlib import Path
 
 from actbench.datasets.catalogue import Catalogue
 from actbench.datasets.folds import make_folds
-from actbench.datasets.manifest import Excluded, Manifest, Split, Video, file_stamp, hash_file
+from actbench.datasets.manifest import Excluded, Manifest, Split, Video
 from actbench.errors import some
 from actbench.progress import Reporter
+from actbench.records import file_stamp, hash_file
 
 
 def _videos(

@@ -5,10 +5,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from actbench.datasets.archives import unpack
-from actbench.datasets.manifest import file_stamp, hash_file
 from actbench.errors import InputError, some
 from actbench.progress import Reporter
-from actbench.records import read_record, write_record
+from actbench.records import file_stamp, hash_file, read_record, write_record
 from actbench.workspace import Workspace, publish
 
 FORMAT = 1

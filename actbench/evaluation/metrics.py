@@ -1,9 +1,13 @@
 """Accuracies of a saved run."""
 
+from typing import Literal
+
 import numpy as np
 
 from actbench.arrays import Array
 from actbench.evaluation.runs import Run
+
+Metric = Literal["top1", "mean_class_accuracy"]
 
 
 def _correct(run: Run) -> Array:

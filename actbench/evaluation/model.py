@@ -6,32 +6,32 @@ from typing import Any
 
 import numpy as np
 
-from actbench.arrays import Array, Floats
+from actbench.arrays import Array, Floats, Pick
 from actbench.dataset import Dataset
 from actbench.errors import ActbenchError, InputError, some
 from actbench.evaluation.variants import Variant
 from actbench.methods.contract import Clip, Context, Method, TrainingSet
 from actbench.records import digest
 from actbench.representations.base import Representation
+from actbench.representations.cache import Cache
 
 
-def input_keys(variant: Variant, dataset: Dataset) -> dict[str, str]:
-    inputs = variant.method.inputs(variant.parameters, dataset.flow)
+def input_keys(variant: Variant, flow: Representation) -> dict[str, str]:
+    inputs = variant.method.inputs(variant.parameters, flow)
     return {name: representation.key for name, representation in inputs.items()}
 
 
-def _clip(dataset: Dataset, video_id: str, inputs: Mapping[str, Representation]) -> Clip:
-    cache, sha256 = dataset.cache, dataset.videos[video_id].sha256
+def make_clip(cache: Cache, sha256: str, frames: int, inputs: Mapping[str, Representation]) -> Clip:
+    def read(name: str, start: int | None, stop: int | None, pick: Pick | None = None) -> Array:
+        return cache.read(inputs[name], sha256, start, stop, pick)
 
-    def read(name: str, start: int | None, stop: int | None) -> Array:
-        return cache.read(inputs[name], sha256, start, stop)
-
-    return Clip(dataset.videos[video_id].frames, read)
+    return Clip(frames, read)
 
 
 def _clips(variant: Variant, dataset: Dataset, ids: Sequence[str]) -> list[Clip]:
     inputs = variant.method.inputs(variant.parameters, dataset.flow)
-    return [_clip(dataset, video_id, inputs) for video_id in ids]
+    videos = (dataset.videos[video_id] for video_id in ids)
+    return [make_clip(dataset.cache, video.sha256, video.frames, inputs) for video in videos]
 
 
 @dataclass(frozen=True)
@@ -52,12 +52,12 @@ class Model:
         groups = np.unique([video.group for video in videos], return_inverse=True)[1]
         method = variant.method(variant.parameters, context)
         method.fit(TrainingSet(_clips(variant, dataset, ids), labels, groups, len(dataset.classes)))
-        return cls(variant, method, input_keys(variant, dataset), frozenset(ids))
+        return cls(variant, method, input_keys(variant, dataset.flow), frozenset(ids))
 
     def score(self, dataset: Dataset, ids: Sequence[str]) -> Floats:
         """Class probabilities, a row for each id."""
         name = self.method.name
-        if input_keys(self.variant, dataset) != self.inputs:
+        if input_keys(self.variant, dataset.flow) != self.inputs:
             raise InputError(f"This {name} model was not trained on {dataset.preset} flow.")
         if seen := sorted(self.training_ids.intersection(ids)):
             raise InputError(f"This {name} model was trained on the test videos {some(seen)}.")

@@ -1,19 +1,28 @@
-"""Trains and evaluates methods on splits, skipping what has been done."""
+"""Trains and evaluates methods on splits, and fuses their scores, skipping what has been done."""
 
 import platform
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from importlib import metadata
+from pathlib import Path
 
-from actbench.dataset import Dataset
+from actbench import team
+from actbench.dataset import Dataset, open_dataset
 from actbench.datasets.leaks import find_leaks
-from actbench.errors import InputError
+from actbench.datasets.manifest import Split
+from actbench.errors import DivergedError, InputError
+from actbench.evaluation.fusion import fuse, fusion_setup
 from actbench.evaluation.model import Model, input_keys
 from actbench.evaluation.runs import Provenance, Record, Run, Setup
-from actbench.evaluation.variants import Variant
+from actbench.evaluation.validation import validation_split
+from actbench.evaluation.variants import Entry, Fusion, Variant
 from actbench.methods.contract import Context
+from actbench.methods.registry import get_method
+from actbench.progress import Reporter
+from actbench.records import weights_digest
 from actbench.representations.builder import bad_videos_error, build
 
 _RECORDED_PACKAGES = (
@@ -37,15 +46,16 @@ def _packages() -> dict[str, str]:
     return {"python": platform.python_version(), **found}
 
 
-def _check_split(dataset: Dataset, number: int) -> None:
+def _checked_split(dataset: Dataset, number: int, validation: bool) -> Split:
     if number not in dataset.splits:
         choices = ", ".join(map(str, dataset.splits))
         raise InputError(f"{dataset.name} has no split {number}. Choices: {choices}, all.")
-    split = dataset.splits[number]
+    split = validation_split(dataset.manifest, number) if validation else dataset.splits[number]
     if not split.train or not split.test:
         raise InputError(
-            f"{dataset.name} has {len(split.train)} training and {len(split.test)} test videos"
-            f" in split {number}. Prepare more videos or groups, or choose another --split."
+            f"{dataset.name} has {len(split.train)} training and {len(split.test)}"
+            f" {'validation' if validation else 'test'} videos in split {number}."
+            " Prepare more videos or groups, or choose another --split."
         )
     if len(dataset.classes) < 2:
         raise InputError(f"{dataset.name} has only the class {dataset.classes[0]}. Add another.")
@@ -55,69 +65,148 @@ def _check_split(dataset: Dataset, number: int) -> None:
             f"{leak} Change the split and prepare it again."
             f" `actbench verify {dataset.name}` names every such pair."
         )
+    return split
 
 
-def _run(dataset: Dataset, variant: Variant, setup: Setup, number: int, context: Context) -> Run:
-    split, manifest = dataset.splits[number], dataset.manifest
-    flow = dataset.preset if setup.inputs else None
-    name = variant.row_name(flow)
-    context.reporter.note(f"Running {name} on {dataset.name}, split {number}.")
-    inputs = variant.method.inputs(variant.parameters, dataset.flow)
-    needed = {*split.train, *split.test}
-    videos = [video for video in manifest.videos if video.id in needed]
-    if bad := build(dataset.cache, list(inputs.values()), videos, context.reporter, context.device):
-        raise bad_videos_error(bad, len(videos), f"Run `actbench verify {dataset.name}`.")
-    start = time.perf_counter()
-    model = Model.fit(variant, dataset, split.train, context)
-    scores = model.score(dataset, split.test)
-    provenance = Provenance(
-        flow=flow,
-        pretraining=model.method.pretraining,
-        device=model.method.device,
-        seconds=round(time.perf_counter() - start, 2),
-        finished=datetime.now(UTC).isoformat(timespec="milliseconds"),
-        packages=_packages(),
-    )
-    record = Record(
-        setup=setup,
-        name=name,
-        control=variant.method.control,
-        partial=manifest.partial,
-        generated=manifest.generated,
-        split=number,
-        split_digest=split.digest,
-        seed=context.seed,
-        provenance=provenance,
-        classes=dataset.classes,
-        training_ids=split.train,
-        ids=split.test,
-        labels=tuple(dataset.videos[video_id].label for video_id in split.test),
-        excluded=tuple(each.video.id for each in manifest.excluded),
-    )
-    return Run(record, scores)
+@dataclass(frozen=True)
+class _Fitting:
+    """What a helper needs to train alongside rank 0."""
+
+    home: Path
+    dataset: str
+    preset: str
+    method: str
+    recipe: str | None
+    parameters: dict[str, object]
+    ids: tuple[str, ...]
+    seed: int
+    checkpoint: Path
+
+
+def help_train(device: str) -> None:
+    """The whole job of every process but rank 0, under torchrun."""
+    while fitting := team.announce(None):
+        dataset = open_dataset(fitting.dataset, fitting.home, fitting.preset)
+        variant = Variant.settle(get_method(fitting.method), fitting.recipe, fitting.parameters)
+        context = Context(fitting.seed, device, Reporter(), fitting.checkpoint)
+        with suppress(DivergedError):  # rank 0 has the same loss, and reports it
+            Model.fit(variant, dataset, fitting.ids, context)
+
+
+@dataclass(frozen=True)
+class _Runner:
+    """For one split."""
+
+    dataset: Dataset
+    number: int
+    split: Split
+    validation: bool
+    context: Context
+
+    def run(self, entry: Entry) -> Run:
+        workspace, setup = self.dataset.cache.workspace, self._setup(entry)
+        folder = setup.folder(workspace, self.number, self.context.seed)
+        if folder.exists():
+            return Run.load(folder)
+        if isinstance(entry, Fusion):
+            parts = [(weight, self.run(variant)) for variant, weight in entry.weights().items()]
+            fuse(setup, entry.row_name(self.dataset.preset), parts).save(workspace)
+            return Run.load(folder)
+        # The lock also finds a read-only workspace before the training, not after it.
+        with workspace.changing(folder.name, self.context.reporter):
+            checkpoint = workspace.checkpoints / self.dataset.name / f"{folder.name}.pt"
+            try:
+                if not folder.exists():
+                    self._train(entry, setup, checkpoint)
+            except DivergedError:
+                checkpoint.unlink(missing_ok=True)
+                raise
+            checkpoint.unlink(missing_ok=True)
+        return Run.load(folder)
+
+    def _setup(self, entry: Entry) -> Setup:
+        if isinstance(entry, Fusion):
+            parts = [(weight, self._setup(variant)) for variant, weight in entry.weights().items()]
+            return fusion_setup(entry.method_name, parts)
+        weights = entry.method.start(entry.parameters)[1]
+        return Setup(
+            dataset=self.dataset.name,
+            dataset_digest=self.dataset.manifest.digest,
+            method=entry.method.name,
+            version=entry.method.version,
+            recipe=entry.recipe,
+            parameters=asdict(entry.parameters),
+            inputs=input_keys(entry, self.dataset.flow),
+            weights_sha256=weights and weights_digest(weights),
+            validation=self.validation,
+        )
+
+    def _build_inputs(self, variant: Variant) -> None:
+        dataset, context, needed = self.dataset, self.context, {*self.split.train, *self.split.test}
+        inputs = variant.method.inputs(variant.parameters, dataset.flow).values()
+        videos = [video for video in dataset.manifest.videos if video.id in needed]
+        for each in inputs:
+            if bad := build(
+                dataset.cache, [each.stored_form], videos, context.reporter, context.device
+            ):
+                raise bad_videos_error(bad, len(videos), f"Run `actbench verify {dataset.name}`.")
+
+    def _train(self, variant: Variant, setup: Setup, checkpoint: Path) -> None:
+        dataset, split, context = (
+            self.dataset,
+            self.split,
+            replace(self.context, checkpoint=checkpoint),
+        )
+        workspace, name = dataset.cache.workspace, variant.row_name(dataset.preset)
+        context.reporter.note(f"Running {name} on {dataset.name}, split {self.number}.")
+        self._build_inputs(variant)
+        if variant.method.shares_training:
+            what = (workspace.root, dataset.name, dataset.preset, setup.method, setup.recipe)
+            team.announce(_Fitting(*what, setup.parameters, split.train, context.seed, checkpoint))
+        start = time.perf_counter()
+        model = Model.fit(variant, dataset, split.train, context)
+        scores, facts = model.score(dataset, split.test), model.method.facts
+        provenance = Provenance(
+            flow=dataset.preset if variant.uses_flow else None,
+            pretraining=variant.method.start(variant.parameters)[0],
+            device=facts.device,
+            seconds=round(facts.earlier_seconds + time.perf_counter() - start, 2),
+            finished=datetime.now(UTC).isoformat(timespec="milliseconds"),
+            packages=_packages(),
+            precision=facts.precision,
+            processes=team.size() if variant.method.shares_training else 1,
+        )
+        record = Record(
+            setup=setup,
+            name=name,
+            control=variant.method.control,
+            partial=dataset.manifest.partial,
+            generated=dataset.manifest.generated,
+            split=self.number,
+            split_digest=split.digest,
+            seed=context.seed,
+            provenance=provenance,
+            classes=dataset.classes,
+            training_ids=split.train,
+            ids=split.test,
+            labels=tuple(dataset.videos[video_id].label for video_id in split.test),
+            excluded=tuple(each.video.id for each in dataset.manifest.excluded),
+        )
+        Run(record, scores).save(workspace, model.method.state(), facts.curve)
 
 
 def run_all(
-    dataset: Dataset, variants: Sequence[Variant], splits: Sequence[int] | None, context: Context
+    dataset: Dataset,
+    entries: Sequence[Entry],
+    splits: Sequence[int] | None,
+    context: Context,
+    validation: bool = False,
 ) -> Iterator[Run]:
-    """Yield the run of each variant on each split, by default all, as soon as it is saved."""
-    workspace, splits = dataset.cache.workspace, splits or list(dataset.splits)
-    for number in splits:
-        _check_split(dataset, number)
-    for variant in variants:
-        setup = Setup(
-            dataset=dataset.name,
-            dataset_digest=dataset.manifest.digest,
-            method=variant.method.name,
-            version=variant.method.version,
-            recipe=variant.recipe,
-            parameters=asdict(variant.parameters),
-            inputs=input_keys(variant, dataset),
-        )
-        for number in splits:
-            folder = setup.folder(workspace, number, context.seed)
-            if not folder.exists():
-                # Staging first finds a read-only workspace before the training, not after it.
-                with workspace.staging():
-                    _run(dataset, variant, setup, number, context).save(workspace)
-            yield Run.load(folder)
+    """Yield the run of each entry on each split, by default all, as soon as it is saved."""
+    runners = [
+        _Runner(dataset, number, _checked_split(dataset, number, validation), validation, context)
+        for number in splits or dataset.splits
+    ]
+    for entry in entries:
+        for runner in runners:
+            yield runner.run(entry)

@@ -1,12 +1,15 @@
 """Saved runs: scores by video id, with all that produced them."""
 
+import re
+import zipfile
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from actbench.arrays import Floats
+from actbench.arrays import Array, Floats
 from actbench.datasets.manifest import marks
 from actbench.errors import CacheError
 from actbench.records import digest, read_record, write_record
@@ -14,6 +17,22 @@ from actbench.workspace import Workspace, publish
 
 FORMAT = 1
 _REMEDY = "Delete that run's folder and run it again."
+
+
+def _run_folder(
+    workspace: Workspace, dataset: str, method: str, key: str, split: int, seed: int
+) -> Path:
+    name = re.sub(r"[^\w+.-]", "_", method)[:80]
+    return workspace.runs / dataset / f"{name}-{key}-split{split}-seed{seed}"
+
+
+@dataclass(frozen=True)
+class Part:
+    """One row of a fusion."""
+
+    method: str
+    key: str
+    weight: float
 
 
 @dataclass(frozen=True)
@@ -27,13 +46,17 @@ class Setup:
     recipe: str | None
     parameters: dict[str, Any]
     inputs: dict[str, str]  # the keys of its representations
+    weights_sha256: str = ""  # if it starts from a user's file
+    validation: bool = False  # scored on videos cut from training
+    parts: tuple[Part, ...] = ()
 
     @property
     def key(self) -> str:
-        return digest(asdict(self))[:16]
+        """Empty fields do not count, so a later release can add one."""
+        return digest({name: value for name, value in asdict(self).items() if value})[:16]
 
     def folder(self, workspace: Workspace, split: int, seed: int) -> Path:
-        return workspace.runs / self.dataset / f"{self.method}-{self.key}-split{split}-seed{seed}"
+        return _run_folder(workspace, self.dataset, self.method, self.key, split, seed)
 
 
 @dataclass(frozen=True)
@@ -44,6 +67,8 @@ class Provenance:
     seconds: float
     finished: str  # ISO 8601, in UTC
     packages: dict[str, str]
+    precision: str | None = None
+    processes: int = 1
 
 
 @dataclass(frozen=True)
@@ -65,7 +90,19 @@ class Record:
 
     @property
     def dataset_title(self) -> str:
-        return self.setup.dataset + marks(self.partial, len(self.excluded), self.generated)
+        title = self.setup.dataset + marks(self.partial, len(self.excluded), self.generated)
+        return title + " (validation)" * self.setup.validation
+
+    def model_folders(self, workspace: Workspace) -> list[tuple[float, Path]]:
+        """Its own, or else those of its parts, with their weights."""
+        setup = self.setup
+        return [
+            (
+                part.weight,
+                _run_folder(workspace, setup.dataset, part.method, part.key, self.split, self.seed),
+            )
+            for part in setup.parts or [Part(setup.method, setup.key, 1.0)]
+        ]
 
 
 @dataclass(frozen=True)
@@ -73,12 +110,24 @@ class Run:
     record: Record
     scores: Floats  # (ids, classes)
 
-    def save(self, workspace: Workspace) -> None:
+    def save(
+        self,
+        workspace: Workspace,
+        model: Mapping[str, Any] | None = None,
+        curve: Sequence[tuple[float, float]] = (),
+    ) -> None:
         record = self.record
         with workspace.staging() as staging:
             (folder := staging / "run").mkdir()
             write_record(folder / "run.json", record, FORMAT)
             np.save(folder / "scores.npy", self.scores)
+            if model is not None:
+                np.savez(folder / "model.npz", **model)
+            if curve:
+                rows = (
+                    f"{step},{loss:.6g},{rate:.6g}\n" for step, (loss, rate) in enumerate(curve, 1)
+                )
+                (folder / "curve.csv").write_text("step,loss,learning_rate\n" + "".join(rows))
             publish(folder, record.setup.folder(workspace, record.split, record.seed))
 
     @classmethod
@@ -90,6 +139,17 @@ class Run:
         except (EOFError, FileNotFoundError, ValueError) as error:
             raise CacheError(f"{path} is damaged ({error}). {_REMEDY}") from error
         return cls(record, scores)
+
+
+def load_model(folder: Path) -> dict[str, Array]:
+    """NumPy refuses to unpickle, so only numbers can come out."""
+    try:
+        with np.load(path := folder / "model.npz", allow_pickle=False) as arrays:
+            return dict(arrays)
+    except (EOFError, FileNotFoundError, TypeError, ValueError, zipfile.BadZipFile) as error:
+        raise CacheError(
+            f"{path} is missing, damaged or holds more than numbers. {_REMEDY}"
+        ) from error
 
 
 def _subfolders(folder: Path) -> list[Path]:

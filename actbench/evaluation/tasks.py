@@ -1,31 +1,63 @@
 """A task names a dataset, methods and splits, in a TOML file."""
 
 import tomllib
+from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError
 
 from actbench.errors import InputError, lookup
+from actbench.evaluation.metrics import Metric
 from actbench.evaluation.runs import Setup
+from actbench.evaluation.terms import method_name
 from actbench.records import first_problem
 from actbench.shipped import shipped_files
 
 _Name = Annotated[str, StringConstraints(to_lower=True)]
+_STRICT = ConfigDict(frozen=True, extra="forbid", str_strip_whitespace=True)
+
+
+class Published(BaseModel):
+    """Figures from a paper, in percent. They are shown beside measured ones, never ranked."""
+
+    model_config = _STRICT
+
+    source: str
+    metric: Metric
+    mean: dict[str, float]  # over all the splits, by method
+    by_split: dict[str, list[float]] = {}
+
+    def figure(self, method: str, splits: Sequence[int]) -> float | None:
+        """As a fraction, if there is one for just those splits."""
+        if len(splits) == 1 and splits[0] <= len(self.by_split.get(method, ())):
+            return self.by_split[method][splits[0] - 1] / 100
+        return self.mean[method] / 100 if method in self.mean and len(splits) == 3 else None
 
 
 class Task(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", str_strip_whitespace=True)
+    model_config = _STRICT
 
     summary: str = ""
     dataset: _Name
-    methods: list[_Name] = Field(min_length=1)
+    methods: list[str] = Field(min_length=1)
     recipe: _Name | None = None
+    settings: dict[_Name, bool | int | float | str] = {}
     splits: list[int] | None = Field(default=None, min_length=1)  # None is all
+    validation: bool = False
+    rank_by: Metric = "top1"
+    published: Published | None = None
+
+    @cached_property
+    def _method_names(self) -> set[str]:
+        return {method_name(text) for text in self.methods}
 
     def covers(self, setup: Setup) -> bool:
         same_recipe = None in (self.recipe, setup.recipe) or self.recipe == setup.recipe
-        return same_recipe and setup.method in self.methods
+        return (
+            same_recipe or any(f"[{setup.recipe}" in text for text in self.methods)
+        ) and setup.method in self._method_names
 
 
 def load_task(name_or_file: str) -> Task:

@@ -1,16 +1,27 @@
-"""A method with its parameters settled, from a recipe and a user's settings."""
+"""Methods with their parameters settled, and weighted sums of them."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
-from typing import Any
+from typing import Any, TypeAlias
 
 from pydantic import ValidationError
 
 from actbench.errors import InputError, lookup
-from actbench.flow.presets import DEFAULT_PRESET
+from actbench.evaluation.terms import sum_text
+from actbench.flow.presets import DEFAULT_PRESET, PRESETS
 from actbench.methods.contract import Method
-from actbench.methods.registry import get_method
 from actbench.records import adapter, first_problem
+from actbench.representations.base import Representation
+from actbench.representations.flow import Flow
+
+
+def setting_names(method: type[Method[Any]]) -> list[str]:
+    return [field.name for field in fields(method.parameter_class)]
+
+
+def _bracketed(name: str, details: list[str]) -> str:
+    return name + (f"[{','.join(details)}]" if details else "")
 
 
 @dataclass(frozen=True)
@@ -19,43 +30,71 @@ class Variant:
     recipe: str | None
     parameters: Any
 
-    def row_name(self, flow: str | None = None) -> str:
-        """The method, its recipe, and whatever else differs from the defaults."""
-        usual = self.method.parameter_class(**self.method.recipes.get(self.recipe or "", {}))
-        parts = [self.recipe] if self.recipe else []
-        parts += [f"flow={flow}"] if flow not in (None, DEFAULT_PRESET) else []
-        parts += [
-            f"{key}={value}"
-            for key, value in sorted(asdict(self.parameters).items())
-            if value != getattr(usual, key)
-        ]
-        return self.method.name + (f"[{','.join(parts)}]" if parts else "")
+    @classmethod
+    def settle(
+        cls, method: type[Method[Any]], recipe: str | None, settings: Mapping[str, Any]
+    ) -> "Variant":
+        values = {key: value for key, value in settings.items() if key in setting_names(method)}
+        if recipe:
+            lookup(method.recipes, recipe, f"{method.name} recipe")
+            values = {**method.recipe_values(recipe, values), **values}
+        try:
+            return cls(method, recipe, adapter(method.parameter_class).validate_python(values))
+        except ValidationError as error:
+            raise InputError(f"Bad setting for {method.name}: {first_problem(error)}.") from error
+
+    @property
+    def method_name(self) -> str:
+        return self.method.name
+
+    @property
+    def uses_flow(self) -> bool:
+        def leads_to_flow(each: Representation | None) -> bool:
+            return each is not None and (isinstance(each, Flow) or leads_to_flow(each.source))
+
+        inputs = self.method.inputs(self.parameters, Flow(PRESETS[DEFAULT_PRESET]))
+        return any(map(leads_to_flow, inputs.values()))
+
+    def weights(self) -> dict["Variant", float]:
+        return {self: 1.0}
+
+    def details(self, flow: str) -> list[str]:
+        """Its recipe, and whatever else differs from the defaults."""
+        values = asdict(self.parameters)
+        recipe = self.method.recipe_values(self.recipe, values) if self.recipe else {}
+        usual = self.method.parameter_class(**recipe)
+        details = [self.recipe] if self.recipe else []
+        details += [f"flow={flow}"] if flow != DEFAULT_PRESET and self.uses_flow else []
+        return details + [f"{k}={v}" for k, v in sorted(values.items()) if v != getattr(usual, k)]
+
+    def row_name(self, flow: str = DEFAULT_PRESET) -> str:
+        return _bracketed(self.method_name, self.details(flow))
 
 
-def _keys(method: type[Method[Any]]) -> list[str]:
-    return [field.name for field in fields(method.parameter_class)]
+@dataclass(frozen=True)
+class Fusion:
+    """A weighted mean of probabilities."""
+
+    terms: tuple[tuple[float, "Entry"], ...]
+    name: str | None = None  # if it has one of its own
+
+    @property
+    def method_name(self) -> str:
+        return self.name or sum_text([(weight, entry.method_name) for weight, entry in self.terms])
+
+    def weights(self) -> dict[Variant, float]:
+        """They add up to 1, so a fusion within a fusion counts as one part."""
+        total, shares = sum(weight for weight, _ in self.terms), defaultdict[Variant, float](float)
+        for weight, entry in self.terms:
+            for variant, share in entry.weights().items():
+                shares[variant] += weight / total * share
+        return dict(shares)
+
+    def row_name(self, flow: str = DEFAULT_PRESET) -> str:
+        if not self.name:
+            return sum_text([(weight, entry.row_name(flow)) for weight, entry in self.terms])
+        details = (detail for variant in self.weights() for detail in variant.details(flow))
+        return _bracketed(self.name, list(dict.fromkeys(details)))
 
 
-def _settle(method: type[Method[Any]], recipe: str | None, settings: Mapping[str, Any]) -> Variant:
-    values: dict[str, Any] = {}
-    if method.recipes:
-        recipe = recipe or next(iter(method.recipes))
-        values |= lookup(method.recipes, recipe, f"{method.name} recipe")
-    values |= {key: value for key, value in settings.items() if key in _keys(method)}
-    try:
-        parameters = adapter(method.parameter_class).validate_python(values)
-    except ValidationError as error:
-        raise InputError(f"Bad setting for {method.name}: {first_problem(error)}.") from error
-    return Variant(method, recipe if method.recipes else None, parameters)
-
-
-def make_variants(
-    names: Sequence[str], recipe: str | None = None, settings: Mapping[str, Any] | None = None
-) -> list[Variant]:
-    """The recipe and each setting go to the methods that have them. One method at least must."""
-    methods = list(dict.fromkeys(map(get_method, names)))
-    for key in settings or {}:
-        lookup({known: None for method in methods for known in _keys(method)}, key, "setting")
-    if recipe:
-        lookup({known: None for method in methods for known in method.recipes}, recipe, "recipe")
-    return [_settle(method, recipe, settings or {}) for method in methods]
+Entry: TypeAlias = Variant | Fusion

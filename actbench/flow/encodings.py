@@ -31,11 +31,9 @@ class XY:
     def encode(self, flow: Floats) -> Bytes:
         return (_scale(flow, self.bound_px) + 0.5).astype(np.uint8)
 
-    def mirror(self, encoded: Bytes) -> Bytes:
-        """The encoding (..., h, w, 2) of the video flipped left to right."""
-        mirrored = encoded[..., ::-1, :].copy()
-        mirrored[..., 0] = 255 - mirrored[..., 0]
-        return mirrored
+    def negate_x(self, encoded: Bytes) -> None:
+        """In place. With its columns reversed too, it is the encoding of the mirrored video."""
+        np.invert(encoded[..., 0], out=encoded[..., 0])
 
 
 @dataclass(frozen=True)
@@ -54,14 +52,13 @@ class MagnitudeOrientation:
         # Truncated: rounding would lift every magnitude to 128, and the mask would hide nothing.
         magnitude = _scale(np.sqrt(x * x + y * y), self.bound_px).astype(np.uint8)
         orientation = (_scale(np.arctan2(y, x), np.pi) + 0.5).astype(np.uint8)
-        return np.stack([magnitude, orientation * (magnitude >= self.threshold)], axis=-1)
+        return np.moveaxis(
+            np.stack([magnitude, orientation * (magnitude >= self.threshold)]), 0, -1
+        )
 
-    def mirror(self, encoded: Bytes) -> Bytes:
-        """The encoding (..., h, w, 2) of the video flipped left to right."""
-        mirrored = encoded[..., ::-1, :].copy()
-        # 180 degrees minus the angle reverses each half of the byte's range.
-        mirrored[..., 1] = (mirrored[..., 1] ^ 127) * (mirrored[..., 0] >= self.threshold)
-        return mirrored
+    def negate_x(self, encoded: Bytes) -> None:
+        # 180 degrees minus the angle reverses each half of the byte's range. Masked pixels stay 0.
+        encoded[..., 1] ^= (encoded[..., 0] >= self.threshold) * np.uint8(127)
 
 
 Encoding: TypeAlias = XY | MagnitudeOrientation
@@ -80,4 +77,4 @@ def encode(flow: Array, encoding: str) -> Bytes:
         raise InputError(f"Flow must have the shape (n, h, w, 2), not {flow.shape}.")
     if not np.isfinite(flow).all():
         raise InputError("Flow must be finite, but this holds NaN or infinity.")
-    return chosen.encode(flow)
+    return np.ascontiguousarray(chosen.encode(flow))

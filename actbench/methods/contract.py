@@ -2,10 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
-from actbench.arrays import Array
+from actbench.arrays import Array, Pick
 from actbench.progress import Reporter
 from actbench.representations.base import Representation
 
@@ -17,8 +18,8 @@ class Clip:
     """A video without its name or path, since those spell out its class."""
 
     frames: int
-    read: Callable[[str, int | None, int | None], Array]
-    """`read(name, start, stop)` gives those items of one of the method's inputs."""
+    read: Callable[[str, int | None, int | None, Pick | None], Array]
+    """`read(name, start, stop, pick)` gives those items of one of the method's inputs."""
 
 
 @dataclass(frozen=True)
@@ -32,8 +33,19 @@ class TrainingSet:
 @dataclass(frozen=True)
 class Context:
     seed: int
-    device: str  # "auto", "cpu", "cuda" or "cuda:N"
+    device: str  # "auto", "cpu", "cuda", "cuda:N" or "mps"
     reporter: Reporter
+    checkpoint: Path | None = None  # a file for a long fit to resume from
+
+
+@dataclass
+class Facts:
+    """How a fit went, for the record."""
+
+    device: str = "cpu"
+    precision: str | None = None
+    earlier_seconds: float = 0.0  # spent before it resumed
+    curve: list[tuple[float, float]] = field(default_factory=list)  # each step's loss and rate
 
 
 @dataclass(frozen=True)
@@ -46,22 +58,27 @@ class Method(ABC, Generic[P]):
     version: ClassVar[int]  # raise it whenever the scores change
     summary: ClassVar[str]
     parameter_class: ClassVar[type[Any]] = NoParameters  # a frozen dataclass
-    recipes: ClassVar[Mapping[str, Mapping[str, Any]]] = {}  # named settings; the first is default
+    recipes: ClassVar[Mapping[str, Mapping[str, Any]]] = {}  # named settings
     control: ClassVar[bool] = False  # shown on leaderboards, but tested only when named
+    shares_training: ClassVar[bool] = False  # under torchrun, every process calls `fit`
 
     def __init__(self, parameters: P, context: Context) -> None:
         self.parameters, self.context = parameters, context
-        self.device = "cpu"  # where it really ran, for the record
+        self.facts = Facts()
+
+    @classmethod
+    def recipe_values(cls, recipe: str, settings: Mapping[str, Any]) -> Mapping[str, Any]:
+        return cls.recipes[recipe]
 
     @classmethod
     def inputs(cls, parameters: P, flow: Representation) -> dict[str, Representation]:
         """What its clips must be able to read, given the flow that the user chose."""
         return {}
 
-    @property
-    def pretraining(self) -> str | None:
-        """The name of the weights that it starts from."""
-        return None
+    @classmethod
+    def start(cls, parameters: P) -> tuple[str | None, str]:
+        """The name of the pretrained weights that it uses, and their file if the user gave one."""
+        return None, ""
 
     @abstractmethod
     def fit(self, training: TrainingSet) -> None: ...
@@ -69,3 +86,11 @@ class Method(ABC, Generic[P]):
     @abstractmethod
     def predict(self, clips: Sequence[Clip]) -> Array:
         """Class probabilities, (clips, class_count)."""
+
+    @abstractmethod
+    def state(self) -> dict[str, Array]:
+        """All that `fit` learnt, as arrays of numbers, so that opening it can run no code."""
+
+    @abstractmethod
+    def restore(self, state: Mapping[str, Array], class_count: int) -> None:
+        """Instead of `fit`."""

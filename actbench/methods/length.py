@@ -1,6 +1,6 @@
 """How much a dataset gives away through the length of its clips."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -17,11 +17,19 @@ class Length(Method[NoParameters]):
     control = True
 
     def fit(self, training: TrainingSet) -> None:
+        lengths = np.array([[clip.frames] for clip in training.clips])
+        self.restore({"lengths": lengths, "labels": training.labels}, training.class_count)
+
+    def state(self) -> dict[str, Array]:
+        """A forest could only be pickled, and growing it again takes no time."""
+        return self._examples
+
+    def restore(self, state: Mapping[str, Array], class_count: int) -> None:
         from sklearn.ensemble import RandomForestClassifier
 
-        self._class_count = training.class_count
+        self._examples, self._class_count = dict(state), class_count
         self._forest = RandomForestClassifier(random_state=self.context.seed)
-        self._forest.fit([[clip.frames] for clip in training.clips], training.labels)
+        self._forest.fit(state["lengths"], state["labels"])
 
     def predict(self, clips: Sequence[Clip]) -> Array:
         scores = np.zeros((len(clips), self._class_count))

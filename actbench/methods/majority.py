@@ -1,6 +1,6 @@
 """The score to beat with no information at all."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -22,3 +22,9 @@ class Majority(Method[NoParameters]):
 
     def predict(self, clips: Sequence[Clip]) -> Array:
         return np.tile(self._shares, (len(clips), 1))
+
+    def state(self) -> dict[str, Array]:
+        return {"shares": self._shares}
+
+    def restore(self, state: Mapping[str, Array], class_count: int) -> None:
+        self._shares = state["shares"]

@@ -3,23 +3,24 @@
 from dataclasses import dataclass
 
 from actbench.flow.encodings import MagnitudeOrientation
-from actbench.methods.flow_stream import FlowStream
 from actbench.methods.registry import register
-from actbench.streams.recipe import Recipe
+from actbench.methods.stream import StreamMethod
+from actbench.streams.recipe import MOS_RECIPES, FlowRecipe
 
 
 @dataclass(frozen=True)
-class MosParameters(Recipe):
+class MosParameters(FlowRecipe):
     bound_px: float = MagnitudeOrientation.bound_px
     threshold: int = MagnitudeOrientation.threshold
 
 
 @register
-class Mos(FlowStream[MosParameters]):
+class Mos(StreamMethod[MosParameters]):
     name = "mos"
     version = 1
     summary = "A network on the magnitude and orientation of stacked flow"
     parameter_class = MosParameters
+    recipes = MOS_RECIPES
 
     @staticmethod
     def encoding(parameters: MosParameters) -> MagnitudeOrientation:

@@ -3,22 +3,23 @@
 from dataclasses import dataclass
 
 from actbench.flow.encodings import XY
-from actbench.methods.flow_stream import FlowStream
 from actbench.methods.registry import register
-from actbench.streams.recipe import Recipe
+from actbench.methods.stream import StreamMethod
+from actbench.streams.recipe import TEMPORAL_RECIPES, FlowRecipe
 
 
 @dataclass(frozen=True)
-class TemporalParameters(Recipe):
+class TemporalParameters(FlowRecipe):
     bound_px: float = XY.bound_px
 
 
 @register
-class Temporal(FlowStream[TemporalParameters]):
+class Temporal(StreamMethod[TemporalParameters]):
     name = "temporal"
     version = 1
     summary = "A network on the x and y of stacked flow"
     parameter_class = TemporalParameters
+    recipes = TEMPORAL_RECIPES
 
     @staticmethod
     def encoding(parameters: TemporalParameters) -> XY:

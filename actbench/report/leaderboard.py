@@ -9,7 +9,7 @@ import numpy as np
 
 from actbench.arrays import Array
 from actbench.errors import InputError, lookup
-from actbench.evaluation.metrics import class_accuracies, mean_class_accuracy, top1
+from actbench.evaluation.metrics import Metric, class_accuracies, mean_class_accuracy, top1
 from actbench.evaluation.runs import Record, Run
 
 
@@ -82,7 +82,9 @@ def _splits_text(rows: Sequence[Row]) -> str:
     return "; ".join(f"{row.name} has {', '.join(map(str, row.splits))}" for row in rows)
 
 
-def rank(rows: Sequence[Row], splits: Sequence[int] | None) -> tuple[list[Row], list[str]]:
+def rank(
+    rows: Sequence[Row], splits: Sequence[int] | None, metric: Metric = "top1"
+) -> tuple[list[Row], list[str]]:
     """The rows, best first, on the given splits or else all that they share. Also, any notes."""
     notes = []
     if splits:
@@ -102,4 +104,6 @@ def rank(rows: Sequence[Row], splits: Sequence[int] | None) -> tuple[list[Row], 
             )
         if longer := [row for row in rows if row.splits != splits]:
             notes.append(f"Only the splits that all rows share count: {_splits_text(longer)}.")
-    return sorted((row.on(splits) for row in rows), key=lambda row: (-row.top1, row.name)), notes
+    return sorted(
+        (row.on(splits) for row in rows), key=lambda row: (-getattr(row, metric), row.name)
+    ), notes

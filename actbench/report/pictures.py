@@ -13,7 +13,7 @@ from actbench.errors import InputError, VideoError
 from actbench.flow.encodings import XY, MagnitudeOrientation
 from actbench.opencv import cv2
 from actbench.progress import Reporter
-from actbench.representations.flow import GreyFrames
+from actbench.representations.frames import SHORT_SIDE_PX
 from actbench.video.decoder import Decoder
 
 SUFFIXES = (".gif", ".jpeg", ".jpg", ".png")
@@ -76,9 +76,7 @@ def _frames(video: PreparedVideo, start: int, stop: int, reporter: Reporter) -> 
         reporter.note(f"{error} Only its flow is shown.")
         return [None] * (stop - start)
     with Decoder() as decoder:
-        return list(
-            islice(decoder.frames(video.path, False, GreyFrames.short_side_px, stop), start, None)
-        )
+        return list(islice(decoder.frames(video.path, False, SHORT_SIDE_PX, stop), start, None))
 
 
 def _bound_px(flows: Iterable[Floats]) -> float:

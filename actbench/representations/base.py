@@ -12,6 +12,8 @@ from actbench.progress import Reporter
 from actbench.records import digest
 from actbench.video.decoder import Decoder
 
+NOT_IN_KEY = {"key": False}  # metadata of a field that another stands for
+
 
 @dataclass(frozen=True)
 class Job:
@@ -21,6 +23,7 @@ class Job:
     decoder: Decoder
     device: str = "cpu"
     frame_limit: int | None = None
+    frames: int | None = None  # how many it has, once it is prepared
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,7 @@ class Representation(ABC):
 
     version: ClassVar[int]  # raise it whenever the output changes
     costly: ClassVar[bool] = False  # stored even when it is only a step towards another
+    opaque: ClassVar[bool] = False  # items are the bytes of a file, of any length
 
     @property
     @abstractmethod
@@ -38,6 +42,15 @@ class Representation(ABC):
     def source(self) -> "Representation | None":
         """What it is computed from. None means the video file."""
         return None
+
+    @property
+    def stored_form(self) -> "Representation":
+        """What to store for a method that reads this. The rest is derived on reading."""
+        return self
+
+    def length(self, frames: int) -> int:
+        """How many items a video of that many frames gives."""
+        return self.source.length(frames) if self.source else frames
 
     def devices(self, choice: str, reporter: Reporter) -> list[str]:
         """Where it can be computed, given the user's choice of device."""
@@ -57,6 +70,7 @@ class Representation(ABC):
             field.name: _plain(value)
             for field in fields(self)
             if (value := getattr(self, field.name)) is not self.source
+            and field.metadata != NOT_IN_KEY
         }
         return {
             "name": self.name,
@@ -74,6 +88,7 @@ class Representation(ABC):
 class ItemWise(Representation):
     """One item for each of its source's, so any range of it can be derived on reading."""
 
+    pointwise: ClassVar[bool] = False  # each pixel depends on that pixel alone
     of: Representation
 
     @property

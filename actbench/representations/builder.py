@@ -10,7 +10,7 @@ from actbench.arrays import Array
 from actbench.datasets.manifest import Video
 from actbench.errors import InputError, VideoError
 from actbench.flow.solvers import thread_count
-from actbench.progress import Reporter, duration_text
+from actbench.progress import Reporter, counted, duration_text
 from actbench.representations.base import Job, Representation
 from actbench.representations.cache import Cache
 from actbench.representations.estimate import estimate
@@ -64,6 +64,7 @@ def _store(
         unfinished,
         pool.until_stopped(_stream(cache, representation, video, job)),
         {"definition": representation.definition, **representation.made_by(job)},
+        representation.opaque,
     )
     if target.exists() and not cache.has(representation, video.sha256):
         shutil.rmtree(target)
@@ -107,7 +108,7 @@ def build(
                     f" {decimal(free)} free. Free some, or move the workspace to a larger disk."
                 )
             reporter.note(
-                f"Computing {names} for {len(plan):,} videos on {', '.join(devices)}:"
+                f"Computing {names} for {counted(len(plan), 'video')} on {', '.join(devices)}:"
                 f" about {duration_text(cost.seconds)} and {decimal(size)} ({decimal(free)} free)."
             )
         with reporter.bar(names, len(plan)) as advance:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from actbench.arrays import Array
+from actbench.arrays import Array, Pick
 from actbench.errors import CacheError
 from actbench.representations.base import ItemWise, Representation
 from actbench.representations.shards import DamagedArrayError, StoredArray
@@ -21,8 +21,11 @@ class _Derived:
     def __len__(self) -> int:
         return len(self.source)
 
-    def items(self, start: int, stop: int) -> Iterator[Array]:
-        return map(self.representation.convert, self.source.items(start, stop))
+    def items(self, start: int, stop: int, pick: Pick | None = None) -> Iterator[Array]:
+        if self.representation.pointwise:  # so only the picked pixels need converting
+            return map(self.representation.convert, self.source.items(start, stop, pick))
+        converted = map(self.representation.convert, self.source.items(start, stop))
+        return map(pick, converted) if pick else converted
 
 
 @dataclass(frozen=True)
@@ -55,9 +58,11 @@ class Cache:
         path = self.path(representation, sha256)
         if path.exists():
             return StoredArray(path)
-        if isinstance(representation, ItemWise):
+        if isinstance(representation, ItemWise) and not representation.costly:
             return _Derived(representation, self.open(representation.source, sha256))
-        raise CacheError(f"The cache lacks {path}. Run `actbench prepare` for this flow.")
+        raise CacheError(
+            f"The cache lacks {path}. `actbench prepare` makes flow, and `actbench run` the rest."
+        )
 
     def read(
         self,
@@ -65,10 +70,11 @@ class Cache:
         sha256: str,
         start: int | None = None,
         stop: int | None = None,
+        pick: Pick | None = None,
     ) -> Array:
         """The items `[start:stop]`, with the bounds read as in a slice."""
         array = self.open(representation, sha256)
         start, stop, _ = slice(start, stop).indices(len(array))
         if start >= stop:
-            return np.stack(list(array.items(0, 1)))[:0]
-        return np.stack(list(array.items(start, stop)))
+            return np.stack(list(array.items(0, 1, pick)))[:0]
+        return np.stack(list(array.items(start, stop, pick)))

@@ -38,7 +38,7 @@ def _cost_an_item(
         return list(representation.compute(sources, replace(job, frame_limit=frames)))
 
     start = time.perf_counter()
-    size = sum(fmean(len(compress(item)) for item in items(each)) for each in missing)
+    size = sum(fmean(len(compress(item, each.opaque)) for item in items(each)) for each in missing)
     return Cost((time.perf_counter() - start) / len(items(missing[0])), size)
 
 
@@ -52,7 +52,7 @@ def estimate(
         _cost_an_item(cache, plan[video], video, job, 2)
         frames = _CPU_TRIAL_FRAMES if job.device == "cpu" else _GPU_TRIAL_FRAMES
         unit = _cost_an_item(cache, plan[video], video, job, frames)
-        items = (video.frames or job.decoder.count_roughly(job.path)) - 1
+        items = plan[video][0].length(video.frames or job.decoder.count_roughly(job.path))
         return Cost(unit.seconds * items, unit.size_bytes * items)
 
     videos = list(plan)

@@ -7,15 +7,18 @@ from pathlib import Path
 
 import numpy as np
 
-from actbench.arrays import Array, Floats, nearest_indices
+from actbench.arrays import Array, Floats
 from actbench.errors import VideoError
 from actbench.flow.encodings import Encoding
 from actbench.flow.presets import Preset
 from actbench.flow.solvers import make_solver, solver_devices
+from actbench.opencv import cv2
 from actbench.progress import Reporter
 from actbench.representations.base import ItemWise, Job, Representation
+from actbench.representations.frames import GreyFrames
 
 STEPS_A_PX = 32
+_BLUR_PX = 0.8  # in pixels of the coarser grid
 
 
 def to_pixels(stored: Array) -> Floats:
@@ -30,21 +33,6 @@ def to_steps(flow: Floats) -> Array:
 def check_frame_count(path: Path, count: int) -> None:
     if count < 2:
         raise VideoError(path, "it has under 2 frames, so it has no flow")
-
-
-@dataclass(frozen=True)
-class GreyFrames(Representation):
-    """uint8 (h, w)."""
-
-    version = 1
-    short_side_px: int = 256
-
-    @property
-    def name(self) -> str:
-        return "grey"
-
-    def compute(self, items: Iterator[Array], job: Job) -> Iterator[Array]:
-        return job.decoder.frames(job.path, True, self.short_side_px, job.frame_limit)
 
 
 @dataclass(frozen=True)
@@ -63,6 +51,9 @@ class Flow(Representation):
     @property
     def source(self) -> Representation:
         return self.frames
+
+    def length(self, frames: int) -> int:
+        return frames - 1
 
     def devices(self, choice: str, reporter: Reporter) -> list[str]:
         return solver_devices(self.preset, choice, reporter)
@@ -87,19 +78,25 @@ class Encoded(ItemWise):
     """uint8 (h, w, 2), from stored flow."""
 
     version = 1
+    pointwise = True
     encoding: Encoding
 
     @property
     def name(self) -> str:
         return self.encoding.name
 
+    @property
+    def stored_form(self) -> Representation:
+        """At full size it is stored only when the user asks."""
+        return self.of if isinstance(self.of, Flow) else self
+
     def convert(self, item: Array) -> Array:
         return self.encoding.encode(to_pixels(item))
 
 
 @dataclass(frozen=True)
-class Resampled(ItemWise):
-    """The nearest pixels on another grid. No values mix, so it commutes with every encoding."""
+class Shrunk(ItemWise):
+    """Flow on a coarser grid, in the same units. Vectors are averaged, which also calms angles."""
 
     version = 1
     height: int
@@ -107,8 +104,9 @@ class Resampled(ItemWise):
 
     @property
     def name(self) -> str:
-        return "resampled"
+        return "shrunk"
 
     def convert(self, item: Array) -> Array:
-        rows = nearest_indices(item.shape[0], self.height)
-        return item.take(rows, axis=0).take(nearest_indices(item.shape[1], self.width), axis=1)
+        flow = np.ascontiguousarray(item, np.float32)
+        smooth = cv2.GaussianBlur(flow, (0, 0), _BLUR_PX * len(flow) / self.height)
+        return cv2.resize(smooth, (self.width, self.height), interpolation=cv2.INTER_AREA)

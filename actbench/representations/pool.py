@@ -45,7 +45,7 @@ class Pool:
         def run(video: Video) -> T | VideoError:
             decoder, device = self._idle.get()
             try:
-                return work(video, Job(video.path, decoder, device))
+                return work(video, Job(video.path, decoder, device, frames=video.frames))
             except VideoError as error:
                 return error
             finally:

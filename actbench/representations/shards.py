@@ -8,6 +8,7 @@ import json
 import math
 import os
 import struct
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, count, islice
 from pathlib import Path
@@ -19,7 +20,7 @@ import zarr
 from numcodecs import blosc
 from zarr.codecs import BloscCodec, Crc32cCodec, TransposeCodec
 
-from actbench.arrays import Array
+from actbench.arrays import Array, Pick
 from actbench.errors import CacheError
 from actbench.records import check_format
 
@@ -27,8 +28,12 @@ FORMAT = 1
 ITEMS_A_SHARD = 256
 _LEVEL = 1
 _INDEX_BYTES = 16 * ITEMS_A_SHARD + 4
+_ONE_STRING = struct.Struct("<II")  # the codec vlen-bytes: a count, and each length
+_OPAQUE_TYPE = "variable_length_bytes"
 _ABSENT = 2**64 - 1
 
+# zarr says that strings of bytes are an extension of its format, each time it writes them.
+warnings.filterwarnings("ignore", r"The data type \(VariableLengthBytes")
 blosc.use_threads = False  # its threads write blocks in no fixed order
 
 
@@ -40,42 +45,55 @@ def _shard_name(number: int, item_dimensions: int) -> str:
     return f"c.{number}" + ".0" * item_dimensions
 
 
-def compress(item: Array) -> bytes:
+def compress(item: Array, opaque: bool = False) -> bytes:
     """One chunk. Channels go first, since a plane compresses better than interleaved values."""
+    if opaque:
+        return _with_checksum(_ONE_STRING.pack(1, item.size) + item.tobytes())
     planar = np.ascontiguousarray(np.moveaxis(item, -1, 0), item.dtype.newbyteorder("<"))
     return _with_checksum(blosc.compress(planar, b"zstd", _LEVEL, blosc.BITSHUFFLE))
 
 
-def write_array(folder: Path, items: Iterable[Array], attributes: dict[str, Any]) -> None:
+def _layout(item: Array, opaque: bool) -> dict[str, Any]:
+    if opaque:
+        return {"dtype": _OPAQUE_TYPE, "filters": [], "compressors": [Crc32cCodec()]}
+    blosc_codec = BloscCodec(
+        cname="zstd", clevel=_LEVEL, shuffle="bitshuffle", typesize=item.itemsize
+    )
+    return {
+        "dtype": item.dtype,
+        "filters": [TransposeCodec(order=(0, item.ndim, *range(1, item.ndim)))],
+        "compressors": [blosc_codec, Crc32cCodec()],
+    }
+
+
+def write_array(
+    folder: Path, items: Iterable[Array], attributes: dict[str, Any], opaque: bool = False
+) -> None:
     """Write one item or more to a new folder."""
     items = iter(items)
     first = next(items)
     items = chain([first], items)
+    shape = () if opaque else first.shape
     folder.mkdir()
     length, shard_bytes = 0, []
     for number in count():
         if (head := next(items, None)) is None:
             break
         index = np.full((ITEMS_A_SHARD, 2), _ABSENT, "<u8")
-        with (folder / _shard_name(number, first.ndim)).open("wb") as file:
+        with (folder / _shard_name(number, len(shape))).open("wb") as file:
             for slot, item in enumerate(chain([head], islice(items, ITEMS_A_SHARD - 1))):
-                index[slot] = file.tell(), file.write(compress(item))
+                index[slot] = file.tell(), file.write(compress(item, opaque))
                 length += 1
             file.write(_with_checksum(index.tobytes()))
             shard_bytes.append(file.tell())
     zarr.create_array(
         folder,
-        shape=(length, *first.shape),
-        dtype=first.dtype,
-        chunks=(1, *first.shape),
-        shards=(ITEMS_A_SHARD, *first.shape),
-        filters=[TransposeCodec(order=(0, first.ndim, *range(1, first.ndim)))],
-        compressors=[
-            BloscCodec(cname="zstd", clevel=_LEVEL, shuffle="bitshuffle", typesize=first.itemsize),
-            Crc32cCodec(),
-        ],
+        shape=(length, *shape),
+        chunks=(1, *shape),
+        shards=(ITEMS_A_SHARD, *shape),
         chunk_key_encoding={"name": "default", "separator": "."},
         attributes={"format": FORMAT, "shard_bytes": shard_bytes, **attributes},
+        **_layout(first, opaque),
     )
 
 
@@ -87,7 +105,10 @@ class StoredArray:
         try:
             metadata = json.loads((folder / "zarr.json").read_bytes())
             self._length, *self._item_shape = metadata["shape"]
-            self._dtype = np.dtype(metadata["data_type"]).newbyteorder("<")
+            self._opaque = metadata["data_type"] == _OPAQUE_TYPE
+            self._dtype = np.dtype("u1" if self._opaque else metadata["data_type"]).newbyteorder(
+                "<"
+            )
             check_format(folder, metadata["attributes"]["format"], FORMAT)
             self._shard_bytes: list[int] = metadata["attributes"]["shard_bytes"]
             fits = -(-self._length // ITEMS_A_SHARD) == len(self._shard_bytes)
@@ -106,7 +127,10 @@ class StoredArray:
             for number, size in enumerate(self._shard_bytes)
         )
 
-    def items(self, start: int, stop: int) -> Iterator[Array]:
+    def items(self, start: int, stop: int, pick: Pick | None = None) -> Iterator[Array]:
+        return map(pick, self._items(start, stop)) if pick else self._items(start, stop)
+
+    def _items(self, start: int, stop: int) -> Iterator[Array]:
         for number in range(start // ITEMS_A_SHARD, -(-stop // ITEMS_A_SHARD)):
             first = number * ITEMS_A_SHARD
             with self._open(number) as file:
@@ -174,6 +198,8 @@ class StoredArray:
         return data
 
     def _decompress(self, chunk: bytes) -> Array:
+        if self._opaque:
+            return np.frombuffer(chunk, self._dtype, offset=_ONE_STRING.size)
         *plane, channels = self._item_shape
         values = np.frombuffer(blosc.decompress(chunk), self._dtype)
         if values.size != math.prod(self._item_shape):

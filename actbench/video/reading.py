@@ -24,8 +24,8 @@ class Reading:
 
     decord pads some files with copies of their last frame, and OpenCV does not. Keeping in step
     with OpenCV also paces us: a reader that outruns decord makes it queue up the whole file.
-    OpenCV's own frames serve for what decord misreads: a rotation tag, a browser's recording, or
-    a rare container.
+    OpenCV's own frames serve for what decord misreads: a browser's recording, a rare container,
+    or a narrow frame, whose rows' padding it returns as more channels.
     """
 
     def __init__(self, path: Path, short_side_px: int | None) -> None:
@@ -39,7 +39,7 @@ class Reading:
         self._size = self._checked_size(short_side_px)
         self.count = max(int(self._capture.get(cv2.CAP_PROP_FRAME_COUNT)), 0)
         self._reader: Any = None
-        if common and not self._capture.get(cv2.CAP_PROP_ORIENTATION_META):
+        if common:
             with suppress(decord.DECORDError):
                 # It decodes some hundred frames ahead, so it must be the one to shrink them.
                 size = dict(zip(("width", "height"), self._size, strict=False))
@@ -71,10 +71,10 @@ class Reading:
         import decord
 
         if self._reader is not None:
-            try:
-                return np.asarray(self._reader.next().asnumpy())
-            except (decord.DECORDError, StopIteration):
-                self._reader = None
+            with suppress(decord.DECORDError, StopIteration):
+                if (frame := np.asarray(self._reader.next().asnumpy())).shape[2] == 3:
+                    return frame
+            self._reader = None
         frame = self._capture.retrieve()[1]
         if self._size:
             frame = cv2.resize(frame, self._size, interpolation=cv2.INTER_AREA)

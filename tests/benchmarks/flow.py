@@ -1,11 +1,9 @@
 """Flow's speed, quality and size against their targets. docs/flow.md explains each figure."""
 
-import argparse
 import os
 import subprocess
 import sys
 import tempfile
-import time
 from collections import defaultdict
 from functools import partial
 from pathlib import Path
@@ -19,8 +17,8 @@ from actbench.machine import core_count, devices
 from actbench.opencv import dual_tvl1
 from actbench.representations.flow import to_steps
 from actbench.representations.shards import compress
+from tests.benchmarks.measuring import show, timed
 from tests.helpers import (
-    DATA_VARIABLE,
     MIDDLEBURY,
     at_340x256,
     benchmark_clips,
@@ -30,21 +28,6 @@ from tests.helpers import (
 
 PAIRS_A_CLIP = 3
 OUR_PRESETS = ("opencv", "tvl1", "fast")
-
-
-def show(what, value, least=None, most=None):
-    target = ""
-    if least is not None:
-        target = f"at least {least}: {'met' if value >= least else 'MISSED'}"
-    if most is not None:
-        target = f"at most {most}: {'met' if value <= most else 'MISSED'}"
-    print(f"{what:<58} {value:10.4g}  {target}", flush=True)
-
-
-def timed(function, *arguments):
-    start = time.perf_counter()
-    result = function(*arguments)
-    return time.perf_counter() - start, result
 
 
 def one_thread_solvers():
@@ -150,21 +133,3 @@ def gpu(data):
         show(f"{name}: mean distance from the CPU solver, px", np.mean(gaps), most=0.02)
     seconds, pairs, _ = _prepare(data, core_count(), "cuda")
     show(f"prepare, GPU and {core_count()} cores: pairs a second", pairs / seconds)
-
-
-def main():
-    parts = {part.__name__: part for part in (speed, quality, size, prepare, gpu)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; default: all")
-    chosen = parser.parse_args().parts or list(parts)
-    if not set(chosen) <= set(parts):
-        parser.error(f"the parts are {', '.join(parts)}")
-    if not os.environ.get(DATA_VARIABLE):
-        parser.error(f"set {DATA_VARIABLE}, as docs/development.md describes")
-    cv2.setNumThreads(1)
-    for name in chosen:
-        parts[name](Path(os.environ[DATA_VARIABLE]))
-
-
-if __name__ == "__main__":
-    main()

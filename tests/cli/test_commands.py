@@ -64,8 +64,20 @@ def test_a_real_subset_from_prepare_to_compare(data):
         0,
         "hmdb51 (partial): 11 videos, no faults.\n",
     )
-    ran = actbench("run", "mos", "length", "--split", 1, "--set", "epochs=2", "--set", "batch=4")
+    ran = actbench(
+        "run",
+        "mos",
+        "length",
+        "--split",
+        1,
+        "--set",
+        "epochs=2",
+        "--set",
+        "batch=4",
+        CUDA_VISIBLE_DEVICES="",
+    )
     assert "mos[small,flow=fast,batch=4,epochs=2] on hmdb51 (partial)" in ran.stdout, ran.stderr
+    assert "Using the recipe small" in ran.stderr
     compared = actbench("compare", "--test", "nemenyi")
     assert compared.stdout.startswith("Leaderboard: hmdb51 (partial)")
     assert "A test needs at least 2 methods" in compared.stdout
@@ -81,10 +93,14 @@ def test_a_real_subset_from_prepare_to_compare(data):
         ("run mos --split one", "neither a number"),
         ("run mos --set epoch=3", "Did you mean 'epochs'?"),
         ("run mos --set epochs=many", "epochs: Input should be a valid integer"),
-        ("run mos --set epochs=0", "epochs must be from 1"),
+        ("run mos --set epochs=0", "cannot both be 0"),
+        ("run spatial --set flows=3", "Unknown setting"),
+        ("run mos+", "Cannot read the method"),
+        ("run mos --set weights=nothing.pt", "not a file"),
+        ("predict mos a.avi", "actbench run"),
         ("run mos --set threshold=999", "threshold must be"),
         ("run mos --set epochs", "KEY=VALUE"),
-        ("run mos --recipe huge", "small, tiny"),
+        ("run mos --recipe huge", "paper, small, tiny"),
         ("run mos --device tpu", "Unknown device"),
         ("run mos --dataset jhmdb", "Choices: demo"),
         ("run --task nothing.toml", "No such file"),

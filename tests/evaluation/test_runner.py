@@ -6,9 +6,10 @@ import pytest
 from actbench import ActbenchError
 from actbench.dataset import Dataset
 from actbench.datasets.manifest import Split
+from actbench.evaluation.names import make_entries
 from actbench.evaluation.runner import run_all
 from actbench.evaluation.runs import load_runs
-from actbench.evaluation.variants import Variant, make_variants
+from actbench.evaluation.variants import Variant
 from actbench.methods.contract import Context, Method, NoParameters
 from actbench.progress import Reporter
 from tests.helpers import contents
@@ -18,10 +19,10 @@ def run(dataset, variants, splits=(1,), seed=0):
     return list(run_all(dataset, variants, splits, Context(seed, "cpu", Reporter())))
 
 
-class Probe(Method):
+class Spy(Method):
     """Scores each clip with its place in the order given, and a fingerprint of its flow."""
 
-    name, version = "probe", 1
+    name, version = "spy", 1
 
     @classmethod
     def inputs(cls, parameters, flow):
@@ -29,6 +30,12 @@ class Probe(Method):
 
     def fit(self, training):
         self.count = training.class_count
+
+    def state(self):
+        return {}
+
+    def restore(self, state, class_count):
+        self.count = class_count
 
     def predict(self, clips):
         assert set(vars(clips[0])) == {"frames", "read"}
@@ -39,7 +46,7 @@ class Probe(Method):
 
 
 def test_test_videos_arrive_shuffled_and_scores_are_saved_by_id(demo, workspace):
-    run(demo, [Variant(Probe, None, NoParameters())])
+    run(demo, [Variant(Spy, None, NoParameters())])
     (saved,) = load_runs(workspace, "demo")
     videos = [demo.videos[each] for each in saved.record.ids]
     assert saved.record.ids == demo.splits[1].test
@@ -49,7 +56,7 @@ def test_test_videos_arrive_shuffled_and_scores_are_saved_by_id(demo, workspace)
 
 
 def test_a_failure_is_never_saved(demo, workspace):
-    class Broken(Probe):
+    class Broken(Spy):
         def predict(self, clips):
             return super().predict(clips) * np.nan
 
@@ -59,7 +66,7 @@ def test_a_failure_is_never_saved(demo, workspace):
 
 
 def test_a_repeat_is_free_but_a_new_seed_or_version_is_not(demo, workspace, monkeypatch):
-    (variant,) = make_variants(["length"])
+    (variant,) = make_entries(["length"])
     assert len(run(demo, [variant], splits=None)) == 3
     before = contents(workspace.runs)
     with monkeypatch.context() as patch:
@@ -73,7 +80,7 @@ def test_a_repeat_is_free_but_a_new_seed_or_version_is_not(demo, workspace, monk
 
 
 def test_a_run_builds_what_it_needs_and_records_how_it_was_made(demo, workspace):
-    variants = make_variants(["mos", "majority"], "tiny", {"epochs": "1", "threshold": "130"})
+    variants = make_entries(["mos", "majority"], "tiny", {"epochs": "1", "threshold": "130"})
     mos, majority = (
         each.record for each in run(Dataset(workspace, demo.manifest, "fast"), variants)
     )
@@ -85,7 +92,7 @@ def test_a_run_builds_what_it_needs_and_records_how_it_was_made(demo, workspace)
 
 
 def test_an_absent_or_empty_split_is_named(demo, workspace):
-    variants = make_variants(["majority"])
+    variants = make_entries(["majority"])
     with pytest.raises(ActbenchError, match="no split 4"):
         run(demo, variants, [4])
     lopsided = replace(demo.manifest, splits=(Split(demo.splits[1].train, ()),))

@@ -1,15 +1,27 @@
 import pytest
 
 from actbench.errors import InputError
+from actbench.evaluation.names import make_entries
 from actbench.evaluation.tasks import load_task
-from actbench.evaluation.variants import make_variants
 from actbench.shipped import shipped_files
 
 
 @pytest.mark.parametrize("name", shipped_files("tasks"))
 def test_shipped_tasks_name_real_methods(name):
     task = load_task(name)
-    assert [each.method.name for each in make_variants(task.methods, task.recipe)] == task.methods
+    entries = make_entries(task.methods, task.recipe, task.settings)
+    names = [each.method_name for each in entries]
+    assert names == [text.partition("[")[0] for text in task.methods]
+    if task.published:
+        assert task.published.mean.keys() <= set(names)
+        for method, figures in task.published.by_split.items():
+            assert sum(figures) / 3 == pytest.approx(task.published.mean[method], abs=0.15)
+
+
+def test_the_encodings_task_changes_only_the_encoding():
+    task = load_task("encodings-ucf101")
+    mos, xy = (vars(e.parameters) for e in make_entries(task.methods, task.recipe, task.settings))
+    assert {key for key in mos if mos[key] != xy.get(key)} == {"bound_px", "threshold"}
 
 
 def test_a_task_from_a_windows_editor(tmp_path):
@@ -17,7 +29,7 @@ def test_a_task_from_a_windows_editor(tmp_path):
         b'\xef\xbb\xbfdataset = "JHMDB"\r\nmethods = ["MOS"]\r\n'
     )
     task = load_task(str(path))
-    assert (task.dataset, task.methods, task.splits) == ("jhmdb", ["mos"], None)
+    assert (task.dataset, task.methods, task.splits) == ("jhmdb", ["MOS"], None)
 
 
 @pytest.mark.parametrize(

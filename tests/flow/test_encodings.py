@@ -36,7 +36,8 @@ def test_mos_levels(vector, wanted):
 
 @given(flows, st.sampled_from([XY(), MagnitudeOrientation(), MagnitudeOrientation(10, 140)]))
 def test_mirroring_an_encoding_is_encoding_the_mirrored_flow(flow, encoding):
-    found = encoding.mirror(encoding.encode(flow)).astype(int)
+    encoding.negate_x(found := encoding.encode(flow)[:, :, ::-1])
+    found = found.astype(int)
     wanted = encoding.encode(flow[:, :, ::-1] * np.float32([-1, 1])).astype(int)
     gap = np.abs(found - wanted)
     if encoding.name == "mos":

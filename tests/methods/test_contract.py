@@ -6,42 +6,70 @@ import numpy as np
 import pytest
 
 from actbench import ActbenchError, open_dataset
+from actbench.dataset import Dataset
 from actbench.evaluation.model import Model
-from actbench.evaluation.variants import make_variants
+from actbench.evaluation.names import make_entries
+from actbench.evaluation.prediction import predict
+from actbench.evaluation.runner import run_all
+from actbench.evaluation.variants import setting_names
 from actbench.methods.contract import Context
 from actbench.methods.registry import all_methods
 from actbench.progress import Reporter
+from actbench.report.comparison import compare
+from actbench.representations.builder import build
+
+QUICK = {
+    "epochs": 1,
+    "test_samples": 1,
+    "backbone": "resnet10t",
+    "pretrained": False,
+    "input_px": 32,
+}
+CONTEXT = Context(0, "cpu", Reporter())
 
 
-def fit(name, dataset, ids, seed=0):
-    quick = ("tiny", {"epochs": 1, "test_samples": 1}) if all_methods()[name].recipes else ()
-    (variant,) = make_variants([name], *quick)
-    return Model.fit(variant, dataset, ids, Context(seed, "cpu", Reporter()))
+@pytest.fixture(params=[*all_methods(), "tsn[input=xy]", "tsn[input=mos]", "mos[frame_px=0]"])
+def variant(request):
+    method = all_methods()[request.param.partition("[")[0]]
+    settings = {key: QUICK[key] for key in setting_names(method) if key in QUICK}
+    return make_entries([request.param], "tiny" if method.recipes else None, settings)[0]
 
 
-@pytest.mark.parametrize("name", all_methods())
-def test_scores_are_probabilities_that_repeat_and_ignore_test_labels(demo, name):
+def fit(variant, dataset, ids):
+    inputs = variant.method.inputs(variant.parameters, dataset.flow).values()
+    build(
+        dataset.cache,
+        [each.stored_form for each in inputs],
+        dataset.manifest.videos,
+        Reporter(),
+        "cpu",
+    )
+    return Model.fit(variant, dataset, ids, CONTEXT)
+
+
+def test_scores_are_probabilities_that_repeat_and_ignore_test_labels(demo, variant):
     split = demo.splits[1]
     without_a_class = [each for each in split.train if demo.videos[each].label != 2]
-    scores = fit(name, demo, without_a_class).score(demo, split.test)
+    scores = fit(variant, demo, without_a_class).score(demo, split.test)
     assert scores.shape == (len(split.test), len(demo.classes))
     assert scores.min() >= 0
     np.testing.assert_allclose(scores.sum(axis=1), 1, atol=1e-5)
     for each in split.test:
         demo.videos[each] = replace(demo.videos[each], label=0)
-    again = fit(name, demo, without_a_class).score(demo, split.test[::-1])
-    np.testing.assert_array_equal(again[::-1], scores)
-
-
-@pytest.mark.parametrize("name", all_methods())
-def test_a_model_refuses_its_training_videos(demo, name):
-    model = fit(name, demo, demo.splits[1].train[::4])
+    model = fit(variant, demo, without_a_class)
+    np.testing.assert_array_equal(model.score(demo, split.test[::-1])[::-1], scores)
     with pytest.raises(ActbenchError, match="was trained on the test videos"):
         model.score(demo, demo.splits[2].test)
+    if variant.uses_flow:
+        with pytest.raises(ActbenchError, match="not trained on opencv flow"):
+            model.score(open_dataset("demo", flow="opencv"), split.test)
 
 
-@pytest.mark.parametrize("name", [name for name, kind in all_methods().items() if not kind.control])
-def test_a_model_refuses_other_flow(demo, name):
-    model = fit(name, demo, demo.splits[1].train[::4])
-    with pytest.raises(ActbenchError, match="not trained on opencv flow"):
-        model.score(open_dataset("demo", flow="opencv"), demo.splits[1].test)
+def test_a_row_says_how_it_was_made_and_its_saved_model_gives_its_scores(demo, workspace, variant):
+    (run,) = run_all(Dataset(workspace, demo.manifest, "fast"), [variant], [2], CONTEXT)
+    (row,) = compare(workspace).as_json()["leaderboard"]
+    assert (row["splits"], row["recipe"], row["pretraining"]) == ([2], variant.recipe, None)
+    assert ("flow=fast" in row["name"]) == (row["flow"] == "fast") == variant.uses_flow
+    assert run.record.training_ids == demo.splits[2].train
+    paths = [demo.videos[each].path for each in run.record.ids[::11]]
+    np.testing.assert_allclose(predict(workspace, run, paths, CONTEXT), run.scores[::11], atol=1e-5)

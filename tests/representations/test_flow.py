@@ -4,7 +4,8 @@ import numpy as np
 
 from actbench.flow.encodings import XY, MagnitudeOrientation
 from actbench.flow.presets import PRESETS, TVL1
-from actbench.representations.flow import Encoded, Flow, GreyFrames, Resampled, to_steps
+from actbench.representations.flow import Encoded, Flow, Shrunk, to_steps
+from actbench.representations.frames import GreyFrames
 
 
 def test_the_key_holds_the_whole_definition():
@@ -15,7 +16,7 @@ def test_the_key_holds_the_whole_definition():
         for f in fields(usual)
     ]
     flows = [Flow(preset) for preset in presets] + [Flow(usual, GreyFrames(128))]
-    sources = flows + [Resampled(flow, 8, width) for flow in flows for width in (8, 9)]
+    sources = flows + [Shrunk(flow, 8, width) for flow in flows for width in (8, 9)]
     encodings = [XY(), XY(15), MagnitudeOrientation(), MagnitudeOrientation(threshold=130)]
     everything = sources + [Encoded(source, each) for source in sources for each in encodings]
     assert len({each.key for each in everything}) == len(everything)
@@ -32,11 +33,8 @@ def test_steps_round_and_never_wrap():
     assert to_steps(flow).tolist() == [0, 1, -32, 32767, -32767]
 
 
-def test_resampling_commutes_with_encoding():
-    flow = Flow(TVL1())
-    item = np.random.default_rng(0).integers(-99, 99, (24, 32, 2), np.int16)
-    resample, encode = (
-        Resampled(flow, 10, 14).convert,
-        Encoded(flow, MagnitudeOrientation()).convert,
-    )
-    np.testing.assert_array_equal(resample(encode(item)), encode(resample(item)))
+def test_shrinking_averages_vectors_and_keeps_their_units():
+    item = np.zeros((240, 320, 2), np.int16)
+    item[..., 0], item[::2, :, 1], item[1::2, :, 1] = -64, 8, -8
+    shrunk = Shrunk(Flow(TVL1()), 128, 170).convert(item)
+    np.testing.assert_allclose(shrunk, np.full((128, 170, 2), [-64, 0]), atol=0.1)

@@ -49,6 +49,13 @@ def test_every_frame_comes_once(tmp_path, decoder, name):
     assert_close(list(decoder.frames(path, grey=True)), FRAMES)
 
 
+def test_every_width_gives_the_right_pixels(tmp_path, decoder):
+    for width in [*range(8, 200, 7), 96, 171, 340, 427]:
+        frames = np.stack([shifting(2, shape=(16, width), seed=seed) for seed in range(3)], axis=-1)
+        path = encode_video(tmp_path / f"{width}.mkv", frames, "ffv1", "bgr0")
+        np.testing.assert_array_equal(list(decoder.frames(path)), frames)
+
+
 def test_a_trimmed_mp4_shows_only_what_was_kept(tmp_path, decoder):
     path = encode_video(tmp_path / "a.mp4", FRAMES, times=range(-15, 25))
     assert_close(list(decoder.frames(path, grey=True)), FRAMES[15:])

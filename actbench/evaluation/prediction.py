@@ -1,0 +1,66 @@
+"""Labels new video files with a saved run."""
+
+import tempfile
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from actbench.arrays import Array
+from actbench.datasets.manifest import Video
+from actbench.errors import CacheError, InputError, VideoError
+from actbench.evaluation.model import input_keys, make_clip
+from actbench.evaluation.runs import Run, load_model
+from actbench.evaluation.variants import Variant
+from actbench.flow.presets import DEFAULT_PRESET, get_preset
+from actbench.methods.contract import Context
+from actbench.methods.registry import get_method
+from actbench.records import file_stamp, hash_file
+from actbench.representations.builder import build
+from actbench.representations.cache import Cache
+from actbench.representations.flow import Flow, check_frame_count
+from actbench.representations.frames import SHORT_SIDE_PX
+from actbench.video.decoder import Decoder
+from actbench.workspace import Workspace
+
+
+def _as_video(path: Path, decoder: Decoder) -> Video:
+    frames = sum(1 for _ in decoder.frames(path, True, SHORT_SIDE_PX))
+    check_frame_count(path, frames)
+    return Video(str(path), 0, "", path, hash_file(path), file_stamp(path), frames)
+
+
+def _scores(folder: Path, videos: Sequence[Video], cache: Cache, context: Context) -> Array:
+    record = Run.load(folder).record
+    setup, flow = record.setup, Flow(get_preset(record.provenance.flow or DEFAULT_PRESET))
+    variant = Variant.settle(get_method(setup.method), setup.recipe, setup.parameters)
+    if (variant.method.version, input_keys(variant, flow)) != (setup.version, setup.inputs):
+        raise InputError(
+            f"{record.name} was trained by another version of {setup.method}, or on other inputs"
+            " than it would get now. Run it again."
+        )
+    method = variant.method(variant.parameters, replace(context, seed=record.seed))
+    try:
+        method.restore(load_model(folder), len(record.classes))
+    except (KeyError, RuntimeError) as error:
+        raise CacheError(
+            f"The model in {folder} does not fit {record.name}: {error!s:.200}"
+        ) from error
+    inputs = variant.method.inputs(variant.parameters, flow)
+    for each in inputs.values():
+        for video, cause in build(
+            cache, [each.stored_form], videos, context.reporter, context.device
+        ):
+            raise VideoError(video.path, cause)
+    return method.predict([make_clip(cache, v.sha256, v.frames or 0, inputs) for v in videos])
+
+
+def predict(workspace: Workspace, run: Run, paths: Sequence[Path], context: Context) -> Array:
+    """Class probabilities, a row for each file. The workspace is only read."""
+    with Decoder() as decoder:
+        videos = [_as_video(path, decoder) for path in paths]
+    with tempfile.TemporaryDirectory() as scratch:
+        cache = Cache(Workspace(Path(scratch)))
+        parts = run.record.model_folders(workspace)
+        return np.asarray(sum(w * _scores(folder, videos, cache, context) for w, folder in parts))

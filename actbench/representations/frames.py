@@ -1,0 +1,81 @@
+"""A video's frames: decoded, and stored as JPEG for access by index."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from actbench.arrays import Array
+from actbench.opencv import cv2
+from actbench.representations.base import ItemWise, Job, Representation
+
+SHORT_SIDE_PX = 256
+
+
+@dataclass(frozen=True)
+class GreyFrames(Representation):
+    """uint8 (h, w)."""
+
+    version = 1
+    short_side_px: int = SHORT_SIDE_PX
+
+    @property
+    def name(self) -> str:
+        return "grey"
+
+    def compute(self, items: Iterator[Array], job: Job) -> Iterator[Array]:
+        return job.decoder.frames(job.path, True, self.short_side_px, job.frame_limit)
+
+
+@dataclass(frozen=True)
+class ColourFrames(Representation):
+    """uint8 (h, w, 3), RGB."""
+
+    version = 1
+    short_side_px: int = SHORT_SIDE_PX
+
+    @property
+    def name(self) -> str:
+        return "colour"
+
+    def compute(self, items: Iterator[Array], job: Job) -> Iterator[Array]:
+        return job.decoder.frames(job.path, False, self.short_side_px, job.frame_limit)
+
+
+@dataclass(frozen=True)
+class Jpegs(ItemWise):
+    """The bytes of a JPEG file."""
+
+    version = 1
+    costly = opaque = True
+    of: Representation = field(default_factory=ColourFrames)
+    quality: int = 95
+
+    @property
+    def name(self) -> str:
+        return "rgb"
+
+    def convert(self, item: Array) -> Array:
+        picture = cv2.cvtColor(item, cv2.COLOR_RGB2BGR)
+        return np.ravel(cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, self.quality])[1])
+
+
+@dataclass(frozen=True)
+class Rgb(ItemWise):
+    """uint8 (h, w, 3), from stored JPEGs."""
+
+    version = 1
+    of: Representation = field(default_factory=Jpegs)
+
+    @property
+    def name(self) -> str:
+        return "decoded"
+
+    @property
+    def stored_form(self) -> Representation:
+        return self.of
+
+    def convert(self, item: Array) -> Array:
+        picture = cv2.imdecode(item, cv2.IMREAD_COLOR)
+        assert picture is not None  # its checksum held
+        return cv2.cvtColor(picture, cv2.COLOR_BGR2RGB)

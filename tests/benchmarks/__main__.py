@@ -1,0 +1,26 @@
+"""Prints each figure beside its target."""
+
+import argparse
+import os
+from pathlib import Path
+
+import cv2
+
+from tests.benchmarks.flow import gpu, prepare, quality, size, speed
+from tests.benchmarks.loader import loader
+from tests.benchmarks.scale import long_video, many_videos
+from tests.helpers import DATA_VARIABLE
+
+USUAL = [speed, quality, size, prepare, gpu, loader]
+PARTS = {part.__name__: part for part in (*USUAL, many_videos, long_video)}
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; default: the first six")
+chosen = parser.parse_args().parts
+if not set(chosen) <= set(PARTS):
+    parser.error(f"the parts are {', '.join(PARTS)}")
+if not os.environ.get(DATA_VARIABLE):
+    parser.error(f"set {DATA_VARIABLE}, as docs/development.md describes")
+cv2.setNumThreads(1)
+for part in [PARTS[name] for name in chosen] or USUAL:
+    part(Path(os.environ[DATA_VARIABLE]))

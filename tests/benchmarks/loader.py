@@ -1,0 +1,95 @@
+"""An augmented sample of 10 flows, against 20 JPEG files read with OpenCV."""
+
+import tempfile
+from collections import Counter
+from functools import partial
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from actbench import open_dataset, read_frames
+from actbench.evaluation.names import make_entries
+from actbench.representations.builder import build
+from actbench.representations.flow import Encoded
+from actbench.representations.frames import Jpegs
+from actbench.streams.loader import Loader
+from actbench.streams.sampling import Items, Sampler
+from actbench.workspace import Workspace
+from tests.benchmarks.measuring import show, timed
+from tests.helpers import Log, benchmark_clips, contents, prepare_from, write_video
+
+FRAMES_A_CLIP, ROUNDS, SIDES = 30, 25, (256, 224, 192, 168)
+
+
+def jpeg_sample(folder, length, random):
+    """The crop and resize are ours, so the sample is the same but for JPEG's losses."""
+    start, mirrored = random.integers(length - 9), random.random() < 0.5
+    height, width = random.choice(SIDES), random.choice(SIDES)
+    top, left = random.integers(2) * (256 - height), random.integers(2) * (340 - width)
+    sample = np.empty((20, 224, 224), np.uint8)
+    for index, plane in enumerate(sample):
+        picture = cv2.imread(f"{folder}/{2 * start + index}.jpg", cv2.IMREAD_GRAYSCALE)
+        crop = picture[top : top + height, left : left + width]
+        cv2.resize(crop, (224, 224), plane, interpolation=cv2.INTER_NEAREST_EXACT)
+        if mirrored:
+            plane[:] = cv2.flip(255 - plane if index % 2 == 0 else plane, 1)
+    return sample
+
+
+def _write_jpegs(folder, encoded):
+    folder.mkdir(parents=True)
+    for index, plane in enumerate(np.moveaxis(encoded, -1, 1).reshape(-1, 256, 340)):
+        cv2.imwrite(f"{folder}/{index}.jpg", plane)
+    return folder, len(encoded)
+
+
+def _clips(dataset, representation):
+    return [
+        Items(video.frames - 1, partial(dataset.cache.read, representation, video.sha256))
+        for video in dataset.videos.values()
+    ]
+
+
+def _compare(root, method, derived, stored):
+    (variant,) = make_entries([method], "paper")
+    encoding = variant.method.encoding(variant.parameters)
+    sampler, name = Sampler(variant.parameters, encoding, 10), encoding.name
+    videos, random = list(stored.videos.values()), np.random.default_rng(0)
+    files = [_write_jpegs(root / name / v.sha256, v.encoded(name)) for v in videos]
+    ours = {
+        way: _clips(dataset, Encoded(dataset.flow, encoding))
+        for way, dataset in (("stored", stored), ("derived", derived))
+    }
+    seconds = Counter()
+    for index in list(range(len(videos))) * ROUNDS:
+        seconds["JPEG files"] += timed(jpeg_sample, *files[index], random)[0]
+        for way, clips in ours.items():
+            seconds[way] += timed(sampler.training_views, clips[index], random)[0]
+    for way, total in seconds.items():
+        show(f"{name}, {way}: ms a sample", 1000 * total / (ROUNDS * len(videos)))
+    for way, least in (("stored", 1), ("derived", 0.5)):
+        show(
+            f"{name}, {way}: times as fast as JPEG files",
+            seconds["JPEG files"] / seconds[way],
+            least,
+        )
+    batches = Loader(sampler, ours["stored"], np.zeros(len(videos), int), 0, "cpu").batches
+    took = timed(lambda: sum(1 for _ in batches(range(16), range(64))))[0]
+    show(f"{name}, stored: samples a second, in batches on all cores", 16 * 64 / took)
+
+
+def loader(data):
+    with tempfile.TemporaryDirectory() as folder:
+        root = Path(folder)
+        for number, path in enumerate(benchmark_clips(data)):
+            frames = [cv2.resize(frame, (340, 256)) for frame in read_frames(path)[:FRAMES_A_CLIP]]
+            write_video(root / "videos" / "all" / f"{number}.avi", frames)
+        prepare_from(Workspace(root / "derived"), root / "videos")
+        prepare_from(Workspace(root / "stored"), root / "videos", encodings=["mos", "xy"])
+        derived, stored = (open_dataset(home=root / name) for name in ("derived", "stored"))
+        for method in ("temporal", "mos"):
+            _compare(root, method, derived, stored)
+        build(stored.cache, [Jpegs()], stored.manifest.videos, Log())
+        size = sum(map(len, contents(root / "stored" / "cache" / Jpegs().key).values()))
+        show("rgb: kB a frame", size / sum(video.frames for video in stored.videos.values()) / 1000)

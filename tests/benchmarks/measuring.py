@@ -1,0 +1,16 @@
+import time
+
+
+def show(what, value, least=None, most=None):
+    target = ""
+    if least is not None:
+        target = f"at least {least}: {'met' if value >= least else 'MISSED'}"
+    if most is not None:
+        target = f"at most {most}: {'met' if value <= most else 'MISSED'}"
+    print(f"{what:<58} {value:10.4g}  {target}", flush=True)
+
+
+def timed(function, *arguments):
+    start = time.perf_counter()
+    result = function(*arguments)
+    return time.perf_counter() - start, result
