@@ -9,10 +9,12 @@ from actbench.arrays import Array, Bytes, Floats
 from actbench.errors import InputError, lookup
 
 
-def _scale(values: Array, bound: float) -> Array:
-    """Map -bound...bound to 0...255, clipped."""
-    scaled: Array = np.clip(values * 255 / (2 * bound) + 127.5, 0, 255)
-    return scaled
+def _to_bytes(values: Array, bound: float, rounded: bool) -> Bytes:
+    """Map -bound...bound to 0...255, clipped. In place where it can, as training waits for it."""
+    scaled = values * 255
+    scaled /= 2 * bound
+    scaled += 127.5 + 0.5 * rounded
+    return np.asarray(scaled.clip(0, 255, out=scaled), np.uint8)
 
 
 def _check_bound(bound_px: float) -> None:
@@ -29,7 +31,7 @@ class XY:
         _check_bound(self.bound_px)
 
     def encode(self, flow: Floats) -> Bytes:
-        return (_scale(flow, self.bound_px) + 0.5).astype(np.uint8)
+        return _to_bytes(flow, self.bound_px, rounded=True)
 
     def negate_x(self, encoded: Bytes) -> None:
         """In place. With its columns reversed too, it is the encoding of the mirrored video."""
@@ -50,8 +52,8 @@ class MagnitudeOrientation:
     def encode(self, flow: Floats) -> Bytes:
         x, y = np.ascontiguousarray(flow[..., 0]), np.ascontiguousarray(flow[..., 1])
         # Truncated: rounding would lift every magnitude to 128, and the mask would hide nothing.
-        magnitude = _scale(np.sqrt(x * x + y * y), self.bound_px).astype(np.uint8)
-        orientation = (_scale(np.arctan2(y, x), np.pi) + 0.5).astype(np.uint8)
+        magnitude = _to_bytes(np.sqrt(x * x + y * y), self.bound_px, rounded=False)
+        orientation = _to_bytes(np.arctan2(y, x), np.pi, rounded=True)
         return np.moveaxis(
             np.stack([magnitude, orientation * (magnitude >= self.threshold)]), 0, -1
         )

@@ -22,7 +22,9 @@ _BLUR_PX = 0.8  # in pixels of the coarser grid
 
 
 def to_pixels(stored: Array) -> Floats:
-    return np.multiply(stored, 1 / STEPS_A_PX, dtype=np.float32)
+    pixels = stored.astype(np.float32)
+    pixels *= 1 / STEPS_A_PX
+    return pixels
 
 
 def to_steps(flow: Floats) -> Array:

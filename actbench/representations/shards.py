@@ -26,7 +26,6 @@ from actbench.records import check_format
 
 FORMAT = 1
 ITEMS_A_SHARD = 256
-_LEVEL = 1
 _INDEX_BYTES = 16 * ITEMS_A_SHARD + 4
 _ONE_STRING = struct.Struct("<II")  # the codec vlen-bytes: a count, and each length
 _OPAQUE_TYPE = "variable_length_bytes"
@@ -45,20 +44,26 @@ def _shard_name(number: int, item_dimensions: int) -> str:
     return f"c.{number}" + ".0" * item_dimensions
 
 
+def _compression(item: Array) -> tuple[Any, int, Any]:
+    """Bytes are what training reads. LZ4 makes them no larger, and unpacks five times as fast."""
+    return ("lz4hc", 4, "noshuffle") if item.itemsize == 1 else ("zstd", 1, "bitshuffle")
+
+
 def compress(item: Array, opaque: bool = False) -> bytes:
     """One chunk. Channels go first, since a plane compresses better than interleaved values."""
     if opaque:
         return _with_checksum(_ONE_STRING.pack(1, item.size) + item.tobytes())
     planar = np.ascontiguousarray(np.moveaxis(item, -1, 0), item.dtype.newbyteorder("<"))
-    return _with_checksum(blosc.compress(planar, b"zstd", _LEVEL, blosc.BITSHUFFLE))
+    name, level, shuffle = _compression(item)
+    shuffling = blosc.BITSHUFFLE if shuffle == "bitshuffle" else blosc.NOSHUFFLE
+    return _with_checksum(blosc.compress(planar, name.encode(), level, shuffling))
 
 
 def _layout(item: Array, opaque: bool) -> dict[str, Any]:
     if opaque:
         return {"dtype": _OPAQUE_TYPE, "filters": [], "compressors": [Crc32cCodec()]}
-    blosc_codec = BloscCodec(
-        cname="zstd", clevel=_LEVEL, shuffle="bitshuffle", typesize=item.itemsize
-    )
+    name, level, shuffle = _compression(item)
+    blosc_codec = BloscCodec(cname=name, clevel=level, shuffle=shuffle, typesize=item.itemsize)
     return {
         "dtype": item.dtype,
         "filters": [TransposeCodec(order=(0, item.ndim, *range(1, item.ndim)))],
@@ -204,7 +209,7 @@ class StoredArray:
         values = np.frombuffer(blosc.decompress(chunk), self._dtype)
         if values.size != math.prod(self._item_shape):
             raise self._damaged("zarr.json gives the wrong shape")
-        return np.moveaxis(values.reshape(channels, *plane), 0, -1)
+        return values.reshape(channels, *plane).transpose(*range(1, len(plane) + 1), 0)
 
     def _damaged(self, cause: str) -> CacheError:
         return DamagedArrayError(self.folder, cause)
