@@ -1,6 +1,7 @@
 """The `actbench` command. Each command imports the library when it runs, so --help is quick."""
 
 import errno
+import io
 import os
 import sys
 
@@ -47,6 +48,8 @@ def _options(context: typer.Context, home: Home = None) -> None:
 def main() -> None:
     # The builder already keeps every core busy.
     os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the locale lacks is spelt out
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="actbench")
     except (ActbenchError, OSError) as error:

@@ -66,6 +66,8 @@ def _parse(header: list[str], line: int, cells: list[str]) -> Labelled:
     video, label, group, split = (named.get(column, "") for column in (*_REQUIRED, *_OPTIONAL))
     if re.search("[\r\n]", video + label + group):
         raise ValueError(f"line {line} ends a cell of several lines. Look for a stray quote")
+    if re.search("[\0-\x1f]", video + label + group):
+        raise ValueError(f"line {line} has a control character in a cell")
     if split.lower() not in ("", *_SIDES):
         raise ValueError(f"line {line} has the split {split!r}, not train or test")
     return Labelled(line, video, label, group, split.lower())

@@ -22,7 +22,7 @@ class ProbeParameters:
     weights: str = ""
     input_px: int = 224
     frames: int = 5
-    c: float = 1.0  # the inverse strength of the L2 penalty
+    c: float = 0.01  # the inverse strength of the L2 penalty
 
     def __post_init__(self) -> None:
         for name, (low, high) in _LEVELS.items():

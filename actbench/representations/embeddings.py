@@ -85,6 +85,8 @@ class Embeddings(Representation):
     def compute(self, items: Iterator[Array], job: Job) -> Iterator[Array]:
         import torch
 
+        from actbench.streams.network import choose_precision, in_precision
+
         assert job.frames
         uses = Counter(
             nearest_indices(min(job.frames, job.frame_limit or job.frames), self.count).tolist()
@@ -94,11 +96,12 @@ class Embeddings(Representation):
             for index, frame in enumerate(items)
             for _ in range(uses[index])
         ]
-        with _one_at_a_time, torch.no_grad():
+        precision = in_precision(choose_precision("auto", job.device), job.device)
+        with _one_at_a_time, torch.no_grad(), precision:
             network = _network(self, job.device)
             config = network.pretrained_cfg
             pixels = ((np.stack(chosen) / 255 - config["mean"]) / config["std"]).astype(np.float32)
             features = network(
                 torch.from_numpy(pixels).permute(0, 3, 1, 2).contiguous().to(job.device)
             )
-        yield from features.cpu().numpy()
+        yield from features.float().cpu().numpy()

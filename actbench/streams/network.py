@@ -1,5 +1,6 @@
 """A backbone with its input's scaling, on a device and in a precision."""
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import Self
 
 import numpy as np
@@ -20,6 +21,12 @@ def choose_precision(choice: str, device: str) -> str:
         return "bfloat16" if torch.cuda.get_device_capability(device)[0] >= 8 else "float16"
     # Elsewhere bfloat16 is emulated, and slower.
     return "bfloat16" if device == "cpu" and torch.cpu._is_avx512_bf16_supported() else "float32"
+
+
+def in_precision(precision: str, device: str) -> AbstractContextManager[object]:
+    if precision == "float32":
+        return nullcontext()
+    return torch.autocast(device.partition(":")[0], getattr(torch, precision))
 
 
 class Stream(nn.Module):
@@ -56,9 +63,7 @@ class Stream(nn.Module):
         """From uint8 (n, channels, px, px) anywhere, to float32 logits on the device."""
         views = views.to(self.device, non_blocking=True).contiguous(memory_format=self._layout)
         scaled = views.float().sub_(self.mean).mul_(self.factor)
-        if self.precision == "float32":
-            return self.backbone(scaled).float()  # type: ignore[no-any-return]
-        with torch.autocast(self.device.type, getattr(torch, self.precision)):
+        with in_precision(self.precision, self.device.type):
             return self.backbone(scaled).float()  # type: ignore[no-any-return]
 
     @torch.no_grad()

@@ -19,6 +19,7 @@ _RANGES = {
     "steps": (0, 10**7),
     "batch": (2, 4096),
     "learning_rate": (1e-9, 10),
+    "head_rate": (0.01, 1000),
     "decay_every": (0, 10**7),
     "weight_decay": (0, 10),
     "dropout": (0, 0.99),
@@ -47,6 +48,7 @@ class Recipe:
     balanced: bool = False
     optimiser: Literal["adamw", "sgd"] = "adamw"
     learning_rate: float = 0.0015
+    head_rate: float = 1.0
     decay_every: int = 0
     weight_decay: float = 0.05
     dropout: float = 0.5
@@ -116,7 +118,16 @@ def _schedule(decay_every: int, steps: int, smallest_crop_px: int) -> dict[str, 
 
 
 SPATIAL_RECIPES: Recipes = {
-    "small": {"input_px": 192, "epochs": 10, "smallest_crop_px": 168},
+    "small": {
+        # A few hundred videos are a few hundred scenes, so the network must stay near ImageNet's.
+        "input_px": 224,
+        "epochs": 6,
+        "batch": 15,
+        "learning_rate": 0.0003,
+        "head_rate": 50,
+        "freeze_norm": True,
+        "smallest_crop_px": 224,
+    },
     "paper": _PAPER | _schedule(4_000, 10_000, 168) | {"learning_rate": 0.001, "dropout": 0.9},
     "tiny": _TINY,
 }

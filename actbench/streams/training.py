@@ -45,9 +45,14 @@ def learning_rate(recipe: Recipe, step: int, steps: int) -> float:
 def _optimiser(stream: Stream) -> torch.optim.Optimizer:
     recipe, fused = stream.recipe, stream.device.type != "mps"
     options: dict[str, Any] = {"lr": recipe.learning_rate, "weight_decay": recipe.weight_decay}
+    head = set(stream.backbone.get_classifier().parameters())  # type: ignore[operator]
+    groups = [
+        {"params": [p for p in stream.parameters() if (p in head) == is_head], "factor": factor}
+        for is_head, factor in ((False, 1.0), (True, recipe.head_rate))
+    ]
     if recipe.optimiser == "sgd":
-        return torch.optim.SGD(stream.parameters(), momentum=_MOMENTUM, **options)
-    return torch.optim.AdamW(stream.parameters(), fused=fused, **options)
+        return torch.optim.SGD(groups, momentum=_MOMENTUM, **options)
+    return torch.optim.AdamW(groups, fused=fused, **options)
 
 
 @dataclass
@@ -92,7 +97,7 @@ class Trainer:
                 stream.views_a_pass = max(min(stream.views_a_pass, views.shape[:2].numel()) // 2, 1)
         team.add_up([loss, *(p.grad for p in stream.parameters() if p.grad is not None)])
         for group in self._optimiser.param_groups:
-            group["lr"] = learning_rate(stream.recipe, step, self._steps)
+            group["lr"] = group["factor"] * learning_rate(stream.recipe, step, self._steps)
         self._scaler.step(self._optimiser)
         self._scaler.update()
         return loss.item()

@@ -44,6 +44,7 @@ def test_a_spreadsheets_file_reads_like_a_clean_one(tmp_path, text):
         (CLEAN.encode("cp1252"), "CSV UTF-8"),
         (CLEAN.encode("utf-16"), "CSV UTF-8"),
         (CLEAN.replace("NA", ""), "line 2 has no label"),
+        (CLEAN.replace("NA", "NA\0"), "line 2 has a control character"),
         (CLEAN.replace("007", ""), "line 2 has no group"),
         (CLEAN.replace("train", ""), "line 2 has no split"),
         (CLEAN.replace("train", "val"), "line 2 has the split 'val'"),

@@ -76,6 +76,7 @@ def test_a_batch_that_does_not_fit_is_accumulated_to_the_same_step():
     )
     layers = torch.nn.Conv2d(3, 2, 8, 8), torch.nn.Flatten(), torch.nn.Linear(32, 3)
     start = Stream(torch.nn.Sequential(*layers), recipe, 3, "cpu")
+    start.backbone.get_classifier = torch.nn.Identity
     whole, cramped = trained(copy.deepcopy(start)), copy.deepcopy(start)
 
     def refuse_large_passes(module, inputs):
