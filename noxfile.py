@@ -18,7 +18,8 @@ def tests(session: nox.Session) -> None:
     """mypy and pytest. Tests of the command line run the installed wheel."""
     session.install(".[test]")
     session.run("mypy")
-    session.run("pytest", *session.posargs)
+    parallel = ["--numprocesses=logical", "--maxprocesses=4", "--dist=loadfile"]
+    session.run("pytest", *parallel, *session.posargs, env={"OMP_NUM_THREADS": "1"})
 
 
 @nox.session

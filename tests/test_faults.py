@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -75,15 +76,21 @@ def test_twenty_kills_and_ctrl_c(tmp_path, calm):
     archive, wanted = calm
     chance, decoders = random.Random(0), 0
     for turn in range(22):
-        process, before = start(archive, tmp_path), arrays(tmp_path)
-        if turn < 2:
+        # A background job would pass on its deafness to Ctrl-C.
+        process = start(
+            archive, tmp_path, preexec_fn=partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+        )
+        before, due = arrays(tmp_path), time.monotonic() + chance.uniform(0.1, 2)
+        if turn == 0:
             wait_until(lambda: writing(tmp_path, "down") or (tmp_path / "unpacked").exists())
         elif turn % 2:
             wait_until(lambda before=before: arrays(tmp_path) > before)
-            time.sleep(chance.uniform(0, 0.05))
+            time.sleep(chance.uniform(0, 0.03))
         else:
-            time.sleep(chance.uniform(0.1, 1))
-        decoders += stop(process, signal.SIGINT if turn in (1, 21) else signal.SIGKILL)
+            wait_until(
+                lambda before=before, due=due: time.monotonic() > due or arrays(tmp_path) > before
+            )
+        decoders += stop(process, signal.SIGINT if turn in (11, 21) else signal.SIGKILL)
     assert decoders >= 10
     assert 10 <= arrays(tmp_path) < 120
     assert start(archive, tmp_path).wait() == 0

@@ -7,8 +7,12 @@ import numpy as np
 import pytest
 
 from actbench import ActbenchError, open_dataset
+from actbench.evaluation.prediction import predict
+from actbench.methods.contract import Context
 from actbench.report.comparison import compare
-from tests.helpers import ROOT
+from actbench.streams.checkpoints import Checkpoints
+from actbench.verify import verify
+from tests.helpers import ROOT, Log, prepare_from
 
 
 @pytest.fixture
@@ -23,12 +27,26 @@ def test_format_1_opens_whole_after_a_move(released):
     for video in dataset.videos.values():
         assert video.path.is_relative_to(released.root)
         assert video.path.is_file()
+        assert video.rgb().shape == (video.frames, 16, 20, 3)
         shift = [video.label, 1 - video.label]
         assert np.median(video.flow(), axis=(0, 1, 2)) == pytest.approx(shift, abs=0.1)
         assert video.encoded("mos").shape == (video.frames - 1, 16, 20, 2)
     comparison = compare(released)
-    assert [(row.name, row.top1) for row in comparison.rows] == [("majority", 0.5)]
+    assert {row.name for row in comparison.rows} == {"majority", "length", "length+majority"}
     assert not any("other videos" in note for note in comparison.notes)
+
+
+def test_format_1_models_predict_and_its_archive_repairs(released):
+    dataset = open_dataset("toy")
+    for row in compare(released).rows:
+        (run,) = row.runs
+        paths = [dataset.videos[each].path for each in run.record.ids]
+        found = predict(released, run, paths, Context(0, "cpu", Log()))
+        np.testing.assert_allclose(found, run.scores, atol=0.2)
+    assert Checkpoints(released.checkpoints / "toy" / "example.pt").load()["losses"] == [0.5]
+    dataset.videos["down/0"].path.unlink()
+    repaired = prepare_from(released, name="toy")
+    assert (repaired.digest, verify(released, repaired, Log())) == (dataset.manifest.digest, [])
 
 
 @pytest.mark.parametrize("pattern", ["datasets/toy.json", "runs/toy/*/run.json"])

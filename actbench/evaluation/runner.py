@@ -128,7 +128,7 @@ class _Runner:
         if isinstance(entry, Fusion):
             parts = [(weight, self._setup(variant)) for variant, weight in entry.weights().items()]
             return fusion_setup(entry.method_name, parts)
-        weights = entry.method.start(entry.parameters)[1]
+        weights = entry.method.start(entry.parameters).file
         return Setup(
             dataset=self.dataset.name,
             dataset_digest=self.dataset.manifest.digest,
@@ -168,7 +168,7 @@ class _Runner:
         scores, facts = model.score(dataset, split.test), model.method.facts
         provenance = Provenance(
             flow=dataset.preset if variant.uses_flow else None,
-            pretraining=variant.method.start(variant.parameters)[0],
+            pretraining=variant.method.start(variant.parameters).name,
             device=facts.device,
             seconds=round(facts.earlier_seconds + time.perf_counter() - start, 2),
             finished=datetime.now(UTC).isoformat(timespec="milliseconds"),

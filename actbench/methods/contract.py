@@ -38,6 +38,18 @@ class Context:
     checkpoint: Path | None = None  # a file for a long fit to resume from
 
 
+@dataclass(frozen=True)
+class Start:
+    """The pretrained weights that a method uses."""
+
+    name: str | None = None
+    file: str = ""  # if the user gave one
+
+    @classmethod
+    def of(cls, backbone: str, pretrained: bool, file: str) -> "Start":
+        return cls(Path(file).name, file) if file else cls(backbone if pretrained else None)
+
+
 @dataclass
 class Facts:
     """How a fit went, for the record."""
@@ -76,9 +88,8 @@ class Method(ABC, Generic[P]):
         return {}
 
     @classmethod
-    def start(cls, parameters: P) -> tuple[str | None, str]:
-        """The name of the pretrained weights that it uses, and their file if the user gave one."""
-        return None, ""
+    def start(cls, parameters: P) -> Start:
+        return Start()
 
     @abstractmethod
     def fit(self, training: TrainingSet) -> None: ...

@@ -7,12 +7,12 @@ import numpy as np
 
 from actbench.arrays import Array
 from actbench.errors import InputError
-from actbench.methods.contract import Clip, Method, TrainingSet
+from actbench.methods.contract import Clip, Method, Start, TrainingSet
 from actbench.methods.registry import register
 from actbench.representations.base import Representation
 from actbench.representations.embeddings import Embeddings
 
-_LEVELS = {"frames": (1, 100), "input_px": (32, 1024), "c": (1e-6, 1e6)}
+_RANGES = {"frames": (1, 100), "input_px": (32, 1024), "c": (1e-6, 1e6)}
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class ProbeParameters:
     c: float = 0.01  # the inverse strength of the L2 penalty
 
     def __post_init__(self) -> None:
-        for name, (low, high) in _LEVELS.items():
+        for name, (low, high) in _RANGES.items():
             if not low <= getattr(self, name) <= high:
                 raise InputError(f"{name} must be from {low} to {high}, not {getattr(self, name)}")
 
@@ -49,9 +49,8 @@ class Probe(Method[ProbeParameters]):
         }
 
     @classmethod
-    def start(cls, parameters: ProbeParameters) -> tuple[str | None, str]:
-        pretrained = parameters.pretrained or parameters.weights
-        return (parameters.backbone if pretrained else None), parameters.weights
+    def start(cls, parameters: ProbeParameters) -> Start:
+        return Start.of(parameters.backbone, parameters.pretrained, parameters.weights)
 
     def fit(self, training: TrainingSet) -> None:
         from sklearn.linear_model import LogisticRegression

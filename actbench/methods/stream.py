@@ -11,7 +11,7 @@ import numpy as np
 from actbench.arrays import Array
 from actbench.flow.encodings import Encoding
 from actbench.machine import network_device
-from actbench.methods.contract import Clip, Method, TrainingSet
+from actbench.methods.contract import Clip, Method, Start, TrainingSet
 from actbench.representations.base import Representation
 from actbench.representations.flow import Encoded, Shrunk
 from actbench.representations.frames import Rgb
@@ -43,9 +43,8 @@ class StreamMethod(Method[R]):
         return {"flow": Encoded(source, encoding)}
 
     @classmethod
-    def start(cls, parameters: R) -> tuple[str | None, str]:
-        pretrained = parameters.pretrained or parameters.weights
-        return (parameters.backbone if pretrained else None), parameters.weights
+    def start(cls, parameters: R) -> Start:
+        return Start.of(parameters.backbone, parameters.pretrained, parameters.weights)
 
     def _sampler(self) -> "Sampler":
         from actbench.streams.sampling import Sampler

@@ -12,7 +12,7 @@ from actbench.records import check_format
 
 FORMAT = 1
 LEAST_INTERVAL_S = 30.0
-_WORK_A_SAVE = 30  # so that saving takes about 3% of the time at most
+WORK_A_SAVE = 30  # so that saving takes about 3% of the time at most
 
 
 class Checkpoints:
@@ -45,4 +45,4 @@ class Checkpoints:
                 raise error.__context__ or error from None
         unfinished.replace(self._path)
         now = time.monotonic()
-        self._due = now + (LEAST_INTERVAL_S and max(LEAST_INTERVAL_S, _WORK_A_SAVE * (now - start)))
+        self._due = now + max(LEAST_INTERVAL_S, WORK_A_SAVE * (now - start))

@@ -21,7 +21,7 @@ from tests.helpers import ROOT, actbench, wait_until
 
 EAGER_TO_SAVE = """
 from actbench.streams import checkpoints
-checkpoints.LEAST_INTERVAL_S = 0
+checkpoints.LEAST_INTERVAL_S = checkpoints.WORK_A_SAVE = 0
 from actbench.cli.main import main
 main()
 """
