@@ -20,14 +20,14 @@ from actbench.representations.base import Representation
 from actbench.representations.builder import bad_videos_error, build
 from actbench.representations.cache import Cache
 from actbench.representations.flow import Encoded, Flow
-from actbench.representations.shards import array_faults
+from actbench.representations.stored import array_faults
 from actbench.workspace import Workspace
 
 
 @dataclass(frozen=True)
 class Options:
-    preset: str | None = None  # None is the last one, with the encodings stored for it
-    encodings: Sequence[str] = ()
+    preset: str | None = None  # None is the last one
+    encodings: Sequence[str] | None = None  # None is the last ones, if the preset is the same
     device: str = "auto"
     workers: int | None = None
     partial: bool = False
@@ -37,7 +37,7 @@ class Options:
         """Mistakes are found before any download."""
         check_device(self.device)
         get_preset(self.preset or DEFAULT_PRESET)
-        for name in self.encodings:
+        for name in self.encodings or ():
             get_encoding(name)
 
 
@@ -60,11 +60,10 @@ def _refuse_missing(manifest: Manifest, accepted: Sequence[str], partial: bool) 
 
 
 def _with_choices(manifest: Manifest, before: Manifest | None, options: Options) -> Manifest:
-    if before and options.preset in (None, before.preset):
-        encodings = dict.fromkeys([*before.encodings, *options.encodings])
-        return replace(manifest, preset=before.preset, encodings=tuple(encodings))
-    preset = options.preset or DEFAULT_PRESET
-    return replace(manifest, preset=preset, encodings=tuple(options.encodings))
+    preset = options.preset or (before.preset if before else DEFAULT_PRESET)
+    last = before.encodings if before and before.preset == preset else ()
+    encodings = last if options.encodings is None else tuple(options.encodings)
+    return replace(manifest, preset=preset, encodings=encodings)
 
 
 def _wanted(manifest: Manifest) -> list[Representation]:

@@ -17,7 +17,7 @@ from actbench.representations.cache import Cache
 from actbench.representations.flow import Flow, check_frame_count
 from actbench.representations.frames import GreyFrames
 from actbench.representations.pool import Pool
-from actbench.representations.shards import array_faults
+from actbench.representations.stored import array_faults
 from actbench.workspace import Workspace
 
 

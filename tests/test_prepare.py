@@ -95,6 +95,22 @@ def test_an_estimate_comes_first_and_a_repeat_does_nothing(workspace, videos):
     assert prepared(workspace, videos) == [("checking files", 6)]
 
 
+def test_choices_are_remembered_until_changed(workspace, videos):
+    prepared(workspace, videos, preset="fast", encodings=["xy"])
+    for seed, (options, wanted) in enumerate([({}, "flow, xy"), ({"encodings": []}, "flow")]):
+        write_video(videos / "rest" / f"{seed}.avi", shifting(3, seed=seed))
+        assert prepared(workspace, videos, **options)[-1] == (wanted, 1)
+    assert open_dataset().manifest.flows == ("fast",)
+
+
+def test_a_cache_that_cannot_fit_is_refused_before_it_is_begun(demo, workspace, monkeypatch):
+    nearly_full = shutil.disk_usage(workspace.root)._replace(free=100_000)
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: nearly_full)
+    with pytest.raises(ActbenchError, match=r"needs about .* 100\.0 kB free"):
+        build(demo.cache, [Flow(PRESETS["fast"])], demo.manifest.videos, Reporter())
+    assert len(demo.cache.stored_keys()) == 1
+
+
 def test_four_workers_give_the_bytes_of_one(tmp_path, videos):
     shutil.copy(videos / "move" / "2.avi", videos / "move" / "twin.avi")
     for workers in (1, 4):

@@ -6,7 +6,7 @@ import pytest
 
 from actbench import ActbenchError, open_dataset
 from actbench.datasets.manifest import find_manifest
-from actbench.representations.shards import array_faults
+from actbench.representations.stored import array_faults
 from actbench.verify import verify
 from tests.archives import as_zip
 from tests.helpers import (

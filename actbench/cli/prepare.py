@@ -51,8 +51,8 @@ def prepare(
         ),
     ] = None,
     encode: Annotated[
-        str, typer.Option(metavar="mos,xy", help="Store these encodings, for faster reading.")
-    ] = "",
+        str | None, typer.Option(metavar="mos,xy|none", help="Store these, for faster reading.")
+    ] = None,
     device: Device = "auto",
     workers: Annotated[
         int | None,
@@ -69,9 +69,9 @@ def prepare(
 
     workspace = Workspace.locate(chosen_home(context, home))
     given = Whereabouts(sources or (), labels, download, mirrors or ())
-    options = Options(
-        flow, encode.lower().replace(",", " ").split(), device, workers, partial, skip_bad
-    )
+    words = (encode or "").lower().replace(",", " ").split()
+    encodings = [word for word in words if word != "none"] if words else None
+    options = Options(flow, encodings, device, workers, partial, skip_bad)
     manifest = prepare_named(workspace, name.lower(), given, TerminalReporter(), options)
     frames = sum(video.frames or 0 for video in manifest.videos)
     tested = ", ".join(f"{len(split.test):,}" for split in manifest.splits)

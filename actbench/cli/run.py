@@ -71,8 +71,9 @@ def run(
 ) -> None:
     """Train and evaluate methods, and save their scores."""
     from actbench.dataset import open_dataset
+    from actbench.evaluation.helping import help_train
     from actbench.evaluation.names import make_entries
-    from actbench.evaluation.runner import help_train, run_all
+    from actbench.evaluation.runner import run_all
     from actbench.evaluation.tasks import load_task
     from actbench.evaluation.terms import parse_settings
     from actbench.machine import check_device, network_device

@@ -3,25 +3,22 @@
 import platform
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
 
 from actbench import team
-from actbench.dataset import Dataset, open_dataset
-from actbench.datasets.leaks import find_leaks
+from actbench.dataset import Dataset
 from actbench.datasets.manifest import Split
-from actbench.errors import DivergedError, InputError
+from actbench.errors import DivergedError
 from actbench.evaluation.fusion import fuse, fusion_setup
+from actbench.evaluation.helping import Fitting
 from actbench.evaluation.model import Model, input_keys
 from actbench.evaluation.runs import Provenance, Record, Run, Setup
-from actbench.evaluation.validation import validation_split
+from actbench.evaluation.splits import checked_split
 from actbench.evaluation.variants import Entry, Fusion, Variant
 from actbench.methods.contract import Context
-from actbench.methods.registry import get_method
-from actbench.progress import Reporter
 from actbench.records import weights_digest
 from actbench.representations.builder import bad_videos_error, build
 
@@ -44,53 +41,6 @@ def _packages() -> dict[str, str]:
         for distribution in metadata.distributions(name=name)
     }
     return {"python": platform.python_version(), **found}
-
-
-def _checked_split(dataset: Dataset, number: int, validation: bool) -> Split:
-    if number not in dataset.splits:
-        choices = ", ".join(map(str, dataset.splits))
-        raise InputError(f"{dataset.name} has no split {number}. Choices: {choices}, all.")
-    split = validation_split(dataset.manifest, number) if validation else dataset.splits[number]
-    if not split.train or not split.test:
-        raise InputError(
-            f"{dataset.name} has {len(split.train)} training and {len(split.test)}"
-            f" {'validation' if validation else 'test'} videos in split {number}."
-            " Prepare more videos or groups, or choose another --split."
-        )
-    if len(dataset.classes) < 2:
-        raise InputError(f"{dataset.name} has only the class {dataset.classes[0]}. Add another.")
-    # An official split is the benchmark, whatever its flaws. A user's own can be put right.
-    if dataset.manifest.own and (leak := next(find_leaks(dataset.manifest, number), None)):
-        raise InputError(
-            f"{leak} Change the split and prepare it again."
-            f" `actbench verify {dataset.name}` names every such pair."
-        )
-    return split
-
-
-@dataclass(frozen=True)
-class _Fitting:
-    """What a helper needs to train alongside rank 0."""
-
-    home: Path
-    dataset: str
-    preset: str
-    method: str
-    recipe: str | None
-    parameters: dict[str, object]
-    ids: tuple[str, ...]
-    seed: int
-    checkpoint: Path
-
-
-def help_train(device: str) -> None:
-    """The whole job of every process but rank 0, under torchrun."""
-    while fitting := team.announce(None):
-        dataset = open_dataset(fitting.dataset, fitting.home, fitting.preset)
-        variant = Variant.settle(get_method(fitting.method), fitting.recipe, fitting.parameters)
-        context = Context(fitting.seed, device, Reporter(), fitting.checkpoint)
-        with suppress(DivergedError):  # rank 0 has the same loss, and reports it
-            Model.fit(variant, dataset, fitting.ids, context)
 
 
 @dataclass(frozen=True)
@@ -162,7 +112,7 @@ class _Runner:
         self._build_inputs(variant)
         if variant.method.shares_training:
             what = (workspace.root, dataset.name, dataset.preset, setup.method, setup.recipe)
-            team.announce(_Fitting(*what, setup.parameters, split.train, context.seed, checkpoint))
+            team.announce(Fitting(*what, setup.parameters, split.train, context.seed, checkpoint))
         start = time.perf_counter()
         model = Model.fit(variant, dataset, split.train, context)
         scores, facts = model.score(dataset, split.test), model.method.facts
@@ -204,7 +154,7 @@ def run_all(
 ) -> Iterator[Run]:
     """Yield the run of each entry on each split, by default all, as soon as it is saved."""
     runners = [
-        _Runner(dataset, number, _checked_split(dataset, number, validation), validation, context)
+        _Runner(dataset, number, checked_split(dataset, number, validation), validation, context)
         for number in splits or dataset.splits
     ]
     for entry in entries:

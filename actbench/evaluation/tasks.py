@@ -2,7 +2,6 @@
 
 import tomllib
 from collections.abc import Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import Annotated
 
@@ -11,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, StringConstraints, Validation
 from actbench.errors import InputError, lookup
 from actbench.evaluation.metrics import Metric
 from actbench.evaluation.runs import Setup
-from actbench.evaluation.terms import method_name
+from actbench.evaluation.terms import method_name, parse_terms
 from actbench.records import first_problem
 from actbench.shipped import shipped_files
 
@@ -49,15 +48,14 @@ class Task(BaseModel):
     rank_by: Metric = "top1"
     published: Published | None = None
 
-    @cached_property
-    def _method_names(self) -> set[str]:
-        return {method_name(text) for text in self.methods}
-
     def covers(self, setup: Setup) -> bool:
-        same_recipe = None in (self.recipe, setup.recipe) or self.recipe == setup.recipe
-        return (
-            same_recipe or any(f"[{setup.recipe}" in text for text in self.methods)
-        ) and setup.method in self._method_names
+        """By method and recipe alone, so that runs with --set or --flow are shown too."""
+        for text in self.methods:
+            recipes = {term.recipe or self.recipe for term in parse_terms(text)}
+            fits = None in recipes or not setup.recipe or set(setup.recipe.split(", ")) <= recipes
+            if fits and method_name(text) == setup.method:
+                return True
+        return False
 
 
 def load_task(name_or_file: str) -> Task:

@@ -18,8 +18,6 @@ from actbench.representations.pool import Pool
 from actbench.representations.shards import write_array
 from actbench.workspace import publish
 
-_ESTIMATE_MARGIN = 1.5  # only a job that surely cannot fit is refused
-
 
 def _to_store(representations: Sequence[Representation]) -> list[Representation]:
     """Those asked for and the costly ones on the way to them, each after its sources."""
@@ -102,7 +100,7 @@ def build(
 
         if cost := estimate(cache, pool, plan):
             size, free = int(cost.size_bytes), shutil.disk_usage(staging).free
-            if size > _ESTIMATE_MARGIN * free:
+            if cost.least_bytes > free:
                 raise InputError(
                     f"Computing {names} needs about {decimal(size)}, and {cache.workspace.root} has"
                     f" {decimal(free)} free. Free some, or move the workspace to a larger disk."

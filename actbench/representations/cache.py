@@ -9,7 +9,7 @@ import numpy as np
 from actbench.arrays import Array, Pick
 from actbench.errors import CacheError
 from actbench.representations.base import ItemWise, Representation
-from actbench.representations.shards import DamagedArrayError, StoredArray
+from actbench.representations.stored import DamagedArrayError, StoredArray
 from actbench.workspace import Workspace
 
 

@@ -14,7 +14,7 @@ from actbench.representations.cache import Cache
 from actbench.representations.pool import Pool
 from actbench.representations.shards import compress
 
-_SAMPLED_VIDEOS = 24
+_SAMPLED_VIDEOS, _ENOUGH_TO_REFUSE = 24, 8
 _CPU_TRIAL_FRAMES, _GPU_TRIAL_FRAMES = 5, 65
 
 
@@ -22,6 +22,7 @@ _CPU_TRIAL_FRAMES, _GPU_TRIAL_FRAMES = 5, 65
 class Cost:
     seconds: float
     size_bytes: float
+    least_bytes: float = 0  # low enough to refuse a job by
 
 
 def _cost_an_item(
@@ -61,7 +62,9 @@ def estimate(
     costs = [cost for cost in pool.each(trial, sample) if not isinstance(cost, VideoError)]
     if not costs:
         return None
+    sizes = sorted(cost.size_bytes for cost in costs)
     return Cost(
         fmean(cost.seconds for cost in costs) * len(videos) / pool.workers,
-        fmean(cost.size_bytes for cost in costs) * len(videos),
+        fmean(sizes) * len(videos),
+        sizes[len(sizes) // 4] * len(videos) if len(sizes) >= _ENOUGH_TO_REFUSE else 0,
     )

@@ -5,7 +5,8 @@ import pytest
 import zarr
 
 from actbench.errors import CacheError
-from actbench.representations.shards import ITEMS_A_SHARD, StoredArray, write_array
+from actbench.representations.shards import ITEMS_A_SHARD, write_array
+from actbench.representations.stored import StoredArray
 
 
 def written(folder, length, shape=(5, 7, 2), dtype=np.int16):
