@@ -1,4 +1,5 @@
 import json
+import re
 from collections.abc import Iterator
 from enum import StrEnum
 from itertools import combinations
@@ -32,14 +33,20 @@ class Format(StrEnum):
     JSON = "json"
 
 
+_LONG_NAME = 20
 _METRICS = {"top1": "top-1", "mean_class_accuracy": "mean class accuracy"}
+
+
+def _cell(name: str) -> str:
+    """A long fusion gets a line for each part, or a narrow table would break it anywhere."""
+    return re.sub(r"\+(?![^\[]*\])", "\n+", name) if len(name) > _LONG_NAME else name
 
 
 def _leaderboard_lines(comparison: "Comparison", row: "Row") -> Iterator[list[str]]:
     splits = [row.on([split]) for split in row.splits] if len(row.splits) > 1 else []
     for part in (row, *splits):
         line = [
-            row.name + " (control)" * row.record.control if part is row else "",
+            _cell(row.name) + " (control)" * row.record.control if part is row else "",
             (row.record.provenance.pretraining or "none") if part is row else "",
             ",".join(map(str, part.splits)),
             str(len(part.seeds)),
@@ -53,7 +60,7 @@ def _leaderboard_lines(comparison: "Comparison", row: "Row") -> Iterator[list[st
 def _print_test(comparison: "Comparison") -> None:
     if not (test := comparison.test):
         return
-    names = [row.name for row in comparison.tested]
+    names = [_cell(row.name) for row in comparison.tested]
     order = sorted(range(len(names)), key=lambda index: test.ranks[index])
     print_table(
         f"Friedman, with {test.blocks} classes as blocks:"

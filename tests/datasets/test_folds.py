@@ -42,7 +42,7 @@ def test_real_groups_that_span_classes_stay_stratified(data):
         tested = Counter(map(lists.class_of, fold.test))
         errors = sorted(abs(tested[name] / size - 1 / 3) for name, size in sizes.items())
         assert errors[-3] < 0.02
-        assert errors[-1] < 0.1  # one source gives swing_baseball 43% of its clips
+        assert errors[-1] <= 62 / 143 - 1 / 3  # one source gives 62 of swing_baseball's clips
 
 
 def test_folds_are_the_same_in_every_release():
