@@ -17,6 +17,7 @@ from actbench.progress import Reporter
 from actbench.representations.builder import build
 from actbench.representations.cache import Cache
 from actbench.representations.flow import Flow
+from actbench.representations.pool import Pool
 from actbench.workspace import Workspace
 from tests.helpers import ROOT, Log, catalogue_of, contents, shifting, write_video
 
@@ -93,6 +94,16 @@ def test_an_estimate_comes_first_and_a_repeat_does_nothing(workspace, videos):
     assert estimate.startswith("Computing flow for 6 videos on cpu: about ")
     assert bar == ("flow", 6)
     assert prepared(workspace, videos) == [("checking files", 6)]
+
+
+def test_idle_workers_share_one_video_and_change_no_byte(tmp_path):
+    write_video(tmp_path / "videos" / "a" / "b.avi", shifting(7 * BATCH + 3))
+    for workers in (1, 3):
+        prepared(Workspace(tmp_path / str(workers)), tmp_path / "videos", workers=workers)
+    assert contents(tmp_path / "1" / "cache") == contents(tmp_path / "3" / "cache")
+    with Pool(3, ["cpu"]) as pool:
+        videos = open_dataset(home=tmp_path / "1").manifest.videos
+        assert list(pool.each(lambda video, job: job.threads(), videos)) == [3]
 
 
 def test_choices_are_remembered_until_changed(workspace, videos):

@@ -1,7 +1,7 @@
 """What a representation is: a sequence of equal-shaped items, computed from one video."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, fields, is_dataclass
 from functools import cached_property
 from pathlib import Path
@@ -24,6 +24,7 @@ class Job:
     device: str = "cpu"
     frame_limit: int | None = None
     frames: int | None = None  # how many it has, once it is prepared
+    threads: Callable[[], int] = lambda: 1  # how many it may use now, as other videos finish
 
 
 @dataclass(frozen=True)

@@ -90,7 +90,7 @@ def build(
     names = ", ".join(each.name for each in needed)
     # The first is a source of the others, and so the costly one.
     devices = needed[0].devices(device, reporter)
-    workers = min(workers or thread_count(devices), len(plan))
+    workers = workers or thread_count(devices)
     causes: dict[Path, str] = {}
     with cache.workspace.staging() as staging, Pool(workers, devices) as pool:
 

@@ -64,7 +64,7 @@ def estimate(
         return None
     sizes = sorted(cost.size_bytes for cost in costs)
     return Cost(
-        fmean(cost.seconds for cost in costs) * len(videos) / pool.workers,
+        fmean(cost.seconds for cost in costs) * len(videos) / pool.side_by_side(len(videos)),
         fmean(sizes) * len(videos),
         sizes[len(sizes) // 4] * len(videos) if len(sizes) >= _ENOUGH_TO_REFUSE else 0,
     )

@@ -1,8 +1,9 @@
 """Grey frames, the flow between them, and what is derived from that."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ from actbench.arrays import Array, Floats
 from actbench.errors import VideoError
 from actbench.flow.encodings import Encoding
 from actbench.flow.presets import Preset
-from actbench.flow.solvers import make_solver, solver_devices
+from actbench.flow.solvers import Solver, make_solver, solver_devices
 from actbench.opencv import cv2
 from actbench.progress import Reporter
 from actbench.representations.base import ItemWise, Job, Representation
@@ -67,11 +68,24 @@ class Flow(Representation):
         frames = list(islice(items, 2))
         check_frame_count(job.path, len(frames))
         height, width = frames[0].shape
-        solver = make_solver(self.preset, height, width, job.device)
-        while len(frames := frames + list(islice(items, solver.batch_pairs + 1 - len(frames)))) > 1:
-            flow = np.empty((len(frames) - 1, height, width, 2), np.float32)
-            solver.solve(np.stack(frames), flow)
-            yield from map(to_steps, flow)
+        solvers = [make_solver(self.preset, height, width, job.device)]
+        batch = solvers[0].batch_pairs
+
+        def solve(solver: Solver, start: int) -> list[Array]:
+            grey = np.stack(frames[start : start + batch + 1])
+            solver.solve(grey, flow := np.empty((len(grey) - 1, height, width, 2), np.float32))
+            return list(map(to_steps, flow))
+
+        while (
+            len(frames := frames + list(islice(items, job.threads() * batch + 1 - len(frames)))) > 1
+        ):
+            starts = range(0, len(frames) - 1, batch)
+            solvers += [
+                make_solver(self.preset, height, width, job.device) for _ in starts[len(solvers) :]
+            ]
+            with ThreadPoolExecutor(len(starts)) as pool:
+                solved = list((pool.map if len(starts) > 1 else map)(solve, solvers, starts))
+            yield from chain.from_iterable(solved)
             frames = frames[-1:]
 
 

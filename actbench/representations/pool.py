@@ -17,10 +17,13 @@ from actbench.video.decoder import Decoder
 
 T = TypeVar("T")
 
+_MOST_THREADS_A_VIDEO = 8  # one decoder cannot feed more
+
 
 class Pool:
     def __init__(self, workers: int, devices: Sequence[str]) -> None:
         self.workers = workers
+        self._most_threads = _MOST_THREADS_A_VIDEO if list(devices) == ["cpu"] else 1
         self._threads = ThreadPoolExecutor(workers)
         self._stopping = threading.Event()
         self._decoders = [Decoder() for _ in range(workers)]
@@ -45,7 +48,10 @@ class Pool:
         def run(video: Video) -> T | VideoError:
             decoder, device = self._idle.get()
             try:
-                return work(video, Job(video.path, decoder, device, frames=video.frames))
+                return work(
+                    video,
+                    Job(video.path, decoder, device, frames=video.frames, threads=self._share),
+                )
             except VideoError as error:
                 return error
             finally:
@@ -53,6 +59,13 @@ class Pool:
 
         futures = [self._threads.submit(run, video) for video in videos]
         return (future.result() for future in as_completed(futures))
+
+    def _share(self) -> int:
+        """Workers with no video left lend their cores to the others."""
+        return min(self.workers // max(self.workers - self._idle.qsize(), 1), self._most_threads)
+
+    def side_by_side(self, videos: int) -> int:
+        return min(self.workers, videos * self._most_threads)
 
     def until_stopped(self, items: Iterator[Array]) -> Iterator[Array]:
         """Lets Ctrl-C end a long video early."""

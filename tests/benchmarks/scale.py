@@ -74,7 +74,6 @@ def long_video(data):
                     copy.pts, copy.dts = packet.pts + later, packet.dts + later
                     copy.is_keyframe = packet.is_keyframe
                     long.mux_one(copy)
-        seconds, command, decoder = _prepare(root, "--flow", "fast")
-        show("10 minutes of 1080p: s, with the preset fast", seconds)
+        _, command, decoder = _prepare(root, "--flow", "fast")
         show("10 minutes of 1080p: peak MB of the decoder", decoder)
         show("10 minutes of 1080p: peak MB with the command", command + decoder, most=1000)
