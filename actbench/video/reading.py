@@ -1,5 +1,6 @@
 """A file's frames, inside the worker process."""
 
+import math
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -14,7 +15,9 @@ from actbench.video.containers import check_container, ends_in_zeros
 
 MAX_FRAMES = 1_000_000
 MIN_SIDE_PX = 8
-MAX_ASPECT = 8  # decord holds some hundred frames, shrunk by their short side
+MAX_ASPECT = 8  # frames are shrunk by their short side
+_DECORD_BYTES = 500_000_000  # of RGB frames: more than UCF101's longest video
+_HIGHEST_REAL_RATE = 500
 _GRABS_PAST_A_FAILURE = 300
 _MOST_PADDING = 2
 
@@ -22,10 +25,10 @@ _MOST_PADDING = 2
 class Reading:
     """decord's frames, in order, for as long as OpenCV finds one too.
 
-    decord pads some files with copies of their last frame, and OpenCV does not. Keeping in step
-    with OpenCV also paces us: a reader that outruns decord makes it queue up the whole file.
-    OpenCV's own frames serve for what decord misreads: a browser's recording, a rare container,
-    or a narrow frame, whose rows' padding it returns as more channels.
+    decord pads some files with copies of their last frame, and OpenCV does not. OpenCV's own frames
+    serve for what decord misreads: a browser's recording, a rare container, or a narrow frame,
+    whose rows' padding it returns as more channels. They also serve for large and long videos,
+    since on a busy machine decord can queue up the whole file.
     """
 
     def __init__(self, path: Path, short_side_px: int | None) -> None:
@@ -38,21 +41,26 @@ class Reading:
         self._capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
         self._size = self._checked_size(short_side_px)
         self.count = max(int(self._capture.get(cv2.CAP_PROP_FRAME_COUNT)), 0)
+        # Some containers only guess their count, and a browser's clock passes for its frame rate.
+        if common and self._capture.get(cv2.CAP_PROP_FPS) <= _HIGHEST_REAL_RATE:
+            self._check_length(self.count)
         self._reader: Any = None
-        if common:
+        if (
+            common
+            and not self._size
+            and 0 < 3 * math.prod(self._sides) * self.count <= _DECORD_BYTES
+        ):
             with suppress(decord.DECORDError):
-                # It decodes some hundred frames ahead, so it must be the one to shrink them.
-                size = dict(zip(("width", "height"), self._size, strict=False))
-                self._reader = decord.VideoReader(str(path), num_threads=1, **size)
+                self._reader = decord.VideoReader(str(path), num_threads=1)
                 self.count = len(self._reader)
-                self._check_length(self.count)
+
+    @property
+    def _sides(self) -> list[float]:
+        return [self._capture.get(p) for p in (cv2.CAP_PROP_FRAME_WIDTH, cv2.CAP_PROP_FRAME_HEIGHT)]
 
     def _checked_size(self, short_side_px: int | None) -> tuple[int, ...]:
         """The width and height to shrink to, if any."""
-        sides = [
-            self._capture.get(p) for p in (cv2.CAP_PROP_FRAME_WIDTH, cv2.CAP_PROP_FRAME_HEIGHT)
-        ]
-        short, long = sorted(sides)
+        short, long = sorted(sides := self._sides)
         if not MIN_SIDE_PX <= short <= long <= min(MAX_SIDE_PX, MAX_ASPECT * max(short, 256)):
             raise VideoError(
                 self._path,

@@ -8,7 +8,7 @@ import pytest
 
 from actbench.errors import VideoError
 from actbench.video.decoder import Decoder
-from tests.helpers import shifting
+from tests.helpers import run_python, shifting
 from tests.videos import encode_video
 
 FRAMES = shifting(40, (2, 0), (96, 128))
@@ -111,6 +111,20 @@ def test_too_long_a_video_is_refused_before_any_frame(tmp_path, decoder):
             container.mux_one(copy)
     with pytest.raises(VideoError, match="limit of 1,000,000 frames"):
         next(decoder.frames(tmp_path / "long.mp4"))
+
+
+@pytest.mark.parametrize(("short_side_px", "count"), [(256, 3), (None, 90)])
+def test_decord_gets_no_video_that_it_could_hoard(tmp_path, short_side_px, count):
+    path = encode_video(tmp_path / "a.avi", np.zeros((count, 1080, 1920), np.uint8), "mpeg4")
+    code = f"""
+import pathlib, sys
+sys.modules.update(torch=None, nvidia=None)
+import decord
+from actbench.video.reading import Reading
+del decord.VideoReader
+print(sum(1 for _ in Reading(pathlib.Path(sys.argv[1]), {short_side_px}).frames(True)))
+"""
+    assert run_python(code, path).stdout == f"{count}\n"
 
 
 def test_a_playlist_is_not_followed(tmp_path, decoder):
