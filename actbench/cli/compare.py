@@ -1,5 +1,4 @@
 import json
-import re
 from collections.abc import Iterator
 from enum import StrEnum
 from itertools import combinations
@@ -18,6 +17,7 @@ from actbench.cli.options import (
 )
 from actbench.cli.terminal import percent, print_table, say
 from actbench.errors import InputError
+from actbench.evaluation.terms import PLUS
 
 if TYPE_CHECKING:
     from actbench.report.comparison import Comparison
@@ -39,7 +39,7 @@ _METRICS = {"top1": "top-1", "mean_class_accuracy": "mean class accuracy"}
 
 def _cell(name: str) -> str:
     """A long fusion gets a line for each part, or a narrow table would break it anywhere."""
-    return re.sub(r"\+(?![^\[]*\])", "\n+", name) if len(name) > _LONG_NAME else name
+    return PLUS.sub("\n+", name) if len(name) > _LONG_NAME else name
 
 
 def _leaderboard_lines(comparison: "Comparison", row: "Row") -> Iterator[list[str]]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from actbench.errors import InputError
 
+PLUS = re.compile(r"\+(?![^\[]*\])")  # between terms, not inside their brackets
 _TERM = re.compile(r"\s*(?:(\d{1,6}(?:\.\d*)?|\.\d+)\s*\*\s*)?([\w-]+)\s*(?:\[([^\[\]]*)\])?\s*")
 
 
@@ -28,7 +29,7 @@ def parse_settings(pairs: Sequence[str]) -> dict[str, str]:
 
 
 def parse_terms(text: str) -> Iterator[Term]:
-    for part in re.split(r"\+(?![^\[]*\])", text):
+    for part in PLUS.split(text):
         if not (match := _TERM.fullmatch(part)) or not (weight := float(match[1] or 1)):
             raise InputError(
                 f"Cannot read the method {text!r}. Write it like mos, mos[epochs=5]"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from actbench.arrays import Array
-from actbench.errors import InputError
+from actbench.errors import InputError, check_ranges
 from actbench.methods.contract import Clip, Method, Start, TrainingSet
 from actbench.methods.registry import register
 from actbench.representations.base import Representation
@@ -25,9 +25,7 @@ class ProbeParameters:
     c: float = 0.01  # the inverse strength of the L2 penalty
 
     def __post_init__(self) -> None:
-        for name, (low, high) in _RANGES.items():
-            if not low <= getattr(self, name) <= high:
-                raise InputError(f"{name} must be from {low} to {high}, not {getattr(self, name)}")
+        check_ranges(self, _RANGES)
 
 
 def _features(clips: Sequence[Clip]) -> Array:

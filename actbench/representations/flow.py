@@ -1,4 +1,4 @@
-"""Grey frames, the flow between them, and what is derived from that."""
+"""The flow between frames, and what is derived from that."""
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor

@@ -76,11 +76,12 @@ class StoredArray:
                 yield error.cause
 
     def _shard_faults(self, file: IO[bytes], number: int) -> Iterator[str]:
-        for slot, place in enumerate(self._index(file, number)):
+        chunks = self._chunks(number)
+        for chunk, place in zip(chunks, self._index(file, number), strict=True):
             try:
-                chunk = self._read(file, place, f"chunk {number * ITEMS_A_SHARD + slot}")
-                if slot == 0:
-                    self._decompress(chunk)
+                data = self._read(file, place, f"chunk {chunk}")
+                if chunk == chunks.start:
+                    self._decompress(data)
             except DamagedArrayError as error:
                 yield error.cause
 

@@ -1,10 +1,10 @@
 """How a stream is trained and tested."""
 
 import math
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any, Literal
 
-from actbench.errors import InputError
+from actbench.errors import InputError, check_ranges
 
 # Crops are laid out on a frame of this shape, whatever the video's own.
 LAYOUT_HEIGHT_PX, LAYOUT_WIDTH_PX = 256, 340
@@ -34,7 +34,7 @@ _RANGES = {
 
 @dataclass(frozen=True)
 class Recipe:
-    """docs/methods.md explains each field. The defaults are `small`, for flow."""
+    """docs/training.md explains each field. The defaults are `small`, for flow."""
 
     backbone: str = "resnet18.a1_in1k"
     pretrained: bool = True
@@ -62,10 +62,7 @@ class Recipe:
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
 
     def __post_init__(self) -> None:
-        for name in (field.name for field in fields(self) if field.name in _RANGES):
-            low, high = _RANGES[name]
-            if not low <= getattr(self, name) <= high:
-                raise InputError(f"{name} must be from {low} to {high}, not {getattr(self, name)}")
+        check_ranges(self, _RANGES)
         if not self.epochs and not self.steps:
             raise InputError("epochs and steps cannot both be 0")
 
