@@ -7,13 +7,15 @@ from actbench.errors import ActbenchError
 
 if TYPE_CHECKING:
     from actbench.dataset import open_dataset
+    from actbench.exchange.torch_data import TorchDataset
     from actbench.flow.compute import optical_flow
     from actbench.flow.encodings import encode
     from actbench.video.decoder import read_frames
 
-__all__ = ["ActbenchError", "encode", "open_dataset", "optical_flow", "read_frames"]
+__all__ = ["ActbenchError", "TorchDataset", "encode", "open_dataset", "optical_flow", "read_frames"]
 
 _MODULES = {
+    "TorchDataset": "actbench.exchange.torch_data",
     "encode": "actbench.flow.encodings",
     "open_dataset": "actbench.dataset",
     "optical_flow": "actbench.flow.compute",

@@ -1,8 +1,8 @@
 """A prepared dataset, opened for reading."""
 
 import os
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,10 +11,11 @@ from actbench.arrays import Bytes, Floats
 from actbench.datasets.manifest import Manifest, Split, open_manifest
 from actbench.errors import InputError, lookup, some
 from actbench.flow.encodings import get_encoding
-from actbench.flow.presets import DEFAULT_PRESET, get_preset
+from actbench.flow.presets import DEFAULT_PRESET, PRESETS
 from actbench.representations.cache import Cache
-from actbench.representations.flow import Encoded, Flow, to_pixels
+from actbench.representations.flow import Encoded, Flow, StoredFlow, to_pixels
 from actbench.representations.frames import Rgb
+from actbench.representations.imported import imported_flows
 from actbench.workspace import Workspace
 
 
@@ -28,7 +29,7 @@ class PreparedVideo:
     sha256: str = field(repr=False)
     check_unchanged: Callable[[], None] = field(repr=False)
     _cache: Cache = field(repr=False)
-    _flow: Flow = field(repr=False)
+    _flow: StoredFlow = field(repr=False)
 
     def flow(self, start: int | None = None, stop: int | None = None) -> Floats:
         """Flows `[start:stop]` of the n - 1: float32 (count, h, w, 2), x then y, in pixels."""
@@ -53,7 +54,7 @@ class PreparedVideo:
 
 class Dataset:
     def __init__(self, workspace: Workspace, manifest: Manifest, flow: str | None = None) -> None:
-        if not manifest.flows:
+        if not manifest.is_ready:
             raise InputError(
                 f"Preparing {manifest.name} has not finished, or its flow was cleaned away."
                 f" Run `actbench prepare {manifest.name}`."
@@ -61,9 +62,11 @@ class Dataset:
         self.manifest, self.cache = manifest, Cache(workspace)
         self.name, self.classes = manifest.name, manifest.classes
         self.splits: dict[int, Split] = dict(enumerate(manifest.splits, 1))
-        usual = DEFAULT_PRESET if DEFAULT_PRESET in manifest.flows else manifest.flows[-1]
-        self.preset = flow or usual
-        self.flow = Flow(get_preset(self.preset))
+        imported = imported_flows(workspace, manifest.name)
+        present = manifest.flows or list(imported) or [DEFAULT_PRESET]
+        self.preset = flow or (DEFAULT_PRESET if DEFAULT_PRESET in present else present[-1])
+        flows: dict[str, StoredFlow] = {name: Flow(preset) for name, preset in PRESETS.items()}
+        self.flow = lookup({**flows, **imported}, self.preset, "flow preset")
         self.videos = {
             v.id: PreparedVideo(
                 v.id,
@@ -78,6 +81,15 @@ class Dataset:
             )
             for v in manifest.videos
         }
+
+    def only(self, classes: Sequence[str]) -> "Dataset":
+        """The videos of those classes, labelled in that order, and no splits."""
+        labels = {self.classes.index(name): label for label, name in enumerate(classes)}
+        videos = (
+            replace(v, label=labels[v.label]) for v in self.manifest.videos if v.label in labels
+        )
+        manifest = replace(self.manifest, classes=tuple(classes), videos=tuple(videos), splits=())
+        return Dataset(self.cache.workspace, manifest, self.preset)
 
     def find(self, name: str) -> PreparedVideo:
         """A video by its id, its file's path, or its file's name with or without the suffix."""

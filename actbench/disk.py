@@ -11,13 +11,15 @@ from pathlib import Path
 from actbench.datasets.manifest import Manifest, find_manifest, manifest_paths, open_manifest
 from actbench.errors import InputError, lookup
 from actbench.flow.encodings import ENCODINGS, get_encoding
-from actbench.flow.presets import PRESETS
+from actbench.flow.presets import DEFAULT_PRESET, NO_FLOW, PRESETS
 from actbench.progress import Reporter
 from actbench.representations.cache import Cache
 from actbench.representations.flow import Encoded, Flow
+from actbench.representations.imported import imported_flows, record_path
 from actbench.workspace import Workspace
 
 CHECKPOINTS, DOWNLOADS, UNUSED = "checkpoints", "downloads", "unused"
+_KINDS = {"flow": "flow from another release", "imported": "imported flow", "count": "frame counts"}
 
 
 def size_on_disk(path: Path) -> int:
@@ -61,9 +63,7 @@ def disk_usage(workspace: Workspace) -> list[Usage]:
         for sha256, path in cache.arrays(key).items():
             sizes[tuple(sorted(owners.get(sha256, ())))] += size_on_disk(path)
         unused += sizes.pop((), 0)
-        summary = summaries.get(
-            key, "flow from another release" if key.startswith("flow-") else "a method's input"
-        )
+        summary = summaries.get(key) or _KINDS.get(key.rpartition("-")[0], "a method's input")
         usages += [Usage(key, summary, names, size) for names, size in sorted(sizes.items())]
     usages.append(Usage(UNUSED, "cached for videos in no dataset", (), unused))
     for name, folder, summary in (
@@ -87,14 +87,14 @@ def _choose_keys(cache: Cache, name: str, contents: set[str]) -> list[str]:
             for alias in {key, key.rpartition("-")[0], presets.get(key, key)}:
                 choices[alias].append(key)
     keys = lookup(choices, name, "thing to clean")
-    if name == "flow" and len(keys) > 1:
+    if name in ("flow", "imported") and len(keys) > 1:
         several = ", ".join(presets.get(key, key) for key in keys)
         raise InputError(f"Flow is slow to make again, so name the one to clean: {several}.")
     return keys
 
 
 def _without(manifest: Manifest, keys: Sequence[str]) -> Manifest:
-    flow = Flow(PRESETS[manifest.preset])
+    flow = Flow(PRESETS[DEFAULT_PRESET if manifest.preset == NO_FLOW else manifest.preset])
     return replace(
         manifest,
         flows=(flows := tuple(n for n in manifest.flows if Flow(PRESETS[n]).key not in keys)),
@@ -143,6 +143,9 @@ def _clean_keys(cache: Cache, manifest: Manifest, keys: Sequence[str], reporter:
                 )
                 contents -= shared
         freed += _remove_arrays(cache, key, contents)
+    for name, flow in imported_flows(cache.workspace, manifest.name).items():
+        if flow.key in keys:
+            record_path(cache.workspace, manifest.name, name).unlink()
     # Last, since a full disk has no room for it until then.
     _without(manifest, keys).save(cache.workspace)
     return freed

@@ -39,6 +39,10 @@ class DeviceError(ActbenchError):
     """A GPU cannot be used."""
 
 
+class ClusterError(ActbenchError):
+    """A Dask scheduler or its workers cannot be used."""
+
+
 class CacheError(ActbenchError):
     """Something stored in the workspace is missing, damaged or from a later release."""
 

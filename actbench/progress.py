@@ -1,7 +1,8 @@
 """How long jobs speak to whoever is watching."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import groupby
 from typing import Literal, Protocol
 
 Unit = Literal["steps", "bytes"]
@@ -31,3 +32,9 @@ def duration_text(seconds: float) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def ranges_text(numbers: Sequence[int]) -> str:
+    """Such as 1-3,5, of rising numbers."""
+    spans = ([n for _, n in span] for _, span in groupby(enumerate(numbers), lambda p: p[1] - p[0]))
+    return ",".join(f"{s[0]}-{s[-1]}" if len(s) > 1 else str(s[0]) for s in spans)

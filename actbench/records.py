@@ -51,9 +51,9 @@ def first_problem(error: ValidationError) -> str:
 
 
 def check_format(path: Path, found: object, known: int) -> None:
-    if found != known:
+    if found not in range(1, known + 1):
         raise CacheError(
-            f"{path} has format {found!r}, and this release reads format {known}. Upgrade actbench."
+            f"{path} has format {found!r}, and this release reads up to {known}. Upgrade actbench."
         )
 
 

@@ -8,7 +8,7 @@ from actbench.datasets.files import is_video, walk_files
 from actbench.datasets.leaks import find_leaks
 from actbench.datasets.manifest import Manifest, Video
 from actbench.errors import VideoError
-from actbench.flow.presets import get_preset
+from actbench.flow.presets import PRESETS
 from actbench.machine import core_count
 from actbench.progress import Reporter
 from actbench.records import hash_file
@@ -16,6 +16,7 @@ from actbench.representations.base import Job
 from actbench.representations.cache import Cache
 from actbench.representations.flow import Flow, check_frame_count
 from actbench.representations.frames import GreyFrames
+from actbench.representations.imported import imported_flows
 from actbench.representations.pool import Pool
 from actbench.representations.stored import array_faults
 from actbench.workspace import Workspace
@@ -80,8 +81,8 @@ def _extras(workspace: Workspace, manifest: Manifest) -> Iterator[Fault]:
 def verify(workspace: Workspace, manifest: Manifest, reporter: Reporter) -> list[Fault]:
     """It writes nothing."""
     cache = Cache(workspace)
-    flows = [Flow(get_preset(name)) for name in manifest.flows or [manifest.preset]]
-    required = {flow.key for flow in flows}
+    flows = [Flow(PRESETS[name]) for name in manifest.flows or [manifest.preset] if name in PRESETS]
+    required = {f.key for f in (*flows, *imported_flows(workspace, manifest.name).values())}
     keys = sorted(required.union(cache.stored_keys()))
     faults = list(_extras(workspace, manifest))
     for number in range(1, len(manifest.splits) + 1):
@@ -92,7 +93,7 @@ def verify(workspace: Workspace, manifest: Manifest, reporter: Reporter) -> list
     ):
 
         def check(video: Video, job: Job) -> list[Fault]:
-            has_flow = bool(video.frames) or cache.has(flows[0], video.sha256)
+            has_flow = bool(video.frames) or any(cache.has(f, video.sha256) for f in flows)
             found = list(_file_faults(video, job, pool, has_flow))
             expected = required if has_flow or not found else set()
             return found + list(_cache_faults(cache, video, keys, expected))

@@ -49,6 +49,10 @@ class Workspace:
         return self.root / "checkpoints"
 
     @property
+    def imports(self) -> Path:
+        return self.root / "imports"
+
+    @property
     def downloads(self) -> Path:
         return self.root / "downloads"
 

@@ -1,6 +1,7 @@
 """Real files and processes for tests."""
 
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -8,12 +9,18 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import pytest
 
 from actbench.datasets.catalogue import Catalogue, Lists
 from actbench.datasets.locate import Whereabouts
 from actbench.datasets.manifest import Split
+from actbench.evaluation.jobs import run_all
+from actbench.evaluation.names import make_entries
+from actbench.methods.contract import Context
 from actbench.prepare import Options, prepare_named
 from actbench.progress import Reporter
+from actbench.report.comparison import compare, run_board
+from actbench.report.selection import Selection
 
 ROOT = Path(__file__).parents[1]
 DATA_VARIABLE = "ACTBENCH_TEST_DATA"
@@ -151,3 +158,19 @@ class Trap:
 
     def __reduce__(self):
         return os.mkdir, (str(self.path),)
+
+
+def compared(workspace, test="paired", **wanted):
+    return compare(run_board(workspace, Selection(**wanted)), test)
+
+
+def run_methods(dataset, *names, splits=(1,), seed=0, recipe=None, settings=None, **options):
+    entries, context = make_entries(names, recipe, settings), Context(seed, "cpu", Reporter())
+    return list(run_all(dataset, entries, splits, context, **options))
+
+
+def program(name):
+    """Its path. Like the real data, it is required in CI."""
+    if not (path := shutil.which(name)):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed.")
+    return path

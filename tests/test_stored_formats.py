@@ -9,10 +9,9 @@ import pytest
 from actbench import ActbenchError, open_dataset
 from actbench.evaluation.prediction import predict
 from actbench.methods.contract import Context
-from actbench.report.comparison import compare
 from actbench.streams.checkpoints import Checkpoints
 from actbench.verify import verify
-from tests.helpers import ROOT, Log, prepare_from
+from tests.helpers import ROOT, Log, compared, prepare_from
 
 
 @pytest.fixture
@@ -31,14 +30,16 @@ def test_format_1_opens_whole_after_a_move(released):
         shift = [video.label, 1 - video.label]
         assert np.median(video.flow(), axis=(0, 1, 2)) == pytest.approx(shift, abs=0.1)
         assert video.encoded("mos").shape == (video.frames - 1, 16, 20, 2)
-    comparison = compare(released)
-    assert {row.name for row in comparison.rows} == {"majority", "length", "length+majority"}
+    comparison = compared(released)
+    assert {row.name for row in comparison.board.rows} == {"majority", "length", "length+majority"}
     assert not any("other videos" in note for note in comparison.notes)
+    for row in comparison.board.rows:
+        assert row.record.groups == tuple(dataset.videos[each].group for each in row.record.ids)
 
 
 def test_format_1_models_predict_and_its_archive_repairs(released):
     dataset = open_dataset("toy")
-    for row in compare(released).rows:
+    for row in compared(released).board.rows:
         (run,) = row.runs
         paths = [dataset.videos[each].path for each in run.record.ids]
         found = predict(released, run, paths, Context(0, "cpu", Log()))
@@ -52,6 +53,6 @@ def test_format_1_models_predict_and_its_archive_repairs(released):
 @pytest.mark.parametrize("pattern", ["datasets/toy.json", "runs/toy/*/run.json"])
 def test_a_later_format_is_refused(released, pattern):
     path = next(released.root.glob(pattern))
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 2}))
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 99}))
     with pytest.raises(ActbenchError, match="Upgrade actbench"):
-        compare(released)
+        compared(released)

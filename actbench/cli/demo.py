@@ -23,12 +23,13 @@ def demo(
 
     from actbench.dataset import Dataset
     from actbench.datasets.demo import generate_demo
+    from actbench.evaluation.jobs import run_all
     from actbench.evaluation.names import make_entries
-    from actbench.evaluation.runner import run_all
     from actbench.evaluation.tasks import load_task
     from actbench.methods.contract import Context
     from actbench.prepare import Options, prepare
-    from actbench.report.comparison import compare
+    from actbench.report.comparison import compare, run_board
+    from actbench.report.selection import Selection
     from actbench.workspace import Workspace
 
     own = platformdirs.user_cache_path("actbench") / "demo"
@@ -42,7 +43,7 @@ def demo(
     entries = make_entries(task.methods, task.recipe)
     for result in run_all(dataset, entries, task.splits, Context(0, "cpu", reporter)):
         reporter.note(run_summary(result))
-    print_comparison(compare(workspace, task.dataset, task=task))
+    print_comparison(compare(run_board(workspace, Selection(task.dataset, task=task)), "nemenyi"))
     reporter.note(
         "Next, test the controls too: actbench compare"
         f" {' '.join(task.methods)} --dataset demo --home {shlex.quote(str(workspace.root))}"

@@ -13,14 +13,15 @@ if TYPE_CHECKING:
 def _dataset_line(workspace: "Workspace", name: str) -> list[str]:
     from actbench.datasets.manifest import find_manifest
     from actbench.datasets.spec import load_spec
+    from actbench.representations.imported import imported_flows
 
     if not (manifest := find_manifest(workspace, name)):
         spec = load_spec(name)
         return [name, "not prepared", "", str(spec.classes), f"{spec.videos:,}"]
-    state = "prepared" if manifest.flows else "no flow yet"
+    state = "prepared" if manifest.is_ready else "no flow yet"
     state += ", partial" * manifest.partial + ", generated" * manifest.generated
     state += f", {len(manifest.excluded):,} left out" if manifest.excluded else ""
-    flows = ", ".join(manifest.flows)
+    flows = ", ".join([*manifest.flows, *imported_flows(workspace, name)])
     return [name, state, flows, str(len(manifest.classes)), f"{len(manifest.videos):,}"]
 
 
@@ -28,10 +29,10 @@ def list_all(context: typer.Context, home: Home = None) -> None:
     """Show the datasets, methods, tasks, disk use and saved runs."""
     from actbench.datasets.manifest import manifest_paths
     from actbench.disk import disk_usage
-    from actbench.evaluation.names import FUSIONS
     from actbench.evaluation.runs import datasets_with_runs, load_runs
     from actbench.evaluation.tasks import load_task
-    from actbench.methods.registry import all_methods
+    from actbench.methods.registry import FUSIONS, all_methods, broken_plugins
+    from actbench.progress import ranges_text
     from actbench.report.leaderboard import make_rows
     from actbench.shipped import shipped_files
     from actbench.workspace import Workspace
@@ -46,7 +47,9 @@ def list_all(context: typer.Context, home: Home = None) -> None:
         for name, method in all_methods().items()
     ]
     methods += [[name, "", f"The fusion {parts}"] for name, parts in FUSIONS.items()]
-    print_table("Methods", ["Name", "Recipes", "What it is"], methods, 3)
+    print_table(
+        "Methods", ["Name", "Recipes", "What it is"], methods, 3, list(broken_plugins().values())
+    )
     tasks = [[name, load_task(name).summary] for name in shipped_files("tasks")]
     print_table("Tasks", ["Name", "What it is"], tasks, 2)
     disk = [
@@ -59,8 +62,8 @@ def list_all(context: typer.Context, home: Home = None) -> None:
         [
             row.record.dataset_title,
             row.name,
-            ",".join(map(str, row.splits)),
-            ",".join(map(str, row.seeds)),
+            ranges_text(row.splits),
+            ranges_text(row.seeds),
         ]
         for dataset in datasets_with_runs(workspace)
         for row in make_rows(load_runs(workspace, dataset))

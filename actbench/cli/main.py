@@ -1,13 +1,27 @@
 """The `actbench` command. Each command imports the library when it runs, so --help is quick."""
 
 import errno
+import gc
 import io
 import os
 import sys
 
 import typer
 
-from actbench.cli import clean, compare, demo, listing, predict, prepare, run, show, verify
+from actbench.cli import (
+    clean,
+    compare,
+    demo,
+    export,
+    importing,
+    listing,
+    predict,
+    prepare,
+    report,
+    run,
+    show,
+    verify,
+)
 from actbench.cli.options import Home
 from actbench.cli.terminal import err, say
 from actbench.errors import ActbenchError
@@ -33,10 +47,13 @@ app.command()(prepare.prepare)
 app.command()(verify.verify)
 app.command()(run.run)
 app.command()(compare.compare)
+app.command()(report.report)
 app.command()(predict.predict)
 app.command()(show.show)
 app.command("list")(listing.list_all)
 app.command()(clean.clean)
+app.command()(export.export)
+app.add_typer(importing.app, name="import")
 
 
 @app.callback()
@@ -55,3 +72,5 @@ def main() -> None:
     except (ActbenchError, OSError) as error:
         say(f"Error: {error}{_REMEDIES.get(getattr(error, 'errno', 0), '')}", err)
         sys.exit(1)
+    finally:
+        gc.freeze()  # or Python spends half a second on collecting numba's and torch's objects

@@ -1,9 +1,28 @@
 """Options that several commands share."""
 
+from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+from actbench.errors import InputError
+
+if TYPE_CHECKING:
+    from actbench.report.selection import Selection
+
+
+class Test(StrEnum):
+    PAIRED = "paired"
+    NEMENYI = "nemenyi"
+    WILCOXON = "wilcoxon"
+
+
+def _level(alpha: float) -> float:
+    if not 1e-6 <= alpha <= 0.5:
+        raise typer.BadParameter(f"It must be from 0.000001 to 0.5, not {alpha}.")
+    return alpha
+
 
 Home = Annotated[
     Path | None,
@@ -23,6 +42,29 @@ Device = Annotated[
 Validation = Annotated[
     bool, typer.Option("--validation", help="Use videos cut from training, not the test videos.")
 ]
+PairChoice = Annotated[
+    str | None,
+    typer.Option("--pairs", metavar="A,B,...|all", help="Cross-validate on each pair of classes."),
+]
+PreparedFlow = Annotated[
+    str | None,
+    typer.Option(
+        "--flow", metavar="NAME", help="A preset or an import. Default: the prepared one."
+    ),
+]
+Scheduler = Annotated[
+    str | None,
+    typer.Option(metavar="ADDRESS", help="Spread the work over this Dask scheduler's workers."),
+]
+ShardChoice = Annotated[
+    str | None, typer.Option("--shard", metavar="I/N", help="Do only share I of N, from 1.")
+]
+Methods = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[METHOD]...", help="Methods or row names. Default: all."),
+]
+TestChoice = Annotated[Test, typer.Option(case_sensitive=False, help="The significance test.")]
+Alpha = Annotated[float, typer.Option(metavar="P", callback=_level, help="The test's level.")]
 TaskName = Annotated[
     str | None,
     typer.Option("--task", metavar="NAME|FILE", help="Take the dataset and methods from a task."),
@@ -44,3 +86,27 @@ def chosen_splits(choice: str | None, otherwise: list[int] | None = None) -> lis
     if not choice.isdecimal():
         raise typer.BadParameter(f"{choice!r} is neither a number nor 'all'.", param_hint="--split")
     return [int(choice)]
+
+
+def chosen_selection(
+    dataset: str | None,
+    names: list[str] | None,
+    split: str | None,
+    task: str | None,
+    validation: bool,
+    pairs: str | None,
+) -> "Selection":
+    from actbench.evaluation.protocols import Pairs
+    from actbench.evaluation.tasks import load_task
+    from actbench.report.selection import Selection
+
+    protocol = None if pairs is None else Pairs.parse(pairs)
+    if not task:
+        return Selection(dataset, names or (), chosen_splits(split), None, validation, protocol)
+    if dataset:
+        raise InputError("A task names its own dataset. Give --task or --dataset, not both.")
+    chosen = load_task(task)
+    splits, validation = chosen_splits(split, chosen.splits), validation or chosen.validation
+    return Selection(
+        chosen.dataset, names or (), splits, chosen, validation, chosen.protocol(protocol)
+    )

@@ -1,12 +1,18 @@
 import json
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from actbench.cli.compare import Format
 from actbench.cli.options import DatasetName, Device, Home, chosen_home
-from actbench.cli.terminal import TerminalReporter, percent, print_table
+from actbench.cli.terminal import TerminalReporter, print_table
+from actbench.report.table import percent
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    JSON = "json"
 
 
 def predict(
@@ -27,15 +33,17 @@ def predict(
     from actbench.evaluation.prediction import predict as score
     from actbench.machine import check_device
     from actbench.methods.contract import Context
-    from actbench.report.comparison import find_run
+    from actbench.report.selection import Selection, find_run
     from actbench.workspace import Workspace
 
     check_device(device)
     workspace, reporter = Workspace.locate(chosen_home(context, home)), TerminalReporter()
-    run = find_run(workspace, dataset, method, split, seed)
+    run = find_run(
+        workspace, Selection(dataset, [method], None if split is None else [split]), seed
+    )
     record = run.record
     reporter.note(
-        f"Using {record.name} on {record.dataset_title}, split {record.split}, seed {record.seed}."
+        f"Using {record.name} on {record.dataset_title}, {record.split_title}, seed {record.seed}."
     )
     scores = score(workspace, run, videos, Context(record.seed, device, reporter))
     ranked = [

@@ -3,9 +3,9 @@ from typing import Annotated
 
 import typer
 
-from actbench.cli.options import Device, Home, chosen_home
+from actbench.cli.options import Device, Home, Scheduler, ShardChoice, chosen_home
 from actbench.cli.terminal import TerminalReporter, say
-from actbench.flow.presets import DEFAULT_PRESET, PRESETS
+from actbench.flow.presets import DEFAULT_PRESET, NO_FLOW, PRESETS
 
 
 def prepare(
@@ -47,7 +47,7 @@ def prepare(
         str | None,
         typer.Option(
             metavar="PRESET",
-            help=f"One of {', '.join(PRESETS)}. Default: the last one, or else {DEFAULT_PRESET}.",
+            help=f"{', '.join(PRESETS)} or none. Default: the last one, or else {DEFAULT_PRESET}.",
         ),
     ] = None,
     encode: Annotated[
@@ -60,23 +60,35 @@ def prepare(
             min=1, max=1024, metavar="N", help="Videos at a time. Default: one a core, or 16 a GPU."
         ),
     ] = None,
+    scheduler: Scheduler = None,
+    shard: ShardChoice = None,
     home: Home = None,
 ) -> None:
     """Get a dataset, check it, decode it and cache its optical flow."""
     from actbench.datasets.locate import Whereabouts
-    from actbench.prepare import Options, prepare_named
+    from actbench.prepare import Options, prepare_named, prepare_shard
+    from actbench.spread.cluster import connected
+    from actbench.spread.shard import Shard
     from actbench.workspace import Workspace
 
     workspace = Workspace.locate(chosen_home(context, home))
     given = Whereabouts(sources or (), labels, download, mirrors or ())
     words = (encode or "").lower().replace(",", " ").split()
     encodings = [word for word in words if word != "none"] if words else None
-    options = Options(flow, encodings, device, workers, partial, skip_bad)
-    manifest = prepare_named(workspace, name.lower(), given, TerminalReporter(), options)
+    share, reporter = None if shard is None else Shard.parse(shard), TerminalReporter()
+    with connected(scheduler, workspace, reporter) as cluster:
+        options = Options(flow, encodings, device, workers, partial, skip_bad, cluster, share)
+        manifest = (prepare_shard if share else prepare_named)(
+            workspace, name.lower(), given, reporter, options
+        )
+    if not manifest:
+        last = f"actbench prepare {name.lower()}" + " --skip-bad" * skip_bad
+        say(f"Shard {share} is done. When all are, `{last}` confirms that the dataset is ready.")
+        return
     frames = sum(video.frames or 0 for video in manifest.videos)
     tested = ", ".join(f"{len(split.test):,}" for split in manifest.splits)
     say(
         f"{manifest.title} is ready in {workspace.root}: {len(manifest.videos):,} videos,"
-        f" {frames:,} frames, {manifest.preset} flow.\n"
+        f" {frames:,} frames, {manifest.preset.replace(NO_FLOW, 'no')} flow.\n"
         f"Classes: {len(manifest.classes):,}. Test videos in each split: {tested}."
     )

@@ -1,4 +1,7 @@
-from functools import cache
+from collections.abc import Iterator, Sequence
+from functools import cache, partial
+from itertools import groupby
+from statistics import fmean
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -8,17 +11,24 @@ from actbench.cli.options import (
     DatasetName,
     Device,
     Home,
+    PairChoice,
+    PreparedFlow,
+    Scheduler,
+    ShardChoice,
     SplitChoice,
     TaskName,
     Validation,
     chosen_home,
     chosen_splits,
 )
-from actbench.cli.terminal import TerminalReporter, percent, say
+from actbench.cli.terminal import TerminalReporter, say
 from actbench.errors import InputError
+from actbench.progress import counted
+from actbench.report.table import percent
 
 if TYPE_CHECKING:
     from actbench.evaluation.runs import Run
+    from actbench.spread.cluster import Cluster
 
 
 def run_summary(result: "Run") -> str:
@@ -27,15 +37,34 @@ def run_summary(result: "Run") -> str:
     record = result.record
     return (
         f"{record.name} on {record.dataset_title},"
-        f" split {record.split}, seed {record.seed}: top-1 {percent(top1(result))},"
+        f" {record.split_title}, seed {record.seed}: top-1 {percent(top1(result))},"
         f" mean class {percent(mean_class_accuracy(result))}"
     )
 
 
-def _default_recipe(device: str, reporter: TerminalReporter) -> str:
+def _pairs_summary(runs: "Sequence[Run]") -> str:
+    from actbench.evaluation.metrics import top1
+
+    record = runs[0].record
+    return (
+        f"{record.name} on {record.dataset_title}, seed {record.seed}:"
+        f" top-1 {percent(fmean(map(top1, runs)))} over {counted(len(runs), 'pair')}"
+    )
+
+
+def _print(runs: "Iterator[Run]") -> None:
+    for on_pairs, some_runs in groupby(
+        runs, lambda each: each.record.setup.pairs and each.record.name
+    ):
+        for line in [_pairs_summary(list(some_runs))] if on_pairs else map(run_summary, some_runs):
+            say(line)
+
+
+def _default_recipe(device: str, cluster: "Cluster | None", reporter: TerminalReporter) -> str:
     from actbench.machine import devices
 
-    on_cuda = devices(device) != ["cpu"]
+    (chosen,) = cluster.each([partial(devices, device)]) if cluster else [devices(device)]
+    on_cuda = chosen != ["cpu"]
     recipe, reason = ("paper", "a") if on_cuda else ("small", "no")
     if team.rank() == 0:
         reporter.note(f"Using the recipe {recipe}, as {reason} CUDA GPU is in use. See --recipe.")
@@ -57,9 +86,7 @@ def run(
             metavar="NAME", help="paper, small or tiny. Default: paper on CUDA, else small."
         ),
     ] = None,
-    flow: Annotated[
-        str | None, typer.Option(metavar="PRESET", help="Default: the flow that was prepared.")
-    ] = None,
+    flow: PreparedFlow = None,
     device: Device = "auto",
     seed: Annotated[int, typer.Option(min=0, max=2**32 - 1, metavar="N")] = 0,
     settings: Annotated[
@@ -67,36 +94,49 @@ def run(
         typer.Option("--set", metavar="KEY=VALUE", help="Change a parameter; repeat for more."),
     ] = None,
     validation: Validation = False,
+    pairs: PairChoice = None,
+    scheduler: Scheduler = None,
+    shard: ShardChoice = None,
     home: Home = None,
 ) -> None:
     """Train and evaluate methods, and save their scores."""
     from actbench.dataset import open_dataset
     from actbench.evaluation.helping import help_train
+    from actbench.evaluation.jobs import run_all
     from actbench.evaluation.names import make_entries
-    from actbench.evaluation.runner import run_all
+    from actbench.evaluation.protocols import Pairs
     from actbench.evaluation.tasks import load_task
     from actbench.evaluation.terms import parse_settings
     from actbench.machine import check_device, network_device
     from actbench.methods.contract import Context
+    from actbench.spread.cluster import connected
+    from actbench.spread.shard import Shard
+    from actbench.workspace import Workspace
 
     splits, reporter = chosen_splits(split), TerminalReporter()
     values: dict[str, object] = dict(parse_settings(settings or []))
+    protocol = None if pairs is None else Pairs.parse(pairs)
     if task:
         if methods or dataset:
             raise InputError("A task names its own methods and dataset. Leave them out.")
         chosen = load_task(task)
         methods, dataset, recipe = chosen.methods, chosen.dataset, recipe or chosen.recipe
         splits = chosen_splits(split, chosen.splits)
+        protocol = chosen.protocol(protocol)
         values, validation = {**chosen.settings, **values}, validation or chosen.validation
     if not methods:
         raise InputError("Name a method, or a task with --task. `actbench list` shows both.")
     check_device(device)
-    default = cache(lambda: _default_recipe(device, reporter))
-    entries = make_entries(methods, recipe and recipe.lower(), values, default)
-    opened = open_dataset(dataset, chosen_home(context, home), flow)
-    with team.joined(network_device(device) if team.size() > 1 else "cpu"):
-        if team.rank() > 0:
-            help_train(device)
-            return
-        for result in run_all(opened, entries, splits, Context(seed, device, reporter), validation):
-            say(run_summary(result))
+    if scheduler and team.size() > 1:
+        raise InputError("Use torchrun or --scheduler, not both.")
+    share = None if shard is None else Shard.parse(shard)
+    workspace = Workspace.locate(chosen_home(context, home))
+    with connected(scheduler, workspace, reporter) as cluster:
+        default = cache(lambda: _default_recipe(device, cluster, reporter))
+        entries = make_entries(methods, recipe and recipe.lower(), values, default)
+        opened, how = open_dataset(dataset, workspace.root, flow), Context(seed, device, reporter)
+        with team.joined(network_device(device) if team.size() > 1 else "cpu"):
+            if team.rank() > 0:
+                help_train(device)
+            else:
+                _print(run_all(opened, entries, splits, how, validation, protocol, cluster, share))

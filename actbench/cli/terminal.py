@@ -1,10 +1,13 @@
 """Printing. Results go to standard output, progress to standard error, and text stays text."""
 
+import re
+import textwrap
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console
 from rich.progress import (
     BarColumn,
@@ -17,40 +20,72 @@ from rich.progress import (
 from rich.table import Table
 
 from actbench.progress import Advance, Reporter, Unit, duration_text
+from actbench.report.table import plain
 
 out = Console(markup=False, emoji=False, highlight=False)
 err = Console(markup=False, emoji=False, highlight=False, stderr=True)
 
 _LOG_INTERVAL_S = 30
+_GAP, _LEAST_TEXT_WIDTH = 2, 8
+_BREAKS, _LESSER_BREAKS = re.compile(r"(?<= )|(?=\+)"), re.compile(r"(?<=,)|(?=\[)")
 
 
-def plain(text: str) -> str:
-    """Spell out control characters, which a terminal would obey."""
-    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+def say(text: str, console: Console = out, wrap: bool = False) -> None:
+    """Only prose is wrapped, so that a path or a command can be copied."""
+    text = plain(text)
+    console.print(
+        textwrap.fill(text, console.width, break_on_hyphens=False) if wrap else text, soft_wrap=True
+    )
 
 
-def percent(fraction: float) -> str:
-    return f"{100 * fraction:.1f}%"
+def _wrapped(cell: str, width: int) -> str:
+    """A row's name has no spaces, so it breaks between its parts and its settings."""
+    lines = [""]
+    for part in (
+        piece
+        for each in _BREAKS.split(cell)
+        for piece in ([each] if cell_len(each) <= width else _LESSER_BREAKS.split(each))
+    ):
+        if lines[-1] and cell_len(lines[-1] + part.rstrip()) > width:
+            lines.append("")
+        lines[-1] += part
+    return "\n".join(line.rstrip() for line in lines)
 
 
-def say(text: str, console: Console = out) -> None:
-    console.print(plain(text), soft_wrap=True)
+def _widths(lines: Sequence[Sequence[str]], text_columns: int) -> list[int]:
+    """The widest text gives way until the table fits."""
+    widths = [
+        max(cell_len(line) for cell in column for line in cell.split("\n"))
+        for column in zip(*lines, strict=True)
+    ]
+    for _ in range(sum(widths) + _GAP * (len(widths) - 1) - out.width):
+        widest = max(range(text_columns), key=widths.__getitem__)
+        widths[widest] -= widths[widest] > _LEAST_TEXT_WIDTH
+    return widths
 
 
 def print_table(
-    title: str, headers: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int = 1
+    title: str,
+    headers: Sequence[str],
+    rows: Iterable[Sequence[str]],
+    text_columns: int = 1,
+    notes: Sequence[str] = (),
 ) -> None:
     """The columns after the first `text_columns` hold numbers."""
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for index, header in enumerate(headers):
+    lines = [[plain(cell) for cell in line] for line in (headers, *rows)]
+    widths = _widths(lines, text_columns)
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, _GAP - 1))
+    for index, (header, width) in enumerate(zip(lines[0], widths, strict=True)):
         justify_right = index >= text_columns
         table.add_column(
-            plain(header), justify="right" if justify_right else "left", overflow="fold"
+            header, justify="right" if justify_right else "left", overflow="fold", max_width=width
         )
-    for row in rows:
-        table.add_row(*map(plain, row))
-    say(title)
+    for line in lines[1:]:
+        table.add_row(*map(_wrapped, line, widths))
+    say(title, wrap=True)
     out.print(table)
+    for note in notes:
+        say(note, wrap=True)
     out.print()
 
 

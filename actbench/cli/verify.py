@@ -12,7 +12,7 @@ _REMEDIES = {
     "bad video": "Replace bad videos, or leave them out with `prepare --skip-bad`.",
     "extra": "`prepare` takes in the extra videos that belong. List the others, or move them away.",
     "leak": "A leak goes only when the split or the videos change.",
-    "cache": "`prepare` computes missing and damaged flow again.",
+    "cache": "`prepare` computes missing and damaged flow again, unless it was imported.",
 }
 
 

@@ -1,18 +1,12 @@
 """A user's CSV of videos and labels, as a spreadsheet saves it."""
 
-import csv
 import difflib
-import io
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 
-from actbench.errors import InputError
+from actbench import sheets
 
-MAX_BYTES = 500_000_000
-_MOST_LINES_TO_HEADER = 50
 _REQUIRED, _OPTIONAL = ("video", "label"), ("group", "split")
 _SIDES = ("train", "test")
 
@@ -24,22 +18,6 @@ class Labelled:
     label: str
     group: str  # empty in every row or in none, as is split
     split: str
-
-
-def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
-    for cells in reader:
-        yield reader.line_num, [cell.strip() for cell in cells]
-
-
-def _table(text: str) -> tuple[list[str], Iterator[tuple[int, list[str]]]]:
-    """The header in lower case, and the rows under it. The separator is the one that finds it."""
-    for separator in ",;\t|":
-        rows = _rows(text, separator)
-        for _, cells in islice(rows, _MOST_LINES_TO_HEADER):
-            if set(_REQUIRED) <= set(header := [cell.lower() for cell in cells]):
-                return header, rows
-    raise ValueError("no header row names the columns video and label")
 
 
 def _check_header(header: list[str]) -> None:
@@ -58,11 +36,7 @@ def _check_header(header: list[str]) -> None:
 
 
 def _parse(header: list[str], line: int, cells: list[str]) -> Labelled:
-    if any(cells[len(header) :]):
-        raise ValueError(
-            f"line {line} has more cells than the header. Quote names that hold the separator"
-        )
-    named = dict(zip(header, cells, strict=False))
+    named = dict(zip(header, cells, strict=True))
     video, label, group, split = (named.get(column, "") for column in (*_REQUIRED, *_OPTIONAL))
     if re.search("[\r\n]", video + label + group):
         raise ValueError(f"line {line} ends a cell of several lines. Look for a stray quote")
@@ -91,24 +65,16 @@ def _check_column(rows: list[Labelled], column: str) -> None:
 
 
 def read_labels(path: Path) -> list[Labelled]:
-    try:
-        if path.stat().st_size > MAX_BYTES:
-            raise ValueError(f"it passes the limit of {MAX_BYTES:,} bytes")
-        header, lines = _table(path.read_text(encoding="utf-8-sig"))
-        _check_header(header)
-        rows = [
-            _parse(header, line, cells)
-            for line, cells in lines
-            if any(cells) and [cell.lower() for cell in cells] != header
-        ]
+    with sheets.reading(path, "labels") as text:
+        header, lines = sheets.find_header(
+            text, set(_REQUIRED).issubset, "the columns video and label"
+        )
+        _check_header(header := [cell.lower() for cell in header])
+        rows = [_parse(header, line, cells) for line, cells in lines]
         if not rows:
             raise ValueError("it lists no videos")
         for column in (*_REQUIRED, *_OPTIONAL):
             _check_column(rows, column)
         if len(sides := {row.split for row in rows}) == 1 and sides != {""}:
             raise ValueError(f"every row has the split {rows[0].split}, and both sides need videos")
-    except UnicodeError as error:
-        raise InputError(f"{path} is not UTF-8 text. Save it as CSV UTF-8.") from error
-    except (ValueError, csv.Error) as error:
-        raise InputError(f"Cannot use the labels in {path}: {error}.") from error
     return rows

@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from actbench.errors import InputError, VideoError, lookup
-from actbench.flow.presets import DEFAULT_PRESET
+from actbench.flow.presets import DEFAULT_PRESET, NO_FLOW
 from actbench.progress import counted
 from actbench.records import digest, file_stamp, hash_file, read_record
 from actbench.workspace import Workspace
@@ -83,6 +83,10 @@ class Manifest:
     @property
     def partial(self) -> bool:
         return bool(self.absent)
+
+    @property
+    def is_ready(self) -> bool:
+        return bool(self.flows) or (self.preset == NO_FLOW and all(v.frames for v in self.videos))
 
     @property
     def every_video(self) -> list[Video]:

@@ -28,6 +28,7 @@ def fusion_setup(method: str, parts: Sequence[tuple[float, Setup]]) -> Setup:
         parameters={},
         inputs={},
         validation=first.validation,
+        pairs=first.pairs,
         parts=tuple(Part(setup.method, setup.key, weight) for weight, setup in parts),
     )
 

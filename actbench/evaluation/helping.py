@@ -1,5 +1,6 @@
 """What the other processes do under torchrun, while rank 0 runs the command."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +11,6 @@ from actbench.errors import DivergedError
 from actbench.evaluation.model import Model
 from actbench.evaluation.variants import Variant
 from actbench.methods.contract import Context
-from actbench.methods.registry import get_method
 from actbench.progress import Reporter
 
 
@@ -21,18 +21,17 @@ class Fitting:
     home: Path
     dataset: str
     preset: str
-    method: str
-    recipe: str | None
-    parameters: dict[str, object]
-    ids: tuple[str, ...]
+    classes: Sequence[str]
+    variant: Variant
+    ids: Sequence[str]
+    padded_frames: Sequence[int]
     seed: int
     checkpoint: Path
 
 
 def help_train(device: str) -> None:
     while fitting := team.announce(None):
-        dataset = open_dataset(fitting.dataset, fitting.home, fitting.preset)
-        variant = Variant.settle(get_method(fitting.method), fitting.recipe, fitting.parameters)
+        dataset = open_dataset(fitting.dataset, fitting.home, fitting.preset).only(fitting.classes)
         context = Context(fitting.seed, device, Reporter(), fitting.checkpoint)
         with suppress(DivergedError):  # rank 0 has the same loss, and reports it
-            Model.fit(variant, dataset, fitting.ids, context)
+            Model.fit(fitting.variant, dataset, fitting.ids, context, fitting.padded_frames)

@@ -8,22 +8,23 @@ from actbench.arrays import Array
 from actbench.evaluation.runs import Run
 
 Metric = Literal["top1", "mean_class_accuracy"]
-
-
-def _correct(run: Run) -> Array:
-    return np.asarray(run.scores.argmax(axis=1) == run.record.labels)
+METRIC_TITLES = {"top1": "top-1", "mean_class_accuracy": "mean class accuracy"}
 
 
 def top1(run: Run) -> float:
-    return float(_correct(run).mean())
+    return float(run.correct.mean())
 
 
 def class_accuracies(run: Run) -> Array:
     """One for each class, and NaN for a class with no test video."""
-    labels, count = run.record.labels, len(run.record.classes)
+    labels, count = run.labels, len(run.record.classes)
     tested = np.bincount(labels, minlength=count)
-    return np.bincount(labels, _correct(run), count) / np.where(tested, tested, np.nan)
+    return np.bincount(labels, run.correct, count) / np.where(tested, tested, np.nan)
 
 
 def mean_class_accuracy(run: Run) -> float:
     return float(np.nanmean(class_accuracies(run)))
+
+
+def accuracy(run: Run, metric: Metric) -> float:
+    return top1(run) if metric == "top1" else mean_class_accuracy(run)

@@ -6,9 +6,7 @@ from typing import Any
 from actbench.errors import lookup
 from actbench.evaluation.terms import Term, parse_terms
 from actbench.evaluation.variants import Entry, Fusion, Variant, setting_names
-from actbench.methods.registry import all_methods
-
-FUSIONS = {"two-stream": "spatial+2*temporal"}
+from actbench.methods.registry import FUSIONS, all_methods, check_loaded
 
 
 def _check_used(entries: Sequence[Entry], recipe: str | None, settings: Mapping[str, Any]) -> None:
@@ -21,6 +19,7 @@ def _check_used(entries: Sequence[Entry], recipe: str | None, settings: Mapping[
 
 def _entry(text: str, recipe: Callable[[], str], settings: Mapping[str, Any]) -> Entry:
     def resolve(term: Term) -> Entry:
+        check_loaded(term.name)
         method = lookup({**all_methods(), **dict.fromkeys(FUSIONS)}, term.name, "method")
         own_settings = {**settings, **term.settings}
 

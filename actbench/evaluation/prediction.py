@@ -10,14 +10,14 @@ import numpy as np
 from actbench.arrays import Array
 from actbench.datasets.manifest import Video
 from actbench.errors import CacheError, InputError, VideoError
-from actbench.evaluation.model import input_keys, make_clip
+from actbench.evaluation.clips import build_inputs, make_clip
+from actbench.evaluation.model import input_keys
 from actbench.evaluation.runs import Run, load_model
 from actbench.evaluation.variants import Variant
-from actbench.flow.presets import DEFAULT_PRESET, get_preset
+from actbench.flow.presets import DEFAULT_PRESET, PRESETS, get_preset
 from actbench.methods.contract import Context
 from actbench.methods.registry import get_method
 from actbench.records import file_stamp, hash_file
-from actbench.representations.builder import build
 from actbench.representations.cache import Cache
 from actbench.representations.flow import Flow, check_frame_count
 from actbench.representations.frames import SHORT_SIDE_PX
@@ -33,6 +33,8 @@ def _as_video(path: Path, decoder: Decoder) -> Video:
 
 def _scores(folder: Path, videos: Sequence[Video], cache: Cache, context: Context) -> Array:
     record = Run.load(folder).record
+    if (record.provenance.flow or DEFAULT_PRESET) not in PRESETS:
+        raise InputError(f"{record.name} was trained on imported flow, which a new video lacks.")
     setup, flow = record.setup, Flow(get_preset(record.provenance.flow or DEFAULT_PRESET))
     variant = Variant.settle(get_method(setup.method), setup.recipe, setup.parameters)
     if (variant.method.version, input_keys(variant, flow)) != (setup.version, setup.inputs):
@@ -47,17 +49,16 @@ def _scores(folder: Path, videos: Sequence[Video], cache: Cache, context: Contex
         raise CacheError(
             f"The model in {folder} does not fit {record.name}: {error!s:.200}"
         ) from error
-    inputs = variant.method.inputs(variant.parameters, flow)
-    for each in inputs.values():
-        for video, cause in build(
-            cache, [each.stored_form], videos, context.reporter, context.device
-        ):
-            raise VideoError(video.path, cause)
+    inputs = variant.inputs(flow)
+    for video, cause in build_inputs(cache, inputs.values(), videos, context):
+        raise VideoError(video.path, cause)
     return method.predict([make_clip(cache, v.sha256, v.frames or 0, inputs) for v in videos])
 
 
 def predict(workspace: Workspace, run: Run, paths: Sequence[Path], context: Context) -> Array:
     """Class probabilities, a row for each file. The workspace is only read."""
+    if run.record.setup.imported:
+        raise InputError(f"{run.record.name} is scores from a file, with no model to predict with.")
     with Decoder() as decoder:
         videos = [_as_video(path, decoder) for path in paths]
     with tempfile.TemporaryDirectory() as scratch:

@@ -1,78 +1,43 @@
-"""Trains and evaluates methods on splits, and fuses their scores, skipping what has been done."""
+"""Runs methods and fuses their scores, skipping what has been done."""
 
-import platform
-import time
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
-from datetime import UTC, datetime
-from importlib import metadata
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from actbench import team
 from actbench.dataset import Dataset
-from actbench.datasets.manifest import Split
-from actbench.errors import DivergedError
+from actbench.errors import InputError, some
+from actbench.evaluation.clips import build_inputs
 from actbench.evaluation.fusion import fuse, fusion_setup
-from actbench.evaluation.helping import Fitting
-from actbench.evaluation.model import Model, input_keys
-from actbench.evaluation.runs import Provenance, Record, Run, Setup
-from actbench.evaluation.splits import checked_split
+from actbench.evaluation.model import input_keys
+from actbench.evaluation.protocols import Pairs
+from actbench.evaluation.runs import Run, Setup
+from actbench.evaluation.training import Training
+from actbench.evaluation.trials import Trial, pair_trials, split_trials
 from actbench.evaluation.variants import Entry, Fusion, Variant
 from actbench.methods.contract import Context
 from actbench.records import weights_digest
-from actbench.representations.builder import bad_videos_error, build
-
-_RECORDED_PACKAGES = (
-    "actbench",
-    "decord2",
-    "numba",
-    "numpy",
-    "opencv-contrib-python-headless",
-    "scikit-learn",
-    "timm",
-    "torch",
-)
-
-
-def _packages() -> dict[str, str]:
-    found = {
-        name: distribution.version
-        for name in _RECORDED_PACKAGES
-        for distribution in metadata.distributions(name=name)
-    }
-    return {"python": platform.python_version(), **found}
+from actbench.representations.builder import bad_videos_error
+from actbench.spread.cluster import Cluster
 
 
 @dataclass(frozen=True)
-class _Runner:
-    """For one split."""
+class Runner:
+    """It can be pickled, to train in another process."""
 
     dataset: Dataset
-    number: int
-    split: Split
-    validation: bool
     context: Context
+    validation: bool = False
+    pairs: Pairs | None = None
+    _built: dict[str, set[str]] = field(default_factory=dict)  # video ids, by an input's key
 
-    def run(self, entry: Entry) -> Run:
-        workspace, setup = self.dataset.cache.workspace, self._setup(entry)
-        folder = setup.folder(workspace, self.number, self.context.seed)
-        if folder.exists():
-            return Run.load(folder)
-        if isinstance(entry, Fusion):
-            parts = [(weight, self.run(variant)) for variant, weight in entry.weights().items()]
-            fuse(setup, entry.row_name(self.dataset.preset), parts).save(workspace)
-            return Run.load(folder)
-        # The lock also finds a read-only workspace before the training, not after it.
-        with workspace.changing(folder.name, self.context.reporter):
-            checkpoint = workspace.checkpoints / self.dataset.name / f"{folder.name}.pt"
-            try:
-                if not folder.exists():
-                    self._train(entry, setup, checkpoint)
-            except DivergedError:
-                checkpoint.unlink(missing_ok=True)
-                raise
-            checkpoint.unlink(missing_ok=True)
-        return Run.load(folder)
+    def trials(self, numbers: Sequence[int] | None) -> list[Trial]:
+        """Those splits or pairs, or by default all."""
+        if not self.pairs:
+            return split_trials(self.dataset, numbers, self.validation)
+        if self.validation:
+            raise InputError("Pairs are cross-validated, so they have no --validation.")
+        return pair_trials(self.dataset, numbers, self.pairs)
 
     def _setup(self, entry: Entry) -> Setup:
         if isinstance(entry, Fusion):
@@ -89,74 +54,52 @@ class _Runner:
             inputs=input_keys(entry, self.dataset.flow),
             weights_sha256=weights and weights_digest(weights),
             validation=self.validation,
+            pairs=self.pairs,
         )
 
-    def _build_inputs(self, variant: Variant) -> None:
-        dataset, context, needed = self.dataset, self.context, {*self.split.train, *self.split.test}
-        inputs = variant.method.inputs(variant.parameters, dataset.flow).values()
-        videos = [video for video in dataset.manifest.videos if video.id in needed]
-        for each in inputs:
-            if bad := build(
-                dataset.cache, [each.stored_form], videos, context.reporter, context.device
-            ):
+    def _folder(self, entry: Entry, trial: Trial) -> Path:
+        return self._setup(entry).folder(
+            self.dataset.cache.workspace, trial.number, self.context.seed
+        )
+
+    def missing(self, entries: Sequence[Entry], trial: Trial) -> list[Variant]:
+        """What must be trained before those entries have their runs."""
+        wanted = (e for e in entries if not self._folder(e, trial).exists())
+        variants = dict.fromkeys(variant for entry in wanted for variant in entry.weights())
+        return [variant for variant in variants if not self._folder(variant, trial).exists()]
+
+    def build_inputs(
+        self, variants: Sequence[Variant], trials: Sequence[Trial], cluster: Cluster | None = None
+    ) -> None:
+        dataset = self.dataset
+        ids = {each for trial in trials for each in (*trial.folds[0].train, *trial.ids)}
+        for each in dict.fromkeys(r for v in variants for r in v.inputs(dataset.flow).values()):
+            needed = ids - self._built.setdefault(each.key, set())
+            videos = [video for video in dataset.manifest.videos if video.id in needed]
+            if bad := build_inputs(dataset.cache, [each], videos, self.context, cluster):
                 raise bad_videos_error(bad, len(videos), f"Run `actbench verify {dataset.name}`.")
+            self._built[each.key] |= needed
 
-    def _train(self, variant: Variant, setup: Setup, checkpoint: Path) -> None:
-        dataset, split, context = (
-            self.dataset,
-            self.split,
-            replace(self.context, checkpoint=checkpoint),
-        )
-        workspace, name = dataset.cache.workspace, variant.row_name(dataset.preset)
-        context.reporter.note(f"Running {name} on {dataset.name}, split {self.number}.")
-        self._build_inputs(variant)
-        if variant.method.shares_training:
-            what = (workspace.root, dataset.name, dataset.preset, setup.method, setup.recipe)
-            team.announce(Fitting(*what, setup.parameters, split.train, context.seed, checkpoint))
-        start = time.perf_counter()
-        model = Model.fit(variant, dataset, split.train, context)
-        scores, facts = model.score(dataset, split.test), model.method.facts
-        provenance = Provenance(
-            flow=dataset.preset if variant.uses_flow else None,
-            pretraining=variant.method.start(variant.parameters).name,
-            device=facts.device,
-            seconds=round(facts.earlier_seconds + time.perf_counter() - start, 2),
-            finished=datetime.now(UTC).isoformat(timespec="milliseconds"),
-            packages=_packages(),
-            precision=facts.precision,
-            processes=team.size() if variant.method.shares_training else 1,
-        )
-        record = Record(
-            setup=setup,
-            name=name,
-            control=variant.method.control,
-            partial=dataset.manifest.partial,
-            generated=dataset.manifest.generated,
-            split=self.number,
-            split_digest=split.digest,
-            seed=context.seed,
-            provenance=provenance,
-            classes=dataset.classes,
-            training_ids=split.train,
-            ids=split.test,
-            labels=tuple(dataset.videos[video_id].label for video_id in split.test),
-            excluded=tuple(each.video.id for each in dataset.manifest.excluded),
-        )
-        Run(record, scores).save(workspace, model.method.state(), facts.curve)
+    def train(self, variants: Sequence[Variant], trial: Trial) -> None:
+        dataset, reporter = self.dataset, self.context.reporter
+        # The locks also find a read-only workspace before the training, not after it.
+        with ExitStack() as locks:
+            for name in sorted(self._folder(variant, trial).name for variant in variants):
+                locks.enter_context(dataset.cache.workspace.changing(name, reporter))
+            if variants := self.missing(variants, trial):
+                names = some(variant.row_name(dataset.preset) for variant in variants)
+                where = " / ".join(trial.dataset.classes) if self.pairs else f"split {trial.number}"
+                reporter.note(f"Running {names} on {dataset.name}, {where}.")
+                self.build_inputs(variants, [trial])
+                Training(dataset, trial, self.context).run({v: self._setup(v) for v in variants})
 
-
-def run_all(
-    dataset: Dataset,
-    entries: Sequence[Entry],
-    splits: Sequence[int] | None,
-    context: Context,
-    validation: bool = False,
-) -> Iterator[Run]:
-    """Yield the run of each entry on each split, by default all, as soon as it is saved."""
-    runners = [
-        _Runner(dataset, number, checked_split(dataset, number, validation), validation, context)
-        for number in splits or dataset.splits
-    ]
-    for entry in entries:
-        for runner in runners:
-            yield runner.run(entry)
+    def run(self, entry: Entry, trial: Trial) -> Run:
+        for variant in self.missing([entry], trial):
+            self.train([variant], trial)
+        if not (folder := self._folder(entry, trial)).exists():
+            parts = [
+                (weight, self.run(variant, trial)) for variant, weight in entry.weights().items()
+            ]
+            name = entry.row_name(self.dataset.preset)
+            fuse(self._setup(entry), name, parts).save(self.dataset.cache.workspace)
+        return Run.load(folder)

@@ -4,6 +4,7 @@ import re
 import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,17 +13,19 @@ import numpy as np
 from actbench.arrays import Array, Floats
 from actbench.datasets.manifest import marks
 from actbench.errors import CacheError
+from actbench.evaluation.protocols import Pairs
 from actbench.records import digest, read_record, write_record
 from actbench.workspace import Workspace, publish
 
-FORMAT = 1
+FORMAT = 2  # format 1 lacks pairs and groups
 _REMEDY = "Delete that run's folder and run it again."
 
 
 def _run_folder(
     workspace: Workspace, dataset: str, method: str, key: str, split: int, seed: int
 ) -> Path:
-    name = re.sub(r"[^\w+.-]", "_", method)[:80]
+    name = re.sub(r"[^\w+.-]", "_", method)[:80].encode()[:160].decode(errors="ignore")
+    name = re.sub(r"^\.", "_", name)  # which would hide it
     return workspace.runs / dataset / f"{name}-{key}-split{split}-seed{seed}"
 
 
@@ -49,6 +52,8 @@ class Setup:
     weights_sha256: str = ""  # if it starts from a user's file
     validation: bool = False  # scored on videos cut from training
     parts: tuple[Part, ...] = ()
+    pairs: Pairs | None = None
+    imported: bool = False  # scores from a file, with no model
 
     @property
     def key(self) -> str:
@@ -78,20 +83,26 @@ class Record:
     control: bool
     partial: bool
     generated: bool
-    split: int
+    split: int  # or the number of a pair of classes
     split_digest: str
     seed: int
     provenance: Provenance
     classes: tuple[str, ...]
-    training_ids: tuple[str, ...]
+    training_ids: tuple[str, ...]  # of the saved model, which for a pair is that of the first fold
     ids: tuple[str, ...]  # the test videos, one for each row of scores
     labels: tuple[int, ...]
     excluded: tuple[str, ...] = ()  # the bad videos that were left out of the dataset
+    groups: tuple[str, ...] = ()  # the source of each test video
 
     @property
     def dataset_title(self) -> str:
         title = self.setup.dataset + marks(self.partial, len(self.excluded), self.generated)
-        return title + " (validation)" * self.setup.validation
+        pairs = self.setup.pairs
+        return title + " (validation)" * self.setup.validation + (pairs.marks if pairs else "")
+
+    @property
+    def split_title(self) -> str:
+        return " / ".join(self.classes) if self.setup.pairs else f"split {self.split}"
 
     def model_folders(self, workspace: Workspace) -> list[tuple[float, Path]]:
         """Its own, or else those of its parts, with their weights."""
@@ -109,6 +120,18 @@ class Record:
 class Run:
     record: Record
     scores: Floats  # (ids, classes)
+
+    @cached_property
+    def labels(self) -> Array:
+        return np.array(self.record.labels)
+
+    @cached_property
+    def guesses(self) -> Array:
+        return np.asarray(self.scores.argmax(axis=1))
+
+    @property
+    def correct(self) -> Array:
+        return np.asarray(self.guesses == self.labels)
 
     def save(
         self,
@@ -150,6 +173,16 @@ def load_model(folder: Path) -> dict[str, Array]:
         raise CacheError(
             f"{path} is missing, damaged or holds more than numbers. {_REMEDY}"
         ) from error
+
+
+def load_losses(workspace: Workspace, record: Record) -> Array | None:
+    path = record.setup.folder(workspace, record.split, record.seed) / "curve.csv"
+    if not path.is_file():
+        return None
+    try:
+        return np.loadtxt(path, delimiter=",", skiprows=1, usecols=1, ndmin=1)
+    except ValueError as error:
+        raise CacheError(f"{path} is damaged ({error}). {_REMEDY}") from error
 
 
 def _subfolders(folder: Path) -> list[Path]:

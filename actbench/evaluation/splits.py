@@ -1,4 +1,4 @@
-"""The videos that a run trains on and is scored on."""
+"""A dataset's splits, checked, and validation videos cut from them."""
 
 from actbench.dataset import Dataset
 from actbench.datasets.folds import make_folds

@@ -2,6 +2,7 @@
 
 import tomllib
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, StringConstraints, Validation
 
 from actbench.errors import InputError, lookup
 from actbench.evaluation.metrics import Metric
+from actbench.evaluation.protocols import Pairs
 from actbench.evaluation.runs import Setup
 from actbench.evaluation.terms import method_name, parse_terms
 from actbench.records import first_problem
@@ -45,8 +47,15 @@ class Task(BaseModel):
     settings: dict[_Name, bool | int | float | str] = {}
     splits: list[int] | None = Field(default=None, min_length=1)  # None is all
     validation: bool = False
+    pairs: Pairs | None = None
     rank_by: Metric = "top1"
     published: Published | None = None
+
+    def protocol(self, given: Pairs | None) -> Pairs | None:
+        """Its own, on the classes that the user gave instead, if any."""
+        if given and self.pairs:
+            return replace(self.pairs, classes=given.classes)
+        return given or self.pairs
 
     def covers(self, setup: Setup) -> bool:
         """By method and recipe alone, so that runs with --set or --flow are shown too."""

@@ -47,13 +47,15 @@ class Variant:
     def method_name(self) -> str:
         return self.method.name
 
+    def inputs(self, flow: Representation) -> dict[str, Representation]:
+        return self.method.inputs(self.parameters, flow)
+
     @property
     def uses_flow(self) -> bool:
         def leads_to_flow(each: Representation | None) -> bool:
             return each is not None and (isinstance(each, Flow) or leads_to_flow(each.source))
 
-        inputs = self.method.inputs(self.parameters, Flow(PRESETS[DEFAULT_PRESET]))
-        return any(map(leads_to_flow, inputs.values()))
+        return any(map(leads_to_flow, self.inputs(Flow(PRESETS[DEFAULT_PRESET])).values()))
 
     def weights(self) -> dict["Variant", float]:
         return {self: 1.0}

@@ -78,6 +78,7 @@ PRESETS: dict[str, Preset] = {
     "dis": DIS(),
 }
 DEFAULT_PRESET = "tvl1"
+NO_FLOW = "none"  # in place of a preset, for `prepare`
 
 
 def get_preset(name: str) -> Preset:

@@ -1,16 +1,24 @@
 """What a method is given, and what it must return."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 from actbench.arrays import Array, Pick
 from actbench.progress import Reporter
 from actbench.representations.base import Representation
 
 P = TypeVar("P")
+T = TypeVar("T")
+
+
+class Read(Protocol):
+    def __call__(
+        self, name: str, start: int | None = None, stop: int | None = None, pick: Pick | None = None
+    ) -> Array:
+        """The items `[start:stop]` of one of the method's inputs, each passed through `pick`."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -18,8 +26,7 @@ class Clip:
     """A video without its name or path, since those spell out its class."""
 
     frames: int
-    read: Callable[[str, int | None, int | None, Pick | None], Array]
-    """`read(name, start, stop, pick)` gives those items of one of the method's inputs."""
+    read: Read
 
 
 @dataclass(frozen=True)
@@ -28,6 +35,23 @@ class TrainingSet:
     labels: Array  # from 0 to class_count - 1; some classes may be absent
     groups: Array  # equal for clips that were cut from one source
     class_count: int
+    _kept: dict[Hashable, Any] = field(default_factory=dict)
+
+    def shared(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """Computed once for all the models of a fold. `key` holds all that shapes it."""
+        if key not in self._kept:
+            self._kept[key] = compute()
+        value: T = self._kept[key]
+        return value
+
+
+@dataclass(frozen=True)
+class Panel:
+    """A picture of something learnt."""
+
+    title: str
+    values: Array  # (height, width), with NaN for nothing
+    signed: bool = False
 
 
 @dataclass(frozen=True)
@@ -72,6 +96,7 @@ class Method(ABC, Generic[P]):
     parameter_class: ClassVar[type[Any]] = NoParameters  # a frozen dataclass
     recipes: ClassVar[Mapping[str, Mapping[str, Any]]] = {}  # named settings
     control: ClassVar[bool] = False  # shown on leaderboards, but tested only when named
+    light: ClassVar[bool] = False  # needs one core and little memory, so pairs run side by side
     shares_training: ClassVar[bool] = False  # under torchrun, every process calls `fit`
 
     def __init__(self, parameters: P, context: Context) -> None:
@@ -90,6 +115,11 @@ class Method(ABC, Generic[P]):
     @classmethod
     def start(cls, parameters: P) -> Start:
         return Start()
+
+    @classmethod
+    def panels(cls, state: Mapping[str, Array], classes: Sequence[str]) -> list[Panel]:
+        """What `actbench show` draws of a saved model."""
+        return []
 
     @abstractmethod
     def fit(self, training: TrainingSet) -> None: ...

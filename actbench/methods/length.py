@@ -14,7 +14,7 @@ class Length(Method[NoParameters]):
     name = "length"
     version = 1
     summary = "A random forest on the frame count alone"
-    control = True
+    control = light = True
 
     def fit(self, training: TrainingSet) -> None:
         lengths = np.array([[clip.frames] for clip in training.clips])

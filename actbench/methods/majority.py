@@ -14,7 +14,7 @@ class Majority(Method[NoParameters]):
     name = "majority"
     version = 1
     summary = "Always the commonest training class"
-    control = True
+    control = light = True
 
     def fit(self, training: TrainingSet) -> None:
         counts = np.bincount(training.labels, minlength=training.class_count)

@@ -29,7 +29,7 @@ class ProbeParameters:
 
 
 def _features(clips: Sequence[Clip]) -> Array:
-    return np.stack([clip.read("embeddings", None, None, None).mean(axis=0) for clip in clips])
+    return np.stack([clip.read("embeddings").mean(axis=0) for clip in clips])
 
 
 @register
@@ -38,6 +38,7 @@ class Probe(Method[ProbeParameters]):
     version = 1
     summary = "Logistic regression on a frozen image model, by default DINOv2-S"
     parameter_class = ProbeParameters
+    light = True
 
     @classmethod
     def inputs(cls, parameters: ProbeParameters, flow: Representation) -> dict[str, Representation]:

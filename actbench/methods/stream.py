@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 import numpy as np
 
 from actbench.arrays import Array
-from actbench.flow.encodings import Encoding
+from actbench.flow.encodings import Encoding, MagnitudeOrientation
 from actbench.machine import network_device
 from actbench.methods.contract import Clip, Method, Start, TrainingSet
 from actbench.representations.base import Representation
@@ -18,12 +18,14 @@ from actbench.representations.frames import Rgb
 from actbench.streams.recipe import FlowRecipe, Recipe
 
 if TYPE_CHECKING:
+    from actbench.streams.loader import Loader
     from actbench.streams.network import Stream
     from actbench.streams.sampling import Items, Sampler
 
 R = TypeVar("R", bound=Recipe)
 
 _IMAGENET_DEVIATION = 0.226 * 255
+_ORIENTATION_WEIGHT = 0.25  # it is noise wherever little moves
 
 
 class StreamMethod(Method[R]):
@@ -54,11 +56,14 @@ class StreamMethod(Method[R]):
             recipe, encoding, recipe.flows if encoding and isinstance(recipe, FlowRecipe) else 1
         )
 
-    def _items(self, clips: Sequence[Clip]) -> list["Items"]:
+    def _loader(self, clips: Sequence[Clip]) -> "Loader":
+        from actbench.streams.loader import Loader, worker_count
         from actbench.streams.sampling import Items
 
-        name, fewer = ("flow", 1) if self.encoding(self.parameters) else ("rgb", 0)
-        return [Items(clip.frames - fewer, partial(clip.read, name)) for clip in clips]
+        sampler, device = self._sampler(), self.facts.device
+        name, fewer = ("flow", 1) if sampler.encoding else ("rgb", 0)
+        items = [Items(clip.frames - fewer, partial(clip.read, name)) for clip in clips]
+        return Loader(sampler, items, device, worker_count(device, sampler, self.context.reporter))
 
     def _make_stream(self, recipe: Recipe, class_count: int) -> "Stream":
         import torch
@@ -78,22 +83,26 @@ class StreamMethod(Method[R]):
         if not sampler.encoding:
             config = self._stream.backbone.pretrained_cfg
             return 255 * np.array(config["mean"]), 255 * np.array(config["std"])  # type: ignore[index]
-        if isinstance(recipe, FlowRecipe) and recipe.scaling == "centred":
+        assert isinstance(recipe, FlowRecipe)
+        if recipe.scaling == "centred":
             return np.full(2, 128.0), np.full(2, _IMAGENET_DEVIATION)
-        return sampler.statistics(clips, np.random.default_rng(self.context.seed))
+        mean, deviation = sampler.statistics(clips, np.random.default_rng(self.context.seed))
+        if recipe.scaling == "weighted" and isinstance(sampler.encoding, MagnitudeOrientation):
+            deviation[1] /= _ORIENTATION_WEIGHT
+        return mean, deviation
 
     def fit(self, training: TrainingSet) -> None:
         from actbench.streams.checkpoints import Checkpoints
-        from actbench.streams.loader import Loader
         from actbench.streams.training import Trainer, learning_rate
 
-        recipe, context, clips = self.parameters, self.context, self._items(training.clips)
+        recipe, context = self.parameters, self.context
         self._stream = self._make_stream(recipe, training.class_count)
-        self._stream.set_scaling(*self._scaling(clips))
-        loader = Loader(self._sampler(), clips, training.labels, context.seed, self.facts.device)
-        steps = recipe.step_count(len(clips))
+        loader = self._loader(training.clips)
+        self._stream.set_scaling(*self._scaling(loader.clips))
+        steps = recipe.step_count(len(loader.clips))
         trainer = Trainer(self._stream, steps, training.class_count, context.seed)
-        history = trainer.run(loader.batches, Checkpoints(context.checkpoint), context.reporter)
+        batches = partial(loader.batches, training.labels, context.seed)
+        history = trainer.run(batches, Checkpoints(context.checkpoint), context.reporter)
         self._stream.zero_grad()
         self.facts.earlier_seconds = history.earlier_seconds
         self.facts.curve = [
@@ -101,11 +110,9 @@ class StreamMethod(Method[R]):
         ]
 
     def predict(self, clips: Sequence[Clip]) -> Array:
-        from actbench.streams.loader import views_to_test
-
         scores = []
         with self.context.reporter.bar("testing", len(clips)) as advance:
-            for views in views_to_test(self._sampler(), self._items(clips), self.facts.device):
+            for views in self._loader(clips).views_to_test():
                 scores.append(self._stream.probabilities(views))
                 advance()
         return np.stack(scores)

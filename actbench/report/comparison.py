@@ -1,165 +1,187 @@
-"""A leaderboard and its significance test, from the runs in a workspace."""
+"""A leaderboard and its significance test."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
-from actbench.datasets.manifest import choose_dataset, find_manifest
-from actbench.errors import InputError, some
+from actbench.errors import InputError, lookup, some
 from actbench.evaluation.metrics import Metric
-from actbench.evaluation.runs import Run, datasets_with_runs, load_runs
-from actbench.evaluation.tasks import Published, Task
-from actbench.report.leaderboard import Row, make_rows, rank, select_rows
+from actbench.evaluation.tasks import Published
+from actbench.progress import counted
+from actbench.report.evidence import CLASS_PAIRS, Blocks, blocks_of, outcomes_of
+from actbench.report.leaderboard import Row, rank, splits_text
+from actbench.report.own_table import read_table
+from actbench.report.selection import Selection, chosen_rows
 from actbench.stats.nemenyi import Nemenyi, nemenyi
+from actbench.stats.paired import Outcomes, accuracy_interval, mean_interval, paired
+from actbench.stats.pairwise import Pairwise
+from actbench.stats.wilcoxon import wilcoxon
 from actbench.workspace import Workspace
+
+TestName = Literal["paired", "nemenyi", "wilcoxon"]
+MOST_TESTED = 500
 
 
 @dataclass(frozen=True)
-class Comparison:
-    rows: list[Row]
-    tested: list[Row]  # in the order of the test's ranks and p-values
-    test: Nemenyi | None
+class Standing:
+    name: str
+    score: float
+    interval: tuple[float, float]
+    tested: bool = True
+    row: Row | None = None  # None for a column of a table
+
+
+@dataclass(frozen=True)
+class Board:
+    """Methods, best first, and what a test needs of each. Higher is better unless `sign` is -1."""
+
+    title: str
+    standings: list[Standing]
+    blocks: Blocks
+    outcomes: Outcomes
     notes: list[str]
-    rank_by: Metric = "top1"
+    rank_by: Metric | None = None  # None for a user's table
     published: Published | None = None
+    sign: int = 1
+
+    @property
+    def rows(self) -> list[Row]:
+        return [each.row for each in self.standings if each.row]
 
     def published_figure(self, row: Row) -> float | None:
         method = row.record.setup.method
         return self.published.figure(method, row.splits) if self.published else None
 
-    def _published_json(self, row: Row) -> dict[str, Any] | None:
-        if not self.published or (value := self.published_figure(row)) is None:
-            return None
-        return {"value": value, "metric": self.published.metric, "source": self.published.source}
 
-    def as_json(self) -> dict[str, Any]:
-        test = self.test and _test_json(self.test, [row.name for row in self.tested])
-        rows = [_row_json(row) | {"published": self._published_json(row)} for row in self.rows]
-        return {"leaderboard": rows, "ranked_by": self.rank_by, "test": test, "notes": self.notes}
+@dataclass(frozen=True)
+class Comparison:
+    board: Board
+    test_name: TestName
+    tested: list[str]  # in the order of the test's arrays
+    test: Nemenyi | Pairwise | None
+    block_kind: str
+    notes: list[str]
 
-
-def _accuracies(row: Row) -> dict[str, float]:
-    return {"top1": row.top1, "mean_class_accuracy": row.mean_class_accuracy}
-
-
-def _row_json(row: Row) -> dict[str, Any]:
-    record = row.record
-    return {
-        "name": row.name,
-        "method": record.setup.method,
-        "recipe": record.setup.recipe,
-        "dataset": record.setup.dataset,
-        "splits": row.splits,
-        "seeds": row.seeds,
-        **_accuracies(row),
-        "by_split": {str(split): _accuracies(row.on([split])) for split in row.splits},
-        "flow": record.provenance.flow,
-        "pretraining": record.provenance.pretraining,
-        "control": record.control,
-        "partial": record.partial,
-        "excluded": list(record.excluded),
-        "generated": record.generated,
-        "validation": record.setup.validation,
-    }
+    @property
+    def has_verdicts(self) -> bool:
+        """Pairs that share a class are not independent blocks."""
+        return self.block_kind != CLASS_PAIRS
 
 
-def _test_json(test: Nemenyi, names: Sequence[str]) -> dict[str, Any]:
-    return {
-        "name": "nemenyi",
-        "blocks": test.blocks,
-        "block_kind": "classes",
-        "alpha": test.alpha,
-        "friedman": {"statistic": test.statistic, "p": test.p},
-        "critical_difference": test.critical_difference,
-        "ranks": dict(zip(names, test.ranks.tolist(), strict=True)),
-        "p_values": {
-            name: {other: p for other, p in zip(names, line, strict=True) if other != name}
-            for name, line in zip(names, test.p_values.tolist(), strict=True)
-        },
-    }
-
-
-def current_runs(
-    workspace: Workspace, name: str | None, validation: bool
-) -> tuple[list[Run], list[str]]:
-    """The runs on one version of a dataset: the prepared one if it has any, or else the latest."""
-    if not (choices := datasets_with_runs(workspace)):
-        raise InputError(f"There are no runs in {workspace.root}. Make one with `actbench run`.")
-    dataset = choose_dataset(choices, name, "dataset with runs")
-    runs = [
-        run for run in load_runs(workspace, dataset) if run.record.setup.validation == validation
+def run_board(workspace: Workspace, wanted: Selection) -> Board:
+    rank_by, published = (
+        (wanted.task.rank_by, wanted.task.published) if wanted.task else ("top1", None)
+    )
+    rows, notes = chosen_rows(workspace, wanted)
+    rows, more_notes = rank(rows, wanted.splits, rank_by)
+    outcomes = outcomes_of(rows, rank_by)
+    videos = len({video_id for run in rows[0].runs for video_id in run.record.ids})
+    standings = [
+        Standing(
+            row.name,
+            row.score(rank_by),
+            accuracy_interval(shares, outcomes.weights, videos),
+            bool(wanted.names) or not row.record.control,
+            row,
+        )
+        for row, shares in zip(rows, outcomes.shares.T, strict=True)
     ]
-    if not runs:
+    blocks, title = blocks_of(rows, rank_by), rows[0].record.dataset_title
+    return Board(title, standings, blocks, outcomes, notes + more_notes, rank_by, published)
+
+
+def _board_of_blocks(
+    title: str, names: Sequence[str], blocks: Blocks, notes: list[str], sign: int = 1
+) -> Board:
+    means = blocks.values.mean(axis=0)
+    order = sorted(range(len(names)), key=lambda index: (-sign * means[index], names[index]))
+    standings = [
+        Standing(names[i], float(means[i]), mean_interval(blocks.values[:, i])) for i in order
+    ]
+    blocks = replace(blocks, values=blocks.values[:, order])
+    return Board(
+        title, standings, blocks, Outcomes.of_blocks(sign * blocks.values), notes, sign=sign
+    )
+
+
+def table_board(path: Path, names: Sequence[str] = (), lower_is_better: bool = False) -> Board:
+    methods, blocks, notes = read_table(path)
+    places = {name: place for place, name in enumerate(methods)}
+    chosen = list(dict.fromkeys(names or methods))
+    blocks = replace(blocks, values=blocks.values[:, [lookup(places, n, "column") for n in chosen]])
+    return _board_of_blocks(path.name, chosen, blocks, notes, -1 if lower_is_better else 1)
+
+
+def datasets_board(workspace: Workspace, datasets: Sequence[str], wanted: Selection) -> Board:
+    """The rows that all the datasets have, with each dataset as a block."""
+    boards = [run_board(workspace, replace(wanted, dataset=name)) for name in datasets]
+    scores = [{each.name: each.score for each in board.standings} for board in boards]
+    everywhere = [
+        each for each in boards[0].standings if all(each.name in found for found in scores)
+    ]
+    if not everywhere:
+        raise InputError(f"No row has runs on all of {', '.join(datasets)}.")
+    names = [each.name for each in everywhere]
+    titles = [f"{board.title}, {splits_text(board.rows[0])}" for board in boards]
+    notes = [f"{board.title}: {note}" for board in boards for note in board.notes]
+    if lacking := sorted(set().union(*scores).difference(names)):
+        notes.append(f"Left out, for lack of runs on every dataset: {some(lacking, 10)}.")
+    blocks = Blocks("datasets", titles, np.array([[found[n] for n in names] for found in scores]))
+    board = _board_of_blocks("; ".join(titles), names, blocks, notes)
+    tested = {each.name: each.tested for each in everywhere}
+    standings = [
+        replace(s, tested=tested[s.name], interval=(max(s.interval[0], 0), min(s.interval[1], 1)))
+        for s in board.standings
+    ]
+    return replace(board, standings=standings, rank_by="top1")
+
+
+def _seed_note(rows: Sequence[Row]) -> str:
+    single = [row.name for row in rows if len(row.runs) < 2 * len(row.splits)]
+    if not single:
+        return "The test includes the variance between seeds."
+    which = "one seed" if len(single) == len(rows) else f"one seed for {some(single)}"
+    return f"With {which}, a verdict is about these trained models only, not about their methods."
+
+
+def compare(board: Board, test_name: TestName = "paired", alpha: float = 0.05) -> Comparison:
+    places = [place for place, each in enumerate(board.standings) if each.tested]
+    by_group, notes = test_name == "paired" and bool(board.rows), list(board.notes)
+    kind = "source groups" if by_group else board.blocks.kind
+    count = len(board.outcomes.weights if by_group else board.blocks.names)
+    if len(places) > MOST_TESTED:
         raise InputError(
-            f"All runs on {dataset} were made {'without' if validation else 'with'} --validation."
+            f"A test takes {MOST_TESTED} methods at most, not {len(places):,}. Name some."
         )
-    manifest = find_manifest(workspace, dataset)
-    notes = []
-    if manifest and any(run.record.setup.dataset_digest == manifest.digest for run in runs):
-        version = manifest.digest
+    if len(places) < 2:
+        remedy = "Run another method" + ", or name a control" * (len(board.standings) > len(places))
+        notes.append(f"A test needs at least 2 methods, and has {len(places)}. {remedy}.")
+        return Comparison(board, test_name, [], None, kind, notes)
+    if count < 2:
+        notes.append(f"This test needs at least 2 {kind}, and has 1.")
+        return Comparison(board, test_name, [], None, kind, notes)
+    test: Nemenyi | Pairwise
+    if test_name == "paired":
+        test = paired(board.outcomes.only(places), alpha)
     else:
-        latest = max(runs, key=lambda run: run.record.provenance.finished)
-        version = latest.record.setup.dataset_digest
-        if manifest:
-            notes.append(f"These runs are on other videos than the {dataset} now prepared.")
-    current = [run for run in runs if run.record.setup.dataset_digest == version]
-    if others := len(runs) - len(current):
+        table = board.sign * board.blocks.values[:, places]
+        test = nemenyi(table, alpha) if test_name == "nemenyi" else wilcoxon(table, alpha)
+    tested = [board.standings[place] for place in places]
+    if len(tested) < len(board.standings):
+        notes.append("Controls are tested only when named, as each added row weakens the test.")
+    if by_group:
+        notes.append(_seed_note([each.row for each in tested if each.row]))
+    if kind == CLASS_PAIRS:
         notes.append(
-            f"Runs left out for being on another subset or version of {dataset}: {others}."
+            "Taking pairs as blocks is the CSP paper's procedure. Pairs share classes, so these"
+            " p-values are too small, and give no verdict. For verdicts use --test paired."
         )
-    if excluded := current[0].record.excluded:
-        notes.append(f"Bad videos left out with --skip-bad: {some(excluded, 10)}.")
-    return current, notes
-
-
-def _what_a_test_needs(tested: Sequence[Row], rows: Sequence[Row]) -> str | None:
-    if len(tested) < 2:
-        remedy = "Run another method" + (", or name a control" if len(rows) > len(tested) else "")
-        return f"A test needs at least 2 methods, and has {len(tested)}. {remedy}."
-    if len(tested[0].class_accuracies) < 2:
-        return "A test needs test videos in at least 2 classes, and has them in 1."
-    return None
-
-
-def compare(
-    workspace: Workspace,
-    dataset: str | None = None,
-    names: Sequence[str] = (),
-    splits: Sequence[int] | None = None,
-    task: Task | None = None,
-    validation: bool = False,
-) -> Comparison:
-    """Compare the named rows, or else all of the task's, or else all."""
-    runs, notes = current_runs(workspace, dataset, validation or bool(task and task.validation))
-    rank_by, published = (task.rank_by, task.published) if task else ("top1", None)
-    if task and not (runs := [run for run in runs if task.covers(run.record.setup)]):
-        raise InputError("This task has no runs yet. Make them with `actbench run --task`.")
-    rows = make_rows(runs)
-    rows, more_notes = rank(select_rows(rows, names) if names else rows, splits, rank_by)
-    notes += more_notes
-    tested = [row for row in rows if names or not row.record.control]
-    if need := _what_a_test_needs(tested, rows):
-        return Comparison(rows, [], None, [*notes, need], rank_by, published)
-    if len(tested) < len(rows):
-        notes.append("Controls are tested only when named, as they widen the critical difference.")
-    test = nemenyi(np.column_stack([row.class_accuracies for row in tested]))
-    if test.critical_difference > len(tested) - 1:
-        notes.append(f"With only {test.blocks} classes, no pair can differ significantly.")
-    return Comparison(rows, tested, test, notes, rank_by, published)
-
-
-def find_run(
-    workspace: Workspace, dataset: str | None, name: str, split: int | None, seed: int | None
-) -> Run:
-    """The run of one row, by default with the lowest split and seed."""
-    rows = select_rows(make_rows(current_runs(workspace, dataset, False)[0]), [name])
-    row, *others = [row for row in rows if row.name == name] or rows
-    if others:
-        raise InputError(f"{name} has several rows. Name one: {some((r.name for r in rows), 20)}.")
-    runs = {(run.record.split, run.record.seed): run for run in row.runs}
-    if not (fitting := [(k, n) for k, n in runs if split in (None, k) and seed in (None, n)]):
-        made = some((f"split {k} with seed {n}" for k, n in sorted(runs)), 10)
-        raise InputError(f"{row.name} was not run so. It has {made}.")
-    return runs[min(fitting)]
+    elif test.too_few_blocks:
+        notes.append(
+            f"With only {count} {kind} for {counted(len(tested), 'method')},"
+            " no pair can differ significantly."
+        )
+    return Comparison(board, test_name, [each.name for each in tested], test, kind, notes)

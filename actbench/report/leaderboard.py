@@ -1,16 +1,19 @@
 """Runs gathered into rows, and ranked on the splits that all the rows share."""
 
+import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
+from statistics import fmean
 
 import numpy as np
 
 from actbench.arrays import Array
-from actbench.errors import InputError, lookup
-from actbench.evaluation.metrics import Metric, class_accuracies, mean_class_accuracy, top1
+from actbench.errors import InputError, lookup, some
+from actbench.evaluation.metrics import Metric, accuracy, class_accuracies
 from actbench.evaluation.runs import Record, Run
+from actbench.progress import ranges_text
 
 
 @dataclass(frozen=True)
@@ -33,27 +36,56 @@ class Row:
     def seeds(self) -> list[int]:
         return sorted({run.record.seed for run in self.runs})
 
+    @property
+    def finished(self) -> str:
+        return max(run.record.provenance.finished for run in self.runs)
+
     def on(self, splits: Sequence[int]) -> "Row":
         return replace(self, runs=tuple(run for run in self.runs if run.record.split in splits))
 
-    def _by_split(self, metric: Callable[[Run], Any]) -> Array:
+    @cached_property
+    def _runs_by_split(self) -> list[list[Run]]:
+        grouped = defaultdict(list)
+        for run in self.runs:
+            grouped[run.record.split].append(run)
+        return [grouped[split] for split in sorted(grouped)]
+
+    def by_split(self, metric: Metric) -> Array:
         """Seeds are averaged first, so that a split with more of them weighs no more."""
-        runs_of_splits = (self.on([split]).runs for split in self.splits)
-        return np.array([np.mean([metric(run) for run in runs], axis=0) for runs in runs_of_splits])
+        return np.array(
+            [fmean(accuracy(run, metric) for run in runs) for runs in self._runs_by_split]
+        )
 
-    @property
-    def top1(self) -> float:
-        return float(self._by_split(top1).mean())
+    def score(self, metric: Metric) -> float:
+        return float(self.by_split(metric).mean())
 
-    @property
-    def mean_class_accuracy(self) -> float:
-        return float(self._by_split(mean_class_accuracy).mean())
+    def seed_variance(self, metric: Metric) -> float:
+        """Of the score. A seed's luck is added up over the splits, as it may be the same in all."""
+        luck: dict[int, float] = defaultdict(float)
+        for runs, mean in zip(self._runs_by_split, self.by_split(metric), strict=True):
+            for run in runs if len(runs) > 1 else ():
+                luck[run.record.seed] += (accuracy(run, metric) - mean) / math.sqrt(
+                    len(runs) * (len(runs) - 1)
+                )
+        return sum(round(each / len(self.splits), 12) ** 2 for each in luck.values())
+
+    def seed_spread(self, metric: Metric) -> float | None:
+        """The standard deviation of one seed's score, if any split has several."""
+        most = max(map(len, self._runs_by_split))
+        return math.sqrt(most * self.seed_variance(metric)) if most > 1 else None
 
     @property
     def class_accuracies(self) -> Array:
         """For the classes that have a test video in any split."""
-        by_split = self._by_split(class_accuracies)
+        by_split = np.array(
+            [np.mean([class_accuracies(r) for r in runs], axis=0) for runs in self._runs_by_split]
+        )
         return np.asarray(np.nanmean(by_split[:, ~np.isnan(by_split).all(axis=0)], axis=0))
+
+
+def splits_text(row: Row) -> str:
+    noun = "pair" if row.record.setup.pairs else "split"
+    return f"{noun}{'s' * (len(row.splits) > 1)} {ranges_text(row.splits)}"
 
 
 def make_rows(runs: Sequence[Run]) -> list[Row]:
@@ -61,10 +93,13 @@ def make_rows(runs: Sequence[Run]) -> list[Row]:
     for run in runs:
         grouped[run.record.setup.key].append(run)
     # Runs from two releases can have one name, but not the same method or flow behind it.
-    uses = Counter(group[0].record.name for group in grouped.values())
+    titles = {
+        key: (group[0].record.name, group[0].record.dataset_title) for key, group in grouped.items()
+    }
+    uses = Counter(titles.values())
     return [
-        Row(name if uses[name := group[0].record.name] == 1 else f"{name}@{key[:6]}", tuple(group))
-        for key, group in grouped.items()
+        Row(title[0] + f"@{key[:6]}" * (uses[title] > 1), tuple(grouped[key]))
+        for key, title in titles.items()
     ]
 
 
@@ -79,7 +114,7 @@ def select_rows(rows: Sequence[Row], names: Sequence[str]) -> list[Row]:
 
 
 def _splits_text(rows: Sequence[Row]) -> str:
-    return "; ".join(f"{row.name} has {', '.join(map(str, row.splits))}" for row in rows)
+    return some((f"{row.name} has {ranges_text(row.splits)}" for row in rows), 10)
 
 
 def rank(
@@ -105,5 +140,5 @@ def rank(
         if longer := [row for row in rows if row.splits != splits]:
             notes.append(f"Only the splits that all rows share count: {_splits_text(longer)}.")
     return sorted(
-        (row.on(splits) for row in rows), key=lambda row: (-getattr(row, metric), row.name)
+        (row.on(splits) for row in rows), key=lambda row: (-row.score(metric), row.name)
     ), notes

@@ -7,6 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
+import numpy as np
+
 from actbench.arrays import Array
 from actbench.progress import Reporter
 from actbench.records import digest
@@ -52,6 +54,10 @@ class Representation(ABC):
     def length(self, frames: int) -> int:
         """How many items a video of that many frames gives."""
         return self.source.length(frames) if self.source else frames
+
+    def motionless(self, like: Array) -> Array:
+        """For items between frames: the item between two equal ones."""
+        return np.zeros_like(like)
 
     def devices(self, choice: str, reporter: Reporter) -> list[str]:
         """Where it can be computed, given the user's choice of device."""

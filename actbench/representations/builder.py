@@ -1,14 +1,16 @@
 """Fills the cache: in parallel, atomically for each video, and only where something is missing."""
 
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 from rich.filesize import decimal
 
 from actbench.arrays import Array
 from actbench.datasets.manifest import Video
-from actbench.errors import InputError, VideoError
+from actbench.errors import ClusterError, InputError, VideoError
 from actbench.flow.solvers import thread_count
 from actbench.progress import Reporter, counted, duration_text
 from actbench.representations.base import Job, Representation
@@ -16,7 +18,13 @@ from actbench.representations.cache import Cache
 from actbench.representations.estimate import estimate
 from actbench.representations.pool import Pool
 from actbench.representations.shards import write_array
+from actbench.spread.cluster import Cluster, worker_threads
 from actbench.workspace import publish
+
+Plan = Mapping[Video, Sequence[Representation]]  # what each video lacks
+Outcomes = Generator[VideoError | None, None, None]
+
+_JOBS_A_THREAD, _MOST_VIDEOS_A_JOB = 8, 64
 
 
 def _to_store(representations: Sequence[Representation]) -> list[Representation]:
@@ -41,14 +49,15 @@ def _in_working_order(videos: Iterable[Video], workers: int) -> list[Video]:
     return sorted(by_size[:cut], key=lambda video: video.sha256) + by_size[cut:]
 
 
-def _stream(
+def stream_items(
     cache: Cache, representation: Representation, video: Video, job: Job
 ) -> Iterator[Array]:
+    """From the cache if it is there, or else computed on the way."""
     if cache.has(representation, video.sha256):
         stored = cache.open(representation, video.sha256)
         return stored.items(0, len(stored))
     if representation.source:
-        return representation.compute(_stream(cache, representation.source, video, job), job)
+        return representation.compute(stream_items(cache, representation.source, video, job), job)
     video.check_unchanged()
     return representation.compute(iter(()), job)
 
@@ -60,13 +69,69 @@ def _store(
     unfinished = staging / f"{representation.key}-{video.sha256}"
     write_array(
         unfinished,
-        pool.until_stopped(_stream(cache, representation, video, job)),
+        pool.until_stopped(stream_items(cache, representation, video, job)),
         {"definition": representation.definition, **representation.made_by(job)},
         representation.opaque,
     )
     if target.exists() and not cache.has(representation, video.sha256):
         shutil.rmtree(target)
     publish(unfinished, target)
+
+
+def _announce(cache: Cache, pool: Pool, plan: Plan, what: str, reporter: Reporter) -> None:
+    if cost := estimate(cache, pool, plan):
+        size, free = int(cost.size_bytes), shutil.disk_usage(cache.workspace.root).free
+        if cost.least_bytes > free:
+            raise InputError(
+                f"Computing {_names(plan)} needs about {decimal(size)}, and {cache.workspace.root}"
+                f" has {decimal(free)} free. Free some, or move the workspace to a larger disk."
+            )
+        reporter.note(
+            f"Computing {_names(plan)} for {counted(len(plan), 'video')} on {what}:"
+            f" about {duration_text(cost.seconds)} and {decimal(size)} ({decimal(free)} free)."
+        )
+
+
+def _needed(plan: Plan) -> list[Representation]:
+    """The first is a source of the others, and so the costly one."""
+    missing = dict.fromkeys(each for lacking in plan.values() for each in lacking)
+    return [each for each in _to_store(list(missing)) if each in missing]
+
+
+def _names(plan: Plan) -> str:
+    return ", ".join(each.name for each in _needed(plan))
+
+
+def _fill(cache: Cache, plan: Plan, pool: Pool) -> Outcomes:
+    """Yields as each video ends."""
+    with cache.workspace.staging() as staging, pool:
+
+        def work(video: Video, job: Job) -> None:
+            for representation in plan[video]:
+                if not cache.has(representation, video.sha256):  # another command may have made it
+                    _store(cache, representation, video, job, pool, staging)
+
+        yield from pool.each(work, _in_working_order(plan, pool.workers))
+
+
+def _fill_on_worker(cache: Cache, plan: Plan, device: str) -> list[VideoError | None]:
+    devices = _needed(plan)[0].devices(device, Reporter())
+    workers = 1 if devices == ["cpu"] else max(thread_count(devices) // worker_threads(), 1)
+    outcomes = list(_fill(cache, plan, Pool(workers, devices)))
+    for error in outcomes:
+        if error and not error.path.is_file():  # which must not pass for a bad video
+            raise ClusterError(f"A worker does not see {error.path}. All machines need it there.")
+    return outcomes
+
+
+def _fill_on_cluster(cache: Cache, plan: Plan, device: str, cluster: Cluster) -> Outcomes:
+    videos = sorted(plan, key=lambda video: video.sha256)
+    size = min(len(videos) // (_JOBS_A_THREAD * max(cluster.threads(), 1)) + 1, _MOST_VIDEOS_A_JOB)
+    parts = (
+        {v: plan[v] for v in videos[start : start + size]} for start in range(0, len(videos), size)
+    )
+    for outcomes in cluster.each([partial(_fill_on_worker, cache, part, device) for part in parts]):
+        yield from outcomes
 
 
 def build(
@@ -76,6 +141,7 @@ def build(
     reporter: Reporter,
     device: str = "auto",
     workers: int | None = None,
+    cluster: Cluster | None = None,
 ) -> list[tuple[Video, str]]:
     """Store each representation of each video. Returns the bad videos, each with its cause."""
     wanted = _to_store(representations)
@@ -86,31 +152,17 @@ def build(
     }
     if not plan:
         return []
-    needed = [each for each in wanted if any(each in missing for missing in plan.values())]
-    names = ", ".join(each.name for each in needed)
-    # The first is a source of the others, and so the costly one.
-    devices = needed[0].devices(device, reporter)
-    workers = workers or thread_count(devices)
+    # The trial for a cluster is made here, where there may be no GPU.
+    devices = _needed(plan)[0].devices("cpu" if cluster else device, reporter)
     causes: dict[Path, str] = {}
-    with cache.workspace.staging() as staging, Pool(workers, devices) as pool:
-
-        def work(video: Video, job: Job) -> None:
-            for representation in plan[video]:
-                _store(cache, representation, video, job, pool, staging)
-
-        if cost := estimate(cache, pool, plan):
-            size, free = int(cost.size_bytes), shutil.disk_usage(staging).free
-            if cost.least_bytes > free:
-                raise InputError(
-                    f"Computing {names} needs about {decimal(size)}, and {cache.workspace.root} has"
-                    f" {decimal(free)} free. Free some, or move the workspace to a larger disk."
-                )
-            reporter.note(
-                f"Computing {names} for {counted(len(plan), 'video')} on {', '.join(devices)}:"
-                f" about {duration_text(cost.seconds)} and {decimal(size)} ({decimal(free)} free)."
-            )
-        with reporter.bar(names, len(plan)) as advance:
-            for outcome in pool.each(work, _in_working_order(plan, workers)):
+    with Pool(workers or thread_count(devices), devices) as pool, cache.workspace.staging():
+        where = f"{cluster.address}. On this machine alone" if cluster else ", ".join(devices)
+        _announce(cache, pool, plan, where, reporter)
+        outcomes = (
+            _fill_on_cluster(cache, plan, device, cluster) if cluster else _fill(cache, plan, pool)
+        )
+        with closing(outcomes), reporter.bar(_names(plan), len(plan)) as advance:
+            for outcome in outcomes:
                 if outcome:
                     causes[outcome.path] = outcome.cause
                 advance(f"{len(causes)} failed" if causes else "")

@@ -39,11 +39,18 @@ def check_frame_count(path: Path, count: int) -> None:
 
 
 @dataclass(frozen=True)
-class Flow(Representation):
+class StoredFlow(Representation):
     """int16 (h, w, 2): x then y, in steps of 1/32 px."""
 
-    version = 1
     costly = True
+
+    def length(self, frames: int) -> int:
+        return frames - 1
+
+
+@dataclass(frozen=True)
+class Flow(StoredFlow):
+    version = 1
     preset: Preset
     frames: GreyFrames = field(default_factory=GreyFrames)
 
@@ -54,9 +61,6 @@ class Flow(Representation):
     @property
     def source(self) -> Representation:
         return self.frames
-
-    def length(self, frames: int) -> int:
-        return frames - 1
 
     def devices(self, choice: str, reporter: Reporter) -> list[str]:
         return solver_devices(self.preset, choice, reporter)
@@ -90,6 +94,29 @@ class Flow(Representation):
 
 
 @dataclass(frozen=True)
+class FrameCount(Representation):
+    """One int32 (1,): all that is kept of a video that is prepared without flow."""
+
+    version = 1
+    frames: GreyFrames = field(default_factory=GreyFrames)
+
+    @property
+    def name(self) -> str:
+        return "count"
+
+    @property
+    def source(self) -> Representation:
+        return self.frames
+
+    def length(self, frames: int) -> int:
+        return 1
+
+    def compute(self, items: Iterator[Array], job: Job) -> Iterator[Array]:
+        check_frame_count(job.path, count := sum(1 for _ in items))
+        yield np.array([count], np.int32)
+
+
+@dataclass(frozen=True)
 class Encoded(ItemWise):
     """uint8 (h, w, 2), from stored flow."""
 
@@ -104,10 +131,13 @@ class Encoded(ItemWise):
     @property
     def stored_form(self) -> Representation:
         """At full size it is stored only when the user asks."""
-        return self.of if isinstance(self.of, Flow) else self
+        return self.of if isinstance(self.of, StoredFlow) else self
 
     def convert(self, item: Array) -> Array:
         return self.encoding.encode(to_pixels(item))
+
+    def motionless(self, like: Array) -> Array:
+        return self.convert(np.zeros_like(like))
 
 
 @dataclass(frozen=True)

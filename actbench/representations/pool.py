@@ -9,7 +9,6 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 from queue import SimpleQueue
 from typing import Self, TypeVar
 
-from actbench.arrays import Array
 from actbench.datasets.manifest import Video
 from actbench.errors import VideoError
 from actbench.representations.base import Job
@@ -67,7 +66,7 @@ class Pool:
     def side_by_side(self, videos: int) -> int:
         return min(self.workers, videos * self._most_threads)
 
-    def until_stopped(self, items: Iterator[Array]) -> Iterator[Array]:
+    def until_stopped(self, items: Iterator[T]) -> Iterator[T]:
         """Lets Ctrl-C end a long video early."""
         for item in items:
             if self._stopping.is_set():

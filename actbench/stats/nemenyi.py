@@ -22,9 +22,30 @@ class Nemenyi:
     ranks: Array  # the mean for each method; 1 is best
     p_values: Array  # (methods, methods)
 
-    def differ(self, a: int, b: int) -> bool:
-        """A pair counts only once Friedman has found a difference somewhere."""
-        return bool(self.p < self.alpha and self.p_values[a, b] < self.alpha)
+    @property
+    def better(self) -> Array:
+        """(methods, methods). A pair counts only once Friedman has found a difference somewhere."""
+        ahead = self.ranks[:, None] < self.ranks
+        return np.asarray(ahead & (self.p_values < self.alpha) & (self.p < self.alpha))
+
+    @property
+    def too_few_blocks(self) -> bool:
+        """Whether even the same order in every block would fall short."""
+        freedom = len(self.ranks) - 1
+        least_p = stats.chi2.sf(self.blocks * freedom, freedom)
+        return bool(self.critical_difference > freedom or least_p >= self.alpha)
+
+    @property
+    def f_statistic(self) -> float | None:
+        """Iman and Davenport's. It is unbounded, and so None, if every block has the same order."""
+        room = self.blocks * (len(self.ranks) - 1) - self.statistic
+        return (self.blocks - 1) * self.statistic / room if room > 1e-9 else None
+
+    @property
+    def f_p(self) -> float:
+        freedom = len(self.ranks) - 1
+        statistic = math.inf if self.f_statistic is None else self.f_statistic
+        return float(stats.f.sf(statistic, freedom, freedom * (self.blocks - 1)))
 
 
 def nemenyi(table: Array, alpha: float = 0.05) -> Nemenyi:
@@ -32,13 +53,17 @@ def nemenyi(table: Array, alpha: float = 0.05) -> Nemenyi:
     blocks, methods = table.shape
     if blocks < 2 or methods < 2 or not np.isfinite(table).all():
         raise ValueError("The table needs 2 blocks, 2 methods and a number in every cell.")
-    ranks = stats.rankdata(-table.round(_TIE_DECIMALS), axis=1)
+    scales = np.abs(table).max(axis=1, keepdims=True)
+    ranks = stats.rankdata(-(table / np.where(scales, scales, 1)).round(_TIE_DECIMALS), axis=1)
     means, middle = ranks.mean(axis=0), (methods + 1) / 2
     # Dividing by the ranks' own variance is the tie correction.
     variance = ((ranks - middle) ** 2).sum() / (blocks * (methods - 1))
     statistic = blocks * ((means - middle) ** 2).sum() / variance if variance else 0.0
     error = math.sqrt(methods * (methods + 1) / (12 * blocks))
-    gaps = np.abs(means[:, None] - means)
+    # Each p-value is an integral, and many gaps are equal.
+    gaps, places = np.unique(
+        np.abs(means[:, None] - means).round(_TIE_DECIMALS), return_inverse=True
+    )
     return Nemenyi(
         blocks=blocks,
         alpha=alpha,
@@ -46,5 +71,5 @@ def nemenyi(table: Array, alpha: float = 0.05) -> Nemenyi:
         p=float(stats.chi2.sf(statistic, methods - 1)),
         critical_difference=float(stats.studentized_range.isf(alpha, methods, np.inf) * error),
         ranks=means,
-        p_values=stats.studentized_range.sf(gaps / error, methods, np.inf),
+        p_values=stats.studentized_range.sf(gaps / error, methods, np.inf)[places],
     )

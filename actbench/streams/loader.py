@@ -1,23 +1,28 @@
-"""Batches from threads. Each sample has its own seed, so any process can make any step."""
+"""Batches of views. Each sample has its own seed, so any process can make any step."""
 
-from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
-from functools import lru_cache
-from typing import TypeVar
+import math
+import os
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from itertools import islice
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
+from torch.utils.data import DataLoader, Dataset
 
 from actbench.arrays import Array
+from actbench.errors import ActbenchError
 from actbench.machine import core_count
+from actbench.progress import Reporter
 from actbench.streams.sampling import Items, Sampler
 
-T = TypeVar("T")
-
 _ORDER, _SAMPLE = range(2)
-_MOST_THREADS, _TEST_CLIPS_AHEAD = 32, 8
+_MOST_WORKERS, _SAMPLES_A_PIECE = 24, 16
+_SHARED_MEMORY = Path("/dev/shm")
 
 
 @lru_cache(maxsize=8)
@@ -25,69 +30,126 @@ def _epoch_order(seed: int, epoch: int, count: int) -> Array:
     return np.random.default_rng([seed, _ORDER, epoch]).permutation(count)
 
 
-def _early(items: Iterable[T], ahead: int) -> Iterator[T]:
-    """Take each item `ahead` turns before it is yielded."""
-    waiting: deque[T] = deque()
-    for item in items:
-        waiting.append(item)
-        if len(waiting) > ahead:
-            yield waiting.popleft()
-    yield from waiting
+def worker_count(device: str, sampler: Sampler, reporter: Reporter) -> int:
+    """Processes, since threads queue for the GIL. A network on the CPU has no core to spare."""
+    if device == "cpu":
+        return 0
+    cores = core_count() // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    workers, recipe = min(max(cores - 1, 1), _MOST_WORKERS), sampler.recipe
+    views = recipe.segments * (2 * recipe.batch + 2 * workers * _SAMPLES_A_PIECE)
+    needed = views * sampler.channels * recipe.input_px**2
+    if _SHARED_MEMORY.is_dir() and shutil.disk_usage(_SHARED_MEMORY).free < needed:
+        reporter.note(
+            f"Loading on one core, as {_SHARED_MEMORY} has under {needed / 1e6:,.0f} MB free."
+            " In Docker, raise --shm-size."
+        )
+        return 0
+    return workers
 
 
-@contextmanager
-def _threads() -> Iterator[ThreadPoolExecutor]:
-    pool = ThreadPoolExecutor(min(core_count(), _MOST_THREADS))
-    try:
-        yield pool
-    finally:
-        pool.shutdown(cancel_futures=True)
+@dataclass(frozen=True)
+class _Pieces(Dataset[Any]):
+    make: Callable[[int], Any]
+    count: int
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __getitem__(self, number: int) -> Any:
+        try:
+            return self.make(number)
+        except (ActbenchError, OSError) as error:
+            return error  # torch would bury its message in a traceback
 
 
-class Loader:
-    """It works ahead only for a GPU. A network on the CPU has no core to spare."""
+def _in_order(pieces: _Pieces, ahead: int, workers: int, device: str) -> Iterator[Any]:
+    options: dict[str, Any] = {
+        "num_workers": workers,
+        "prefetch_factor": max(math.ceil(ahead / max(workers, 1)), 2),
+        "multiprocessing_context": "spawn",
+        "pin_memory": device.startswith("cuda"),
+    }
+    for piece in DataLoader(pieces, batch_size=None, **(options if workers else {})):
+        if isinstance(piece, Exception):
+            raise piece
+        yield piece
 
-    def __init__(
-        self, sampler: Sampler, clips: Sequence[Items], labels: Array, seed: int, device: str
-    ) -> None:
-        self._sampler, self._clips, self._labels = sampler, clips, labels
-        self._seed, self._device = seed, device
-        self._by_class = [np.flatnonzero(labels == label) for label in np.unique(labels)]
 
-    def _fill(self, position: int, out: Array) -> int:
-        random = np.random.default_rng([self._seed, _SAMPLE, position])
-        if self._sampler.recipe.balanced:
+def _joined(parts: Sequence[torch.Tensor], device: str) -> torch.Tensor:
+    return torch.cat([part.to(device, non_blocking=True) for part in parts])
+
+
+@dataclass(frozen=True)
+class _Steps:
+    """Some slots of some steps' batches, in pieces small enough to share out."""
+
+    sampler: Sampler
+    clips: Sequence[Items]
+    labels: Array
+    seed: int
+    steps: range
+    slots: range
+
+    @property
+    def pieces_a_step(self) -> int:
+        return math.ceil(len(self.slots) / _SAMPLES_A_PIECE)
+
+    @cached_property
+    def _by_class(self) -> list[Array]:
+        return [np.flatnonzero(self.labels == label) for label in np.unique(self.labels)]
+
+    def _sample(self, position: int) -> tuple[list[Array], int]:
+        random = np.random.default_rng([self.seed, _SAMPLE, position])
+        if self.sampler.recipe.balanced:
             index = random.choice(self._by_class[random.integers(len(self._by_class))])
         else:
-            epoch, place = divmod(position, len(self._clips))
-            index = _epoch_order(self._seed, epoch, len(self._clips))[place]
-        for segment, view in enumerate(self._sampler.training_views(self._clips[index], random)):
-            out[segment] = view
-        return int(self._labels[index])
+            epoch, place = divmod(position, len(self.clips))
+            index = _epoch_order(self.seed, epoch, len(self.clips))[place]
+        return self.sampler.training_views(self.clips[index], random), int(self.labels[index])
 
-    def batches(self, steps: range, slots: range) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
+    def piece(self, number: int) -> tuple[Array, Array]:
+        step, part = divmod(number, self.pieces_a_step)
+        first = self.steps[step] * self.sampler.recipe.batch
+        slots = self.slots[part * _SAMPLES_A_PIECE :][:_SAMPLES_A_PIECE]
+        views, labels = zip(*(self._sample(first + slot) for slot in slots), strict=True)
+        return np.array(views), np.array(labels)
+
+
+@dataclass(frozen=True)
+class _TestStarts:
+    sampler: Sampler
+    clips: Sequence[Items]
+
+    def piece(self, number: int) -> Array:
+        clip, sample = divmod(number, self.sampler.recipe.test_samples)
+        return np.stack(list(self.sampler.test_views(self.clips[clip], slice(sample, sample + 1))))
+
+
+@dataclass(frozen=True)
+class Loader:
+    sampler: Sampler
+    clips: Sequence[Items]
+    device: str
+    workers: int = 0
+
+    def batches(
+        self, labels: Array, seed: int, steps: range, slots: range
+    ) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
         """Those slots of each step: uint8 (slots, segments, channels, px, px), and the labels."""
-        recipe = self._sampler.recipe
-        shape = (len(slots), recipe.segments, self._sampler.channels, *[recipe.input_px] * 2)
+        work = _Steps(self.sampler, self.clips, labels, seed, steps, slots)
+        each = work.pieces_a_step
+        pieces = _in_order(_Pieces(work.piece, each * len(steps)), 2 * each, *self._where)
+        for _ in steps:
+            views, wanted = zip(*islice(pieces, each), strict=True)
+            yield _joined(views, self.device), torch.cat(wanted)
 
-        def begin(step: int) -> tuple[torch.Tensor, list[Future[int]]]:
-            views = torch.empty(
-                shape, dtype=torch.uint8, pin_memory=self._device.startswith("cuda")
-            )
-            jobs = zip((step * recipe.batch + slot for slot in slots), views.numpy(), strict=True)
-            return views, [pool.submit(self._fill, position, out) for position, out in jobs]
+    def views_to_test(self) -> Iterator[torch.Tensor]:
+        """All the views of each clip in turn."""
+        work, each = _TestStarts(self.sampler, self.clips), self.sampler.recipe.test_samples
+        pieces = _in_order(_Pieces(work.piece, each * len(self.clips)), each, *self._where)
+        for _ in self.clips:
+            yield _joined(list(islice(pieces, each)), self.device)
 
-        with _threads() as pool:
-            for views, labels in _early(map(begin, steps), ahead=2 * (self._device != "cpu")):
-                yield views, torch.tensor([label.result() for label in labels])
-
-
-def views_to_test(sampler: Sampler, clips: Sequence[Items], device: str) -> Iterator[torch.Tensor]:
-    def stacked(clip: Items) -> torch.Tensor:
-        return torch.from_numpy(np.stack(list(sampler.test_views(clip))))
-
-    with _threads() as pool:
-        futures = (pool.submit(stacked, clip) for clip in clips)
-        yield from (
-            each.result() for each in _early(futures, _TEST_CLIPS_AHEAD * (device != "cpu"))
-        )
+    @property
+    def _where(self) -> tuple[int, str]:
+        return self.workers, self.device

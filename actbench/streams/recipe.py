@@ -75,7 +75,7 @@ class Recipe:
 class FlowRecipe(Recipe):
     flows: int = 10
     frame_px: int = 128
-    scaling: Literal["standard", "centred"] = "standard"
+    scaling: Literal["standard", "centred", "weighted"] = "standard"
 
     @property
     def frame_shape(self) -> tuple[int, int]:

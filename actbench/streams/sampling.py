@@ -76,11 +76,13 @@ class Sampler:
         starts = (fractions * self._starts(clip)).astype(int).tolist()
         return [self._view(self._stack(clip, start, pick), mirrored) for start in starts]
 
-    def test_views(self, clip: Items) -> Iterator[Bytes]:
-        """At evenly spaced starts: each crop and its mirror."""
+    def test_views(self, clip: Items, samples: slice = slice(None)) -> Iterator[Bytes]:
+        """At evenly spaced starts, or those of them: each crop and its mirror."""
         places = _CORNERS if self.recipe.crops == "corners" else [_CENTRE]
         picks = [self._pick((self.recipe.test_crop_px,) * 2, place) for place in places]
-        for start in nearest_indices(self._starts(clip), self.recipe.test_samples).tolist():
+        for start in nearest_indices(self._starts(clip), self.recipe.test_samples)[
+            samples
+        ].tolist():
             stack = self._stack(clip, start, None)
             for pick in picks:
                 cropped = np.stack([pick(item) for item in stack])

@@ -16,6 +16,7 @@ import numpy as np
 
 from actbench.arrays import Bytes
 from actbench.errors import VideoError
+from actbench.spread.process import child_environment
 
 DEADLINE_S = 60.0
 _VIDEOS_A_PROCESS = 200
@@ -28,13 +29,7 @@ def _spawn() -> "subprocess.Popen[bytes]":
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
-        env={
-            **os.environ,
-            "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
-            "CUDA_VISIBLE_DEVICES": "",
-            "OPENBLAS_NUM_THREADS": "1",
-            "OPENCV_FOR_THREADS_NUM": "1",
-        },
+        env=child_environment(CUDA_VISIBLE_DEVICES=""),
     )
 
 

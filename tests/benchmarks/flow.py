@@ -4,7 +4,8 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections import defaultdict
+from collections import Counter, defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -26,7 +27,8 @@ from tests.helpers import (
     middlebury_error,
 )
 
-PAIRS_A_CLIP = 3
+PAIRS_A_CLIP, FRAMES_SIDE_BY_SIDE = 3, 17
+DATASETS = ("hmdb51", "ucf101")
 OUR_PRESETS = ("opencv", "tvl1", "fast")
 
 
@@ -80,35 +82,47 @@ def size(data):
     show(f"tvl1: kB a pair at 340x256, over {len(sizes)} pairs", np.mean(sizes) / 1000, most=50)
 
 
-def _prepare(data, cores, device):
-    """The seconds, pairs and bytes of whole commands, start-up and estimate included."""
-    seconds = pairs = 0
+def _prepare(data, name, cores, device):
+    """The seconds, pairs and bytes of a whole command, start-up and estimate included."""
     with tempfile.TemporaryDirectory() as home:
-        for name in ("hmdb51", "ucf101"):
-            command = [sys.executable, "-m", "actbench", "prepare", name, "--partial"]
-            command += ["--from", data / name, "--home", home, "--device", device]
-            pin = partial(os.sched_setaffinity, 0, sorted(os.sched_getaffinity(0))[:cores])
-            run = partial(subprocess.run, check=True, capture_output=True, preexec_fn=pin)
-            seconds += timed(run, command)[0]
-            pairs += sum(video.frames - 1 for video in open_dataset(name, home).videos.values())
+        pin = ["taskset", "--cpu-list", ",".join(map(str, cores))]
+        command = [*pin, sys.executable, "-m", "actbench", "prepare", name, "--partial"]
+        command += ["--from", data / name, "--home", home, "--device", device]
+        seconds = timed(partial(subprocess.run, check=True, capture_output=True), command)[0]
+        pairs = sum(video.frames - 1 for video in open_dataset(name, home).videos.values())
         files = [path for path in Path(home, "cache").rglob("*") if path.is_file()]
-        return seconds, pairs, sum(path.stat().st_size for path in files)
+        return np.array([seconds, pairs, sum(path.stat().st_size for path in files)])
+
+
+def _solver_seconds(clips):
+    """On one thread for all clips. Then for some, alone and with the same work on a second core.
+
+    That shows what the machine itself gives for a second core, which is less than twice if it is
+    shared or lowers its clock.
+    """
+    solve, seconds = partial(optical_flow, threads=1), Counter()
+    solve(read_frames(clips[0])[:2])
+    for path in clips:
+        grey = np.stack([cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY) for frame in read_frames(path)])
+        seconds["all"] += timed(solve, grey)[0]
+        seconds["alone"] += timed(solve, start := grey[:FRAMES_SIDE_BY_SIDE])[0]
+        with ThreadPoolExecutor(2) as pool:
+            seconds["side by side"] += np.mean(
+                [t for t, _ in pool.map(timed, [solve] * 2, [start] * 2)]
+            )
+    return seconds
 
 
 def prepare(data):
     """At the clips' own sizes, which is what `prepare` solves. Needs Linux, to pin the cores."""
-    solve = partial(optical_flow, threads=1)
-    clips = benchmark_clips(data)
-    solve(read_frames(clips[0])[:2])
-    alone = 0
-    for path in clips:
-        grey = np.stack([cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY) for frame in read_frames(path)])
-        alone += timed(solve, grey)[0]
-    (one, pairs, size_bytes), (two, _, _) = _prepare(data, 1, "cpu"), _prepare(data, 2, "cpu")
-    show("solver alone, 1 core: pairs a second", pairs / alone)
+    solver, cores = _solver_seconds(benchmark_clips(data)), sorted(os.sched_getaffinity(0))
+    runs = [[_prepare(data, name, cores[:count], "cpu") for count in (1, 2)] for name in DATASETS]
+    (one, pairs, size_bytes), (two, _, _) = np.sum(runs, axis=0)
+    show("solver alone, 1 core: pairs a second", pairs / solver["all"])
+    show("solver alone: 2 cores over 1", 2 * solver["alone"] / solver["side by side"])
     show("prepare, 1 core: pairs a second", pairs / one)
     show("prepare, 2 cores: pairs a second", pairs / two)
-    show("prepare: share of the solver's rate", alone / one, least=0.8)
+    show("prepare: share of the solver's rate", solver["all"] / one, least=0.8)
     show("prepare: 2 cores over 1", one / two, least=1.8)
     show("prepare: kB a pair in the cache", size_bytes / pairs / 1000, most=50)
 
@@ -131,5 +145,5 @@ def gpu(data):
         sample = nearest_indices(len(flows), PAIRS_A_CLIP * len(clips))
         gaps = [distance(flows[i], optical_flow(frames[i : i + 2], name)) for i in sample]
         show(f"{name}: mean distance from the CPU solver, px", np.mean(gaps), most=0.02)
-    seconds, pairs, _ = _prepare(data, core_count(), "cuda")
+    seconds, pairs, _ = sum(_prepare(data, n, os.sched_getaffinity(0), "cuda") for n in DATASETS)
     show(f"prepare, GPU and {core_count()} cores: pairs a second", pairs / seconds)

@@ -1,8 +1,9 @@
 """An augmented sample of 10 flows, against 20 JPEG files read with OpenCV."""
 
 import tempfile
-from collections import Counter
+from collections import Counter, deque
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import cv2
@@ -10,6 +11,7 @@ import numpy as np
 
 from actbench import open_dataset, read_frames
 from actbench.evaluation.names import make_entries
+from actbench.machine import core_count
 from actbench.representations.builder import build
 from actbench.representations.flow import Encoded
 from actbench.representations.frames import Jpegs
@@ -20,6 +22,7 @@ from tests.benchmarks.measuring import show, timed
 from tests.helpers import Log, benchmark_clips, contents, prepare_from, write_video
 
 FRAMES_A_CLIP, ROUNDS, SIDES = 30, 25, (256, 224, 192, 168)
+WARM, STEPS, BATCH = 4, 60, 64
 
 
 def jpeg_sample(folder, length, random):
@@ -74,9 +77,13 @@ def _compare(root, method, derived, stored):
             seconds["JPEG files"] / seconds[way],
             least,
         )
-    batches = Loader(sampler, ours["stored"], np.zeros(len(videos), int), 0, "cpu").batches
-    took = timed(lambda: sum(1 for _ in batches(range(16), range(64))))[0]
-    show(f"{name}, stored: samples a second, in batches on all cores", 16 * 64 / took)
+    for workers in sorted({0, 1, core_count()}):
+        loader = Loader(sampler, ours["stored"], "cpu", workers)
+        batches = loader.batches(np.zeros(len(videos), int), 0, range(WARM + STEPS), range(BATCH))
+        for _ in islice(batches, WARM):
+            pass
+        took = timed(deque, batches, 0)[0]
+        show(f"{name}, stored, {workers} worker processes: samples a second", STEPS * BATCH / took)
 
 
 def loader(data):

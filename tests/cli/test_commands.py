@@ -34,7 +34,9 @@ def test_the_demo_learns_motion_offline_in_its_own_workspace(tmp_path, workspace
     assert "Nemenyi" in result.stdout
     assert str(home) in result.stderr
     assert not workspace.root.exists()
-    found = json.loads(actbench("--home", home, "compare", "--format", "json").stdout)
+    found = json.loads(
+        actbench("--home", home, "compare", "--format", "json", "--test", "nemenyi").stdout
+    )
     top1 = {row["method"]: row["top1"] for row in found["leaderboard"]}
     assert min(top1["mos"], top1["temporal"]) > 0.8
     assert top1["length"] == top1["majority"] == 1 / 8
@@ -42,7 +44,7 @@ def test_the_demo_learns_motion_offline_in_its_own_workspace(tmp_path, workspace
     assert (test["name"], test["blocks"]) == ("nemenyi", 8)
     assert 0 < test["p_values"]["mos[tiny]"]["temporal[tiny]"] <= 1
     named = actbench("compare", "mos", "length", "--home", home, "--format", "json")
-    assert json.loads(named.stdout)["test"]["friedman"]["p"] < 0.01
+    assert json.loads(named.stdout)["test"]["better"] == {"mos[tiny]": ["length"], "length": []}
     assert imported_by("compare", "--home", home) == "['numpy', 'scipy']"
     again = actbench("run", "--task", "demo", "--home", home)
     assert (len(again.stdout.splitlines()), again.stderr) == (12, "")
@@ -105,6 +107,11 @@ def test_a_real_subset_from_prepare_to_compare(data):
         ("run mos --dataset jhmdb", "Choices: demo"),
         ("run --task nothing.toml", "No such file"),
         ("compare", "actbench run"),
+        ("compare --alpha 5", "0.000001 to 0.5"),
+        ("run csp --pairs fall,rize", "Did you mean 'rise'?"),
+        ("run csp --set pixels=401", "multiple of 16"),
+        ("run length --shard 0/2", "I from 1 to N"),
+        ("import flow . --bound 20", "has no folder such as"),
         ("prepare hmbd51", "Did you mean 'hmdb51'?"),
         ("prepare ../up --from .", "letters, digits"),
         ("verify nothing", "Choices: demo"),

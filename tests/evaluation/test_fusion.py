@@ -5,8 +5,8 @@ import pytest
 
 from actbench import ActbenchError
 from actbench.evaluation.fusion import fuse
+from actbench.evaluation.jobs import run_all
 from actbench.evaluation.names import make_entries
-from actbench.evaluation.runner import run_all
 from actbench.evaluation.runs import Run
 from actbench.methods.contract import Context
 from actbench.progress import Reporter

@@ -6,8 +6,8 @@ import pytest
 from actbench import ActbenchError
 from actbench.dataset import Dataset
 from actbench.datasets.manifest import Split
+from actbench.evaluation.jobs import run_all
 from actbench.evaluation.names import make_entries
-from actbench.evaluation.runner import run_all
 from actbench.evaluation.runs import load_runs
 from actbench.evaluation.variants import Variant
 from actbench.methods.contract import Context, Method, NoParameters

@@ -7,16 +7,17 @@ import pytest
 
 from actbench import ActbenchError, open_dataset
 from actbench.dataset import Dataset
+from actbench.evaluation.jobs import run_all
 from actbench.evaluation.model import Model
 from actbench.evaluation.names import make_entries
 from actbench.evaluation.prediction import predict
-from actbench.evaluation.runner import run_all
 from actbench.evaluation.variants import setting_names
 from actbench.methods.contract import Context
 from actbench.methods.registry import all_methods
 from actbench.progress import Reporter
-from actbench.report.comparison import compare
+from actbench.report.as_data import as_json
 from actbench.representations.builder import build
+from tests.helpers import compared
 
 QUICK = {
     "epochs": 1,
@@ -67,7 +68,7 @@ def test_scores_are_probabilities_that_repeat_and_ignore_test_labels(demo, varia
 
 def test_a_row_says_how_it_was_made_and_its_saved_model_gives_its_scores(demo, workspace, variant):
     (run,) = run_all(Dataset(workspace, demo.manifest, "fast"), [variant], [2], CONTEXT)
-    (row,) = compare(workspace).as_json()["leaderboard"]
+    (row,) = as_json(compared(workspace))["leaderboard"]
     assert (row["splits"], row["recipe"], row["pretraining"]) == ([2], variant.recipe, None)
     assert ("flow=fast" in row["name"]) == (row["flow"] == "fast") == variant.uses_flow
     assert run.record.training_ids == demo.splits[2].train

@@ -15,6 +15,8 @@ def test_garcia_and_herrera(data):
     result = nemenyi(np.loadtxt(path, delimiter=",", skiprows=1, usecols=range(1, 6)))
     assert result.ranks == pytest.approx([2.100, 3.250, 2.200, 4.333, 3.117], abs=1e-3)
     assert (result.statistic, result.p) == pytest.approx((39.913, 4.51e-8), rel=1e-3)
+    assert result.f_statistic == pytest.approx(29 * 39.913 / (120 - 39.913), rel=1e-4)
+    assert result.f_p == pytest.approx(stats.f.sf(14.4527, 4, 116), rel=1e-3)
     assert result.critical_difference == pytest.approx(1.1136, abs=1e-4)
     assert result.p_values[[0, 3, 0], [1, 4, 4]] == pytest.approx(
         [0.0390, 0.0241, 0.0928], abs=1e-4
@@ -39,15 +41,27 @@ def test_friedman_agrees_with_scipy_and_p_values_with_the_critical_difference(ta
 def test_two_methods_give_the_sign_test():
     result = nemenyi(np.array([[1, 0]] * 9 + [[0, 1]] + [[1, 1]] * 2))
     assert result.statistic == pytest.approx((9 - 1) ** 2 / 10)
-    assert result.differ(0, 1)
+    assert result.better[0, 1]
 
 
 def test_all_tied_even_to_rounding():
     result = nemenyi(np.array([[0.1 + 0.2, 0.3]] * 30))
-    assert (result.statistic, result.p, result.differ(0, 1)) == (0, 1, False)
+    assert (result.statistic, result.p, result.better[0, 1]) == (0, 1, False)
     assert result.p_values == pytest.approx(np.ones((2, 2)))
 
 
 def test_a_missing_cell_is_refused():
     with pytest.raises(ValueError, match="every cell"):
         nemenyi(np.array([[1, np.nan], [0, 1]]))
+
+
+def test_tiny_numbers_are_not_ties():
+    assert nemenyi(np.array([[2e-15, 1e-15]] * 9)).ranks.tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("methods", [2, 3, 8])
+@pytest.mark.parametrize("blocks", [2, 3, 4, 5])
+def test_too_few_blocks_means_that_a_clean_sweep_shows_nothing(blocks, methods):
+    result = nemenyi(np.tile(np.arange(methods, dtype=float), (blocks, 1)))
+    assert result.too_few_blocks == (not result.better.any())
+    assert result.f_statistic is None

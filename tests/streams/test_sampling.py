@@ -114,11 +114,8 @@ def test_statistics_are_per_channel_and_never_zero(random):
 def test_batches_follow_the_videos_or_the_classes(balanced, share):
     labels = np.array([0] * 9 + [3])
     clips = [clip_of(np.full((1, 8, 9, 3), label, "u1")) for label in labels]
-    loader = Loader(
-        Sampler(Recipe(input_px=32, balanced=balanced), None, 1), clips, labels, 0, "cpu"
-    )
-    views, drawn = (
-        np.concatenate(each) for each in zip(*loader.batches(range(10), range(30)), strict=True)
-    )
+    loader = Loader(Sampler(Recipe(input_px=32, balanced=balanced), None, 1), clips, "cpu")
+    batches = loader.batches(labels, 0, range(10), range(30))
+    views, drawn = (np.concatenate(each) for each in zip(*batches, strict=True))
     np.testing.assert_array_equal(views[:, 0, 0, 0, 0], drawn)
     assert (drawn == 3).mean() == pytest.approx(share, abs=0.07 * balanced + 1e-9)

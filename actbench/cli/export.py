@@ -1,0 +1,29 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from actbench.cli.options import DatasetName, Home, PreparedFlow, chosen_home
+from actbench.cli.terminal import TerminalReporter, say
+
+
+def export(
+    context: typer.Context,
+    out: Annotated[Path, typer.Argument(metavar="DIR", help="A new folder, or one to resume.")],
+    dataset: DatasetName = None,
+    flow: PreparedFlow = None,
+    bound: Annotated[
+        float, typer.Option(metavar="PX", help="The flow that is stored as 255.")
+    ] = 20,
+    start_index: Annotated[
+        int, typer.Option(min=0, max=1, metavar="0|1", help="The number of the first file.")
+    ] = 0,
+    home: Home = None,
+) -> None:
+    """Write frames and flow as denseflow's JPEG files, with lists for mmaction2 and TSN."""
+    from actbench.dataset import open_dataset
+    from actbench.exchange.denseflow import export as write
+
+    opened = open_dataset(dataset, chosen_home(context, home), flow)
+    write(opened, out, bound, start_index, TerminalReporter())
+    say(f"Exported {len(opened.videos):,} videos to {out}, with {opened.preset} flow.")

@@ -1,0 +1,78 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from actbench.cli.options import DatasetName, Home, chosen_home
+from actbench.cli.run import run_summary
+from actbench.cli.terminal import TerminalReporter, say
+
+app = typer.Typer(no_args_is_help=True, help="Take in another tool's scores or flow.")
+
+
+@app.command()
+def scores(
+    context: typer.Context,
+    file: Annotated[
+        Path,
+        typer.Argument(metavar="FILE", help="A CSV of video, and prediction or a column a class."),
+    ],
+    name: Annotated[
+        str | None, typer.Option("--name", metavar="NAME", help="Default: the file's stem.")
+    ] = None,
+    dataset: DatasetName = None,
+    split: Annotated[
+        int | None, typer.Option(metavar="K", help="Default: the one that tests on its videos.")
+    ] = None,
+    seed: Annotated[int, typer.Option(min=0, max=2**32 - 1, metavar="N")] = 0,
+    pretraining: Annotated[
+        str, typer.Option(metavar="TEXT", help="What the model started from.")
+    ] = "unknown",
+    seconds: Annotated[
+        float, typer.Option(min=0, max=1e9, metavar="S", help="Its time to train and test a split.")
+    ] = 0,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Replace scores imported under this name and seed.")
+    ] = False,
+    home: Home = None,
+) -> None:
+    """Put an outside model's predictions on the leaderboard."""
+    from actbench.dataset import open_dataset
+    from actbench.exchange.scores import Outsider, import_scores
+
+    who = Outsider(file.stem if name is None else name, seed, pretraining, seconds)
+    opened = open_dataset(dataset, chosen_home(context, home))
+    for run in import_scores(opened, file, who, split, replace, TerminalReporter()):
+        say(run_summary(run))
+
+
+@app.command()
+def flow(
+    context: typer.Context,
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="With a folder for each video.")],
+    bound: Annotated[
+        float,
+        typer.Option(metavar="PX", help="The flow stored as 255: often 20, or denseflow's own 32."),
+    ],
+    name: Annotated[
+        str, typer.Option("--name", metavar="NAME", help="What --flow will call it.")
+    ] = "imported",
+    dataset: DatasetName = None,
+    pad: Annotated[
+        bool, typer.Option("--pad", help="Repeat the last flow of a folder that is 1 or 2 short.")
+    ] = False,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Replace other flow of this name.")
+    ] = False,
+    home: Home = None,
+) -> None:
+    """Take in denseflow's JPEG files as flow for a prepared dataset."""
+    from actbench.dataset import open_dataset
+    from actbench.exchange.flow_folders import import_flow
+
+    opened, name = open_dataset(dataset, chosen_home(context, home)), name.lower()
+    start = import_flow(opened, folder, name, bound, pad, replace, TerminalReporter())
+    say(
+        f"Imported flow for {len(opened.videos):,} videos of {opened.manifest.title}, counted from"
+        f" {start}, with a bound of {bound:g} px. Use it with --flow {name}."
+    )

@@ -1,0 +1,1 @@
+"""Data from other tools, and for them."""

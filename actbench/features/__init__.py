@@ -1,0 +1,1 @@
+"""Numerical functions of arrays, with no knowledge of datasets or caches."""

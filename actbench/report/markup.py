@@ -1,0 +1,83 @@
+"""Tables as Markdown and LaTeX, in which names stay text."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from actbench.report.table import Table, plain
+
+_MARKDOWN_SPECIAL = re.compile(r"[\\`*_\[\]<>|&~$#@]")
+_LATEX = {
+    **{c: f"\\{c}" for c in "#$%&_{}"},
+    **{c: f"{{{c}}}" for c in "[]*-"},  # after \\ they start an option, and dashes would join
+    "\\": r"\textbackslash{}",
+    "^": r"\textasciicircum{}",
+    "~": r"\textasciitilde{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "`": r"\textasciigrave{}",
+    '"': r"\texttt{\char34}",
+}
+_KNOWN_TO_PDFLATEX = re.compile(r"[ -~À-ÏÑ-Ýß-ïñ-ýÿ]")
+
+
+def one_line(text: str) -> str:
+    return plain(text).replace("\n", " ")
+
+
+def header_text(header: str) -> str:
+    return one_line(header.replace("-\n", ""))
+
+
+def _markdown(text: str) -> str:
+    return _MARKDOWN_SPECIAL.sub(r"\\\g<0>", one_line(text))
+
+
+def as_markdown(tables: Iterable[Table], notes: Sequence[str]) -> str:
+    def line(cells: Iterable[str]) -> str:
+        return f"| {' | '.join(cells)} |"
+
+    parts = []
+    for table in tables:
+        rules = ("---" + ":" * (i >= table.text_columns) for i in range(len(table.headers)))
+        lines = [line(_markdown(header_text(each)) for each in table.headers), line(rules)]
+        lines += [line(map(_markdown, row)) for row in table.rows]
+        parts += [f"### {_markdown(table.title)}", "\n".join(lines), *map(_markdown, table.notes)]
+    return "\n\n".join([*parts, *map(_markdown, notes)]) + "\n"
+
+
+def _latex(text: str) -> str:
+    def character(c: str) -> str:
+        if _KNOWN_TO_PDFLATEX.match(c):
+            return _LATEX.get(c, c)
+        # XeLaTeX and LuaLaTeX take any character, and pdfLaTeX would stop.
+        return rf"{{\ifdefined\Umathcode {c}\else (U+{ord(c):04X})\fi}}"
+
+    return "".join(map(character, one_line(text)))
+
+
+def _latex_table(table: Table) -> str:
+    def line(cells: Iterable[str]) -> str:
+        return " & ".join(map(_latex, cells)) + r" \\"
+
+    numbers = len(table.headers) - table.text_columns
+    return "\n".join(
+        [
+            r"\begin{table}[htbp]",
+            r"\centering\footnotesize",
+            rf"\caption{{{_latex(' '.join([f'{table.title}.', *table.notes]))}}}",
+            rf"\begin{{tabular}}{{{'l' * table.text_columns}{'r' * numbers}}}",
+            r"\toprule",
+            line(map(header_text, table.headers)),
+            r"\midrule",
+            *map(line, table.rows),
+            r"\bottomrule",
+            r"\end{tabular}",
+            r"\end{table}",
+        ]
+    )
+
+
+def as_latex(tables: Iterable[Table], notes: Sequence[str]) -> str:
+    parts = [r"% Needs \usepackage{booktabs}", *map(_latex_table, tables), *map(_latex, notes)]
+    return "\n\n".join(parts) + "\n"

@@ -1,0 +1,91 @@
+"""A user's CSV of blocks (rows) by methods (columns)."""
+
+import re
+from collections import Counter
+from itertools import chain, islice, pairwise
+from pathlib import Path
+
+import numpy as np
+
+from actbench import sheets
+from actbench.errors import some
+from actbench.report.evidence import Blocks
+
+MOST_BLOCKS = 100_000
+_SUMMARY = re.compile(
+    r"(grand |sub)?totals?\b.*|(mean|avg|average|median|std|sum|overall)\W*( .*)?", re.I
+)
+_BLOCK_WORDS = re.compile(
+    r"|#|unnamed: 0|(block|class|data ?set|fold|id|index|name|pair|run|seed|split|task)\w*", re.I
+)
+
+
+def _heads(above: list[str], cells: list[str]) -> bool:
+    """Whether a row names the columns of one with numbers. Unlike a title, it spans them."""
+    names = [name for name in above if name]
+    return (
+        len(names) > 1
+        and any(map(sheets.is_number, cells[1:]))
+        and not all(map(sheets.is_number, names[1:]))
+        and len(names) >= sum(map(bool, cells)) - 1
+    )
+
+
+def _header(text: str) -> tuple[list[str], sheets.Lines]:
+    for separator in reversed(sheets.SEPARATORS):  # the comma last, as it may be a decimal mark
+        lines = sheets.split_lines(text, separator)
+        start = list(islice(lines, sheets.MOST_LINES_TO_HEADER))
+        for below, ((_, above), (_, cells)) in enumerate(pairwise(start), 1):
+            if _heads(above, cells):
+                return above, sheets.under_header(above, chain(start[below:], lines))
+            if (
+                len(cells) > 2
+                and all(map(sheets.is_number, filter(None, cells[1:])))
+                and all(cells)
+            ):
+                break
+    raise ValueError("no header row names each method's column, above rows of numbers")
+
+
+def _has_block_names(title: str, cells: list[str]) -> bool:
+    if _BLOCK_WORDS.fullmatch(title) or not any(map(sheets.is_number, cells)):
+        return True
+    if all(sheets.is_number(cell) for cell in cells if cell) and not all(map(str.isdecimal, cells)):
+        return False
+    raise ValueError(
+        f"the first column, {title!r}, may hold scores or the names of blocks."
+        " Head it 'block', or put a column of names before it"
+    )
+
+
+def _check_names(names: list[str], kind: str) -> None:
+    if twice := [name for name, count in Counter(names).items() if count > 1]:
+        raise ValueError(f"two {kind} are named {twice[0]!r}")
+
+
+def read_table(path: Path) -> tuple[list[str], Blocks, list[str]]:
+    """The methods' names, their scores, and any notes."""
+    with sheets.reading(path, "table") as text:
+        header, lines = _header(text)
+        if len(rows := list(islice(lines, MOST_BLOCKS + 1))) > MOST_BLOCKS:
+            raise ValueError(f"it passes the limit of {MOST_BLOCKS:,} rows")
+        used = [i for i, name in enumerate(header) if name or any(cells[i] for _, cells in rows)]
+        first, *others = used
+        summaries = [cells[first] for _, cells in rows if _SUMMARY.fullmatch(cells[first])]
+        rows = [(line, cells) for line, cells in rows if cells[first] not in summaries]
+        named = _has_block_names(header[first], [cells[first] for _, cells in rows])
+        names = [cells[first] if named else f"line {line}" for line, cells in rows]
+        columns = others if named else used
+        methods = [" ".join(header[i].split()) for i in columns]
+        if not all(methods):
+            raise ValueError(f"column {columns[methods.index('')] + 1} has no method's name")
+        values = sheets.numbers([(n, [cells[i] for i in columns]) for n, cells in rows], methods)
+        _check_names(methods, "columns")
+        _check_names(names, "rows")
+        if len(methods) < 2 or len(names) < 2:
+            raise ValueError(
+                f"a test needs 2 methods and 2 rows, not {len(methods)} and {len(names)}"
+            )
+    kind = "datasets" if re.fullmatch("data ?sets?", header[first], re.I) else "table rows"
+    notes = [f"Rows left out as summaries: {some(summaries)}."] if summaries else []
+    return methods, Blocks(kind, names, np.array(values)), notes

@@ -1,0 +1,146 @@
+"""The report: one HTML file that needs nothing else."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from matplotlib.figure import Figure
+
+from actbench.arrays import Array
+from actbench.datasets.manifest import find_manifest
+from actbench.evaluation.runs import load_losses
+from actbench.progress import duration_text
+from actbench.report import breakdowns, pair_tables, plots, tables
+from actbench.report.comparison import Board, Comparison, compare
+from actbench.report.evidence import CLASS_PAIRS
+from actbench.report.leaderboard import Row, splits_text
+from actbench.report.markup import header_text
+from actbench.report.stills import stills
+from actbench.report.table import Table, percent, plain
+from actbench.stats.nemenyi import Nemenyi
+from actbench.workspace import Workspace
+
+MOST_DETAILED, MOST_CLASSES_IN_A_MATRIX, MOST_BLOCKS_IN_A_PLOT = 12, 200, 400
+PLOT_FORMATS = ("pdf", "svg", "png")
+_MISTAKES, _STILLS_A_MISTAKE = 6, 3
+
+
+@dataclass(frozen=True)
+class _Detail:
+    name: str
+    figure: str  # the key of its confusion matrix
+    mistakes: list[breakdowns.Mistake]
+
+
+def _detail(place: int, row: Row) -> _Detail:
+    stem = re.sub(r"[^\w+.=-]+", "_", row.name, flags=re.ASCII)[:60].strip("_")
+    return _Detail(
+        row.name, f"confusion-{place}-{stem}", breakdowns.commonest_mistakes(row, _MISTAKES)
+    )
+
+
+def _curves(workspace: Workspace, rows: Sequence[Row]) -> dict[str, dict[int, list[Array]]]:
+    curves: dict[str, dict[int, list[Array]]] = defaultdict(lambda: defaultdict(list))
+    for row in rows:
+        for run in row.runs if len(curves) < MOST_DETAILED else ():
+            if (losses := load_losses(workspace, run.record)) is not None:
+                curves[row.name][run.record.split].append(losses)
+    return curves
+
+
+def _figures(
+    workspace: Workspace, comparison: Comparison, by_rank: Comparison, details: Sequence[_Detail]
+) -> Iterator[tuple[str, Figure]]:
+    board = comparison.board
+    yield "leaderboard", plots.leaderboard(board)
+    if comparison.test:
+        yield "significance", plots.significance(comparison)
+    if isinstance(by_rank.test, Nemenyi):
+        yield "critical-difference", plots.critical_difference(by_rank.tested, by_rank.test)
+    if len(board.blocks.names) <= MOST_BLOCKS_IN_A_PLOT:
+        yield "by-class", plots.by_block(board)
+    for row, detail in zip(board.rows, details, strict=False):
+        if len((matrix := breakdowns.confusion(row))[0]) <= MOST_CLASSES_IN_A_MATRIX:
+            yield detail.figure, plots.confusion(*matrix)
+    if curves := _curves(workspace, board.rows):
+        yield "training-curves", plots.training_curves(curves)
+    if figure := plots.against_time(board):
+        yield "accuracy-against-time", figure
+
+
+def _making(row: Row) -> tuple[dict[str, str], Table]:
+    """What all of a row's runs share, and a line for each."""
+    shared = {k: v for k, v in asdict(row.record.setup).items() if v}
+    shared |= {"flow": row.record.provenance.flow, "pretraining": row.record.provenance.pretraining}
+    lines = [
+        [
+            record.split_title,
+            record.split_digest[:12],
+            ", ".join(filter(None, (made.device, made.precision))),
+            made.finished[:16].replace("T", " "),
+            ", ".join(f"{name} {version}" for name, version in made.packages.items()),
+            str(record.seed),
+            duration_text(made.seconds) if made.seconds else "",
+        ]
+        for record in sorted((run.record for run in row.runs), key=lambda r: (r.split, r.seed))
+        for made in [record.provenance]
+    ]
+    headers = ["Videos", "Digest", "Device", "Finished, UTC", "Packages", "Seed", "Time"]
+    facts = {
+        k: v if isinstance(v, str) else json.dumps(v, ensure_ascii=False)
+        for k, v in shared.items()
+        if v
+    }
+    return facts, Table("", headers, lines, 5)
+
+
+def _stills(workspace: Workspace, board: Board, details: Sequence[_Detail]) -> dict[str, str]:
+    setup = board.rows[0].record.setup
+    manifest = find_manifest(workspace, setup.dataset)
+    if not manifest or manifest.digest != setup.dataset_digest:
+        return {}
+    mistakes = (mistake for detail in details for mistake in detail.mistakes)
+    return stills(manifest, (each for m in mistakes for each in m.ids[:_STILLS_A_MISTAKE]))
+
+
+def make_page(workspace: Workspace, comparison: Comparison, plot_folder: Path | None = None) -> str:
+    """Each plot is also saved in `plot_folder`, if one is given."""
+    board, test, drawn = comparison.board, comparison.test, {}
+    by_rank = compare(board, "nemenyi", test.alpha) if test else comparison
+    details = [_detail(place, row) for place, row in enumerate(board.rows[:MOST_DETAILED], 1)]
+    with plots.style():
+        for name, figure in _figures(workspace, comparison, by_rank, details):
+            drawn[name] = plots.as_svg(figure)
+            for suffix in PLOT_FORMATS if plot_folder else ():
+                assert plot_folder
+                plot_folder.mkdir(parents=True, exist_ok=True)
+                figure.savefig(plot_folder / f"{name}.{suffix}")
+    on_pairs = board.blocks.kind == CLASS_PAIRS
+    environment = Environment(
+        loader=PackageLoader("actbench.report", "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+    )
+    environment.filters |= {"percent": percent, "plain": plain, "header": header_text}
+    return environment.get_template("page.html").render(
+        comparison=comparison,
+        splits=splits_text(board.rows[0]),
+        leaderboard=tables.leaderboard(board, short=False),
+        by_split=list(pair_tables.accuracies(board) if on_pairs else tables.by_split(board)),
+        on_pairs=on_pairs,
+        test_title=test and tables.test_title(comparison),
+        pairwise=test and tables.pairwise(comparison),
+        ranks=isinstance(by_rank.test, Nemenyi) and tables.mean_ranks(by_rank, by_rank.test),
+        rank_notes=[note for note in by_rank.notes if note not in comparison.notes],
+        tags=breakdowns.tag_tables(board.rows),
+        details=details,
+        stills=_stills(workspace, board, details),
+        making={row.name: _making(row) for row in board.rows},
+        plots=drawn,
+        stills_a_mistake=_STILLS_A_MISTAKE,
+    )

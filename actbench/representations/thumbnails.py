@@ -1,0 +1,61 @@
+"""The CSP paper's tiny grey frames, and the directions of flow between frames."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from actbench.arrays import Array
+from actbench.features.directions import direction_histogram
+from actbench.flow.baselines import FarnebackSolver
+from actbench.flow.presets import Farneback
+from actbench.opencv import cv2
+from actbench.representations.base import ItemWise, Job, Representation
+from actbench.representations.frames import GreyFrames
+
+
+@dataclass(frozen=True)
+class Thumbnails(ItemWise):
+    """uint8 (size_px, size_px), whatever the frame's shape."""
+
+    version = 1
+    costly = True
+    size_px: int
+
+    @classmethod
+    def at(cls, size_px: int) -> "Thumbnails":
+        return cls(GreyFrames(), size_px)
+
+    @property
+    def name(self) -> str:
+        return "thumbnails"
+
+    def convert(self, item: Array) -> Array:
+        return cv2.resize(item, (self.size_px, self.size_px), interpolation=cv2.INTER_AREA)
+
+
+@dataclass(frozen=True)
+class Directions(Representation):
+    """float32 (8,) for each pair of frames: a histogram of their Farnebäck flow."""
+
+    version = 1
+    frames: Thumbnails | GreyFrames
+    preset: Farneback = Farneback()  # noqa: RUF009
+
+    @property
+    def name(self) -> str:
+        return "directions"
+
+    @property
+    def source(self) -> Representation:
+        return self.frames
+
+    def length(self, frames: int) -> int:
+        return frames - 1
+
+    def compute(self, items: Iterator[Array], job: Job) -> Iterator[Array]:
+        solver = FarnebackSolver(self.preset)
+        for pair in pairwise(items):
+            solver.solve(np.stack(pair), flow := np.empty((1, *pair[0].shape, 2), np.float32))
+            yield direction_histogram(flow)

@@ -1,0 +1,46 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from actbench.evaluation.runs import Provenance, Record, Run, Setup
+
+LABELS = (0, 0, 0, 1, 2)  # the fourth class has no test video
+
+
+@pytest.fixture
+def save(workspace):
+    def save(
+        name,
+        right,
+        split=1,
+        seed=0,
+        control=False,
+        day=1,
+        groups="vwxyz",
+        backwards=False,
+        split_digest="",
+        **setup,
+    ):
+        """`right` has a 1 for each test video that the run gets right."""
+        order = slice(None, None, -1 if backwards else 1)
+        record = Record(
+            setup=replace(Setup("toy", "digest", name, 1, None, {}, {}), **setup),
+            name=name,
+            control=control,
+            partial=False,
+            generated=False,
+            split=split,
+            split_digest=split_digest or str(split),
+            seed=seed,
+            provenance=Provenance(None, None, "cpu", 1, f"2026-01-0{day}", {}),
+            classes=("a", "b", "c", "d"),
+            training_ids=(),
+            ids=tuple("vwxyz")[order],
+            labels=LABELS[order],
+            groups=tuple(groups)[order],
+        )
+        guesses = [label if hit == "1" else 3 for label, hit in zip(LABELS, right, strict=True)]
+        Run(record, np.eye(4, dtype=np.float32)[guesses[order]]).save(workspace)
+
+    return save

@@ -1,0 +1,86 @@
+import csv
+import io
+import json
+import subprocess
+
+import pytest
+from markdown_it import MarkdownIt
+
+from actbench.report.as_data import as_csv, as_json
+from actbench.report.markup import as_latex, as_markdown
+from actbench.report.tables import tables
+from tests.helpers import actbench, compared, program
+
+NAMES = [
+    "=1+1",
+    "[red]a|b_c*d*<i>`x`&amp;",
+    r"\input{/nothing}$^~%#--" + '"',
+    "*é中😀",
+    "probe[frames=3]+temporal[small,flow=fast,epochs=10,learning_rate=0.001]+mos[small]",
+]
+
+
+@pytest.fixture
+def comparison(workspace, save):
+    for place, name in enumerate(NAMES):
+        for split, seed in ((1, 0), (1, 1), (2, 0)):
+            save(name, ("1" * (5 - place - seed)).ljust(5, "0"), split=split, seed=seed)
+    return compared(workspace)
+
+
+@pytest.mark.parametrize("test", ["paired", "nemenyi", "wilcoxon"])
+def test_the_terminal_table_fits_80_columns_and_loses_nothing(comparison, test):
+    lines = actbench("compare", "--test", test, COLUMNS="80").stdout.splitlines()
+    assert max(map(len, lines)) <= 80
+    assert "…" not in "".join(lines)
+    assert all(any(name in line for line in lines) for name in NAMES[:4])
+    assert any(line.startswith("=1+1") and "95.0%" in line for line in lines)
+
+
+def test_csv_is_one_rectangle_with_no_formulas(comparison):
+    rows = list(csv.DictReader(io.StringIO(as_csv(comparison))))
+    assert [row["name"] for row in rows] == ["'=1+1", *NAMES[1:]]
+    assert (float(rows[0]["top1"]), rows[0]["splits"]) == (pytest.approx(0.95), "1 2")
+    assert float(rows[4]["paired_p_vs_=1+1"]) == comparison.test.p_values[4, 0]
+
+
+def test_markdown_shows_names_as_they_are(comparison):
+    tokens = MarkdownIt().enable("table").parse(as_markdown(tables(comparison), comparison.notes))
+    texts = [token.children for token in tokens if token.children]
+    assert {child.type for children in texts for child in children} == {"text"}
+    assert set(NAMES) <= {children[0].content for children in texts}
+
+
+def test_latex_compiles(comparison, tmp_path):
+    body = as_latex(tables(comparison), comparison.notes)
+    (tmp_path / "t.tex").write_text(
+        rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{body}\end{{document}}"
+    )
+    command = [program("pdflatex"), "-halt-on-error", "-no-shell-escape", "t.tex"]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, stdin=subprocess.DEVNULL)
+    assert result.returncode == 0, result.stdout[-2000:]
+    assert r"95.0\%" in body
+
+
+def test_a_baseline_fails_only_for_what_got_worse(workspace, save, tmp_path):
+    save("steady", "11100")
+    save("changing", "11100")
+    (path := tmp_path / "b.json").write_text(json.dumps(as_json(compared(workspace))))
+
+    def gate(*more):
+        result = actbench("compare", "--baseline", path, *more)
+        return result.returncode, result.stderr
+
+    save("changing", "11110", version=2, day=2)
+    assert gate() == (0, f"No row is worse than in {path}.\n")
+    save("changing", "11000", version=3, day=3)
+    assert gate() == (
+        1,
+        "changing has gone from 60.0% to 40.0% top-1, past its tolerance of 1.0 points.\n",
+    )
+    assert gate("--tolerance", 20)[0] == gate("steady")[0] == 0
+    save("steady", "11111", day=4, dataset_digest="subset")
+    status, said = gate()
+    assert (status, "other videos" in said, "changing has not been run" in said) == (1, True, True)
+    path.write_text("{}")
+    assert "is not a baseline" in gate()[1]
