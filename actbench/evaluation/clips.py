@@ -1,15 +1,17 @@
 """Videos as a method gets them: their inputs, and nothing that tells their class."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from actbench.arrays import Array, Pick, nearest_indices
 from actbench.datasets.manifest import Video
+from actbench.errors import InputError
 from actbench.methods.contract import Clip, Context
 from actbench.representations.base import Representation
-from actbench.representations.builder import build
+from actbench.representations.builder import bad_videos_error, build, worth_storing
 from actbench.representations.cache import Cache
 from actbench.spread.cluster import Cluster
 
@@ -24,15 +26,23 @@ def build_inputs(
     cluster: Cluster | None = None,
 ) -> list[tuple[Video, str]]:
     """Returns the bad videos of the first input that has any, each with its cause."""
+
+    def built(wanted: Sequence[Representation]) -> list[tuple[Video, str]]:
+        return build(cache, wanted, videos, context.reporter, context.device, cluster=cluster)
+
     for each in inputs:
-        if bad := build(
-            cache, [each.stored_form], videos, context.reporter, context.device, cluster=cluster
-        ):
+        if each.most_stored_bytes is None:
+            bad = built([each.stored_form])
+        else:
+            bad = built([each.source] if each.source and each.source.costly else [])
+            if not bad and worth_storing(cache, each, videos, context.reporter):
+                bad = built([each])
+        if bad:
             return bad
     return []
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class _Reader:
     cache: Cache
     sha256: str
@@ -76,3 +86,21 @@ def make_clip(
     if padded_frames > frames:
         return Clip(padded_frames, _PaddedReader(reader, frames, padded_frames))
     return Clip(frames, reader)
+
+
+def method_context(
+    context: Context, inputs: Inputs, cache: Cache, videos: Sequence[Video]
+) -> Context:
+    """For a method whose clips are among those videos."""
+
+    def derive(wanted: Representation, clips: Sequence[Clip]) -> Iterator[Array]:
+        by_content = {video.sha256: video for video in videos}
+        chosen = [by_content[clip.read.sha256] for clip in clips if isinstance(clip.read, _Reader)]
+        if len(chosen) < len(clips):
+            raise InputError("Handcrafted descriptors cannot be computed on padded clips.")
+        with threadpool_limits(1):  # the builder gives each core a video
+            if bad := build(cache, [wanted], chosen, context.reporter, context.device):
+                raise bad_videos_error(bad, len(chosen), "Run `actbench verify`.")
+        return (cache.read(wanted, video.sha256) for video in chosen)
+
+    return replace(context, inputs=inputs, derive=derive)

@@ -9,7 +9,7 @@ import numpy as np
 from actbench.arrays import Floats
 from actbench.dataset import Dataset
 from actbench.errors import ActbenchError, InputError, some
-from actbench.evaluation.clips import make_clip
+from actbench.evaluation.clips import make_clip, method_context
 from actbench.evaluation.variants import Variant
 from actbench.methods.contract import Clip, Context, Method, TrainingSet
 from actbench.records import digest
@@ -55,6 +55,8 @@ class Model:
         labels = np.array([video.label for video in videos], np.int64)
         groups = np.unique([video.group for video in videos], return_inverse=True)[1]
         clips = _clips(variant, dataset, ids, padded_frames)
+        inputs = variant.inputs(dataset.flow)
+        context = method_context(context, inputs, dataset.cache, dataset.manifest.videos)
         method = variant.method(variant.parameters, context)
         method.fit(
             TrainingSet(clips, labels, groups, len(dataset.classes), {} if kept is None else kept)

@@ -10,7 +10,7 @@ import numpy as np
 from actbench.arrays import Array
 from actbench.datasets.manifest import Video
 from actbench.errors import CacheError, InputError, VideoError
-from actbench.evaluation.clips import build_inputs, make_clip
+from actbench.evaluation.clips import build_inputs, make_clip, method_context
 from actbench.evaluation.model import input_keys
 from actbench.evaluation.runs import Run, load_model
 from actbench.evaluation.variants import Variant
@@ -42,14 +42,15 @@ def _scores(folder: Path, videos: Sequence[Video], cache: Cache, context: Contex
             f"{record.name} was trained by another version of {setup.method}, or on other inputs"
             " than it would get now. Run it again."
         )
-    method = variant.method(variant.parameters, replace(context, seed=record.seed))
+    inputs = variant.inputs(flow)
+    context = method_context(replace(context, seed=record.seed), inputs, cache, videos)
+    method = variant.method(variant.parameters, context)
     try:
         method.restore(load_model(folder), len(record.classes))
     except (KeyError, RuntimeError) as error:
         raise CacheError(
             f"The model in {folder} does not fit {record.name}: {error!s:.200}"
         ) from error
-    inputs = variant.inputs(flow)
     for video, cause in build_inputs(cache, inputs.values(), videos, context):
         raise VideoError(video.path, cause)
     return method.predict([make_clip(cache, v.sha256, v.frames or 0, inputs) for v in videos])

@@ -9,7 +9,14 @@ from actbench.arrays import Array
 from actbench.errors import InputError
 
 Kind = Literal["lda", "knn", "forest"]
-_NEIGHBOURS = 5
+_NEIGHBOURS, _INNER_FOLDS = 5, 3
+
+
+def group_folds(groups: Array, seed: int) -> list[Array]:
+    """Masks of the examples to hold out in turn, for choices made within a training set."""
+    numbers = np.unique(groups, return_inverse=True)[1]
+    folds = np.random.default_rng(seed).permutation(numbers.max() + 1)[numbers] % _INNER_FOLDS
+    return [folds == fold for fold in np.unique(folds)]
 
 
 def has_enough(labels: Array) -> bool:

@@ -1,7 +1,7 @@
 """What a method is given, and what it must return."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Protocol, TypeVar
@@ -27,6 +27,10 @@ class Clip:
 
     frames: int
     read: Read
+
+
+Derive = Callable[[Representation, Sequence[Clip]], Iterator[Array]]
+"""Builds a representation that depends on the fit, and yields each clip's array of it."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,8 @@ class Context:
     device: str  # "auto", "cpu", "cuda", "cuda:N" or "mps"
     reporter: Reporter
     checkpoint: Path | None = None  # a file for a long fit to resume from
+    inputs: Mapping[str, Representation] = field(default_factory=dict)  # as the method declared
+    derive: Derive = lambda representation, clips: iter(())
 
 
 @dataclass(frozen=True)

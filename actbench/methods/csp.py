@@ -10,7 +10,7 @@ import numpy as np
 from actbench.arrays import Array, nearest_indices
 from actbench.errors import InputError, check_ranges
 from actbench.features import csp
-from actbench.features.classifiers import Classifier, Kind, has_enough
+from actbench.features.classifiers import Classifier, Kind, group_folds, has_enough
 from actbench.methods.contract import Clip, Panel, TrainingSet
 from actbench.methods.registry import register
 from actbench.methods.tabular import TabularMethod, TabularParameters
@@ -26,7 +26,7 @@ _RANGES = {
     "frames": (0, 1000),
 }
 _SHRINKAGES = (0.5, 0.9, 0.1)  # the first wins a tie
-_INNER_FOLDS, _INNER_Q, _PATTERNS_SHOWN = 3, 5, 3
+_INNER_Q, _PATTERNS_SHOWN = 5, 3
 
 
 @dataclass(frozen=True)
@@ -70,11 +70,8 @@ def _inner_hits(signals: Sequence[Array], labels: Array, held: Array) -> Array:
 
 
 def _choose_shrinkage(signals: Sequence[Array], training: TrainingSet, seed: int) -> float:
-    """By folds of the training clips that keep their groups whole."""
-    groups = np.unique(training.groups, return_inverse=True)[1]
-    folds = np.random.default_rng(seed).permutation(groups.max() + 1)[groups] % _INNER_FOLDS
     hits = np.zeros(len(_SHRINKAGES))
-    for held in (folds == fold for fold in np.unique(folds)):
+    for held in group_folds(training.groups, seed):
         if has_enough(training.labels[~held]):
             hits += _inner_hits(signals, training.labels, held)
     return _SHRINKAGES[hits.argmax()]

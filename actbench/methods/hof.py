@@ -20,7 +20,7 @@ from actbench.representations.thumbnails import Directions, Thumbnails
 @dataclass(frozen=True)
 class HofParameters(TabularParameters):
     classifier: Kind = "forest"
-    size_px: int = 0  # 0 keeps the frames whole
+    size_px: int = 128  # 0 keeps the frames whole
     spans: int = 10
 
     def __post_init__(self) -> None:

@@ -27,6 +27,7 @@ class Job:
     frame_limit: int | None = None
     frames: int | None = None  # how many it has, once it is prepared
     threads: Callable[[], int] = lambda: 1  # how many it may use now, as other videos finish
+    stream: Callable[["Representation"], Iterator[Array]] = lambda _: iter(())  # a second source
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Representation(ABC):
     version: ClassVar[int]  # raise it whenever the output changes
     costly: ClassVar[bool] = False  # stored even when it is only a step towards another
     opaque: ClassVar[bool] = False  # items are the bytes of a file, of any length
+    trial_frames: ClassVar[int] = 5  # enough to estimate its cost on a CPU
 
     @property
     @abstractmethod
@@ -50,6 +52,15 @@ class Representation(ABC):
     def stored_form(self) -> "Representation":
         """What to store for a method that reads this. The rest is derived on reading."""
         return self
+
+    @property
+    def most_stored_bytes(self) -> int | None:
+        """If a dataset's would take more than this, it is streamed and never stored."""
+        return None
+
+    def effort(self, frames: int) -> int:
+        """What the time to compute it grows with."""
+        return self.length(frames)
 
     def length(self, frames: int) -> int:
         """How many items a video of that many frames gives."""
@@ -107,6 +118,17 @@ class ItemWise(Representation):
 
     def compute(self, items: Iterator[Array], job: Job) -> Iterator[Array]:
         return map(self.convert, items)
+
+
+@dataclass(frozen=True)
+class Summary(Representation):
+    """One item for a whole video."""
+
+    def effort(self, frames: int) -> int:
+        return frames
+
+    def length(self, frames: int) -> int:
+        return 1
 
 
 def _plain(value: Any) -> Any:

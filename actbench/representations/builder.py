@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -57,7 +58,8 @@ def stream_items(
         stored = cache.open(representation, video.sha256)
         return stored.items(0, len(stored))
     if representation.source:
-        return representation.compute(stream_items(cache, representation.source, video, job), job)
+        streaming = replace(job, stream=lambda other: stream_items(cache, other, video, job))
+        return representation.compute(streaming.stream(representation.source), streaming)
     video.check_unchanged()
     return representation.compute(iter(()), job)
 
@@ -168,6 +170,25 @@ def build(
                 advance(f"{len(causes)} failed" if causes else "")
     by_content = {video.sha256: causes[video.path] for video in plan if video.path in causes}
     return [(video, by_content[video.sha256]) for video in videos if video.sha256 in by_content]
+
+
+def worth_storing(
+    cache: Cache, bulky: Representation, videos: Sequence[Video], reporter: Reporter
+) -> bool:
+    """Its costly sources must be in the cache."""
+    if not (plan := {video: [bulky] for video in videos if not cache.has(bulky, video.sha256)}):
+        return True
+    with Pool(thread_count(["cpu"]), ["cpu"]) as pool:
+        if not (cost := estimate(cache, pool, plan)):
+            return False
+    size = int(cost.size_bytes * len(videos) / len(plan))
+    if size <= min(bulky.most_stored_bytes or 0, shutil.disk_usage(cache.workspace.root).free / 4):
+        return True
+    reporter.note(
+        f"Raw {bulky.name} descriptors would take about {decimal(size)}, so they are streamed."
+        f" A pass over them takes about {duration_text(cost.seconds)}."
+    )
+    return False
 
 
 def bad_videos_error(bad: Sequence[tuple[Video, str]], total: int, remedy: str) -> InputError:

@@ -15,7 +15,7 @@ from actbench.representations.pool import Pool
 from actbench.representations.shards import compress
 
 _SAMPLED_VIDEOS, _ENOUGH_TO_REFUSE = 24, 8
-_CPU_TRIAL_FRAMES, _GPU_TRIAL_FRAMES = 5, 65
+_GPU_TRIAL_FRAMES = 65
 
 
 @dataclass(frozen=True)
@@ -25,39 +25,53 @@ class Cost:
     least_bytes: float = 0  # low enough to refuse a job by
 
 
-def _cost_an_item(
-    cache: Cache, missing: Sequence[Representation], video: Video, job: Job, frames: int
+def _extrapolated(
+    cache: Cache, missing: Sequence[Representation], video: Video, job: Job, most_frames: int
 ) -> Cost:
+    """For the whole video, from its first frames."""
+    frames = video.frames or job.decoder.count_roughly(job.path)
+    tried = max(min(most_frames, frames), 2)
+
     @remember
     def items(representation: Representation | None) -> list[Array]:
         if representation is None:
             return []
         if cache.has(representation, video.sha256):
             stored = cache.open(representation, video.sha256)
-            return list(stored.items(0, min(frames, len(stored))))
-        sources = iter(items(representation.source))
-        return list(representation.compute(sources, replace(job, frame_limit=frames)))
+            return list(stored.items(0, min(representation.length(tried), len(stored))))
+        brief = replace(job, frame_limit=tried, stream=lambda other: iter(items(other)))
+        return list(representation.compute(iter(items(representation.source)), brief))
 
-    start = time.perf_counter()
-    size = sum(fmean(len(compress(item, each.opaque)) for item in items(each)) for each in missing)
-    return Cost((time.perf_counter() - start) / len(items(missing[0])), size)
+    start, size = time.perf_counter(), 0.0
+    for each in missing:
+        written = sum(len(compress(item, each.opaque)) for item in items(each))
+        size += written * each.length(frames) / each.length(tried)
+    return Cost(
+        (time.perf_counter() - start) * missing[0].effort(frames) / missing[0].effort(tried), size
+    )
 
 
 def estimate(
     cache: Cache, pool: Pool, plan: Mapping[Video, Sequence[Representation]]
 ) -> Cost | None:
     """None if every sampled video is bad."""
+    warm: set[int] = set()
 
     def trial(video: Video, job: Job) -> Cost:
-        # The first call starts the decoder and compiles the kernels, which the build will not.
-        _cost_an_item(cache, plan[video], video, job, 2)
-        frames = _CPU_TRIAL_FRAMES if job.device == "cpu" else _GPU_TRIAL_FRAMES
-        unit = _cost_an_item(cache, plan[video], video, job, frames)
-        items = plan[video][0].length(video.frames or job.decoder.count_roughly(job.path))
-        return Cost(unit.seconds * items, unit.size_bytes * items)
+        if id(job.decoder) not in warm:  # the build will not start a decoder, or compile kernels
+            _extrapolated(cache, plan[video], video, job, 2)
+            warm.add(id(job.decoder))
+        frames = max(each.trial_frames for each in plan[video])
+        return _extrapolated(
+            cache, plan[video], video, job, frames if job.device == "cpu" else _GPU_TRIAL_FRAMES
+        )
 
     videos = list(plan)
-    count = min(_SAMPLED_VIDEOS, -(-len(videos) // 4))
+    longest = max(each.trial_frames for each in plan[videos[0]])
+    count = min(
+        _SAMPLED_VIDEOS if longest <= Representation.trial_frames else _ENOUGH_TO_REFUSE,
+        -(-len(videos) // 4),
+    )
     sample = [videos[index] for index in nearest_indices(len(videos), count)]
     costs = [cost for cost in pool.each(trial, sample) if not isinstance(cost, VideoError)]
     if not costs:

@@ -15,7 +15,7 @@ from actbench.flow.presets import Preset
 from actbench.flow.solvers import Solver, make_solver, solver_devices
 from actbench.opencv import cv2
 from actbench.progress import Reporter
-from actbench.representations.base import ItemWise, Job, Representation
+from actbench.representations.base import ItemWise, Job, Representation, Summary
 from actbench.representations.frames import GreyFrames
 
 STEPS_A_PX = 32
@@ -94,7 +94,7 @@ class Flow(StoredFlow):
 
 
 @dataclass(frozen=True)
-class FrameCount(Representation):
+class FrameCount(Summary):
     """One int32 (1,): all that is kept of a video that is prepared without flow."""
 
     version = 1
@@ -107,9 +107,6 @@ class FrameCount(Representation):
     @property
     def source(self) -> Representation:
         return self.frames
-
-    def length(self, frames: int) -> int:
-        return 1
 
     def compute(self, items: Iterator[Array], job: Job) -> Iterator[Array]:
         check_frame_count(job.path, count := sum(1 for _ in items))

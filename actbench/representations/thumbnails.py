@@ -20,7 +20,6 @@ class Thumbnails(ItemWise):
     """uint8 (size_px, size_px), whatever the frame's shape."""
 
     version = 1
-    costly = True
     size_px: int
 
     @classmethod

@@ -1,0 +1,36 @@
+"""Local descriptors of a video. Each module has a `DESCRIPTOR`."""
+
+import importlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from actbench.arrays import Array, Bytes
+
+Describe = Callable[[Iterator[Array], Iterator[Array], int], Iterator[Bytes]]
+
+
+@dataclass(frozen=True)
+class Channel:
+    """Some columns of a descriptor, which get a codebook of their own."""
+
+    width: int
+    reduced: int  # by PCA
+
+
+@dataclass(frozen=True)
+class Descriptor:
+    describe: Describe
+    """From grey frames, their flows in px and the count of those flows, to blocks (n, width).
+
+    It reads only as far ahead as it must, and never starts an input that it does not use.
+    """
+    channels: tuple[Channel, ...]
+
+    @property
+    def width(self) -> int:
+        return sum(channel.width for channel in self.channels)
+
+
+def get_descriptor(kind: str) -> Descriptor:
+    found: Descriptor = importlib.import_module(f"{__name__}.{kind.replace('-', '_')}").DESCRIPTOR
+    return found

@@ -1,0 +1,17 @@
+"""Gradient boundary histograms (Shi, Laganière and Petriu, 2015): how gradients change in time."""
+
+from actbench.arrays import Array
+from actbench.features.votes import ORIENTATIONS, gradients, orientation_votes
+from actbench.features.windows import Histogram, window_descriptor
+from actbench.opencv import cv2
+
+_BLUR_PX = 1.0  # 2 px of the whole frame
+
+
+def _votes(frames: Array) -> Array:
+    # All three steps are linear, so the difference can come first.
+    change = cv2.GaussianBlur(frames[..., 1] - frames[..., 0], (0, 0), _BLUR_PX)
+    return orientation_votes(*gradients(change), gain=256)
+
+
+DESCRIPTOR = window_descriptor(Histogram(_votes, ORIENTATIONS, of_flow=False))
