@@ -60,8 +60,8 @@ def _as_bytes(moves: Array, sums: Array) -> Bytes:
 
 
 class _Scale:
-    def __init__(self, height: int, width: int, factor: float, length: int) -> None:
-        self.size, self.factor = (round(width / factor), round(height / factor)), factor
+    def __init__(self, shape: tuple[int, ...], factor: float, length: int) -> None:
+        self.size, self.factor = (round(shape[1] / factor), round(shape[0] / factor)), factor
         self._length, self._cohorts = length, deque[_Cohort]()
 
     def start_tracks(self, frame: Array) -> None:
@@ -117,11 +117,12 @@ def trajectory_descriptor(without_camera: WithoutCamera | None) -> Descriptor:
         steadied = without_camera and without_camera(*more_frames, *more_flows)
         length, scales = min(STEPS, steps), list[_Scale]()  # a short clip gets short tracks
         for time, flow, grey in zip(range(steps), flows, frames, strict=False):
-            frame, remaining = grey.astype(np.float32), next(steadied) if steadied else None
+            frame: Array = grey.astype(np.float32)
+            remaining = next(steadied) if steadied else None
             if not scales:
                 factors = [2 ** (s / 2) for s in range(_SCALES)]
                 fitting = [f for f in factors if f == 1 or min(frame.shape) / f >= _LEAST_SIDE_PX]
-                scales = [_Scale(*frame.shape, factor, length) for factor in fitting]
+                scales = [_Scale(frame.shape, factor, length) for factor in fitting]
             ended: list[Bytes] = []
             for scale in scales:
                 frame, small = cv2.resize(frame, scale.size), scale.shrunk(flow)

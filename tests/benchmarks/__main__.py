@@ -7,15 +7,17 @@ from pathlib import Path
 import cv2
 
 from tests.benchmarks.flow import gpu, prepare, quality, size, speed
+from tests.benchmarks.leaks import leaks
 from tests.benchmarks.loader import loader
+from tests.benchmarks.methods import compare, csp, descriptors
 from tests.benchmarks.scale import long_video, many_videos
 from tests.helpers import DATA_VARIABLE
 
-USUAL = [speed, quality, size, prepare, gpu, loader]
-PARTS = {part.__name__: part for part in (*USUAL, many_videos, long_video)}
+USUAL = [speed, quality, size, prepare, gpu, loader, csp, descriptors, compare]
+PARTS = {part.__name__: part for part in (*USUAL, leaks, many_videos, long_video)}
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; default: the first six")
+parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; default: the first nine")
 chosen = parser.parse_args().parts
 if not set(chosen) <= set(PARTS):
     parser.error(f"the parts are {', '.join(PARTS)}")

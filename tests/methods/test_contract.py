@@ -7,6 +7,8 @@ import pytest
 
 from actbench import ActbenchError, open_dataset
 from actbench.dataset import Dataset
+from actbench.datasets.manifest import Split
+from actbench.evaluation.clips import build_inputs
 from actbench.evaluation.jobs import run_all
 from actbench.evaluation.model import Model
 from actbench.evaluation.names import make_entries
@@ -16,7 +18,6 @@ from actbench.methods.contract import Context
 from actbench.methods.registry import all_methods
 from actbench.progress import Reporter
 from actbench.report.as_data import as_json
-from actbench.representations.builder import build
 from tests.helpers import compared
 
 QUICK = {
@@ -25,6 +26,10 @@ QUICK = {
     "backbone": "resnet10t",
     "pretrained": False,
     "input_px": 32,
+    "size_px": 25,
+    "samples": 500,
+    "videos": 8,
+    "words": 4,
 }
 CONTEXT = Context(0, "cpu", Reporter())
 
@@ -36,14 +41,20 @@ def variant(request):
     return make_entries([request.param], "tiny" if method.recipes else None, settings)[0]
 
 
+@pytest.fixture
+def demo(demo, workspace):
+    """A quarter of its videos, as there are many methods."""
+    videos = tuple(v for v in demo.manifest.videos if v.label < 4 and v.group < "scene06")
+    ids = {video.id for video in videos}
+    sides = ((split.train, split.test) for split in demo.manifest.splits)
+    splits = tuple(Split(*(tuple(i for i in side if i in ids) for side in both)) for both in sides)
+    replace(demo.manifest, videos=videos, splits=splits).save(workspace)
+    return open_dataset()
+
+
 def fit(variant, dataset, ids):
-    inputs = variant.method.inputs(variant.parameters, dataset.flow).values()
-    build(
-        dataset.cache,
-        [each.stored_form for each in inputs],
-        dataset.manifest.videos,
-        Reporter(),
-        "cpu",
+    build_inputs(
+        dataset.cache, variant.inputs(dataset.flow).values(), dataset.manifest.videos, CONTEXT
     )
     return Model.fit(variant, dataset, ids, CONTEXT)
 
@@ -72,5 +83,5 @@ def test_a_row_says_how_it_was_made_and_its_saved_model_gives_its_scores(demo, w
     assert (row["splits"], row["recipe"], row["pretraining"]) == ([2], variant.recipe, None)
     assert ("flow=fast" in row["name"]) == (row["flow"] == "fast") == variant.uses_flow
     assert run.record.training_ids == demo.splits[2].train
-    paths = [demo.videos[each].path for each in run.record.ids[::11]]
-    np.testing.assert_allclose(predict(workspace, run, paths, CONTEXT), run.scores[::11], atol=1e-5)
+    paths = [demo.videos[each].path for each in run.record.ids[::5]]
+    np.testing.assert_allclose(predict(workspace, run, paths, CONTEXT), run.scores[::5], atol=1e-5)

@@ -50,7 +50,7 @@ def _one_flow(flow: Array) -> tuple[Array, Array]:
     fast = np.zeros((rows * _STRIDE_PX, columns * _STRIDE_PX), bool)
     covered = (magnitudes >= _LEAST_PEAK_PX)[: len(fast), : fast.shape[1]]
     fast[: len(covered), : covered.shape[1]] = covered
-    moving = fast.reshape(rows, _STRIDE_PX, columns, _STRIDE_PX).any(axis=(1, 3))
+    moving = fast.reshape(rows, _STRIDE_PX, columns, _STRIDE_PX).max(axis=(1, 3))
     return np.rint(255 * shares).astype(np.uint8), _by_cuboid(moving)
 
 

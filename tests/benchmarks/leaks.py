@@ -1,0 +1,87 @@
+"""What the CSP paper's padding and random folds are worth by themselves. See docs/csp.md."""
+
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from actbench.dataset import Dataset
+from actbench.datasets.folds import make_folds
+from actbench.evaluation.clips import build_inputs
+from actbench.evaluation.model import Model
+from actbench.evaluation.names import make_entries
+from actbench.evaluation.protocols import Pairs
+from actbench.evaluation.tasks import load_task
+from actbench.evaluation.trials import pair_trial
+from actbench.methods.contract import Context
+from actbench.progress import Reporter
+from actbench.workspace import Workspace
+from tests.benchmarks.measuring import show
+from tests.helpers import prepare_from, run_methods
+
+CLASSES = load_task("csp-pairs-jhmdb").pairs.classes
+PADDED_FRAMES = (646, 130)  # the longest clips of HMDB51's brush_hair and cartwheel
+CONTEXT = Context(0, "cpu", Reporter())
+
+
+def _halves(dataset, name):
+    """One class as two, with no source in both."""
+    whole = dataset.only([name]).manifest
+    first = make_folds(whole.videos, 2)[0].test
+    videos = tuple(replace(video, label=int(video.id in first)) for video in whole.videos)
+    return Dataset(dataset.cache.workspace, replace(whole, classes=("a", "b"), videos=videos))
+
+
+def _accuracies(trial, variants):
+    right, dataset = np.zeros(len(variants)), trial.dataset
+    for fold in trial.folds:
+        labels, kept = [dataset.videos[each].label for each in fold.test], {}
+        for place, variant in enumerate(variants):
+            model = Model.fit(variant, dataset, fold.train, CONTEXT, trial.padded_frames, kept)
+            right[place] += (model.score(dataset, fold.test).argmax(axis=1) == labels).sum()
+    return right / len(trial.ids)
+
+
+def _padding(dataset):
+    trials = [pair_trial(_halves(dataset, name), 1, "ab", Pairs(folds=5)) for name in CLASSES]
+    for title, padded, settings in (
+        ("resampled to one length", PADDED_FRAMES, {}),
+        ("padded, unscaled", PADDED_FRAMES, {"frames": 0, "scaling": "none"}),
+        ("padded, scaled by total energy", PADDED_FRAMES, {"frames": 0}),
+    ):
+        names = [
+            f"csp[classifier={c},features={f}]" for c in ("lda", "forest") for f in ("var", "more")
+        ]
+        variants = make_entries(names, None, {"shrinkage": 0.5, **settings})
+        build_inputs(
+            dataset.cache,
+            variants[0].inputs(dataset.flow).values(),
+            dataset.manifest.videos,
+            CONTEXT,
+        )
+        found = np.mean(
+            [_accuracies(replace(t, padded_frames=padded), variants) for t in trials], axis=0
+        )
+        for name, accuracy in zip(names, found, strict=True):
+            show(f"{title}: {name[15:-1]}", 100 * accuracy)
+
+
+def _random_folds(dataset):
+    names = ["csp", "csp[classifier=forest,features=more]", "hof", "length"]
+    for grouped in (True, False):
+        runs = run_methods(dataset, *names, splits=None, pairs=Pairs(CLASSES, grouped=grouped))
+        for name in names:
+            accuracy = np.mean([run.correct.mean() for run in runs if run.record.name == name])
+            show(f"{'grouped' if grouped else 'random'} folds: {name}", 100 * accuracy)
+
+
+def leaks(data):
+    with tempfile.TemporaryDirectory() as home:
+        folders = [data / "jhmdb/splits", *(data / "jhmdb/videos" / name for name in CLASSES)]
+        workspace = Workspace(Path(home))
+        dataset = Dataset(
+            workspace, prepare_from(workspace, *folders, name="jhmdb", preset="none", partial=True)
+        )
+        _padding(dataset)
+        _random_folds(dataset)

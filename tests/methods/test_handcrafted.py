@@ -1,0 +1,49 @@
+import pickle
+
+import numpy as np
+import pytest
+
+from actbench import ActbenchError
+from actbench.evaluation.jobs import run_all
+from actbench.evaluation.names import make_entries
+from actbench.evaluation.protocols import Pairs
+from actbench.methods.contract import Context
+from actbench.representations import descriptors
+from actbench.representations.descriptors import Descriptors, Sample
+from tests.helpers import Log, run_methods
+
+SMALL = {"samples": 2000, "words": 8}
+
+
+def stored(workspace, name):
+    return {path.stem for path in workspace.cache.glob(f"{name}-*/*/*.zarr")}
+
+
+def test_streamed_descriptors_give_the_scores_of_stored_ones(demo, workspace, monkeypatch):
+    entries, scores = make_entries(["dt-fv"], None, SMALL), []
+    assert pickle.loads(pickle.dumps(entries)) == entries
+    for limit, videos_stored in ((1000, 0), (10**9, 96)):
+        monkeypatch.setattr(descriptors, "_MOST_TRAJECTORY_BYTES", limit)
+        (run,) = run_all(demo, entries, [1], Context(0, "cpu", log := Log()))
+        assert len(stored(workspace, "dt")) == videos_stored
+        assert ("so they are streamed" in log.text) == (not videos_stored)
+        assert stored(workspace, "sample") == {demo.videos[i].sha256 for i in demo.splits[1].train}
+        scores.append(run.scores)
+        for folder in (
+            workspace.runs,
+            *workspace.cache.glob("sample-*"),
+            *workspace.cache.glob("fv-*"),
+        ):
+            folder.rename(workspace.root / f"{limit}-{folder.name}")
+    np.testing.assert_array_equal(*scores)
+
+
+def test_a_sample_is_drawn_evenly_from_a_whole_video():
+    blocks = (np.full(500 * 576, number, np.uint8) for number in range(40))
+    (found,) = Sample(Descriptors("hog", None), 1000).compute(blocks, None)
+    assert np.bincount(found[::576] // 10) == pytest.approx([250] * 4, abs=45)
+
+
+def test_padded_clips_are_refused(demo):
+    with pytest.raises(ActbenchError, match="padded clips"):
+        run_methods(demo, "hof-bow", pairs=Pairs(("fall", "rise"), padded=True))

@@ -1,0 +1,70 @@
+"""Runs every family of methods on small fixed data, against the accuracies recorded here."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+from actbench.dataset import Dataset
+from actbench.datasets.demo import generate_demo
+from actbench.datasets.official import find_official
+from actbench.errors import ActbenchError
+from actbench.prepare import Options, prepare
+from actbench.progress import Reporter
+from actbench.report.baseline import load_baseline
+from actbench.report.leaderboard import make_rows
+from actbench.workspace import Workspace
+from tests.helpers import run_methods
+
+JHMDB_CLASSES, TRAINING_A_CLASS, TESTED_A_CLASS = ("golf", "pullup", "stand"), 10, 8
+
+
+def recorded_path(dataset):
+    return Path(__file__).with_name(f"{dataset}.json")
+
+
+def prepare_demo(workspace):
+    catalogue = generate_demo(workspace.root / "videos")
+    return Dataset(workspace, prepare(workspace, catalogue, Reporter(), Options(device="cpu")))
+
+
+def prepare_jhmdb_part(workspace, data):
+    """Evenly spaced videos of three classes, from each side of split 1."""
+    catalogue = find_official("jhmdb", [data / "jhmdb"])
+    split, ids = catalogue.lists.splits[0], []
+    for side, count in ((split.train, TRAINING_A_CLASS), (split.test, TESTED_A_CLASS)):
+        for name in JHMDB_CLASSES:
+            members = sorted(each for each in side if each.startswith(f"{name}/"))
+            ids += [members[place * len(members) // count] for place in range(count)]
+    part = replace(catalogue, paths={each: catalogue.paths[each] for each in ids})
+    options = Options("fast", device="cpu", partial=True)
+    return Dataset(workspace, prepare(workspace, part, Reporter(), options))
+
+
+def measure(dataset, methods=()):
+    """The recorded rows of those methods, or of all, and what they score now."""
+    baseline = load_baseline(recorded_path(dataset.name))
+    baseline = baseline.only(methods) if methods else baseline
+    # A row's name is also how to run it, but for the flow.
+    names = [each.name.replace("flow=fast", "") for each in baseline.leaderboard]
+    return baseline, make_rows(run_methods(dataset, *names))
+
+
+def faults(dataset, methods=()):
+    """A rise counts too, since a leak looks like one."""
+    baseline, rows = measure(dataset, methods)
+    return list(baseline.faults(rows, tolerance=0, or_better=True))
+
+
+def record(dataset):
+    scores = {row.name: row.score("top1") for row in measure(dataset)[1]}
+    saved = json.loads((path := recorded_path(dataset.name)).read_text())["leaderboard"]
+    lines = (json.dumps(each | {"top1": round(scores[each["name"]], 4)}) for each in saved)
+    path.write_text('{"leaderboard": [\n' + ",\n".join(lines) + "\n]}\n")
+
+
+def check(make_dataset, home, recording):
+    dataset = make_dataset(Workspace(home))
+    if recording:
+        record(dataset)
+    if found := faults(dataset):
+        raise ActbenchError("\n".join(f"{dataset.name}: {fault}" for fault in found))
