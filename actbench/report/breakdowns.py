@@ -32,7 +32,7 @@ class Mistake:
     truth: str
     guess: str
     share: float  # of the true class's test videos
-    ids: list[str]  # those that it was most often made on come first
+    ids: list[str]  # one from each source comes first
 
 
 def confusion(row: Row) -> tuple[list[str], Array]:
@@ -54,8 +54,17 @@ def commonest_mistakes(row: Row, count: int) -> list[Mistake]:
         classes = run.record.classes
         for i in np.flatnonzero(~run.correct):
             made[classes[run.labels[i]], classes[run.guesses[i]]][run.record.ids[i]] += 1
+    sources = {
+        i: g for run in row.runs for i, g in zip(run.record.ids, run.record.groups, strict=True)
+    }
+
+    def varied(ids: Counter[str]) -> list[str]:
+        often = [video_id for video_id, _ in ids.most_common()]
+        firsts = {sources[video_id]: video_id for video_id in reversed(often)}
+        return sorted(often, key=lambda video_id: firsts[sources[video_id]] != video_id)
+
     mistakes = [
-        Mistake(truth, guess, ids.total() / tested[truth], [each for each, _ in ids.most_common()])
+        Mistake(truth, guess, ids.total() / tested[truth], varied(ids))
         for (truth, guess), ids in sorted(made.items())
     ]
     return sorted(mistakes, key=lambda mistake: -mistake.share)[:count]

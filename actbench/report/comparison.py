@@ -140,7 +140,7 @@ def datasets_board(workspace: Workspace, datasets: Sequence[str], wanted: Select
 
 
 def _seed_note(rows: Sequence[Row]) -> str:
-    single = [row.name for row in rows if len(row.runs) < 2 * len(row.splits)]
+    single = [row.name for row in rows if max(row.seeds_a_split) == 1]
     if not single:
         return "The test includes the variance between seeds."
     which = "one seed" if len(single) == len(rows) else f"one seed for {some(single)}"

@@ -71,5 +71,5 @@ def outcomes_of(rows: Sequence[Row], metric: Metric) -> Outcomes:
         np.column_stack([shares(row) for row in rows]),
         np.bincount(groups, weights),
         np.array([row.seed_variance(metric) for row in rows]),
-        np.array([len(row.seeds) for row in rows]),
+        np.array([max(row.seeds_a_split) for row in rows]),
     )

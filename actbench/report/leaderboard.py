@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from statistics import fmean
+from statistics import fmean, stdev
 
 import numpy as np
 
@@ -59,20 +59,30 @@ class Row:
     def score(self, metric: Metric) -> float:
         return float(self.by_split(metric).mean())
 
+    @property
+    def seeds_a_split(self) -> list[int]:
+        return list(map(len, self._runs_by_split))
+
     def seed_variance(self, metric: Metric) -> float:
         """Of the score. A seed's luck is added up over the splits, as it may be the same in all."""
-        luck: dict[int, float] = defaultdict(float)
-        for runs, mean in zip(self._runs_by_split, self.by_split(metric), strict=True):
-            for run in runs if len(runs) > 1 else ():
-                luck[run.record.seed] += (accuracy(run, metric) - mean) / math.sqrt(
-                    len(runs) * (len(runs) - 1)
-                )
-        return sum(round(each / len(self.splits), 12) ** 2 for each in luck.values())
+        luck, variances = defaultdict[int, float](float), []
+        for runs in (runs for runs in self._runs_by_split if len(runs) > 1):
+            scores = np.array([accuracy(run, metric) for run in runs])
+            errors = (scores - scores.mean()).round(12)
+            variances.append(errors @ errors / (len(runs) - 1))
+            for run, error in zip(runs, errors, strict=True):
+                luck[run.record.seed] += error / math.sqrt(len(runs) * (len(runs) - 1))
+        # A split with one seed is taken to vary as the others do.
+        unseen = self.seeds_a_split.count(1) * fmean(variances or [0])
+        return (sum(each**2 for each in luck.values()) + unseen) / len(self.splits) ** 2
 
     def seed_spread(self, metric: Metric) -> float | None:
-        """The standard deviation of one seed's score, if any split has several."""
-        most = max(map(len, self._runs_by_split))
-        return math.sqrt(most * self.seed_variance(metric)) if most > 1 else None
+        """The standard deviation of the score, over the seeds that have every split."""
+        by_seed = [
+            [accuracy(r, metric) for r in self.runs if r.record.seed == s] for s in self.seeds
+        ]
+        scores = [fmean(each) for each in by_seed if len(each) == len(self.splits)]
+        return stdev(scores) if len(scores) > 1 else None
 
     @property
     def class_accuracies(self) -> Array:

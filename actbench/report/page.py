@@ -1,6 +1,5 @@
 """The report: one HTML file that needs nothing else."""
 
-import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -74,8 +73,14 @@ def _figures(
 
 def _making(row: Row) -> tuple[dict[str, str], Table]:
     """What all of a row's runs share, and a line for each."""
-    shared = {k: v for k, v in asdict(row.record.setup).items() if v}
-    shared |= {"flow": row.record.provenance.flow, "pretraining": row.record.provenance.pretraining}
+    setup, made = row.record.setup, row.record.provenance
+    shared = asdict(setup) | {
+        "parts": " + ".join(
+            f"{part.weight:.3g} {part.method} ({part.key})" for part in setup.parts
+        ),
+        "flow": made.flow,
+        "pretraining": made.pretraining,
+    }
     lines = [
         [
             record.split_title,
@@ -91,9 +96,11 @@ def _making(row: Row) -> tuple[dict[str, str], Table]:
     ]
     headers = ["Videos", "Digest", "Device", "Finished, UTC", "Packages", "Seed", "Time"]
     facts = {
-        k: v if isinstance(v, str) else json.dumps(v, ensure_ascii=False)
-        for k, v in shared.items()
-        if v
+        key: ", ".join(f"{k}={v}" for k, v in value.items())
+        if isinstance(value, dict)
+        else str(value)
+        for key, value in shared.items()
+        if value
     }
     return facts, Table("", headers, lines, 5)
 

@@ -15,7 +15,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap, PowerNorm
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator, NullFormatter, PercentFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, PercentFormatter
 
 from actbench.arrays import Array
 from actbench.evaluation.metrics import METRIC_TITLES
@@ -28,6 +28,7 @@ from actbench.stats.nemenyi import Nemenyi
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 _MARKERS, _GREY, _PALE = "osD^vP", "#666666", "#e6e6e6"
 _LONGEST_LABEL, _MOST_CELLS_WITH_TEXT = 60, 25
+_GAP = "\N{NO-BREAK SPACE}" * 2  # a browser would drop plain spaces
 _STYLE: Any = {
     "font.size": 9,
     "axes.spines.top": False,
@@ -69,6 +70,10 @@ def _axes(width: float, height: float) -> tuple[Figure, Axes]:
     return figure, figure.add_axes((0, 0, 1, 1))
 
 
+def _percent_ticks(value: float, place: int) -> str:
+    return f"{round(100 * value, 6):g}%"
+
+
 def _metric_title(board: Board) -> str:
     return METRIC_TITLES[board.rank_by or "top1"].capitalize()
 
@@ -81,7 +86,7 @@ def leaderboard(board: Board) -> Figure:
         axes.plot(standing.score, place, "o", color=colour, markersize=4.5)
     axes.set_yticks(range(len(board.rows)), [label(row.name) for row in board.rows])
     axes.set(ylim=(len(board.rows) - 0.4, -0.6), xlabel=f"{_metric_title(board)}, and 95% interval")
-    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.xaxis.set_major_formatter(_percent_ticks)
     axes.grid(axis="x")
     return figure
 
@@ -97,7 +102,7 @@ def cliques(test: Nemenyi) -> list[tuple[int, int]]:
 def critical_difference(names: Sequence[str], test: Nemenyi) -> Figure:
     """As in Demšar (2006). Heights are in lines of text."""
     count, order, bars = len(names), np.argsort(test.ranks, kind="stable"), cliques(test)
-    top, half = 1 + 0.45 * len(bars), math.ceil(count / 2)
+    top, half = 1 + 0.5 * len(bars), math.ceil(count / 2)
     figure, axes = _axes(4.5, 0.2 * (top + half + 2.5))
     axes.set(xlim=(1, count), ylim=(top + half, -2.5), yticks=[])
     axes.spines[["left", "bottom"]].set_visible(False)
@@ -121,12 +126,14 @@ def critical_difference(names: Sequence[str], test: Nemenyi) -> Figure:
         end = edge + (-0.03 if left else 0.03) * (count - 1)
         axes.plot([rank, rank, end], [0, height, height], **line)
         text = (
-            f"{label(names[index])}  {rank:.2f} " if left else f" {rank:.2f}  {label(names[index])}"
+            f"{label(names[index])}{_GAP}{rank:.2f}{_GAP}"
+            if left
+            else f"{_GAP}{rank:.2f}{_GAP}{label(names[index])}"
         )
         axes.text(end, height, text, ha="right" if left else "left", va="center")
     for level, span in enumerate(bars):
         ranks = test.ranks[order[list(span)]]
-        axes.plot(ranks, [0.6 + 0.45 * level] * 2, color=COLOURS[1], linewidth=3, clip_on=False)
+        axes.plot(ranks, [0.6 + 0.5 * level] * 2, color=COLOURS[1], linewidth=3, clip_on=False)
     return figure
 
 
@@ -145,7 +152,8 @@ def significance(comparison: Comparison) -> Figure:
     assert test
     numbers = [str(number) for number in range(1, count + 1)]
     names = [
-        f"{label(name)}  {number}" for name, number in zip(comparison.tested, numbers, strict=True)
+        f"{label(name)}{_GAP}{number}"
+        for name, number in zip(comparison.tested, numbers, strict=True)
     ]
     with_text = count <= _MOST_CELLS_WITH_TEXT
     figure, axes = _matrix_axes(names, numbers, min(0.5, 7.5 / count) if with_text else 0.11)
@@ -249,7 +257,7 @@ def by_block(board: Board) -> Figure:
     ]
     axes.set_yticks(range(len(names)), [label(names[i]) for i in order], fontsize=8)
     axes.set(xlim=(-0.02, 1.02), ylim=(len(names) - 0.4, -0.6), xlabel="Accuracy")
-    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.xaxis.set_major_formatter(_percent_ticks)
     axes.grid()
     rows = [label(row.name) for row in board.rows[: len(points)]]
     axes.legend(points, rows, loc="upper left", bbox_to_anchor=(1, 1))
@@ -308,16 +316,17 @@ def against_time(board: Board) -> Figure | None:
         )
     axes.set(xscale="log", xlabel="Time to fit and score a run", ylabel=_metric_title(board))
     axes.xaxis.set_major_formatter(lambda s, _: f"{s:g} s" if s < 1e4 else duration_text(s))
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
     axes.xaxis.set_minor_formatter(NullFormatter())
     times = [seconds for _, _, seconds, _ in timed]
     axes.set_xlim(
         10 ** math.floor(math.log10(min(times) / 1.1)),
         10 ** math.ceil(math.log10(max(times) * 1.1)),
     )
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.yaxis.set_major_formatter(_percent_ticks)
     axes.grid()
     key = "\n".join(
-        f"{place}  {label(name)}" for place, name, _, _ in timed[:_MOST_CELLS_WITH_TEXT]
+        f"{place}{_GAP}{label(name)}" for place, name, _, _ in timed[:_MOST_CELLS_WITH_TEXT]
     )
     axes.text(1.04, 1, key, transform=axes.transAxes, va="top", size=8, linespacing=1.4)
     return figure

@@ -30,6 +30,10 @@ def _optional(fraction: float | None, text: Callable[[float], str] = percent) ->
     return "" if fraction is None else text(fraction)
 
 
+def _count_text(counts: list[int]) -> str:
+    return "-".join(map(str, sorted({min(counts), max(counts)})))
+
+
 def _run_leaderboard(board: Board, title: str, short: bool) -> Table:
     rows, metric = board.rows, board.rank_by or "top1"
     starts = [row.record.provenance.pretraining or "none" for row in rows]
@@ -39,7 +43,7 @@ def _run_leaderboard(board: Board, title: str, short: bool) -> Table:
         "Method": [row.name + " (control)" * row.record.control for row in rows],
         "Pre-\ntrained": [keys.get(start, start) for start in starts],
         "Pairs" if rows[0].record.setup.pairs else "Splits": [ranges_text(r.splits) for r in rows],
-        "Seeds": [str(len(row.seeds)) for row in rows],
+        "Seeds": [_count_text(row.seeds_a_split) for row in rows],
     }
     for each, header in (("top1", "Top-1"), ("mean_class_accuracy", "Mean\nclass")):
         columns[header] = [percent(row.score(each)) for row in rows]  # type: ignore[arg-type]

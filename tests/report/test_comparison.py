@@ -137,3 +137,13 @@ def test_datasets_as_blocks(workspace, save):
     assert (result["test"]["blocks"], result["test"]["block_kind"]) == (2, "datasets")
     assert "lonely" in result["notes"][0]
     assert "only 2 datasets" in result["notes"][1]
+
+
+def test_the_variance_of_a_mean_over_seeds(workspace, save):
+    for split, seed, right in ((1, 0, "11100"), (1, 1, "11111"), (2, 0, "10000")):
+        save("one", right, split=split, seed=seed)
+    (row,) = compared(workspace).board.rows
+    assert (row.seed_variance("top1"), row.seed_spread("top1")) == (pytest.approx(0.12 / 4), None)
+    save("one", "11000", split=2, seed=1)
+    (row,) = compared(workspace).board.rows
+    assert row.seed_variance("top1") == pytest.approx(np.var([0.4, 0.7], ddof=1) / 2)
