@@ -33,6 +33,10 @@ Derive = Callable[[Representation, Sequence[Clip]], Iterator[Array]]
 """Builds a representation that depends on the fit, and yields each clip's array of it."""
 
 
+def _outside_a_run(wanted: Representation, clips: Sequence[Clip]) -> Iterator[Array]:
+    raise RuntimeError("Only the context that a method is given can derive a representation.")
+
+
 @dataclass(frozen=True)
 class TrainingSet:
     clips: Sequence[Clip]
@@ -65,7 +69,7 @@ class Context:
     reporter: Reporter
     checkpoint: Path | None = None  # a file for a long fit to resume from
     inputs: Mapping[str, Representation] = field(default_factory=dict)  # as the method declared
-    derive: Derive = lambda representation, clips: iter(())
+    derive: Derive = _outside_a_run
 
 
 @dataclass(frozen=True)

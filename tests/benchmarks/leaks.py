@@ -1,4 +1,4 @@
-"""What the CSP paper's padding and random folds are worth by themselves. See docs/csp.md."""
+"""What the CSP paper's padding is worth by itself. See docs/csp.md."""
 
 import tempfile
 from dataclasses import replace
@@ -18,7 +18,7 @@ from actbench.methods.contract import Context
 from actbench.progress import Reporter
 from actbench.workspace import Workspace
 from tests.benchmarks.measuring import show
-from tests.helpers import prepare_from, run_methods
+from tests.helpers import prepare_from
 
 CLASSES = load_task("csp-pairs-jhmdb").pairs.classes
 PADDED_FRAMES = (646, 130)  # the longest clips of HMDB51's brush_hair and cartwheel
@@ -67,15 +67,6 @@ def _padding(dataset):
             show(f"{title}: {name[15:-1]}", 100 * accuracy)
 
 
-def _random_folds(dataset):
-    names = ["csp", "csp[classifier=forest,features=more]", "hof", "length"]
-    for grouped in (True, False):
-        runs = run_methods(dataset, *names, splits=None, pairs=Pairs(CLASSES, grouped=grouped))
-        for name in names:
-            accuracy = np.mean([run.correct.mean() for run in runs if run.record.name == name])
-            show(f"{'grouped' if grouped else 'random'} folds: {name}", 100 * accuracy)
-
-
 def leaks(data):
     with tempfile.TemporaryDirectory() as home:
         folders = [data / "jhmdb/splits", *(data / "jhmdb/videos" / name for name in CLASSES)]
@@ -84,4 +75,3 @@ def leaks(data):
             workspace, prepare_from(workspace, *folders, name="jhmdb", preset="none", partial=True)
         )
         _padding(dataset)
-        _random_folds(dataset)
