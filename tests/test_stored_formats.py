@@ -8,6 +8,7 @@ import pytest
 
 from actbench import ActbenchError, open_dataset
 from actbench.evaluation.prediction import predict
+from actbench.evaluation.protocols import Pairs
 from actbench.methods.contract import Context
 from actbench.streams.checkpoints import Checkpoints
 from actbench.verify import verify
@@ -56,3 +57,21 @@ def test_a_later_format_is_refused(released, pattern):
     path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 99}))
     with pytest.raises(ActbenchError, match="Upgrade actbench"):
         compared(released)
+
+
+def test_format_2_opens_whole_and_its_models_predict(workspace):
+    shutil.copytree(ROOT / "tests" / "workspaces" / "format2", workspace.root)
+    dataset = open_dataset("toy")
+    assert (dataset.preset, verify(workspace, dataset.manifest, Log())) == ("lab", [])
+    for video in dataset.videos.values():
+        shift = [video.label, 1 - video.label]
+        assert np.median(video.flow(), axis=(0, 1, 2)) == pytest.approx(shift, abs=0.2)
+    (on_pairs,) = compared(workspace, pairs=Pairs(folds=2)).board.rows
+    assert (on_pairs.name, len(on_pairs.record.groups)) == ("majority", 6)
+    rows = {row.record.setup.method: row.runs[0] for row in compared(workspace).board.rows}
+    assert rows.pop("outside").record.setup.imported
+    assert rows.keys() == {"csp", "hof", "gbh-bow", "gbh-fv"}
+    for run in rows.values():
+        paths = [dataset.videos[each].path for each in run.record.ids]
+        found = predict(workspace, run, paths, Context(0, "cpu", Log()))
+        np.testing.assert_allclose(found, run.scores, atol=0.2)

@@ -168,5 +168,5 @@ def import_flow(
     with workspace.changing(dataset.name, reporter):
         if bad := build(dataset.cache, [flow], videos, reporter, "cpu"):
             raise bad_videos_error(bad, len(videos), "Mend those files and import it again.")
-        ImportRecord(flow.bound_px, contents, root).save(workspace, dataset.name, name)
+        ImportRecord(flow.bound_px, contents).save(workspace, dataset.name, name)
     return start

@@ -13,11 +13,11 @@ from actbench.report.evidence import Blocks
 
 MOST_BLOCKS = 100_000
 _SUMMARY = re.compile(
-    r"(grand |sub)?totals?\b.*|(mean|avg|average|median|std|sum|overall)\W*( .*)?", re.I
+    r"(grand |sub)?totals?\b.*|(mean|avg|average|median|std|sum|overall)\W*(rank|dev\w*|acc\w*)?",
+    re.I,
 )
-_BLOCK_WORDS = re.compile(
-    r"|#|unnamed: 0|(block|class|data ?set|fold|id|index|name|pair|run|seed|split|task)\w*", re.I
-)
+_BLOCK_NOUNS = "block|class|data ?set|fold|id|index|name|pair|run|seed|split|task"
+_BLOCK_WORDS = re.compile(rf"#|unnamed: 0|({_BLOCK_NOUNS})(e?s|[ _]?(id|name))?", re.I)
 
 
 def _heads(above: list[str], cells: list[str]) -> bool:
@@ -47,11 +47,16 @@ def _header(text: str) -> tuple[list[str], sheets.Lines]:
     raise ValueError("no header row names each method's column, above rows of numbers")
 
 
-def _has_block_names(title: str, cells: list[str]) -> bool:
-    if _BLOCK_WORDS.fullmatch(title) or not any(map(sheets.is_number, cells)):
+def _names_blocks(title: str, cells: list[str], first: bool) -> bool:
+    if _BLOCK_WORDS.fullmatch(title) or (first and not title):
         return True
-    if all(sheets.is_number(cell) for cell in cells if cell) and not all(map(str.isdecimal, cells)):
+    numbers = list(filter(sheets.is_number, cells))
+    if not first or (
+        len(numbers) == len(list(filter(None, cells))) and not all(map(str.isdecimal, numbers))
+    ):
         return False
+    if not numbers:
+        return True
     raise ValueError(
         f"the first column, {title!r}, may hold scores or the names of blocks."
         " Head it 'block', or put a column of names before it"
@@ -69,13 +74,17 @@ def read_table(path: Path) -> tuple[list[str], Blocks, list[str]]:
         header, lines = _header(text)
         if len(rows := list(islice(lines, MOST_BLOCKS + 1))) > MOST_BLOCKS:
             raise ValueError(f"it passes the limit of {MOST_BLOCKS:,} rows")
-        used = [i for i, name in enumerate(header) if name or any(cells[i] for _, cells in rows)]
-        first, *others = used
-        summaries = [cells[first] for _, cells in rows if _SUMMARY.fullmatch(cells[first])]
-        rows = [(line, cells) for line, cells in rows if cells[first] not in summaries]
-        named = _has_block_names(header[first], [cells[first] for _, cells in rows])
-        names = [cells[first] if named else f"line {line}" for line, cells in rows]
-        columns = others if named else used
+        summaries = {
+            line: word
+            for line, cells in rows
+            if _SUMMARY.fullmatch(word := next(filter(None, cells)))
+        }
+        rows = [(line, cells) for line, cells in rows if line not in summaries]
+        texts = {i: [cells[i] for _, cells in rows] for i in range(len(header))}
+        used = [i for i, cells in texts.items() if any(cells)]
+        naming = [i for i in used if _names_blocks(header[i], texts[i], i == used[0])]
+        columns = [i for i in used if i not in naming and any(map(sheets.is_number, texts[i]))]
+        names = [" ".join(cells[i] for i in naming) or f"line {line}" for line, cells in rows]
         methods = [" ".join(header[i].split()) for i in columns]
         if not all(methods):
             raise ValueError(f"column {columns[methods.index('')] + 1} has no method's name")
@@ -86,6 +95,9 @@ def read_table(path: Path) -> tuple[list[str], Blocks, list[str]]:
             raise ValueError(
                 f"a test needs 2 methods and 2 rows, not {len(methods)} and {len(names)}"
             )
-    kind = "datasets" if re.fullmatch("data ?sets?", header[first], re.I) else "table rows"
-    notes = [f"Rows left out as summaries: {some(summaries)}."] if summaries else []
+    of_datasets = len(naming) == 1 and re.match("data ?set", header[naming[0]], re.I)
+    kind = "datasets" if of_datasets else "table rows"
+    notes = [f"Rows left out as summaries: {some(summaries.values())}."] if summaries else []
+    if spare := [name for i, name in enumerate(header) if name and i not in naming + columns]:
+        notes.append(f"Columns left out, as they hold no number: {some(spare)}.")
     return methods, Blocks(kind, names, np.array(values)), notes

@@ -36,7 +36,6 @@ def record_path(workspace: Workspace, dataset: str, name: str) -> Path:
 class ImportRecord:
     bound_px: float
     files_digest: str
-    origin: Path
 
     def save(self, workspace: Workspace, dataset: str, name: str) -> None:
         workspace.save_record(record_path(workspace, dataset, name), self, FORMAT)

@@ -33,6 +33,7 @@ def test_the_published_table_gives_its_published_answers(data):
     [
         "fold,A,B\n1,0.5,0.25\n2,1.5,-2\n",
         "A,B\n0.5,0.25\n1.5,-2\n",
+        "A,B,Dataset,fold,Remarks\n0.5,0.25,x,1,fine\n1.5,-2,x,2,\n",
         "\ufeffRun, 2024\r\n;A;B;\r\nx;0,5;0,25;\r\n;;\r\ny;1,5;\u22122;\r\nMean;1;-0,875\r\n",
         'My results\nset\t"A"\t B\nx\t.5 %\t0.25%\nset\tA\tB\ny\t1.5%\t-2e0%\n',
         ',,,\n,name,A,B\n,x,"0,5","0,25"\n,y,"1,5",-2\n',

@@ -1,3 +1,5 @@
+from itertools import combinations
+
 import numpy as np
 import pytest
 from hypothesis import assume, given
@@ -65,3 +67,16 @@ def test_too_few_blocks_means_that_a_clean_sweep_shows_nothing(blocks, methods):
     result = nemenyi(np.tile(np.arange(methods, dtype=float), (blocks, 1)))
     assert result.too_few_blocks == (not result.better.any())
     assert result.f_statistic is None
+
+
+def test_pairs_that_share_classes_make_friedman_reject_equal_methods():
+    """Each method suits some classes by chance, and a pair's score has as much noise again."""
+    random, pairs = np.random.default_rng(0), np.array(list(combinations(range(6), 2)))
+
+    def share_rejected(classes):
+        suited = random.normal(size=(200, classes.max() + 1, 21))
+        tables = suited[:, classes].sum(axis=2) + random.normal(0, np.sqrt(2), (200, 15, 21))
+        return np.mean([stats.friedmanchisquare(*table.T).pvalue < 0.05 for table in tables])
+
+    assert share_rejected(pairs) > 0.9
+    assert share_rejected(np.arange(30).reshape(15, 2)) < 0.08
