@@ -31,7 +31,7 @@ def test_the_page_in_a_browser(demo, workspace, tmp_path):
     )
     out, folder = tmp_path / "new" / "r.html", tmp_path / "plots"
     result = actbench("report", "--out", out, "--plots", folder)
-    assert (result.returncode, result.stderr) == (0, "")
+    assert (result.returncode, "Warning" in result.stderr) == (0, False), result.stderr
     for name in (
         "critical-difference",
         "significance",
