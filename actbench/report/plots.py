@@ -70,7 +70,7 @@ def _axes(width: float, height: float) -> tuple[Figure, Axes]:
     return figure, figure.add_axes((0, 0, 1, 1))
 
 
-def _percent_ticks(value: float, place: int) -> str:
+def _percent_ticks(value: float, place: float) -> str:
     return f"{round(100 * value, 6):g}%"
 
 
