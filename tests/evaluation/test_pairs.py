@@ -47,11 +47,12 @@ def test_models_share_a_folds_filters_which_see_only_its_training_clips(demo, mo
     monkeypatch.setattr(
         csp, "contrasts", lambda s, labels: sizes.append(len(s)) or contrasts(s, labels)
     )
-    names = ["csp[q=3]", "csp[features=more,classifier=knn]", "csp+hof"]
+    names = ["csp[q=3]", "csp[features=more,classifier=knn]", "hof", "csp+hof"]
     together = run_methods(demo, *names, settings={"shrinkage": 0.5}, pairs=FALL_RISE)
     assert sizes == [18] * 4
     assert together[0].record.classes == ("fall", "rise")
     assert together[2].correct.mean() > 0.9
+    assert together[3].record.ids == together[2].record.ids
     (alone,) = run_methods(demo, names[1], settings={"shrinkage": 0.5}, seed=1, pairs=FALL_RISE)
     np.testing.assert_array_equal(alone.scores, together[1].scores)
 
