@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from actbench.cli.options import DatasetName, Home, chosen_home
+from actbench.cli.options import DatasetName, Home, Seed, chosen_home
 from actbench.cli.run import run_summary
 from actbench.cli.terminal import TerminalReporter, say
 
@@ -24,7 +24,7 @@ def scores(
     split: Annotated[
         int | None, typer.Option(metavar="K", help="Default: the one that tests on its videos.")
     ] = None,
-    seed: Annotated[int, typer.Option(min=0, max=2**32 - 1, metavar="N")] = 0,
+    seed: Seed = 0,
     pretraining: Annotated[
         str, typer.Option(metavar="TEXT", help="What the model started from.")
     ] = "unknown",

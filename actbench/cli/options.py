@@ -52,6 +52,7 @@ PreparedFlow = Annotated[
         "--flow", metavar="NAME", help="A preset or an import. Default: the prepared one."
     ),
 ]
+Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, metavar="N")]
 Scheduler = Annotated[
     str | None,
     typer.Option(metavar="ADDRESS", help="Spread the work over this Dask scheduler's workers."),

@@ -14,6 +14,7 @@ from actbench.cli.options import (
     PairChoice,
     PreparedFlow,
     Scheduler,
+    Seed,
     ShardChoice,
     SplitChoice,
     TaskName,
@@ -88,7 +89,7 @@ def run(
     ] = None,
     flow: PreparedFlow = None,
     device: Device = "auto",
-    seed: Annotated[int, typer.Option(min=0, max=2**32 - 1, metavar="N")] = 0,
+    seed: Seed = 0,
     settings: Annotated[
         list[str] | None,
         typer.Option("--set", metavar="KEY=VALUE", help="Change a parameter; repeat for more."),

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from datetime import UTC, datetime
 
 import numpy as np
 
 from actbench.arrays import Floats
 from actbench.errors import InputError, some
-from actbench.evaluation.runs import Part, Run, Setup
+from actbench.evaluation.runs import Part, Run, Setup, timestamp
 
 VERSION = 1
 
@@ -54,7 +53,7 @@ def fuse(setup: Setup, name: str, parts: Sequence[tuple[float, Run]]) -> Run:
         device=_listed(each.device for each in made) or "",
         precision=_listed(each.precision for each in made),
         seconds=round(sum(each.seconds for each in made), 2),
-        finished=datetime.now(UTC).isoformat(timespec="milliseconds"),
+        finished=timestamp(),
     )
     control = all(record.control for record in records)
     record = replace(records[0], setup=setup, name=name, control=control, provenance=provenance)

@@ -14,7 +14,7 @@ from actbench.evaluation.clips import build_inputs, make_clip, method_context
 from actbench.evaluation.model import input_keys
 from actbench.evaluation.runs import Run, load_model
 from actbench.evaluation.variants import Variant
-from actbench.flow.presets import DEFAULT_PRESET, PRESETS, get_preset
+from actbench.flow.presets import DEFAULT_PRESET, PRESETS
 from actbench.methods.contract import Context
 from actbench.methods.registry import get_method
 from actbench.records import file_stamp, hash_file
@@ -33,9 +33,9 @@ def _as_video(path: Path, decoder: Decoder) -> Video:
 
 def _scores(folder: Path, videos: Sequence[Video], cache: Cache, context: Context) -> Array:
     record = Run.load(folder).record
-    if (record.provenance.flow or DEFAULT_PRESET) not in PRESETS:
+    if (preset := record.provenance.flow or DEFAULT_PRESET) not in PRESETS:
         raise InputError(f"{record.name} was trained on imported flow, which a new video lacks.")
-    setup, flow = record.setup, Flow(get_preset(record.provenance.flow or DEFAULT_PRESET))
+    setup, flow = record.setup, Flow(PRESETS[preset])
     variant = Variant.settle(get_method(setup.method), setup.recipe, setup.parameters)
     if (variant.method.version, input_keys(variant, flow)) != (setup.version, setup.inputs):
         raise InputError(

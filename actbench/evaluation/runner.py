@@ -91,7 +91,7 @@ class Runner:
                 where = " / ".join(trial.dataset.classes) if self.pairs else f"split {trial.number}"
                 reporter.note(f"Running {names} on {dataset.name}, {where}.")
                 self.build_inputs(variants, [trial])
-                Training(dataset, trial, self.context).run({v: self._setup(v) for v in variants})
+                Training(trial, self.context).run({v: self._setup(v) for v in variants})
 
     def run(self, entry: Entry, trial: Trial) -> Run:
         for variant in self.missing([entry], trial):

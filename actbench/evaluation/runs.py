@@ -4,6 +4,7 @@ import re
 import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -60,8 +61,17 @@ class Setup:
         """Empty fields do not count, so a later release can add one."""
         return digest({name: value for name, value in asdict(self).items() if value})[:16]
 
+    @property
+    def uses_test_labels(self) -> bool:
+        return bool(self.pairs and self.pairs.padded)
+
     def folder(self, workspace: Workspace, split: int, seed: int) -> Path:
         return _run_folder(workspace, self.dataset, self.method, self.key, split, seed)
+
+
+def timestamp() -> str:
+    """Now, in a form that sorts as text."""
+    return datetime.now(UTC).isoformat(timespec="milliseconds")
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,6 @@ import platform
 import time
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
 from functools import cache
 from importlib import metadata
 from pathlib import Path
@@ -14,12 +13,11 @@ import numpy as np
 
 from actbench import team
 from actbench.arrays import Array
-from actbench.dataset import Dataset
 from actbench.datasets.manifest import Split
 from actbench.errors import DivergedError
 from actbench.evaluation.helping import Fitting
 from actbench.evaluation.model import Model
-from actbench.evaluation.runs import Provenance, Run, Setup
+from actbench.evaluation.runs import Provenance, Run, Setup, timestamp
 from actbench.evaluation.trials import Trial
 from actbench.evaluation.variants import Variant
 from actbench.methods.contract import Context, Facts
@@ -58,16 +56,13 @@ class _Progress:
 
 @dataclass(frozen=True)
 class Training:
-    whole: Dataset
     trial: Trial
     context: Context
 
     def _checkpoint(self, setup: Setup, fold: int) -> Path:
-        workspace = self.whole.cache.workspace
+        dataset, workspace = self.trial.dataset, self.trial.dataset.cache.workspace
         name = setup.folder(workspace, self.trial.number, self.context.seed).name
-        return (
-            workspace.checkpoints / self.whole.name / f"{name}{f'-fold{fold}' if fold else ''}.pt"
-        )
+        return workspace.checkpoints / dataset.name / f"{name}{f'-fold{fold}' if fold else ''}.pt"
 
     def _fit(
         self, variant: Variant, split: Split, checkpoint: Path, kept: dict[Hashable, Any]
@@ -86,21 +81,21 @@ class Training:
             raise
 
     def _save(self, variant: Variant, setup: Setup, done: _Progress) -> None:
-        whole = self.whole
+        dataset = self.trial.dataset
         provenance = Provenance(
-            flow=whole.preset if variant.uses_flow else None,
+            flow=dataset.preset if variant.uses_flow else None,
             pretraining=variant.method.start(variant.parameters).name,
             device=done.facts.device,
             seconds=round(done.seconds, 2),
-            finished=datetime.now(UTC).isoformat(timespec="milliseconds"),
+            finished=timestamp(),
             packages=_packages(),
             precision=done.facts.precision,
             processes=team.size() if variant.method.shares_training else 1,
         )
-        name, control = variant.row_name(whole.preset), variant.method.control
+        name, control = variant.row_name(dataset.preset), variant.method.control
         record = self.trial.record(setup, name, control, self.context.seed, provenance)
         Run(record, np.concatenate(done.scores)).save(
-            whole.cache.workspace, done.state, done.facts.curve
+            dataset.cache.workspace, done.state, done.facts.curve
         )
 
     def run(self, setups: Mapping[Variant, Setup]) -> None:

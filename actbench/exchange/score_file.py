@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from scipy.special import softmax
 
 from actbench import sheets
 from actbench.arrays import Array
@@ -35,8 +36,7 @@ def _probabilities(scores: Array) -> Array:
             and _LEAST_TOTAL < totals.min() / unit <= totals.max() / unit < _MOST_TOTAL
         ):
             return np.asarray(scores / totals)
-    powers = np.exp(scores - scores.max(axis=1, keepdims=True))
-    return np.asarray(powers / powers.sum(axis=1, keepdims=True))
+    return np.asarray(softmax(scores, axis=1))
 
 
 def _place(name: str, names: Sequence[str]) -> int | None:

@@ -4,7 +4,6 @@ import shutil
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +11,7 @@ import numpy as np
 from actbench.arrays import Array
 from actbench.dataset import Dataset
 from actbench.errors import InputError, some
-from actbench.evaluation.runs import Provenance, Run, Setup
+from actbench.evaluation.runs import Provenance, Run, Setup, timestamp
 from actbench.evaluation.trials import Trial, split_trials
 from actbench.exchange.naming import Ids
 from actbench.exchange.score_file import Scored, read_scores
@@ -91,7 +90,7 @@ def _runs(
     if not by_split:
         raise InputError(f"{path} has no line for split {split}.")
     setup = Setup(dataset.name, dataset.manifest.digest, who.name, 1, None, {}, {}, imported=True)
-    now = datetime.now(UTC).isoformat(timespec="milliseconds")
+    now = timestamp()
     made, runs = Provenance(None, who.pretraining, "unknown", who.seconds, now, {}), []
     for number, rows in by_split.items():
         trial = _trial(dataset, scores := _by_id(dataset, rows, path, reporter), number, path)

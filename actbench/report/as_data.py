@@ -40,7 +40,7 @@ def _standing(board: Board, standing: Standing) -> dict[str, Any]:
         **_accuracies(row),
         "seed_spread": row.seed_spread(board.rank_by or "top1"),
         "by_split": {str(split): _accuracies(row.on([split])) for split in row.splits},
-        "pairs": setup.pairs and {str(run.record.split): run.record.classes for run in row.runs},
+        "pairs": {str(k): classes for k, classes in row.pairs.items()} if row.pairs else None,
         "flow": record.provenance.flow,
         "pretraining": record.provenance.pretraining,
         "control": record.control,
@@ -48,7 +48,7 @@ def _standing(board: Board, standing: Standing) -> dict[str, Any]:
         "excluded": list(record.excluded),
         "generated": record.generated,
         "validation": setup.validation,
-        "uses_test_labels": bool(setup.pairs and setup.pairs.padded),
+        "uses_test_labels": setup.uses_test_labels,
         "published": _published(board, row),
     }
 

@@ -31,11 +31,11 @@ class Recorded(BaseModel):
     def fits(self, row: Row) -> bool:
         """Whether the row was scored on the same videos, in the same way."""
         setup = row.record.setup
-        pairs = setup.pairs and {run.record.split: run.record.classes for run in row.runs}
         return (
-            (self.dataset, self.validation, self.pairs) == (setup.dataset, setup.validation, pairs)
+            (self.dataset, self.validation, self.pairs)
+            == (setup.dataset, setup.validation, row.pairs)
             and self.dataset_digest in ("", setup.dataset_digest)
-            and self.uses_test_labels == bool(setup.pairs and setup.pairs.padded)
+            and self.uses_test_labels == setup.uses_test_labels
         )
 
 
@@ -59,9 +59,7 @@ class Baseline(BaseModel):
             namesakes = [
                 r
                 for r in rows
-                if old.name == r.name
-                or old.name.startswith(f"{r.record.name}@")
-                or old.name == r.record.name
+                if old.name == r.record.name or old.name.startswith(f"{r.record.name}@")
             ]
             latest = max(namesakes, key=lambda row: row.finished, default=None)
             if not latest or not set(old.splits) <= set(latest.splits):

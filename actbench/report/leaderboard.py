@@ -37,6 +37,12 @@ class Row:
         return sorted({run.record.seed for run in self.runs})
 
     @property
+    def pairs(self) -> dict[int, tuple[str, ...]] | None:
+        """The classes of each pair, if it was run on pairs."""
+        on_pairs = self.record.setup.pairs
+        return {run.record.split: run.record.classes for run in self.runs} if on_pairs else None
+
+    @property
     def finished(self) -> str:
         return max(run.record.provenance.finished for run in self.runs)
 

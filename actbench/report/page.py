@@ -122,10 +122,10 @@ def make_page(workspace: Workspace, comparison: Comparison, plot_folder: Path | 
     with plots.style():
         for name, figure in _figures(workspace, comparison, by_rank, details):
             drawn[name] = plots.as_svg(figure)
-            for suffix in PLOT_FORMATS if plot_folder else ():
-                assert plot_folder
+            if plot_folder:
                 plot_folder.mkdir(parents=True, exist_ok=True)
-                figure.savefig(plot_folder / f"{name}.{suffix}")
+                for suffix in PLOT_FORMATS:
+                    figure.savefig(plot_folder / f"{name}.{suffix}")
     on_pairs = board.blocks.kind == CLASS_PAIRS
     environment = Environment(
         loader=PackageLoader("actbench.report", "."),

@@ -6,6 +6,7 @@ import textwrap
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import permutations
 from statistics import fmean
 from typing import Any
 
@@ -147,6 +148,12 @@ def _matrix_axes(names: Sequence[str], across: Sequence[str], cell: float) -> tu
     return figure, axes
 
 
+def _short_p(p: float) -> str:
+    if p < 0.001:
+        return "<.001"
+    return f"{p:.{3 if p < 0.1 else 2}f}".lstrip("0")
+
+
 def significance(comparison: Comparison) -> Figure:
     test, count = comparison.test, len(comparison.tested)
     assert test
@@ -175,17 +182,10 @@ def significance(comparison: Comparison) -> Figure:
         linewidth=0.5,
     )
     axes.invert_yaxis()
-    for (row, column), p in np.ndenumerate(test.p_values if with_text else np.empty((0, 0))):
-        text = (
-            ""
-            if row == column
-            else "<.001"
-            if p < 0.001
-            else f"{p:.3f}".lstrip("0")
-            if p < 0.1
-            else f"{p:.2f}".lstrip("0")
-        )
-        axes.text(column, row, text, ha="center", va="center", fontsize=min(8, 140 / count))
+    if with_text:
+        for row, column in permutations(range(count), 2):
+            text = _short_p(test.p_values[row, column])
+            axes.text(column, row, text, ha="center", va="center", fontsize=min(8, 140 / count))
     if comparison.has_verdicts:
         patches = [Patch(color=colour, label=text) for colour, text in kinds.items()]
         axes.legend(handles=patches, loc="upper left", bbox_to_anchor=(1, 1))

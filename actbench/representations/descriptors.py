@@ -60,9 +60,8 @@ class Descriptors(Representation):
 
         flows = map(to_pixels, items) if self.flow else iter(())
         yield from map(np.ravel, get_descriptor(self.kind).describe(grey := frames(), flows, steps))
-        if (
-            getgeneratorstate(grey) != GEN_CREATED
-        ):  # a decoder that is left before its video's end must be replaced
+        # A decoder that is left before its video's end must be replaced.
+        if getgeneratorstate(grey) != GEN_CREATED:
             for _ in grey:
                 pass
 

@@ -67,9 +67,8 @@ class ImportedFlow(StoredFlow):
         if not (files := self.files.get(job.path)):
             raise VideoError(job.path, "it has no imported flow. Run `actbench import flow` again")
         pixels = np.linspace(-self.bound_px, self.bound_px, 256, dtype=np.float32)
-        pixels[_STILL_LEVEL] = (
-            0  # the level's middle is above 0, which would give stillness a direction
-        )
+        # The level's middle is above 0, which would give stillness a direction.
+        pixels[_STILL_LEVEL] = 0
         steps, shapes = to_steps(pixels), set()
         for place in range(files.count)[: job.frame_limit]:
             index = files.indices[min(place, len(files.indices) - 1)]
