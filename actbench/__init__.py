@@ -6,18 +6,18 @@ from typing import TYPE_CHECKING, Any
 from actbench.errors import ActbenchError
 
 if TYPE_CHECKING:
-    from actbench.dataset import open_dataset
-    from actbench.exchange.torch_data import TorchDataset
+    from actbench.datasets.dataset import open_dataset
     from actbench.flow.compute import optical_flow
     from actbench.flow.encodings import encode
+    from actbench.interop.torch_data import TorchDataset
     from actbench.video.decoder import read_frames
 
 __all__ = ["ActbenchError", "TorchDataset", "encode", "open_dataset", "optical_flow", "read_frames"]
 
 _MODULES = {
-    "TorchDataset": "actbench.exchange.torch_data",
+    "TorchDataset": "actbench.interop.torch_data",
     "encode": "actbench.flow.encodings",
-    "open_dataset": "actbench.dataset",
+    "open_dataset": "actbench.datasets.dataset",
     "optical_flow": "actbench.flow.compute",
     "read_frames": "actbench.video.decoder",
 }

@@ -12,9 +12,9 @@ from typing import Any
 import platformdirs
 from filelock import FileLock, Timeout
 
+from actbench._utils.progress import Reporter
+from actbench._utils.records import write_record
 from actbench.errors import InputError
-from actbench.progress import Reporter
-from actbench.records import write_record
 
 _STAGING = ".actbench-staging"
 

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import settings
 
 from actbench import open_dataset
+from actbench._utils.progress import Reporter
 from actbench.datasets import download
 from actbench.datasets.demo import generate_demo
-from actbench.prepare import Options, prepare
-from actbench.progress import Reporter
+from actbench.datasets.prepare import Options, prepare
 from actbench.workspace import Workspace
 from tests.helpers import DATA_VARIABLE
 from tests.mirrors import Mirror

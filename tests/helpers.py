@@ -11,16 +11,16 @@ import cv2
 import numpy as np
 import pytest
 
+from actbench._utils.progress import Reporter
 from actbench.datasets.catalogue import Catalogue, Lists
-from actbench.datasets.locate import Whereabouts
+from actbench.datasets.locate import DatasetSource
 from actbench.datasets.manifest import Split
-from actbench.evaluation.jobs import run_all
-from actbench.evaluation.names import make_entries
-from actbench.methods.contract import Context
-from actbench.prepare import Options, prepare_named
-from actbench.progress import Reporter
-from actbench.report.comparison import compare, run_board
-from actbench.report.selection import Selection
+from actbench.datasets.prepare import Options, prepare_named
+from actbench.experiment.jobs import run_all
+from actbench.experiment.names import make_entries
+from actbench.methods.base import Context
+from actbench.results.comparison import compare, run_board
+from actbench.results.selection import Selection
 
 ROOT = Path(__file__).parents[1]
 DATA_VARIABLE = "ACTBENCH_TEST_DATA"
@@ -76,7 +76,7 @@ def class_folders(folder, classes=("down", "right"), each=3, frames=4, shape=(32
 
 
 def prepare_from(workspace, *sources, name="mine", labels=None, mirrors=(), log=None, **options):
-    given = Whereabouts(sources, labels, mirrors=mirrors)
+    given = DatasetSource(sources, labels, mirrors=mirrors)
     return prepare_named(workspace, name, given, log or Log(), Options(device="cpu", **options))
 
 

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 from actbench import ActbenchError, open_dataset
-from actbench.evaluation.prediction import predict
-from actbench.evaluation.protocols import Pairs
-from actbench.methods.contract import Context
-from actbench.streams.checkpoints import Checkpoints
-from actbench.verify import verify
+from actbench.datasets.verify import verify
+from actbench.experiment.prediction import predict
+from actbench.experiment.protocols import Pairs
+from actbench.methods.base import Context
+from actbench.nn.checkpoints import Checkpoints
 from tests.helpers import ROOT, Log, compared, prepare_from
 
 

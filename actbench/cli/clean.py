@@ -21,7 +21,7 @@ def clean(
     """Delete a cached representation or downloads. Runs and videos are never touched."""
     from rich.filesize import decimal
 
-    from actbench.disk import clean as free
+    from actbench.cache.cleanup import clean as free
     from actbench.workspace import Workspace
 
     workspace = Workspace.locate(chosen_home(context, home))

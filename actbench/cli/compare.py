@@ -22,7 +22,7 @@ from actbench.cli.terminal import err, print_table, say
 from actbench.errors import InputError
 
 if TYPE_CHECKING:
-    from actbench.report.comparison import Comparison
+    from actbench.results.comparison import Comparison
 
 
 class Format(StrEnum):
@@ -35,8 +35,8 @@ class Format(StrEnum):
 
 def print_comparison(comparison: "Comparison", output: Format = Format.TABLE) -> None:
     from actbench.report.as_data import as_csv, as_json
+    from actbench.report.comparison_tables import tables
     from actbench.report.markup import as_latex, as_markdown
-    from actbench.report.tables import tables
 
     if output is Format.JSON:
         print(json.dumps(as_json(comparison), indent=2, allow_nan=False))
@@ -89,9 +89,9 @@ def compare(
     home: Home = None,
 ) -> None:
     """Rank saved runs, and test whether they differ."""
-    from actbench.report import comparison
-    from actbench.report.baseline import load_baseline
-    from actbench.report.selection import chosen_rows
+    from actbench.results import comparison
+    from actbench.results.baseline import load_baseline
+    from actbench.results.selection import chosen_rows
     from actbench.workspace import Workspace
 
     workspace = Workspace.locate(chosen_home(context, home))

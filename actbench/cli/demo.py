@@ -21,15 +21,15 @@ def demo(
     """Prepare, run and compare on generated videos, offline."""
     import platformdirs
 
-    from actbench.dataset import Dataset
+    from actbench.datasets.dataset import Dataset
     from actbench.datasets.demo import generate_demo
-    from actbench.evaluation.jobs import run_all
-    from actbench.evaluation.names import make_entries
-    from actbench.evaluation.tasks import load_task
-    from actbench.methods.contract import Context
-    from actbench.prepare import Options, prepare
-    from actbench.report.comparison import compare, run_board
-    from actbench.report.selection import Selection
+    from actbench.datasets.prepare import Options, prepare
+    from actbench.experiment.jobs import run_all
+    from actbench.experiment.names import make_entries
+    from actbench.experiment.tasks import load_task
+    from actbench.methods.base import Context
+    from actbench.results.comparison import compare, run_board
+    from actbench.results.selection import Selection
     from actbench.workspace import Workspace
 
     own = platformdirs.user_cache_path("actbench") / "demo"

@@ -21,8 +21,8 @@ def export(
     home: Home = None,
 ) -> None:
     """Write frames and flow as denseflow's JPEG files, with lists for mmaction2 and TSN."""
-    from actbench.dataset import open_dataset
-    from actbench.exchange.denseflow import export as write
+    from actbench.datasets.dataset import open_dataset
+    from actbench.interop.denseflow import export as write
 
     opened = open_dataset(dataset, chosen_home(context, home), flow)
     write(opened, out, bound, start_index, TerminalReporter())

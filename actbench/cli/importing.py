@@ -37,8 +37,9 @@ def scores(
     home: Home = None,
 ) -> None:
     """Put an outside model's predictions on the leaderboard."""
-    from actbench.dataset import open_dataset
-    from actbench.exchange.scores import Outsider, import_scores
+    from actbench.datasets.dataset import open_dataset
+    from actbench.experiment.imported import Outsider
+    from actbench.interop.scores import import_scores
 
     who = Outsider(file.stem if name is None else name, seed, pretraining, seconds)
     opened = open_dataset(dataset, chosen_home(context, home))
@@ -67,8 +68,8 @@ def flow(
     home: Home = None,
 ) -> None:
     """Take in denseflow's JPEG files as flow for a prepared dataset."""
-    from actbench.dataset import open_dataset
-    from actbench.exchange.flow_folders import import_flow
+    from actbench.datasets.dataset import open_dataset
+    from actbench.interop.flow_folders import import_flow
 
     opened, name = open_dataset(dataset, chosen_home(context, home)), name.lower()
     start = import_flow(opened, folder, name, bound, pad, replace, TerminalReporter())

@@ -27,14 +27,14 @@ def _dataset_line(workspace: "Workspace", name: str) -> list[str]:
 
 def list_all(context: typer.Context, home: Home = None) -> None:
     """Show the datasets, methods, tasks, disk use and saved runs."""
+    from actbench._utils.progress import ranges_text
+    from actbench._utils.resources import shipped_files
+    from actbench.cache.cleanup import disk_usage
     from actbench.datasets.manifest import manifest_paths
-    from actbench.disk import disk_usage
-    from actbench.evaluation.runs import datasets_with_runs, load_runs
-    from actbench.evaluation.tasks import load_task
+    from actbench.experiment.runs import datasets_with_runs, load_runs
+    from actbench.experiment.tasks import load_task
     from actbench.methods.registry import FUSIONS, all_methods, broken_plugins
-    from actbench.progress import ranges_text
-    from actbench.report.leaderboard import make_rows
-    from actbench.shipped import shipped_files
+    from actbench.results.rows import make_rows
     from actbench.workspace import Workspace
 
     workspace = Workspace.locate(chosen_home(context, home))

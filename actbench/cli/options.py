@@ -9,7 +9,7 @@ import typer
 from actbench.errors import InputError
 
 if TYPE_CHECKING:
-    from actbench.report.selection import Selection
+    from actbench.results.selection import Selection
 
 
 class Test(StrEnum):
@@ -60,6 +60,12 @@ Scheduler = Annotated[
 ShardChoice = Annotated[
     str | None, typer.Option("--shard", metavar="I/N", help="Do only share I of N, from 1.")
 ]
+NameMapping = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--map", metavar="NAME=ROLE", help="Say what a column, row or folder is; repeat for more."
+    ),
+]
 Methods = Annotated[
     list[str] | None,
     typer.Argument(metavar="[METHOD]...", help="Methods or row names. Default: all."),
@@ -97,9 +103,9 @@ def chosen_selection(
     validation: bool,
     pairs: str | None,
 ) -> "Selection":
-    from actbench.evaluation.protocols import Pairs
-    from actbench.evaluation.tasks import load_task
-    from actbench.report.selection import Selection
+    from actbench.experiment.protocols import Pairs
+    from actbench.experiment.tasks import load_task
+    from actbench.results.selection import Selection
 
     protocol = None if pairs is None else Pairs.parse(pairs)
     if not task:

@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
+from actbench._utils.text_table import percent
 from actbench.cli.options import DatasetName, Device, Home, chosen_home
 from actbench.cli.terminal import TerminalReporter, print_table
-from actbench.report.table import percent
 
 
 class Format(StrEnum):
@@ -30,10 +30,10 @@ def predict(
     home: Home = None,
 ) -> None:
     """Label new videos with a trained run."""
-    from actbench.evaluation.prediction import predict as score
-    from actbench.machine import check_device
-    from actbench.methods.contract import Context
-    from actbench.report.selection import Selection, find_run
+    from actbench._utils.devices import check_device
+    from actbench.experiment.prediction import predict as score
+    from actbench.methods.base import Context
+    from actbench.results.selection import Selection, find_run
     from actbench.workspace import Workspace
 
     check_device(device)

@@ -65,14 +65,14 @@ def prepare(
     home: Home = None,
 ) -> None:
     """Get a dataset, check it, decode it and cache its optical flow."""
-    from actbench.datasets.locate import Whereabouts
-    from actbench.prepare import Options, prepare_named, prepare_shard
-    from actbench.spread.cluster import connected
-    from actbench.spread.shard import Shard
+    from actbench.datasets.locate import DatasetSource
+    from actbench.datasets.prepare import Options, prepare_named, prepare_shard
+    from actbench.parallel.cluster import connected
+    from actbench.parallel.shard import Shard
     from actbench.workspace import Workspace
 
     workspace = Workspace.locate(chosen_home(context, home))
-    given = Whereabouts(sources or (), labels, download, mirrors or ())
+    given = DatasetSource(sources or (), labels, download, mirrors or ())
     words = (encode or "").lower().replace(",", " ").split()
     encodings = [word for word in words if word != "none"] if words else None
     share, reporter = None if shard is None else Shard.parse(shard), TerminalReporter()

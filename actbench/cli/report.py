@@ -42,8 +42,8 @@ def report(
     home: Home = None,
 ) -> None:
     """Write the leaderboard, tests and plots as one HTML file."""
-    from actbench.report.comparison import compare, run_board
     from actbench.report.page import make_page
+    from actbench.results.comparison import compare, run_board
     from actbench.workspace import Workspace
 
     if out is None:

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from actbench import team
+from actbench._utils.progress import counted
+from actbench._utils.text_table import percent
 from actbench.cli.options import (
     DatasetName,
     Device,
@@ -24,16 +25,15 @@ from actbench.cli.options import (
 )
 from actbench.cli.terminal import TerminalReporter, say
 from actbench.errors import InputError
-from actbench.progress import counted
-from actbench.report.table import percent
+from actbench.parallel import distributed
 
 if TYPE_CHECKING:
-    from actbench.evaluation.runs import Run
-    from actbench.spread.cluster import Cluster
+    from actbench.experiment.runs import Run
+    from actbench.parallel.cluster import Cluster
 
 
 def run_summary(result: "Run") -> str:
-    from actbench.evaluation.metrics import mean_class_accuracy, top1
+    from actbench.experiment.metrics import mean_class_accuracy, top1
 
     record = result.record
     return (
@@ -44,7 +44,7 @@ def run_summary(result: "Run") -> str:
 
 
 def _pairs_summary(runs: "Sequence[Run]") -> str:
-    from actbench.evaluation.metrics import top1
+    from actbench.experiment.metrics import top1
 
     record = runs[0].record
     return (
@@ -62,12 +62,12 @@ def _print(runs: "Iterator[Run]") -> None:
 
 
 def _default_recipe(device: str, cluster: "Cluster | None", reporter: TerminalReporter) -> str:
-    from actbench.machine import devices
+    from actbench._utils.devices import devices
 
     (chosen,) = cluster.each([partial(devices, device)]) if cluster else [devices(device)]
     on_cuda = chosen != ["cpu"]
     recipe, reason = ("paper", "a") if on_cuda else ("small", "no")
-    if team.rank() == 0:
+    if distributed.rank() == 0:
         reporter.note(f"Using the recipe {recipe}, as {reason} CUDA GPU is in use. See --recipe.")
     return recipe
 
@@ -101,17 +101,17 @@ def run(
     home: Home = None,
 ) -> None:
     """Train and evaluate methods, and save their scores."""
-    from actbench.dataset import open_dataset
-    from actbench.evaluation.helping import help_train
-    from actbench.evaluation.jobs import run_all
-    from actbench.evaluation.names import make_entries
-    from actbench.evaluation.protocols import Pairs
-    from actbench.evaluation.tasks import load_task
-    from actbench.evaluation.terms import parse_settings
-    from actbench.machine import check_device, network_device
-    from actbench.methods.contract import Context
-    from actbench.spread.cluster import connected
-    from actbench.spread.shard import Shard
+    from actbench._utils.devices import check_device, network_device
+    from actbench.datasets.dataset import open_dataset
+    from actbench.experiment.ddp_worker import help_train
+    from actbench.experiment.jobs import run_all
+    from actbench.experiment.names import make_entries
+    from actbench.experiment.protocols import Pairs
+    from actbench.experiment.tasks import load_task
+    from actbench.experiment.terms import parse_settings
+    from actbench.methods.base import Context
+    from actbench.parallel.cluster import connected
+    from actbench.parallel.shard import Shard
     from actbench.workspace import Workspace
 
     splits, reporter = chosen_splits(split), TerminalReporter()
@@ -128,7 +128,7 @@ def run(
     if not methods:
         raise InputError("Name a method, or a task with --task. `actbench list` shows both.")
     check_device(device)
-    if scheduler and team.size() > 1:
+    if scheduler and distributed.world_size() > 1:
         raise InputError("Use torchrun or --scheduler, not both.")
     share = None if shard is None else Shard.parse(shard)
     workspace = Workspace.locate(chosen_home(context, home))
@@ -136,8 +136,10 @@ def run(
         default = cache(lambda: _default_recipe(device, cluster, reporter))
         entries = make_entries(methods, recipe and recipe.lower(), values, default)
         opened, how = open_dataset(dataset, workspace.root, flow), Context(seed, device, reporter)
-        with team.joined(network_device(device) if team.size() > 1 else "cpu"):
-            if team.rank() > 0:
+        with distributed.process_group(
+            network_device(device) if distributed.world_size() > 1 else "cpu"
+        ):
+            if distributed.rank() > 0:
                 help_train(device)
             else:
                 _print(run_all(opened, entries, splits, how, validation, protocol, cluster, share))

@@ -51,10 +51,10 @@ def show(
     home: Home = None,
 ) -> None:
     """Draw a clip with its flow, or the pixels and patterns that csp has learnt."""
-    from actbench.dataset import open_dataset
+    from actbench.datasets.dataset import open_dataset
     from actbench.methods.registry import all_methods
     from actbench.report.pictures import save_picture
-    from actbench.report.selection import find_run
+    from actbench.results.selection import find_run
     from actbench.workspace import Workspace
 
     workspace, video = Workspace.locate(chosen_home(context, home)), None

@@ -19,14 +19,14 @@ from rich.progress import (
 )
 from rich.table import Table
 
-from actbench.progress import Advance, Reporter, Unit, duration_text
-from actbench.report.table import plain
+from actbench._utils.progress import Advance, Reporter, Unit, duration_text
+from actbench._utils.text_table import plain
 
 out = Console(markup=False, emoji=False, highlight=False)
 err = Console(markup=False, emoji=False, highlight=False, stderr=True)
 
 _LOG_INTERVAL_S = 30
-_GAP, _LEAST_TEXT_WIDTH = 2, 8
+_GAP, _MIN_TEXT_WIDTH = 2, 8
 _BREAKS, _LESSER_BREAKS = re.compile(r"(?<= )|(?=\+)"), re.compile(r"(?<=,)|(?=\[)")
 
 
@@ -60,7 +60,7 @@ def _widths(lines: Sequence[Sequence[str]], text_columns: int) -> list[int]:
     ]
     for _ in range(sum(widths) + _GAP * (len(widths) - 1) - out.width):
         widest = max(range(text_columns), key=widths.__getitem__)
-        widths[widest] -= widths[widest] > _LEAST_TEXT_WIDTH
+        widths[widest] -= widths[widest] > _MIN_TEXT_WIDTH
     return widths
 
 

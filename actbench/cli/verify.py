@@ -2,9 +2,9 @@ from typing import Annotated
 
 import typer
 
+from actbench._utils.progress import counted
 from actbench.cli.options import Home, chosen_home
 from actbench.cli.terminal import TerminalReporter, say
-from actbench.progress import counted
 
 _REMEDIES = {
     "missing": "Put missing videos back. `prepare` restores those that came from an archive.",
@@ -25,8 +25,8 @@ def verify(
 ) -> None:
     """Check a dataset's videos, splits and cache, and name what is wrong."""
     from actbench.datasets.manifest import open_manifest
-    from actbench.datasets.suspects import save_suspects
-    from actbench.verify import verify as find_faults
+    from actbench.datasets.repair import save_suspects
+    from actbench.datasets.verify import verify as find_faults
     from actbench.workspace import Workspace
 
     workspace, reporter = Workspace.locate(chosen_home(context, home)), TerminalReporter()

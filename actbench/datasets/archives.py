@@ -16,10 +16,10 @@ from typing import IO
 
 from rich.filesize import decimal
 
+from actbench._utils.progress import Advance, Reporter
 from actbench.datasets.files import MAX_FILES, is_hidden
 from actbench.datasets.rar import BadRarError, Write, rar_files
 from actbench.errors import InputError
-from actbench.progress import Advance, Reporter
 
 MAX_UNPACKED_BYTES = 4 * 10**12
 MAX_NESTING = 2  # HMDB51 is a RAR of RARs, and someone will zip that

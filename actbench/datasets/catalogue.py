@@ -28,3 +28,4 @@ class Catalogue:
     origin: Origin = field(default_factory=Origin)
     own: bool = False
     generated: bool = False
+    groups_given: bool = True  # if not, each video is listed as its own group

@@ -10,11 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
-from actbench.arrays import Bytes
+from actbench._utils.arrays import Bytes
+from actbench._utils.opencv import cv2
 from actbench.datasets.catalogue import Catalogue, Lists
 from actbench.datasets.manifest import Split
 from actbench.errors import ActbenchError
-from actbench.opencv import cv2
 
 NAME = "demo"
 _SCENES, _SPLITS = 12, 3

@@ -9,9 +9,9 @@ from urllib.parse import quote
 
 import requests
 
+from actbench._utils.progress import Reporter
 from actbench.datasets.spec import Archive
 from actbench.errors import DownloadError, InputError
-from actbench.progress import Reporter
 
 RETRY_PAUSES_S = (1.0, 3.0, 9.0)  # they start over whenever an attempt gets further
 TIMEOUT_S = 30.0
@@ -60,16 +60,16 @@ def _save(response: requests.Response, part: Path, archive: Archive, reporter: R
     resumed = re.match(r"bytes (\d+)-", response.headers.get("Content-Range", ""))
     size = int(resumed[1]) if resumed and response.status_code == 206 else 0
     length = response.headers.get("Content-Length", "")
-    total = size + int(length) if length.isdecimal() else archive.most_bytes
+    total = size + int(length) if length.isdecimal() else archive.max_bytes
     if size > _size(part):
         raise _UnusableError("it sent another part of the file than was asked for")
-    if total > archive.most_bytes:
+    if total > archive.max_bytes:
         raise _UnusableError("its file is too large to be the right one")
     with part.open("ab") as file, reporter.bar(archive.name, total, size, "bytes") as advance:
         file.truncate(size)
         for block in response.iter_content(_BLOCK_BYTES):
             size += len(block)
-            if size > archive.most_bytes:
+            if size > archive.max_bytes:
                 raise _UnusableError("its file is too large to be the right one")
             file.write(block)
             advance(steps=len(block))
@@ -129,7 +129,7 @@ def _part(folder: Path, archive: Archive) -> Path:
 
 def bytes_to_fetch(archive: Archive, folder: Path) -> int:
     had = max(_size(folder / archive.name), _size(_part(folder, archive)))
-    return max(archive.most_bytes - had, 0)
+    return max(archive.max_bytes - had, 0)
 
 
 def download(

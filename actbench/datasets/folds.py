@@ -3,8 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
+from actbench._utils.records import digest
 from actbench.datasets.manifest import Split, Video
-from actbench.records import digest
 
 
 def _inseparable(videos: Sequence[Video]) -> dict[str, list[Video]]:

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from actbench import sheets
+from actbench._utils import csv_io
 
 _REQUIRED, _OPTIONAL = ("video", "label"), ("group", "split")
 _SIDES = ("train", "test")
@@ -65,8 +65,8 @@ def _check_column(rows: list[Labelled], column: str) -> None:
 
 
 def read_labels(path: Path) -> list[Labelled]:
-    with sheets.reading(path, "labels") as text:
-        header, lines = sheets.find_header(
+    with csv_io.reading(path, "labels") as text:
+        header, lines = csv_io.find_header(
             text, set(_REQUIRED).issubset, "the columns video and label"
         )
         _check_header(header := [cell.lower() for cell in header])

@@ -5,6 +5,7 @@ from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from actbench._utils.progress import Reporter
 from actbench.datasets.catalogue import Catalogue
 from actbench.datasets.manifest import Manifest, Origin, manifest_paths
 from actbench.datasets.official import find_official
@@ -12,12 +13,11 @@ from actbench.datasets.own import find_own
 from actbench.datasets.sources import Sources
 from actbench.datasets.spec import load_spec, official_names
 from actbench.errors import InputError, lookup
-from actbench.progress import Reporter
 from actbench.workspace import Workspace
 
 
 @dataclass(frozen=True)
-class Whereabouts:
+class DatasetSource:
     """What the user said about where the videos are. The rest is as it was last time."""
 
     sources: Sequence[Path] = ()
@@ -41,7 +41,7 @@ def check_name(name: str) -> None:
         raise InputError(f"Did you mean {meant!r}? If not, choose a name less like it.")
 
 
-def _origin(given: Whereabouts, before: Manifest | None) -> Origin:
+def _origin(given: DatasetSource, before: Manifest | None) -> Origin:
     if given.sources and given.download:
         raise InputError("Give --from or --download, not both.")
     last = before.origin if before and not given.download else Origin()
@@ -52,7 +52,7 @@ def _origin(given: Whereabouts, before: Manifest | None) -> Origin:
 def locate(
     workspace: Workspace,
     name: str,
-    given: Whereabouts,
+    given: DatasetSource,
     before: Manifest | None,
     suspects: Container[Path],
     reporter: Reporter,

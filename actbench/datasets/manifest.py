@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+from actbench._utils.progress import counted
+from actbench._utils.records import digest, file_stamp, hash_file, read_record
 from actbench.errors import InputError, VideoError, lookup
 from actbench.flow.presets import DEFAULT_PRESET, NO_FLOW
-from actbench.progress import counted
-from actbench.records import digest, file_stamp, hash_file, read_record
 from actbench.workspace import Workspace
 
 FORMAT = 1
@@ -62,6 +62,7 @@ class Origin:
 
     sources: tuple[Path, ...] = ()
     labels: Path | None = None
+    mapping: tuple[str, ...] = ()  # each `--map NAME=ROLE`
 
 
 @dataclass(frozen=True)
@@ -112,7 +113,11 @@ class Manifest:
             videos=tuple(map(moved, self.videos)),
             excluded=tuple(replace(each, video=moved(each.video)) for each in self.excluded),
             folders=tuple(map(change, self.folders)),
-            origin=Origin(tuple(map(change, self.origin.sources)), labels and change(labels)),
+            origin=replace(
+                self.origin,
+                sources=tuple(map(change, self.origin.sources)),
+                labels=labels and change(labels),
+            ),
         )
 
     def save(self, workspace: Workspace) -> None:

@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 from itertools import takewhile
 from pathlib import Path, PurePosixPath
 
+from actbench._utils.progress import Reporter
 from actbench.datasets.catalogue import Catalogue, Lists
 from actbench.datasets.files import VIDEO_SUFFIXES, is_video, walk_files
 from actbench.datasets.labels import read_labels
 from actbench.datasets.manifest import Split
 from actbench.errors import InputError, some
-from actbench.progress import Reporter
 
 _SIDES = {"train", "test"}
 _SIDE_LIKE = {*_SIDES, "training", "testing", "val", "valid", "validation", "dev", "eval"}
@@ -166,4 +166,5 @@ def find_own(
         {video_id: entry.label for video_id, entry in entries.items() if "/" in entry.label},
     )
     paths = {video_id: e.path for video_id, e in entries.items() if e.path and e.path.is_file()}
-    return Catalogue(name, lists, paths, tuple(folders), own=True)
+    groups_given = any(entry.group for entry in entries.values())
+    return Catalogue(name, lists, paths, tuple(folders), own=True, groups_given=groups_given)

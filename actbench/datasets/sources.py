@@ -8,13 +8,13 @@ from pathlib import Path
 
 from rich.filesize import decimal
 
+from actbench._utils.progress import Reporter
 from actbench.datasets.archives import is_archive
 from actbench.datasets.files import is_hidden, is_video, walk_files
 from actbench.datasets.rar import check_unpacker
 from actbench.datasets.spec import Archive, Spec
 from actbench.datasets.unpacked import Unpacked
 from actbench.errors import InputError
-from actbench.progress import Reporter
 from actbench.workspace import Workspace
 
 _UNPACKED_RATIO = 1.1  # video hardly compresses
@@ -90,7 +90,7 @@ class Sources:
                 choices = (archives[done[-1].archive],)
             wanted[part] = _unpackable(choices)
             needed += min(bytes_to_fetch(each, downloads) for each in wanted[part])
-            needed += 0 if done else _UNPACKED_RATIO * max(each.most_bytes for each in choices)
+            needed += 0 if done else _UNPACKED_RATIO * max(each.max_bytes for each in choices)
         if wanted and needed > (free := shutil.disk_usage(self.workspace.root).free):
             raise InputError(
                 f"Downloading and unpacking {spec.title} needs up to {decimal(int(needed))}, and"

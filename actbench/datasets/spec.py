@@ -3,9 +3,9 @@
 import tomllib
 from dataclasses import dataclass
 
+from actbench._utils.records import adapter
+from actbench._utils.resources import shipped_files
 from actbench.errors import lookup
-from actbench.records import adapter
-from actbench.shipped import shipped_files
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Archive:
     name: str
     checksum: str  # "sha256:HEX" or "md5:HEX"
     mirrors: tuple[str, ...]
-    most_bytes: int  # its size, or a bound where that is not known
+    max_bytes: int  # its size, or a bound where that is not known
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,10 @@ from collections.abc import Container
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from actbench._utils.progress import Reporter
+from actbench._utils.records import file_stamp, hash_file, read_record, write_record
 from actbench.datasets.archives import unpack
 from actbench.errors import InputError, some
-from actbench.progress import Reporter
-from actbench.records import file_stamp, hash_file, read_record, write_record
 from actbench.workspace import Workspace, publish
 
 FORMAT = 1

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from actbench.arrays import Array
+from actbench._utils.arrays import Array
 from actbench.errors import InputError
 
 Kind = Literal["lda", "knn", "forest"]

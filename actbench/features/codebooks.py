@@ -6,18 +6,20 @@ from typing import Literal
 
 import numpy as np
 
-from actbench.arrays import Array
+from actbench._utils.arrays import Array
 
 Encoder = Literal["bow", "fv"]
 
-_ROWS_A_PRODUCT = 2048
-_K_MEANS_STEPS, _EM_STEPS, _LEAST_EM_GAIN = 8, 25, 0.01
-_LEAST_VARIANCE = 0.01  # of whitened data
-_LEAST_LOG_RATIO = -30  # smaller posteriors would be denormal numbers, which are slow
+_ROWS_PER_PRODUCT = 2048
+_K_MEANS_STEPS, _EM_STEPS, _MIN_EM_GAIN = 8, 25, 0.01
+_MIN_VARIANCE = 0.01  # of whitened data
+_MIN_LOG_RATIO = -30  # smaller posteriors would be denormal numbers, which are slow
 
 
 def _batches(rows: Array) -> list[Array]:
-    return [rows[start : start + _ROWS_A_PRODUCT] for start in range(0, len(rows), _ROWS_A_PRODUCT)]
+    return [
+        rows[start : start + _ROWS_PER_PRODUCT] for start in range(0, len(rows), _ROWS_PER_PRODUCT)
+    ]
 
 
 @dataclass(frozen=True)
@@ -80,7 +82,7 @@ def _gaussian_sums(
         powers = np.hstack([np.ones((len(batch), 1), np.float32), batch, batch**2])
         posteriors = powers @ planes
         posteriors -= (peaks := posteriors.max(axis=1, keepdims=True))
-        np.exp(np.maximum(posteriors, _LEAST_LOG_RATIO, out=posteriors), out=posteriors)
+        np.exp(np.maximum(posteriors, _MIN_LOG_RATIO, out=posteriors), out=posteriors)
         totals = posteriors.sum(axis=1, keepdims=True)
         sums += posteriors.T @ (powers / totals)
         likelihood += float((peaks + np.log(totals)).sum())
@@ -105,8 +107,8 @@ def _mixture(points: Array, means: Array) -> tuple[Array, Array, Array]:
         counts, firsts, seconds = _split(sums)
         counts += 1e-3  # a Gaussian may have lost all its points
         means, weights = firsts / counts, counts[:, 0] / counts.sum()
-        variances = np.maximum(seconds / counts - means**2, _LEAST_VARIANCE)
-        if likelihood - before < _LEAST_EM_GAIN * len(points):
+        variances = np.maximum(seconds / counts - means**2, _MIN_VARIANCE)
+        if likelihood - before < _MIN_EM_GAIN * len(points):
             break
         before = likelihood
     return means, variances, weights

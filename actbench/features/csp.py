@@ -8,12 +8,12 @@ from itertools import compress, product
 
 import numpy as np
 
-from actbench.arrays import Array
+from actbench._utils.arrays import Array
 
 # Constant or copied channels, and fewer frames than channels, all make a covariance singular.
-_LEAST_SHRINKAGE = 1e-6
-_LEAST_VARIANCE = 1e-12
-_SIGNALS_A_PRODUCT = 64
+_MIN_SHRINKAGE = 1e-6
+_MIN_VARIANCE = 1e-12
+_SIGNALS_PER_PRODUCT = 64
 
 
 def select_pixels(variances: Array, grid: int, count: int) -> Array:
@@ -34,8 +34,8 @@ def centred(signal: Array, unit_energy: bool) -> Array:
 def covariance_sum(signals: Sequence[Array]) -> Array:
     """Over centred signals, each scaled to unit energy so that none outweighs the others."""
     total = np.zeros((signals[0].shape[1],) * 2)
-    for start in range(0, len(signals), _SIGNALS_A_PRODUCT):
-        some = signals[start : start + _SIGNALS_A_PRODUCT]
+    for start in range(0, len(signals), _SIGNALS_PER_PRODUCT):
+        some = signals[start : start + _SIGNALS_PER_PRODUCT]
         block = np.concatenate([each / (np.linalg.norm(each) or 1) for each in some], dtype=float)
         total += block.T @ block
     return total
@@ -55,7 +55,7 @@ def contrasts(signals: Sequence[Array], labels: Array) -> Iterator[tuple[Array, 
 
 def shrunk(covariance: Array, shrinkage: float) -> Array:
     """Towards white noise of unit energy."""
-    share = max(shrinkage, _LEAST_SHRINKAGE)
+    share = max(shrinkage, _MIN_SHRINKAGE)
     result = (1 - share) * covariance
     result.flat[:: len(result) + 1] += share / len(result)
     return result
@@ -80,7 +80,7 @@ def spatial_filters(first: Array, second: Array, q: int) -> tuple[Array, Array]:
 def describe(signal: Array, filters: Array, more: bool) -> Array:
     """The log variance of each filtered signal and, if `more`, its minimum, maximum and IQR."""
     filtered = signal @ filters.reshape(-1, signal.shape[1]).T
-    variances = np.log(np.maximum(filtered.var(axis=0), _LEAST_VARIANCE))
+    variances = np.log(np.maximum(filtered.var(axis=0), _MIN_VARIANCE))
     if not more:
         return np.asarray(variances)
     least, low, high, most = np.quantile(filtered, [0, 0.25, 0.75, 1], axis=0)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from actbench.arrays import Array
+from actbench._utils.arrays import Array
 
 DIRECTIONS = 8
 

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from actbench.arrays import Array
-from actbench.flow.cpu.simd import kernel
+from actbench._utils.arrays import Array
+from actbench._utils.simd import kernel
 
 LEVELS, COUNT = 8, 12
 _SPAN = LEVELS - 1

@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from actbench.arrays import Array
+from actbench._utils.arrays import Array
+from actbench._utils.simd import LANES, kernel, load, minimum, splat, total
 from actbench.features.classifiers import group_folds, has_enough
-from actbench.flow.cpu.simd import LANES, kernel, load, minimum, splat, total
 
-_COLUMNS_A_PRODUCT, _ROWS_IN_CACHE = 4096, 64
-_LEAST_SHARPNESS, _MOST_SHARPNESS = 1.0, 20.0
+_COLUMNS_PER_PRODUCT, _ROWS_IN_CACHE = 4096, 64
+_MIN_SHARPNESS, _MAX_SHARPNESS = 1.0, 20.0
 
 
 def _column_blocks(rows: Array) -> list[slice]:
     return [
-        slice(at, at + _COLUMNS_A_PRODUCT) for at in range(0, rows.shape[1], _COLUMNS_A_PRODUCT)
+        slice(at, at + _COLUMNS_PER_PRODUCT) for at in range(0, rows.shape[1], _COLUMNS_PER_PRODUCT)
     ]
 
 
@@ -85,8 +85,8 @@ def fit_svm(
         logs = log_softmax(sharpness * margins[known], axis=1)
         return -float(logs[np.arange(len(logs)), labels[known]].sum())
 
-    sharpness = _LEAST_SHARPNESS
+    sharpness = _MIN_SHARPNESS
     if known.any():
-        sharpness = minimize_scalar(loss, bounds=(_LEAST_SHARPNESS, _MOST_SHARPNESS)).x
+        sharpness = minimize_scalar(loss, bounds=(_MIN_SHARPNESS, _MAX_SHARPNESS)).x
     duals, biases = _solve(gram, labels, class_count, c)
     return sharpness * duals, sharpness * biases

@@ -8,13 +8,13 @@ from itertools import tee
 
 import numpy as np
 
-from actbench.arrays import Array, Bytes, nearest_indices
+from actbench._utils.arrays import Array, Bytes, nearest_indices
+from actbench._utils.opencv import cv2
 from actbench.features import tubes
 from actbench.features.descriptors import Channel, Descriptor
-from actbench.opencv import cv2
 
 STEPS, _SPANS = 15, 3
-_SCALES, _LEAST_SIDE_PX, _GRID_PX, _LEAST_TEXTURE = 8, 32, 5, 0.001
+_SCALES, _MIN_SIDE_PX, _GRID_PX, _MIN_TEXTURE = 8, 32, 5, 0.001
 _STILL_PX, _WILD_PX, _JUMP_PX, _JUMP_SHARE, _CAMERA_PX = math.sqrt(3), 50, 20, 0.7, 1
 _HISTOGRAMS = (
     (tubes.HOG, tubes.HOF),
@@ -67,7 +67,7 @@ class _Scale:
     def start_tracks(self, frame: Array) -> None:
         """In the cells of the grid that have texture, and no track yet."""
         texture, middle = cv2.cornerMinEigenVal(frame, 3, ksize=3), _GRID_PX // 2
-        free = texture[middle::_GRID_PX, middle::_GRID_PX] > _LEAST_TEXTURE * texture.max() + 1e-9
+        free = texture[middle::_GRID_PX, middle::_GRID_PX] > _MIN_TEXTURE * texture.max() + 1e-9
         for cohort in self._cohorts:
             cells = (cohort.points[cohort.age, cohort.inside] + 0.5).astype(int) // _GRID_PX
             free[tuple(np.minimum(cells[:, ::-1], np.subtract(free.shape, 1)).T)] = False
@@ -121,7 +121,7 @@ def trajectory_descriptor(without_camera: WithoutCamera | None) -> Descriptor:
             remaining = next(steadied) if steadied else None
             if not scales:
                 factors = [2 ** (s / 2) for s in range(_SCALES)]
-                fitting = [f for f in factors if f == 1 or min(frame.shape) / f >= _LEAST_SIDE_PX]
+                fitting = [f for f in factors if f == 1 or min(frame.shape) / f >= _MIN_SIDE_PX]
                 scales = [_Scale(frame.shape, factor, length) for factor in fitting]
             ended: list[Bytes] = []
             for scale in scales:

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from actbench.arrays import Array
+from actbench._utils.arrays import Array
+from actbench._utils.simd import kernel
 from actbench.features.votes import ORIENTATIONS, gradients, polar
-from actbench.flow.cpu.simd import kernel
 
 # The first bin of HOG, HOF, and MBH in x and in y. HOF has a ninth, for stillness.
 HOG, HOF, MBH_X, MBH_Y, BINS = 0, 8, 17, 25, 33
 CELLS = 4
-_LEAST_FLOW_PX = 0.4
+_MIN_FLOW_PX = 0.4
 _CELL_PX, _BLOCK_PX = 16, 2  # cells are made of blocks, which quarters the integral image
 
 
@@ -41,7 +41,7 @@ def _integrate(blocks: Array) -> None:
 def integral_image(frame: Array, flow: Array) -> Array:
     blocks = np.zeros((*(side // _BLOCK_PX + 1 for side in frame.shape), BINS), np.float32)
     x, y = (np.ascontiguousarray(flow[..., component]) for component in (0, 1))
-    _vote(*polar(x, y), HOF, _LEAST_FLOW_PX, blocks)
+    _vote(*polar(x, y), HOF, _MIN_FLOW_PX, blocks)
     for first_bin, image in ((HOG, frame), (MBH_X, x), (MBH_Y, y)):
         _vote(*polar(*gradients(image)), first_bin, 0.0, blocks)
     _integrate(blocks)

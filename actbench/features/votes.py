@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from actbench.arrays import Array
-from actbench.flow.cpu.simd import kernel
-from actbench.opencv import cv2
+from actbench._utils.arrays import Array
+from actbench._utils.opencv import cv2
+from actbench._utils.simd import kernel
 
 ORIENTATIONS = 8
-MOST_VOTE = 65535.0  # votes are uint16
+MAX_VOTE = 65535.0  # votes are uint16
 
 
 def gradients(image: Array) -> tuple[Array, Array]:
@@ -29,7 +29,7 @@ def polar(x: Array, y: Array) -> tuple[Array, Array]:
 def _split_votes(magnitudes: Array, angles: Array, gain: float, votes: Array) -> None:
     for y in range(votes.shape[0]):
         for x in range(votes.shape[1]):
-            lower, vote = int(angles[y, x]), min(magnitudes[y, x] * gain, MOST_VOTE)
+            lower, vote = int(angles[y, x]), min(magnitudes[y, x] * gain, MAX_VOTE)
             upper_share = angles[y, x] - lower
             votes[y, x, lower % ORIENTATIONS] = int(vote * (1 - upper_share) + 0.5)
             votes[y, x, (lower + 1) % ORIENTATIONS] = int(vote * upper_share + 0.5)

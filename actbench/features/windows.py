@@ -11,14 +11,14 @@ from itertools import islice, pairwise, product
 
 import numpy as np
 
-from actbench.arrays import Array, Bytes
+from actbench._utils.arrays import Array, Bytes
+from actbench._utils.opencv import cv2
+from actbench._utils.simd import kernel
 from actbench.features.descriptors import Channel, Descriptor
-from actbench.flow.cpu.simd import kernel
-from actbench.opencv import cv2
 
-MOST_WINDOWS, FLOWS_FOR_MOST_WINDOWS = 10_000, 160
+MAX_WINDOWS, FLOWS_FOR_MOST_WINDOWS = 10_000, 160
 _SMALLEST_PX, _SHORTEST, _SPATIAL_SCALES, _TEMPORAL_SCALES = 20, 14, 8, 2
-_MOST_FLOWS_A_SEGMENT = 64  # which bounds the integral videos
+_MAX_FLOWS_PER_SEGMENT = 64  # which bounds the integral videos
 _CELLS = _PARTS = 8
 
 
@@ -125,9 +125,9 @@ def window_descriptor(*histograms: Histogram, joined: bool = False) -> Descripto
     def describe(frames: Iterator[Array], flows: Iterator[Array], steps: int) -> Iterator[Bytes]:
         halves = (_halved(frame.astype(np.float32)) for frame in frames)
         inputs = {True: map(_halved, flows), False: map(np.dstack, pairwise(halves))}
-        edges = np.linspace(0, steps, math.ceil(steps / _MOST_FLOWS_A_SEGMENT) + 1).astype(int)
+        edges = np.linspace(0, steps, math.ceil(steps / _MAX_FLOWS_PER_SEGMENT) + 1).astype(int)
         for start, stop in pairwise(edges.tolist()):
-            count = max(MOST_WINDOWS * (stop - start) // max(steps, FLOWS_FOR_MOST_WINDOWS), 1)
+            count = max(MAX_WINDOWS * (stop - start) // max(steps, FLOWS_FOR_MOST_WINDOWS), 1)
             items = {
                 kind: list(islice(inputs[kind], stop - start))
                 for kind in {h.of_flow for h in histograms}

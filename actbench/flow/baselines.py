@@ -4,10 +4,10 @@ from dataclasses import astuple
 
 import numpy as np
 
-from actbench.arrays import Bytes, Floats
+from actbench._utils.arrays import Bytes, Floats
+from actbench._utils.opencv import cv2
 from actbench.errors import InputError
 from actbench.flow.presets import DIS, Farneback
-from actbench.opencv import cv2
 
 _DIS_MIN_SIDE_PX = 32  # under this it can crash the process
 

@@ -8,14 +8,14 @@ from itertools import cycle
 
 import numpy as np
 
-from actbench.arrays import MAX_SIDE_PX, Bytes, Floats
+from actbench._utils.arrays import MAX_SIDE_PX, Bytes, Floats
+from actbench._utils.opencv import cv2
+from actbench._utils.progress import Reporter
 from actbench.errors import InputError
 from actbench.flow.presets import DEFAULT_PRESET, get_preset
 from actbench.flow.solvers import Solver, make_solver, solver_devices, thread_count
-from actbench.opencv import cv2
-from actbench.progress import Reporter
 
-_MOST_KEPT_PIXELS = 512 * 512
+_MAX_KEPT_PIXELS = 512 * 512
 
 
 @lru_cache(maxsize=4)
@@ -49,7 +49,7 @@ def optical_flow(
     devices = solver_devices(parameters, device, Reporter())
     threads = min(threads or thread_count(devices), pairs)
     flow = np.empty((pairs, height, width, 2), np.float32)
-    idle_solvers = _kept_solvers if height * width <= _MOST_KEPT_PIXELS else cache(lambda *key: [])
+    idle_solvers = _kept_solvers if height * width <= _MAX_KEPT_PIXELS else cache(lambda *key: [])
 
     @contextmanager
     def borrowed(device: str) -> Iterator[Solver]:

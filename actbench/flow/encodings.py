@@ -5,7 +5,7 @@ from typing import ClassVar, TypeAlias
 
 import numpy as np
 
-from actbench.arrays import Array, Bytes, Floats
+from actbench._utils.arrays import Array, Bytes, Floats
 from actbench.errors import InputError, lookup
 
 

@@ -2,14 +2,14 @@
 
 from typing import Protocol
 
-from actbench.arrays import Bytes, Floats
+from actbench._utils.arrays import Bytes, Floats
+from actbench._utils.devices import check_device, core_count, devices
+from actbench._utils.progress import Reporter
 from actbench.errors import DeviceError, InputError
 from actbench.flow.presets import DIS, TVL1, Farneback, Preset
-from actbench.machine import check_device, core_count, devices
-from actbench.progress import Reporter
 
 # One solver's batch cannot fill a GPU, so this many threads share it.
-SOLVERS_A_GPU = 16
+SOLVERS_PER_GPU = 16
 
 
 class Solver(Protocol):
@@ -48,7 +48,7 @@ def solver_devices(preset: Preset, choice: str, reporter: Reporter) -> list[str]
 
 def thread_count(chosen: list[str]) -> int:
     """How many solvers keep these devices busy."""
-    return core_count() if chosen == ["cpu"] else SOLVERS_A_GPU * len(chosen)
+    return core_count() if chosen == ["cpu"] else SOLVERS_PER_GPU * len(chosen)
 
 
 def make_solver(preset: Preset, height: int, width: int, device: str) -> Solver:

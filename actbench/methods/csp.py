@@ -7,19 +7,19 @@ from typing import Literal
 
 import numpy as np
 
-from actbench.arrays import Array, nearest_indices
+from actbench._utils.arrays import Array, nearest_indices
 from actbench.errors import InputError, check_ranges
 from actbench.features import csp
 from actbench.features.classifiers import Classifier, Kind, group_folds, has_enough
-from actbench.methods.contract import Clip, Panel, TrainingSet
+from actbench.methods.base import Clip, Panel, TrainingSet
 from actbench.methods.registry import register
 from actbench.methods.tabular import TabularMethod, TabularParameters
 from actbench.representations.base import Representation
 from actbench.representations.thumbnails import Thumbnails
 
-_MOST_Q = 20
+_MAX_Q = 20
 _RANGES = {
-    "q": (1, _MOST_Q),
+    "q": (1, _MAX_Q),
     "size_px": (4, 128),
     "grid": (1, 32),
     "pixels": (2, 4096),
@@ -106,7 +106,7 @@ class Csp(TabularMethod[CspParameters]):
         if share == "auto":
             share = _choose_shrinkage(signals, training, self.context.seed)
         found = [
-            csp.spatial_filters(csp.shrunk(a, share), csp.shrunk(b, share), _MOST_Q)
+            csp.spatial_filters(csp.shrunk(a, share), csp.shrunk(b, share), _MAX_Q)
             for a, b in csp.contrasts(signals, training.labels)
         ]
         filters, patterns = np.array(found, np.float32).swapaxes(0, 1)

@@ -7,12 +7,12 @@ from typing import ClassVar
 
 import numpy as np
 
-from actbench.arrays import Array
+from actbench._utils.arrays import Array
 from actbench.errors import InputError, check_ranges
 from actbench.features.classifiers import check_enough
 from actbench.features.codebooks import Codebook, Encoder, fit_codebook
 from actbench.features.descriptors import get_descriptor
-from actbench.methods.contract import Clip, Method, TrainingSet
+from actbench.methods.base import Clip, Method, TrainingSet
 from actbench.methods.registry import register
 from actbench.representations.base import Representation
 from actbench.representations.descriptors import Descriptors, Encoding, Sample, columns_of
@@ -37,7 +37,7 @@ _RANGES = {
     "videos": (1, 10**6),
     "c": (1e-6, 1e6),
 }
-MOST_TRAINING_VIDEOS = 30_000  # the kernel has a number for each two
+MAX_TRAINING_VIDEOS = 30_000  # the kernel has a number for each two
 
 
 @dataclass(frozen=True)
@@ -114,8 +114,8 @@ class Handcrafted(Method[BowParameters]):
         from actbench.features import svm
 
         check_enough(training.labels, self.name)
-        if len(training.clips) > MOST_TRAINING_VIDEOS:
-            raise InputError(f"{self.name} takes {MOST_TRAINING_VIDEOS:,} training videos at most.")
+        if len(training.clips) > MAX_TRAINING_VIDEOS:
+            raise InputError(f"{self.name} takes {MAX_TRAINING_VIDEOS:,} training videos at most.")
         self._codebooks = self._fit_codebooks(training.clips)
         vectors, linear = self._vectors(training.clips), self.encoder == "fv"
         gram = (svm.linear_kernel if linear else svm.intersection_kernel)(vectors, vectors)

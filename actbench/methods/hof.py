@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from actbench.arrays import Array
+from actbench._utils.arrays import Array
 from actbench.errors import check_ranges
 from actbench.features.classifiers import Kind
 from actbench.features.directions import by_segment
-from actbench.methods.contract import Clip, TrainingSet
+from actbench.methods.base import Clip, TrainingSet
 from actbench.methods.registry import register
 from actbench.methods.tabular import TabularMethod, TabularParameters
 from actbench.representations.base import Representation

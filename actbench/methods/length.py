@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from actbench.arrays import Array
-from actbench.methods.contract import Clip, Method, NoParameters, TrainingSet
+from actbench._utils.arrays import Array
+from actbench.methods.base import Clip, Method, NoParameters, TrainingSet
 from actbench.methods.registry import register
 
 
@@ -14,7 +14,7 @@ class Length(Method[NoParameters]):
     name = "length"
     version = 1
     summary = "A random forest on the frame count alone"
-    control = light = True
+    control = single_threaded = True
 
     def fit(self, training: TrainingSet) -> None:
         lengths = np.array([[clip.frames] for clip in training.clips])

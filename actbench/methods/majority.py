@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from actbench.arrays import Array
-from actbench.methods.contract import Clip, Method, NoParameters, TrainingSet
+from actbench._utils.arrays import Array
+from actbench.methods.base import Clip, Method, NoParameters, TrainingSet
 from actbench.methods.registry import register
 
 
@@ -14,7 +14,7 @@ class Majority(Method[NoParameters]):
     name = "majority"
     version = 1
     summary = "Always the commonest training class"
-    control = light = True
+    control = single_threaded = True
 
     def fit(self, training: TrainingSet) -> None:
         counts = np.bincount(training.labels, minlength=training.class_count)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from actbench.flow.encodings import MagnitudeOrientation
 from actbench.methods.registry import register
 from actbench.methods.stream import StreamMethod
-from actbench.streams.recipe import MOS_RECIPES, FlowRecipe
+from actbench.nn.recipe import MOS_RECIPES, FlowRecipe
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from actbench.arrays import Array
+from actbench._utils.arrays import Array
 from actbench.errors import InputError, check_ranges
-from actbench.methods.contract import Clip, Method, Start, TrainingSet
+from actbench.methods.base import Clip, Method, Start, TrainingSet
 from actbench.methods.registry import register
 from actbench.representations.base import Representation
 from actbench.representations.embeddings import Embeddings
@@ -38,7 +38,7 @@ class Probe(Method[ProbeParameters]):
     version = 1
     summary = "Logistic regression on a frozen image model, by default DINOv2-S"
     parameter_class = ProbeParameters
-    light = True
+    single_threaded = True
 
     @classmethod
     def inputs(cls, parameters: ProbeParameters, flow: Representation) -> dict[str, Representation]:

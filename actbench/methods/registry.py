@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import actbench.methods
 from actbench.errors import ActbenchError, lookup
-from actbench.methods.contract import Method
+from actbench.methods.base import Method
 
 M = TypeVar("M", bound=type[Method[Any]])
 

@@ -2,7 +2,7 @@
 
 from actbench.methods.registry import register
 from actbench.methods.stream import StreamMethod
-from actbench.streams.recipe import SPATIAL_RECIPES, Recipe
+from actbench.nn.recipe import SPATIAL_RECIPES, Recipe
 
 
 @register

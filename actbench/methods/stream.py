@@ -8,19 +8,19 @@ from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
-from actbench.arrays import Array
+from actbench._utils.arrays import Array
+from actbench._utils.devices import network_device
 from actbench.flow.encodings import Encoding, MagnitudeOrientation
-from actbench.machine import network_device
-from actbench.methods.contract import Clip, Method, Start, TrainingSet
+from actbench.methods.base import Clip, Method, Start, TrainingSet
+from actbench.nn.recipe import FlowRecipe, Recipe
 from actbench.representations.base import Representation
 from actbench.representations.flow import Encoded, Shrunk
 from actbench.representations.frames import Rgb
-from actbench.streams.recipe import FlowRecipe, Recipe
 
 if TYPE_CHECKING:
-    from actbench.streams.loader import Loader
-    from actbench.streams.network import Stream
-    from actbench.streams.sampling import Items, Sampler
+    from actbench.nn.loader import Loader
+    from actbench.nn.network import Stream
+    from actbench.nn.sampling import FrameSequence, Sampler
 
 R = TypeVar("R", bound=Recipe)
 
@@ -49,7 +49,7 @@ class StreamMethod(Method[R]):
         return Start.of(parameters.backbone, parameters.pretrained, parameters.weights)
 
     def _sampler(self) -> "Sampler":
-        from actbench.streams.sampling import Sampler
+        from actbench.nn.sampling import Sampler
 
         recipe, encoding = self.parameters, self.encoding(self.parameters)
         return Sampler(
@@ -57,28 +57,28 @@ class StreamMethod(Method[R]):
         )
 
     def _loader(self, clips: Sequence[Clip]) -> "Loader":
-        from actbench.streams.loader import Loader, worker_count
-        from actbench.streams.sampling import Items
+        from actbench.nn.loader import Loader, worker_count
+        from actbench.nn.sampling import FrameSequence
 
-        sampler, device = self._sampler(), self.facts.device
+        sampler, device = self._sampler(), self.fit_info.device
         name, fewer = ("flow", 1) if sampler.encoding else ("rgb", 0)
-        items = [Items(clip.frames - fewer, partial(clip.read, name)) for clip in clips]
+        items = [FrameSequence(clip.frames - fewer, partial(clip.read, name)) for clip in clips]
         return Loader(sampler, items, device, worker_count(device, sampler, self.context.reporter))
 
     def _make_stream(self, recipe: Recipe, class_count: int) -> "Stream":
         import torch
 
-        from actbench.streams.backbone import make_backbone
-        from actbench.streams.network import Stream
+        from actbench.nn.backbone import make_backbone
+        from actbench.nn.network import Stream
 
         torch.manual_seed(self.context.seed)
         torch.backends.cudnn.deterministic = True
         channels, device = self._sampler().channels, network_device(self.context.device)
         stream = Stream(make_backbone(recipe, channels, class_count), recipe, channels, device)
-        self.facts.device, self.facts.precision = device, stream.precision
+        self.fit_info.device, self.fit_info.precision = device, stream.precision
         return stream
 
-    def _scaling(self, clips: Sequence["Items"]) -> tuple[Array, Array]:
+    def _scaling(self, clips: Sequence["FrameSequence"]) -> tuple[Array, Array]:
         recipe, sampler = self.parameters, self._sampler()
         if not sampler.encoding:
             config = self._stream.backbone.pretrained_cfg
@@ -92,8 +92,8 @@ class StreamMethod(Method[R]):
         return mean, deviation
 
     def fit(self, training: TrainingSet) -> None:
-        from actbench.streams.checkpoints import Checkpoints
-        from actbench.streams.training import Trainer, learning_rate
+        from actbench.nn.checkpoints import Checkpoints
+        from actbench.nn.trainer import Trainer, learning_rate
 
         recipe, context = self.parameters, self.context
         self._stream = self._make_stream(recipe, training.class_count)
@@ -104,8 +104,8 @@ class StreamMethod(Method[R]):
         batches = partial(loader.batches, training.labels, context.seed)
         history = trainer.run(batches, Checkpoints(context.checkpoint), context.reporter)
         self._stream.zero_grad()
-        self.facts.earlier_seconds = history.earlier_seconds
-        self.facts.curve = [
+        self.fit_info.earlier_seconds = history.earlier_seconds
+        self.fit_info.curve = [
             (loss, learning_rate(recipe, step, steps)) for step, loss in enumerate(history.losses)
         ]
 

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from actbench.arrays import Array
+from actbench._utils.arrays import Array
 from actbench.features.classifiers import Classifier, Kind, check_enough
-from actbench.methods.contract import Clip, Method, TrainingSet
+from actbench.methods.base import Clip, Method, TrainingSet
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ P = TypeVar("P", bound=TabularParameters)
 class TabularMethod(Method[P]):
     """Its state holds the training features, as a fitted classifier could only be pickled."""
 
-    light = True
+    single_threaded = True
 
     @abstractmethod
     def learn(self, training: TrainingSet) -> dict[str, Array]:

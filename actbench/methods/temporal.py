@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from actbench.flow.encodings import XY
 from actbench.methods.registry import register
 from actbench.methods.stream import StreamMethod
-from actbench.streams.recipe import TEMPORAL_RECIPES, FlowRecipe
+from actbench.nn.recipe import TEMPORAL_RECIPES, FlowRecipe
 
 
 @dataclass(frozen=True)

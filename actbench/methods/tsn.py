@@ -8,7 +8,7 @@ from actbench.errors import lookup
 from actbench.flow.encodings import Encoding, get_encoding
 from actbench.methods.registry import register
 from actbench.methods.stream import StreamMethod
-from actbench.streams.recipe import MOS_RECIPES, SPATIAL_RECIPES, TEMPORAL_RECIPES, FlowRecipe
+from actbench.nn.recipe import MOS_RECIPES, SPATIAL_RECIPES, TEMPORAL_RECIPES, FlowRecipe
 
 _SEGMENTS, _FLOWS = 3, 5
 _STREAM_RECIPES = {"rgb": SPATIAL_RECIPES, "xy": TEMPORAL_RECIPES, "mos": MOS_RECIPES}

@@ -1,1 +1,1 @@
-"""Leaderboards, built from saved runs alone."""
+"""Renders comparisons as tables, data files, plots and a page."""

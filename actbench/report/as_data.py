@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from actbench.arrays import Array
-from actbench.report.comparison import Board, Comparison, Standing
-from actbench.report.leaderboard import Row
+from actbench._utils.arrays import Array
+from actbench.results.comparison import Comparison, Leaderboard, LeaderboardEntry
+from actbench.results.rows import Row
 from actbench.stats.nemenyi import Nemenyi
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
@@ -19,13 +19,13 @@ def _accuracies(row: Row) -> dict[str, float]:
     return {metric: row.score(metric) for metric in ("top1", "mean_class_accuracy")}
 
 
-def _published(board: Board, row: Row) -> dict[str, Any] | None:
+def _published(board: Leaderboard, row: Row) -> dict[str, Any] | None:
     if not board.published or (value := board.published_figure(row)) is None:
         return None
     return {"value": value, "metric": board.published.metric, "source": board.published.source}
 
 
-def _standing(board: Board, standing: Standing) -> dict[str, Any]:
+def _standing(board: Leaderboard, standing: LeaderboardEntry) -> dict[str, Any]:
     line = {"name": standing.name, "score": standing.score, "interval": list(standing.interval)}
     if not (row := standing.row):
         return {"method": standing.name} | line
@@ -94,7 +94,7 @@ def _test(comparison: Comparison) -> dict[str, Any] | None:
 def as_json(comparison: Comparison) -> dict[str, Any]:
     board = comparison.board
     return {
-        "leaderboard": [_standing(board, each) for each in board.standings],
+        "leaderboard": [_standing(board, each) for each in board.entries],
         "ranked_by": board.rank_by,
         "test": _test(comparison),
         "notes": comparison.notes,

@@ -8,9 +8,9 @@ from statistics import fmean
 
 import numpy as np
 
-from actbench.arrays import Array
-from actbench.report.leaderboard import Row
-from actbench.report.table import Table, points
+from actbench._utils.arrays import Array
+from actbench._utils.text_table import Table, points
+from actbench.results.rows import Row
 
 _TAGGED_DATASETS = ("hmdb51", "jhmdb")
 _TAGS = re.compile(
@@ -43,7 +43,7 @@ def confusion(row: Row) -> tuple[list[str], Array]:
     places, counts = {name: place for place, name in enumerate(names)}, np.zeros((len(names),) * 2)
     for run in row.runs:
         columns = np.array([places[name] for name in run.record.classes])
-        np.add.at(counts, (columns[run.labels], columns[run.guesses]), 1)
+        np.add.at(counts, (columns[run.labels], columns[run.predictions]), 1)
     return names, counts
 
 
@@ -53,7 +53,7 @@ def commonest_mistakes(row: Row, count: int) -> list[Mistake]:
     for run in row.runs:
         classes = run.record.classes
         for i in np.flatnonzero(~run.correct):
-            made[classes[run.labels[i]], classes[run.guesses[i]]][run.record.ids[i]] += 1
+            made[classes[run.labels[i]], classes[run.predictions[i]]][run.record.ids[i]] += 1
     sources = {
         i: g for run in row.runs for i, g in zip(run.record.ids, run.record.groups, strict=True)
     }

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from actbench.report.table import Table, plain
+from actbench._utils.text_table import Table, plain
 
 _MARKDOWN_SPECIAL = re.compile(r"[\\`*_\[\]<>|&~$#@]")
 _LATEX = {

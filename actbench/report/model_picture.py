@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from actbench.errors import InputError
-from actbench.evaluation.runs import Run, load_model
+from actbench.experiment.runs import Run, load_model
 from actbench.methods.registry import all_methods
 from actbench.report.plots import label, style
 from actbench.workspace import Workspace

@@ -9,23 +9,23 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
-from actbench.arrays import Array
+from actbench._utils.arrays import Array
+from actbench._utils.progress import duration_text
+from actbench._utils.text_table import Table, percent, plain
 from actbench.datasets.manifest import find_manifest
-from actbench.evaluation.runs import load_losses
-from actbench.progress import duration_text
-from actbench.report import breakdowns, pair_tables, plots, tables
-from actbench.report.comparison import Board, Comparison, compare
-from actbench.report.evidence import CLASS_PAIRS
-from actbench.report.leaderboard import Row, splits_text
+from actbench.experiment.runs import load_losses
+from actbench.report import breakdowns, comparison_tables, pair_tables, plots
 from actbench.report.markup import header_text
 from actbench.report.stills import stills
-from actbench.report.table import Table, percent, plain
+from actbench.results.comparison import Comparison, Leaderboard, compare
+from actbench.results.evidence import CLASS_PAIRS
+from actbench.results.rows import Row, splits_text
 from actbench.stats.nemenyi import Nemenyi
 from actbench.workspace import Workspace
 
-MOST_DETAILED, MOST_CLASSES_IN_A_MATRIX, MOST_BLOCKS_IN_A_PLOT = 12, 200, 400
+MAX_DETAILED, MAX_CLASSES_IN_A_MATRIX, MAX_BLOCKS_IN_A_PLOT = 12, 200, 400
 PLOT_FORMATS = ("pdf", "svg", "png")
-_MISTAKES, _STILLS_A_MISTAKE = 6, 3
+_MISTAKES, _STILLS_PER_MISTAKE = 6, 3
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def _detail(place: int, row: Row) -> _Detail:
 def _curves(workspace: Workspace, rows: Sequence[Row]) -> dict[str, dict[int, list[Array]]]:
     curves: dict[str, dict[int, list[Array]]] = defaultdict(lambda: defaultdict(list))
     for row in rows:
-        for run in row.runs if len(curves) < MOST_DETAILED else ():
+        for run in row.runs if len(curves) < MAX_DETAILED else ():
             if (losses := load_losses(workspace, run.record)) is not None:
                 curves[row.name][run.record.split].append(losses)
     return curves
@@ -60,10 +60,10 @@ def _figures(
         yield "significance", plots.significance(comparison)
     if isinstance(by_rank.test, Nemenyi):
         yield "critical-difference", plots.critical_difference(by_rank.tested, by_rank.test)
-    if len(board.blocks.names) <= MOST_BLOCKS_IN_A_PLOT:
+    if len(board.blocks.names) <= MAX_BLOCKS_IN_A_PLOT:
         yield "by-class", plots.by_block(board)
     for row, detail in zip(board.rows, details, strict=False):
-        if len((matrix := breakdowns.confusion(row))[0]) <= MOST_CLASSES_IN_A_MATRIX:
+        if len((matrix := breakdowns.confusion(row))[0]) <= MAX_CLASSES_IN_A_MATRIX:
             yield detail.figure, plots.confusion(*matrix)
     if curves := _curves(workspace, board.rows):
         yield "training-curves", plots.training_curves(curves)
@@ -105,20 +105,20 @@ def _making(row: Row) -> tuple[dict[str, str], Table]:
     return facts, Table("", headers, lines, 5)
 
 
-def _stills(workspace: Workspace, board: Board, details: Sequence[_Detail]) -> dict[str, str]:
+def _stills(workspace: Workspace, board: Leaderboard, details: Sequence[_Detail]) -> dict[str, str]:
     setup = board.rows[0].record.setup
     manifest = find_manifest(workspace, setup.dataset)
     if not manifest or manifest.digest != setup.dataset_digest:
         return {}
     mistakes = (mistake for detail in details for mistake in detail.mistakes)
-    return stills(manifest, (each for m in mistakes for each in m.ids[:_STILLS_A_MISTAKE]))
+    return stills(manifest, (each for m in mistakes for each in m.ids[:_STILLS_PER_MISTAKE]))
 
 
 def make_page(workspace: Workspace, comparison: Comparison, plot_folder: Path | None = None) -> str:
     """Each plot is also saved in `plot_folder`, if one is given."""
     board, test, drawn = comparison.board, comparison.test, {}
     by_rank = compare(board, "nemenyi", test.alpha) if test else comparison
-    details = [_detail(place, row) for place, row in enumerate(board.rows[:MOST_DETAILED], 1)]
+    details = [_detail(place, row) for place, row in enumerate(board.rows[:MAX_DETAILED], 1)]
     with plots.style():
         for name, figure in _figures(workspace, comparison, by_rank, details):
             drawn[name] = plots.as_svg(figure)
@@ -137,17 +137,20 @@ def make_page(workspace: Workspace, comparison: Comparison, plot_folder: Path | 
     return environment.get_template("page.html").render(
         comparison=comparison,
         splits=splits_text(board.rows[0]),
-        leaderboard=tables.leaderboard(board, short=False),
-        by_split=list(pair_tables.accuracies(board) if on_pairs else tables.by_split(board)),
+        leaderboard=comparison_tables.leaderboard(board, short=False),
+        by_split=list(
+            pair_tables.accuracies(board) if on_pairs else comparison_tables.by_split(board)
+        ),
         on_pairs=on_pairs,
-        test_title=test and tables.test_title(comparison),
-        pairwise=test and tables.pairwise(comparison),
-        ranks=isinstance(by_rank.test, Nemenyi) and tables.mean_ranks(by_rank, by_rank.test),
+        test_title=test and comparison_tables.test_title(comparison),
+        pairwise=test and comparison_tables.pairwise(comparison),
+        ranks=isinstance(by_rank.test, Nemenyi)
+        and comparison_tables.mean_ranks(by_rank, by_rank.test),
         rank_notes=[note for note in by_rank.notes if note not in comparison.notes],
         tags=breakdowns.tag_tables(board.rows),
         details=details,
         stills=_stills(workspace, board, details),
         making={row.name: _making(row) for row in board.rows},
         plots=drawn,
-        stills_a_mistake=_STILLS_A_MISTAKE,
+        stills_per_mistake=_STILLS_PER_MISTAKE,
     )

@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from actbench.report.comparison import Board, Comparison
-from actbench.report.leaderboard import Row
-from actbench.report.table import Table, p_text, points
+from actbench._utils.text_table import Table, p_text, points
+from actbench.results.comparison import Comparison, Leaderboard
+from actbench.results.rows import Row
 
-_MOST_COLUMNS = 7  # and the controls
+_MAX_COLUMNS = 7  # and the controls
 
 
 def _parameters(row: Row) -> dict[str, Any]:
@@ -33,7 +33,7 @@ def _label(row: Row, among: Sequence[Row], without: Sequence[str] = ()) -> list[
     return [method, *(own[k] if isinstance(own[k], str) else f"{k}={own[k]}" for k in varying)]
 
 
-def _summary(board: Board, families: dict[str, list[Row]], places: dict[str, int]) -> Table:
+def _summary(board: Leaderboard, families: dict[str, list[Row]], places: dict[str, int]) -> Table:
     lines = []
     for classifier, rows in families.items():
         columns = defaultdict(list)
@@ -55,7 +55,7 @@ def _summary(board: Board, families: dict[str, list[Row]], places: dict[str, int
     )
 
 
-def accuracies(board: Board) -> Iterator[Table]:
+def accuracies(board: Leaderboard) -> Iterator[Table]:
     """A table for each classifier, and a summary of them."""
     places = {row.name: place for place, row in enumerate(board.rows)}
     controls = [row for row in _in_order(board.rows) if row.record.control]
@@ -64,8 +64,8 @@ def accuracies(board: Board) -> Iterator[Table]:
         if not row.record.control:
             families[str(_parameters(row).get("classifier", ""))].append(row)
     for classifier, rows in families.items() or [("", [])]:
-        for start in range(0, max(len(rows), 1), _MOST_COLUMNS):
-            shown = rows[start : start + _MOST_COLUMNS] + controls
+        for start in range(0, max(len(rows), 1), _MAX_COLUMNS):
+            shown = rows[start : start + _MAX_COLUMNS] + controls
             values = board.blocks.values[:, [places[row.name] for row in shown]]
             lines = zip([*board.blocks.names, "mean"], [*values, values.mean(axis=0)], strict=True)
             yield Table(

@@ -7,18 +7,18 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from actbench.arrays import Bytes, Floats
-from actbench.dataset import PreparedVideo
+from actbench._utils.arrays import Bytes, Floats
+from actbench._utils.opencv import cv2
+from actbench._utils.progress import Reporter
+from actbench.datasets.dataset import PreparedVideo
 from actbench.errors import InputError, VideoError
 from actbench.flow.encodings import XY, MagnitudeOrientation
-from actbench.opencv import cv2
-from actbench.progress import Reporter
 from actbench.representations.frames import SHORT_SIDE_PX
 from actbench.video.decoder import Decoder
 
 SUFFIXES = (".gif", ".jpeg", ".jpg", ".png")
 _PANEL_PX = (400, 300)  # the box that a panel fills
-_LEAST_WIDTH_PX, _TITLE_PX, _GAP_PX, _WHEEL_PX = 220, 24, 6, 44
+_MIN_WIDTH_PX, _TITLE_PX, _GAP_PX, _WHEEL_PX = 220, 24, 6, 44
 _FRAME_MS = 70
 
 
@@ -55,7 +55,7 @@ def draw(frame: Bytes | None, flow: Floats, index: int, bound_px: float) -> Imag
     """Columns: the frame over its colour-wheel flow, x over y, and magnitude over orientation."""
     zoom = min(_PANEL_PX[0] / flow.shape[1], _PANEL_PX[1] / flow.shape[0])
     width, height = (max(round(zoom * side), 1) for side in flow.shape[1::-1])
-    across, down = max(width, _LEAST_WIDTH_PX) + _GAP_PX, height + _TITLE_PX
+    across, down = max(width, _MIN_WIDTH_PX) + _GAP_PX, height + _TITLE_PX
     page = Image.new("RGB", (3 * across + _GAP_PX, 2 * down + _GAP_PX), (32, 32, 32))
     pen, font = ImageDraw.Draw(page), ImageFont.load_default(14)
     for number, (title, pixels) in enumerate(_panels(frame, flow, index, bound_px).items()):
@@ -86,7 +86,7 @@ def _bound_px(flows: Iterable[Floats]) -> float:
 
 
 def save_picture(
-    video: PreparedVideo, out: Path, start: int | None, most_frames: int, reporter: Reporter
+    video: PreparedVideo, out: Path, start: int | None, max_frames: int, reporter: Reporter
 ) -> None:
     """A GIF runs from `start`, by default 0. A still is of `start`, by default the middle."""
     if out.suffix.lower() not in SUFFIXES:
@@ -96,7 +96,7 @@ def save_picture(
         start = 0 if moving else pairs // 2
     if start >= pairs:
         raise InputError(f"{video.id} has flow for frames 0 to {pairs - 1}, not {start}.")
-    stop = min(start + most_frames, pairs) if moving else start + 1
+    stop = min(start + max_frames, pairs) if moving else start + 1
     flows, frames = video.flow(start, stop), _frames(video, start, stop, reporter)
     bound_px = _bound_px(flows)
     pages: Iterator[Image.Image] = (

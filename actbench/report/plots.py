@@ -18,17 +18,17 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, PercentFormatter
 
-from actbench.arrays import Array
-from actbench.evaluation.metrics import METRIC_TITLES
-from actbench.progress import duration_text
-from actbench.report.comparison import Board, Comparison
+from actbench._utils.arrays import Array
+from actbench._utils.progress import duration_text
+from actbench.experiment.metrics import METRIC_TITLES
 from actbench.report.markup import one_line
+from actbench.results.comparison import Comparison, Leaderboard
 from actbench.stats.nemenyi import Nemenyi
 
 # Okabe and Ito's colours, which hold under colour blindness.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 _MARKERS, _GREY, _PALE = "osD^vP", "#666666", "#e6e6e6"
-_LONGEST_LABEL, _MOST_CELLS_WITH_TEXT = 60, 25
+_LONGEST_LABEL, _MAX_CELLS_WITH_TEXT = 60, 25
 _GAP = "\N{NO-BREAK SPACE}" * 2  # a browser would drop plain spaces
 _STYLE: Any = {
     "font.size": 9,
@@ -75,13 +75,13 @@ def _percent_ticks(value: float, place: float) -> str:
     return f"{round(100 * value, 6):g}%"
 
 
-def _metric_title(board: Board) -> str:
+def _metric_title(board: Leaderboard) -> str:
     return METRIC_TITLES[board.rank_by or "top1"].capitalize()
 
 
-def leaderboard(board: Board) -> Figure:
-    figure, axes = _axes(4.5, 0.2 + 0.24 * len(board.standings))
-    for place, (standing, row) in enumerate(zip(board.standings, board.rows, strict=True)):
+def leaderboard(board: Leaderboard) -> Figure:
+    figure, axes = _axes(4.5, 0.2 + 0.24 * len(board.entries))
+    for place, (standing, row) in enumerate(zip(board.entries, board.rows, strict=True)):
         colour = _GREY if row.record.control else COLOURS[0]
         axes.plot(standing.interval, [place] * 2, color=colour, linewidth=1.2)
         axes.plot(standing.score, place, "o", color=colour, markersize=4.5)
@@ -162,7 +162,7 @@ def significance(comparison: Comparison) -> Figure:
         f"{label(name)}{_GAP}{number}"
         for name, number in zip(comparison.tested, numbers, strict=True)
     ]
-    with_text = count <= _MOST_CELLS_WITH_TEXT
+    with_text = count <= _MAX_CELLS_WITH_TEXT
     figure, axes = _matrix_axes(names, numbers, min(0.5, 7.5 / count) if with_text else 0.11)
     axes.tick_params(axis="x", labeltop=True, labelbottom=False, labelrotation=90 * (not with_text))
     better = test.better & comparison.has_verdicts
@@ -201,7 +201,7 @@ def confusion(classes: Sequence[str], counts: Array) -> Figure:
     # The root lifts the rare mistakes out of white.
     image = axes.imshow(shares, "Blues", PowerNorm(0.5, 0, 1), interpolation="none")
     axes.set(xlabel="Predicted class", ylabel="True class")
-    if count <= _MOST_CELLS_WITH_TEXT:
+    if count <= _MAX_CELLS_WITH_TEXT:
         for row, column in np.argwhere(shares >= 0.005):
             colour = "white" if (share := shares[row, column]) > 0.4 else "black"
             axes.text(
@@ -235,7 +235,7 @@ def confusion(classes: Sequence[str], counts: Array) -> Figure:
     return figure
 
 
-def by_block(board: Board) -> Figure:
+def by_block(board: Leaderboard) -> Figure:
     """For the first few rows, from the block that they find easiest."""
     values, names = board.blocks.values[:, : len(COLOURS)], board.blocks.names
     order = np.argsort(-values.mean(axis=1), kind="stable")
@@ -298,11 +298,11 @@ def training_curves(curves: Mapping[str, Mapping[int, Sequence[Array]]]) -> Figu
     return figure
 
 
-def against_time(board: Board) -> Figure | None:
+def against_time(board: Leaderboard) -> Figure | None:
     """Points carry their places on the leaderboard."""
     timed = [
         (place, row.name, seconds, standing)
-        for place, (row, standing) in enumerate(zip(board.rows, board.standings, strict=True), 1)
+        for place, (row, standing) in enumerate(zip(board.rows, board.entries, strict=True), 1)
         if (seconds := fmean(run.record.provenance.seconds for run in row.runs)) > 0
     ]
     if not timed:
@@ -326,7 +326,7 @@ def against_time(board: Board) -> Figure | None:
     axes.yaxis.set_major_formatter(_percent_ticks)
     axes.grid()
     key = "\n".join(
-        f"{place}{_GAP}{label(name)}" for place, name, _, _ in timed[:_MOST_CELLS_WITH_TEXT]
+        f"{place}{_GAP}{label(name)}" for place, name, _, _ in timed[:_MAX_CELLS_WITH_TEXT]
     )
     axes.text(1.04, 1, key, transform=axes.transAxes, va="top", size=8, linespacing=1.4)
     return figure

@@ -1,1 +1,1 @@
-"""Arrays computed from one video: their definitions, cache and builder."""
+"""Definitions of the arrays that are computed from one video."""

@@ -9,9 +9,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from actbench.arrays import Array
-from actbench.progress import Reporter
-from actbench.records import digest
+from actbench._utils.arrays import Array
+from actbench._utils.progress import Reporter
+from actbench._utils.records import digest
 from actbench.video.decoder import Decoder
 
 NOT_IN_KEY = {"key": False}  # metadata of a field that another stands for
@@ -35,7 +35,7 @@ class Representation(ABC):
     """Subclasses are frozen dataclasses whose fields are all that shapes their output."""
 
     version: ClassVar[int]  # raise it whenever the output changes
-    costly: ClassVar[bool] = False  # stored even when it is only a step towards another
+    always_cache: ClassVar[bool] = False  # stored even when it is only a step towards another
     opaque: ClassVar[bool] = False  # items are the bytes of a file, of any length
     trial_frames: ClassVar[int] = 5  # enough to estimate its cost on a CPU
 
@@ -54,7 +54,7 @@ class Representation(ABC):
         return self
 
     @property
-    def most_stored_bytes(self) -> int | None:
+    def max_stored_bytes(self) -> int | None:
         """If a dataset's would take more than this, it is streamed and never stored."""
         return None
 
@@ -75,7 +75,7 @@ class Representation(ABC):
         return ["cpu"]
 
     def made_by(self, job: Job) -> dict[str, str]:
-        """Facts to store with it that are no part of its key."""
+        """FitInfo to store with it that are no part of its key."""
         return {}
 
     @abstractmethod

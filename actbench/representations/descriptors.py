@@ -8,7 +8,7 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from actbench.arrays import Array, Bytes
+from actbench._utils.arrays import Array, Bytes
 from actbench.features.codebooks import Codebook
 from actbench.features.descriptors import Channel, get_descriptor
 from actbench.representations.base import NOT_IN_KEY, Job, Representation, Summary
@@ -16,8 +16,8 @@ from actbench.representations.flow import to_pixels
 from actbench.representations.frames import GreyFrames
 
 # Trajectories take minutes to find again. Windows cost little more than reading them would.
-_TRAJECTORIES, _MOST_TRAJECTORY_BYTES = ("dt", "idt"), 4_000_000_000
-_ROWS_A_BATCH = 2048
+_TRAJECTORIES, _MAX_TRAJECTORY_BYTES = ("dt", "idt"), 4_000_000_000
+_ROWS_PER_BATCH = 2048
 
 
 def columns_of(channels: Sequence[Channel]) -> list[slice]:
@@ -44,8 +44,8 @@ class Descriptors(Representation):
         return self.flow or self.frames
 
     @property
-    def most_stored_bytes(self) -> int:
-        return _MOST_TRAJECTORY_BYTES if self.kind in _TRAJECTORIES else 0
+    def max_stored_bytes(self) -> int:
+        return _MAX_TRAJECTORY_BYTES if self.kind in _TRAJECTORIES else 0
 
     @property
     def width(self) -> int:
@@ -79,7 +79,7 @@ class DescriptorSummary(Summary):
         """At least one, which may be empty."""
         waiting = [np.empty((0, self.of.width), np.uint8)]
         for item in items:
-            if sum(map(len, waiting)) >= _ROWS_A_BATCH:
+            if sum(map(len, waiting)) >= _ROWS_PER_BATCH:
                 yield np.concatenate(waiting)
                 waiting.clear()
             waiting.append(item.reshape(-1, self.of.width))

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from actbench.arrays import Array, nearest_indices
-from actbench.machine import network_device
-from actbench.opencv import cv2
-from actbench.progress import Reporter
-from actbench.records import weights_digest
+from actbench._utils.arrays import Array, nearest_indices
+from actbench._utils.devices import network_device
+from actbench._utils.opencv import cv2
+from actbench._utils.progress import Reporter
+from actbench._utils.records import weights_digest
 from actbench.representations.base import NOT_IN_KEY, Job, Representation
 from actbench.representations.frames import ColourFrames
 
@@ -24,7 +24,7 @@ _one_at_a_time = threading.Lock()  # torch already spreads a pass over every cor
 def _network(embeddings: "Embeddings", device: str) -> Any:
     import torch
 
-    from actbench.streams.backbone import check_input, load_network
+    from actbench.nn.backbone import check_input, load_network
 
     name, size = embeddings.backbone, embeddings.input_px
     torch.manual_seed(0)
@@ -47,7 +47,7 @@ class Embeddings(Representation):
     """float32 (features,), for each of `count` evenly spaced frames."""
 
     version = 1
-    costly = True
+    always_cache = True
     backbone: str
     pretrained: bool
     weights: str = field(metadata=NOT_IN_KEY)
@@ -85,7 +85,7 @@ class Embeddings(Representation):
     def compute(self, items: Iterator[Array], job: Job) -> Iterator[Array]:
         import torch
 
-        from actbench.streams.network import choose_precision, in_precision
+        from actbench.nn.network import choose_precision, in_precision
 
         assert job.frames
         uses = Counter(

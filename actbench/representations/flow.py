@@ -8,28 +8,28 @@ from pathlib import Path
 
 import numpy as np
 
-from actbench.arrays import Array, Floats
+from actbench._utils.arrays import Array, Floats
+from actbench._utils.opencv import cv2
+from actbench._utils.progress import Reporter
 from actbench.errors import VideoError
 from actbench.flow.encodings import Encoding
 from actbench.flow.presets import Preset
 from actbench.flow.solvers import Solver, make_solver, solver_devices
-from actbench.opencv import cv2
-from actbench.progress import Reporter
 from actbench.representations.base import ItemWise, Job, Representation, Summary
 from actbench.representations.frames import GreyFrames
 
-STEPS_A_PX = 32
+STEPS_PER_PX = 32
 _BLUR_PX = 0.8  # in pixels of the coarser grid
 
 
 def to_pixels(stored: Array) -> Floats:
     pixels = stored.astype(np.float32)
-    pixels *= 1 / STEPS_A_PX
+    pixels *= 1 / STEPS_PER_PX
     return pixels
 
 
 def to_steps(flow: Floats) -> Array:
-    steps = np.rint(flow * STEPS_A_PX)
+    steps = np.rint(flow * STEPS_PER_PX)
     return np.clip(steps, -32767, 32767, out=steps).astype(np.int16)
 
 
@@ -42,7 +42,7 @@ def check_frame_count(path: Path, count: int) -> None:
 class StoredFlow(Representation):
     """int16 (h, w, 2): x then y, in steps of 1/32 px."""
 
-    costly = True
+    always_cache = True
 
     def length(self, frames: int) -> int:
         return frames - 1

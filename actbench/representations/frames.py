@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from actbench.arrays import Array
-from actbench.opencv import cv2
+from actbench._utils.arrays import Array
+from actbench._utils.opencv import cv2
 from actbench.representations.base import ItemWise, Job, Representation
 
 SHORT_SIDE_PX = 256
@@ -47,7 +47,7 @@ class Jpegs(ItemWise):
     """The bytes of a JPEG file."""
 
     version = 1
-    costly = opaque = True
+    always_cache = opaque = True
     of: Representation = field(default_factory=ColourFrames)
     quality: int = 95
 

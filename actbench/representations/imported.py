@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from actbench.arrays import MAX_SIDE_PX, Array
+from actbench._utils.arrays import MAX_SIDE_PX, Array
+from actbench._utils.records import read_record
 from actbench.errors import VideoError
-from actbench.records import read_record
 from actbench.representations.base import NOT_IN_KEY, Job
 from actbench.representations.flow import StoredFlow, to_steps
 from actbench.workspace import Workspace

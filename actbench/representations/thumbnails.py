@@ -6,11 +6,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from actbench.arrays import Array
+from actbench._utils.arrays import Array
+from actbench._utils.opencv import cv2
 from actbench.features.directions import direction_histogram
 from actbench.flow.baselines import FarnebackSolver
 from actbench.flow.presets import Farneback
-from actbench.opencv import cv2
 from actbench.representations.base import ItemWise, Job, Representation
 from actbench.representations.frames import GreyFrames
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
-from actbench.arrays import Array
+from actbench._utils.arrays import Array
 
 # Averages that are equal on paper can differ in their last bits.
 _TIE_DECIMALS = 12
@@ -32,8 +32,8 @@ class Nemenyi:
     def too_few_blocks(self) -> bool:
         """Whether even the same order in every block would fall short."""
         freedom = len(self.ranks) - 1
-        least_p = stats.chi2.sf(self.blocks * freedom, freedom)
-        return bool(self.critical_difference > freedom or least_p >= self.alpha)
+        min_p = stats.chi2.sf(self.blocks * freedom, freedom)
+        return bool(self.critical_difference > freedom or min_p >= self.alpha)
 
     @property
     def f_statistic(self) -> float | None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special
 
-from actbench.arrays import Array
+from actbench._utils.arrays import Array
 from actbench.stats.pairwise import Pairwise
 from actbench.stats.signflip import differences, sign_flip_p
 

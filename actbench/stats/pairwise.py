@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from actbench.arrays import Array
+from actbench._utils.arrays import Array
 from actbench.stats.signflip import holm
 
 

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from actbench.arrays import Array
+from actbench._utils.arrays import Array
 
-MOST_EXACT_TERMS = 24
+MAX_EXACT_TERMS = 24
 _ROUNDING = 1e-9  # relative
 
 
@@ -31,7 +31,7 @@ def sign_flip_p(terms: Array) -> float:
     reach = abs(terms.sum()) - _ROUNDING * sizes.sum()
     if reach <= 0:
         return 1.0
-    if len(sizes) > MOST_EXACT_TERMS:
+    if len(sizes) > MAX_EXACT_TERMS:
         # The sum moves in steps of twice a term, hence the correction for continuity.
         return math.erfc(max(reach - sizes.min(), 0) / math.sqrt(2 * (sizes**2).sum()))
     left, right = _signed_sums(sizes[::2]), np.sort(_signed_sums(sizes[1::2]))

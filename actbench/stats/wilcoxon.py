@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy import stats
 
-from actbench.arrays import Array
+from actbench._utils.arrays import Array
 from actbench.stats.pairwise import Pairwise
 from actbench.stats.signflip import differences, sign_flip_p
 

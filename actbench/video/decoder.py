@@ -14,12 +14,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from actbench.arrays import Bytes
+from actbench._utils.arrays import Bytes
+from actbench._utils.environment import child_environment
 from actbench.errors import VideoError
-from actbench.spread.process import child_environment
 
 DEADLINE_S = 60.0
-_VIDEOS_A_PROCESS = 200
+_VIDEOS_PER_PROCESS = 200
 _WATCH_INTERVAL_S = 0.25
 
 
@@ -155,7 +155,7 @@ class Decoder:
                 {"path": name, "grey": grey, "short_side_px": short_side_px, "limit": limit}
             )
             yield worker
-            if worker.videos < _VIDEOS_A_PROCESS:
+            if worker.videos < _VIDEOS_PER_PROCESS:
                 self.close()
                 self._worker = worker
         finally:

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from actbench.arrays import MAX_SIDE_PX, Array
+from actbench._utils.arrays import MAX_SIDE_PX, Array
+from actbench._utils.opencv import cv2
 from actbench.errors import VideoError
-from actbench.opencv import cv2
 from actbench.video.containers import check_container, ends_in_zeros
 
 MAX_FRAMES = 1_000_000
@@ -19,7 +19,7 @@ MAX_ASPECT = 8  # frames are shrunk by their short side
 _DECORD_BYTES = 500_000_000  # of RGB frames: more than UCF101's longest video
 _HIGHEST_REAL_RATE = 500
 _GRABS_PAST_A_FAILURE = 300
-_MOST_PADDING = 2
+_MAX_PADDING = 2
 
 
 class Reading:
@@ -94,6 +94,6 @@ class Reading:
             self._check_length(done := done + 1)
             yield cv2.cvtColor(self._next(), cv2.COLOR_RGB2GRAY) if grey else self._next()
         # A shortfall alone proves nothing, since a trimmed MP4 keeps frames that it does not show.
-        unfinished = self.count - done > _MOST_PADDING and ends_in_zeros(self._path)
+        unfinished = self.count - done > _MAX_PADDING and ends_in_zeros(self._path)
         if unfinished or any(self._capture.grab() for _ in range(_GRABS_PAST_A_FAILURE)):
             raise VideoError(self._path, f"it is damaged, and decoding stops at frame {done:,}")

@@ -13,11 +13,11 @@ import cv2
 import numpy as np
 
 from actbench import open_dataset, optical_flow, read_frames
-from actbench.arrays import nearest_indices
-from actbench.machine import core_count, devices
-from actbench.opencv import dual_tvl1
+from actbench._utils.arrays import nearest_indices
+from actbench._utils.devices import core_count, devices
+from actbench._utils.opencv import dual_tvl1
+from actbench.cache.zarr_writer import compress
 from actbench.representations.flow import to_steps
-from actbench.representations.shards import compress
 from tests.benchmarks.measuring import show, timed
 from tests.helpers import (
     MIDDLEBURY,
@@ -27,7 +27,7 @@ from tests.helpers import (
     middlebury_error,
 )
 
-PAIRS_A_CLIP, FRAMES_SIDE_BY_SIDE = 3, 17
+PAIRS_PER_CLIP, FRAMES_SIDE_BY_SIDE = 3, 17
 DATASETS = ("hmdb51", "ucf101")
 OUR_PRESETS = ("opencv", "tvl1", "fast")
 
@@ -48,7 +48,7 @@ def speed(data):
     for path in benchmark_clips(data):
         frames = read_frames(path)
         pairs += [
-            at_340x256(frames[i : i + 2]) for i in nearest_indices(len(frames) - 1, PAIRS_A_CLIP)
+            at_340x256(frames[i : i + 2]) for i in nearest_indices(len(frames) - 1, PAIRS_PER_CLIP)
         ]
     for solve in solvers.values():
         solve(pairs[0])
@@ -142,7 +142,7 @@ def gpu(data):
             len(flows) / took,
             2000 if name == "tvl1" else None,
         )
-        sample = nearest_indices(len(flows), PAIRS_A_CLIP * len(clips))
+        sample = nearest_indices(len(flows), PAIRS_PER_CLIP * len(clips))
         gaps = [distance(flows[i], optical_flow(frames[i : i + 2], name)) for i in sample]
         show(f"{name}: mean distance from the CPU solver, px", np.mean(gaps), most=0.02)
     seconds, pairs, _ = sum(_prepare(data, n, os.sched_getaffinity(0), "cuda") for n in DATASETS)

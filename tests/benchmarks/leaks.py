@@ -6,16 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
-from actbench.dataset import Dataset
+from actbench._utils.progress import Reporter
+from actbench.datasets.dataset import Dataset
 from actbench.datasets.folds import make_folds
-from actbench.evaluation.clips import build_inputs
-from actbench.evaluation.model import Model
-from actbench.evaluation.names import make_entries
-from actbench.evaluation.protocols import Pairs
-from actbench.evaluation.tasks import load_task
-from actbench.evaluation.trials import pair_trial
-from actbench.methods.contract import Context
-from actbench.progress import Reporter
+from actbench.experiment.clips import build_inputs
+from actbench.experiment.model import Model
+from actbench.experiment.names import make_entries
+from actbench.experiment.protocols import Pairs
+from actbench.experiment.tasks import load_task
+from actbench.experiment.trials import pair_trial
+from actbench.methods.base import Context
 from actbench.workspace import Workspace
 from tests.benchmarks.measuring import show
 from tests.helpers import prepare_from

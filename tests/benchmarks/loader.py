@@ -10,18 +10,18 @@ import cv2
 import numpy as np
 
 from actbench import open_dataset, read_frames
-from actbench.evaluation.names import make_entries
-from actbench.machine import core_count
-from actbench.representations.builder import build
+from actbench._utils.devices import core_count
+from actbench.cache.builder import build
+from actbench.experiment.names import make_entries
+from actbench.nn.loader import Loader
+from actbench.nn.sampling import FrameSequence, Sampler
 from actbench.representations.flow import Encoded
 from actbench.representations.frames import Jpegs
-from actbench.streams.loader import Loader
-from actbench.streams.sampling import Items, Sampler
 from actbench.workspace import Workspace
 from tests.benchmarks.measuring import show, timed
 from tests.helpers import Log, benchmark_clips, contents, prepare_from, write_video
 
-FRAMES_A_CLIP, ROUNDS, SIDES = 30, 25, (256, 224, 192, 168)
+FRAMES_PER_CLIP, ROUNDS, SIDES = 30, 25, (256, 224, 192, 168)
 WARM, STEPS, BATCH = 4, 60, 64
 
 
@@ -49,7 +49,7 @@ def _write_jpegs(folder, encoded):
 
 def _clips(dataset, representation):
     return [
-        Items(video.frames - 1, partial(dataset.cache.read, representation, video.sha256))
+        FrameSequence(video.frames - 1, partial(dataset.cache.read, representation, video.sha256))
         for video in dataset.videos.values()
     ]
 
@@ -90,7 +90,9 @@ def loader(data):
     with tempfile.TemporaryDirectory() as folder:
         root = Path(folder)
         for number, path in enumerate(benchmark_clips(data)):
-            frames = [cv2.resize(frame, (340, 256)) for frame in read_frames(path)[:FRAMES_A_CLIP]]
+            frames = [
+                cv2.resize(frame, (340, 256)) for frame in read_frames(path)[:FRAMES_PER_CLIP]
+            ]
             write_video(root / "videos" / "all" / f"{number}.avi", frames)
         prepare_from(Workspace(root / "derived"), root / "videos")
         prepare_from(Workspace(root / "stored"), root / "videos", encodings=["mos", "xy"])

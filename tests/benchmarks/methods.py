@@ -11,9 +11,9 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from actbench import optical_flow, read_frames
-from actbench.arrays import nearest_indices
+from actbench._utils.arrays import nearest_indices
 from actbench.datasets.official import find_official
-from actbench.evaluation.runs import Provenance, Record, Run, Setup
+from actbench.experiment.runs import Provenance, Record, Run, RunConfig
 from actbench.features import csp as ours
 from actbench.features.descriptors import get_descriptor
 from actbench.workspace import Workspace
@@ -90,7 +90,7 @@ def _save_generated_runs(workspace, lists):
         for method in range(METHODS):
             scores = random.normal(size=(len(labels), len(lists.classes))).astype(np.float32)
             scores[range(len(labels)), labels] += 2 + method / 50
-            setup = Setup("ucf101", "generated", name := f"method{method}", 1, None, {}, {})
+            setup = RunConfig("ucf101", "generated", name := f"method{method}", 1, None, {}, {})
             videos = (lists.classes, split.train, split.test, tuple(labels), (), groups)
             Run(
                 Record(setup, name, False, False, True, number, split.digest, 0, made, *videos),

@@ -2,7 +2,7 @@ import json
 
 from PIL import Image
 
-from actbench.shipped import shipped_files
+from actbench._utils.resources import shipped_files
 from tests.helpers import actbench
 
 

@@ -7,9 +7,9 @@ from functools import partial
 import pytest
 from unrar.cffi import rarfile
 
+from actbench._utils.progress import Reporter
 from actbench.datasets import archives
 from actbench.errors import InputError
-from actbench.progress import Reporter
 from tests.archives import as_rar, as_tar, as_zip
 from tests.helpers import contents, run_python
 

@@ -7,12 +7,13 @@ import sys
 
 import pytest
 
-from actbench import open_dataset, shipped
+from actbench import open_dataset
+from actbench._utils import resources
+from actbench._utils.records import digest
 from actbench.datasets.files import FileIndex
 from actbench.datasets.lists import read_hmdb_lists
+from actbench.datasets.verify import verify
 from actbench.errors import InputError
-from actbench.records import digest
-from actbench.verify import verify
 from actbench.workspace import Workspace
 from tests.archives import as_rar, as_tar, as_zip
 from tests.helpers import (
@@ -28,8 +29,8 @@ from tests.helpers import (
 CLASSES = ("sit", "wave")
 COMMAND = """
 import pathlib, sys
-from actbench import shipped
-shipped._PACKAGE = pathlib.Path(sys.argv.pop(1))
+from actbench._utils import resources
+resources._PACKAGE = pathlib.Path(sys.argv.pop(1))
 from actbench.cli.main import main
 main()
 """
@@ -67,7 +68,7 @@ def published(tmp_path, serve, monkeypatch):
     mirror.spec = tmp_path / "package" / "data" / "splits" / "toy.toml"
     mirror.spec.parent.mkdir(parents=True)
     mirror.spec.write_text(spec)
-    monkeypatch.setattr(shipped, "_PACKAGE", tmp_path / "package")
+    monkeypatch.setattr(resources, "_PACKAGE", tmp_path / "package")
     return mirror
 
 

@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 
 from actbench import ActbenchError, optical_flow, read_frames
+from actbench._utils.opencv import dual_tvl1
 from actbench.flow.cpu.solver import CpuSolver
 from actbench.flow.presets import PRESETS
-from actbench.opencv import dual_tvl1
 from tests.helpers import (
     MIDDLEBURY,
     at_340x256,

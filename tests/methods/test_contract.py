@@ -6,17 +6,17 @@ import numpy as np
 import pytest
 
 from actbench import ActbenchError, open_dataset
-from actbench.dataset import Dataset
+from actbench._utils.progress import Reporter
+from actbench.datasets.dataset import Dataset
 from actbench.datasets.manifest import Split
-from actbench.evaluation.clips import build_inputs
-from actbench.evaluation.jobs import run_all
-from actbench.evaluation.model import Model
-from actbench.evaluation.names import make_entries
-from actbench.evaluation.prediction import predict
-from actbench.evaluation.variants import setting_names
-from actbench.methods.contract import Context
+from actbench.experiment.clips import build_inputs
+from actbench.experiment.jobs import run_all
+from actbench.experiment.model import Model
+from actbench.experiment.names import make_entries
+from actbench.experiment.prediction import predict
+from actbench.experiment.variants import setting_names
+from actbench.methods.base import Context
 from actbench.methods.registry import all_methods
-from actbench.progress import Reporter
 from actbench.report.as_data import as_json
 from tests.helpers import compared
 

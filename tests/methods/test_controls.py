@@ -1,8 +1,8 @@
 import numpy as np
 
-from actbench.methods.contract import Clip, Context, NoParameters, TrainingSet
+from actbench._utils.progress import Reporter
+from actbench.methods.base import Clip, Context, NoParameters, TrainingSet
 from actbench.methods.registry import get_method
-from actbench.progress import Reporter
 
 
 def predictions(name, lengths):

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from actbench import ActbenchError
-from actbench.evaluation.jobs import run_all
-from actbench.evaluation.names import make_entries
-from actbench.evaluation.protocols import Pairs
-from actbench.methods.contract import Context
+from actbench.experiment.jobs import run_all
+from actbench.experiment.names import make_entries
+from actbench.experiment.protocols import Pairs
+from actbench.methods.base import Context
 from actbench.representations import descriptors
 from actbench.representations.descriptors import Descriptors, Sample
 from tests.helpers import Log, run_methods
@@ -23,7 +23,7 @@ def test_streamed_descriptors_give_the_scores_of_stored_ones(demo, workspace, mo
     entries, scores = make_entries(["dt-fv"], None, SMALL), []
     assert pickle.loads(pickle.dumps(entries)) == entries
     for limit, videos_stored in ((1000, 0), (10**9, 96)):
-        monkeypatch.setattr(descriptors, "_MOST_TRAJECTORY_BYTES", limit)
+        monkeypatch.setattr(descriptors, "_MAX_TRAJECTORY_BYTES", limit)
         (run,) = run_all(demo, entries, [1], Context(0, "cpu", log := Log()))
         assert len(stored(workspace, "dt")) == videos_stored
         assert ("so they are streamed" in log.text) == (not videos_stored)

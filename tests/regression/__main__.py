@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from actbench.errors import ActbenchError
-from actbench.spread.process import on_cores
+from actbench.parallel.process import on_cores
 from tests.helpers import DATA_VARIABLE
 from tests.regression import gate
 

@@ -4,18 +4,18 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
-from actbench.dataset import Dataset
+from actbench._utils.progress import Reporter
+from actbench.datasets.dataset import Dataset
 from actbench.datasets.demo import generate_demo
 from actbench.datasets.official import find_official
+from actbench.datasets.prepare import Options, prepare
 from actbench.errors import ActbenchError
-from actbench.prepare import Options, prepare
-from actbench.progress import Reporter
-from actbench.report.baseline import load_baseline
-from actbench.report.leaderboard import make_rows
+from actbench.results.baseline import load_baseline
+from actbench.results.rows import make_rows
 from actbench.workspace import Workspace
 from tests.helpers import run_methods
 
-JHMDB_CLASSES, TRAINING_A_CLASS, TESTED_A_CLASS = ("golf", "pullup", "stand"), 10, 8
+JHMDB_CLASSES, TRAINING_PER_CLASS, TESTED_PER_CLASS = ("golf", "pullup", "stand"), 10, 8
 
 
 def recorded_path(dataset):
@@ -31,7 +31,7 @@ def prepare_jhmdb_part(workspace, data):
     """Evenly spaced videos of three classes, from each side of split 1."""
     catalogue = find_official("jhmdb", [data / "jhmdb"])
     split, ids = catalogue.lists.splits[0], []
-    for side, count in ((split.train, TRAINING_A_CLASS), (split.test, TESTED_A_CLASS)):
+    for side, count in ((split.train, TRAINING_PER_CLASS), (split.test, TESTED_PER_CLASS)):
         for name in JHMDB_CLASSES:
             members = sorted(each for each in side if each.startswith(f"{name}/"))
             ids += [members[place * len(members) // count] for place in range(count)]

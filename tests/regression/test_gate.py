@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from actbench.evaluation import model
+from actbench.experiment import model
 from actbench.methods.registry import all_methods
-from actbench.report.baseline import load_baseline
 from actbench.representations import flow
+from actbench.results.baseline import load_baseline
 from tests.regression import gate
 
 

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from actbench.evaluation.runs import Provenance, Record, Run, Setup
+from actbench.experiment.runs import Provenance, Record, Run, RunConfig
 
 LABELS = (0, 0, 0, 1, 2)  # the fourth class has no test video
 
@@ -25,7 +25,7 @@ def save(workspace):
         """`right` has a 1 for each test video that the run gets right."""
         order = slice(None, None, -1 if backwards else 1)
         record = Record(
-            setup=replace(Setup("toy", "digest", name, 1, None, {}, {}), **setup),
+            setup=replace(RunConfig("toy", "digest", name, 1, None, {}, {}), **setup),
             name=name,
             control=control,
             partial=False,
@@ -40,7 +40,7 @@ def save(workspace):
             labels=LABELS[order],
             groups=tuple(groups)[order],
         )
-        guesses = [label if hit == "1" else 3 for label, hit in zip(LABELS, right, strict=True)]
-        Run(record, np.eye(4, dtype=np.float32)[guesses[order]]).save(workspace)
+        predictions = [label if hit == "1" else 3 for label, hit in zip(LABELS, right, strict=True)]
+        Run(record, np.eye(4, dtype=np.float32)[predictions[order]]).save(workspace)
 
     return save

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from actbench.errors import ActbenchError
-from actbench.evaluation.tasks import Task
+from actbench.experiment.tasks import Task
 from actbench.report.as_data import as_json
-from actbench.report.comparison import compare, datasets_board
-from actbench.report.selection import Selection
+from actbench.results.comparison import compare, datasets_board
+from actbench.results.selection import Selection
 from tests.helpers import compared
 
 

@@ -7,8 +7,8 @@ import pytest
 from markdown_it import MarkdownIt
 
 from actbench.report.as_data import as_csv, as_json
+from actbench.report.comparison_tables import tables
 from actbench.report.markup import as_latex, as_markdown
-from actbench.report.tables import tables
 from tests.helpers import actbench, compared, program
 
 NAMES = [

@@ -7,11 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from playwright.sync_api import sync_playwright
 
-from actbench.dataset import Dataset
-from actbench.evaluation.runs import Run
+from actbench.datasets.dataset import Dataset
+from actbench.experiment.runs import Run
 from actbench.report import plots
 from actbench.report.breakdowns import commonest_mistakes, confusion, tag_tables
-from actbench.report.leaderboard import Row
+from actbench.results.rows import Row
 from actbench.stats.nemenyi import nemenyi
 from tests.helpers import actbench, compared, program, run_methods
 

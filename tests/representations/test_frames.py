@@ -4,9 +4,9 @@ import pytest
 import zarr
 
 from actbench import ActbenchError, open_dataset
-from actbench.representations.builder import build
+from actbench.cache.builder import build
+from actbench.datasets.verify import verify
 from actbench.representations.frames import Jpegs
-from actbench.verify import verify
 from tests.helpers import Log, flip_a_bit, prepare_from, shifting, write_video
 
 

@@ -112,7 +112,7 @@ def test_an_abandoned_video_does_not_feed_the_next(tmp_path, clip):
 
 
 def test_workers_are_recycled(clip, monkeypatch):
-    monkeypatch.setattr(decoder_module, "_VIDEOS_A_PROCESS", 3)
+    monkeypatch.setattr(decoder_module, "_VIDEOS_PER_PROCESS", 3)
     seen = []
     with Decoder() as decoder:
         for _ in range(5):

@@ -4,7 +4,7 @@ import importlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from actbench.arrays import Array, Bytes
+from actbench._utils.arrays import Array, Bytes
 
 Describe = Callable[[Iterator[Array], Iterator[Array], int], Iterator[Bytes]]
 

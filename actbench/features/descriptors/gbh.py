@@ -1,9 +1,9 @@
 """Gradient boundary histograms (Shi, Laganière and Petriu, 2015): how gradients change in time."""
 
-from actbench.arrays import Array
+from actbench._utils.arrays import Array
+from actbench._utils.opencv import cv2
 from actbench.features.votes import ORIENTATIONS, gradients, orientation_votes
 from actbench.features.windows import Histogram, window_descriptor
-from actbench.opencv import cv2
 
 _BLUR_PX = 1.0  # 2 px of the whole frame
 

@@ -1,6 +1,6 @@
 """Histograms of optical flow (Laptev et al., 2008)."""
 
-from actbench.arrays import Array
+from actbench._utils.arrays import Array
 from actbench.features.votes import ORIENTATIONS, orientation_votes
 from actbench.features.windows import Histogram, window_descriptor
 

@@ -1,6 +1,6 @@
 """Histograms of oriented gradients (Laptev et al., 2008)."""
 
-from actbench.arrays import Array
+from actbench._utils.arrays import Array
 from actbench.features.votes import ORIENTATIONS, gradients, orientation_votes
 from actbench.features.windows import Histogram, window_descriptor
 

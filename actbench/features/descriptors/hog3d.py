@@ -5,11 +5,11 @@ from itertools import product
 
 import numpy as np
 
-from actbench.arrays import Array
+from actbench._utils.arrays import Array
+from actbench._utils.opencv import cv2
+from actbench._utils.simd import kernel
 from actbench.features.votes import gradients
 from actbench.features.windows import Histogram, window_descriptor
-from actbench.flow.cpu.simd import kernel
-from actbench.opencv import cv2
 
 _GOLDEN = (1 + math.sqrt(5)) / 2
 _CORNERS = [

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from actbench.arrays import Array
+from actbench._utils.arrays import Array
+from actbench._utils.opencv import cv2
 from actbench.features.trajectories import trajectory_descriptor
-from actbench.opencv import cv2
 
-_KEYPOINTS, _CORNERS, _MOST_SHIFT_PX = 400, 1000, 25
-_LEAST_MATCHES, _LEAST_INLIERS, _RANSAC_PX = 50, 25, 1.0
+_KEYPOINTS, _CORNERS, _MAX_SHIFT_PX = 400, 1000, 25
+_MIN_MATCHES, _MIN_INLIERS, _RANSAC_PX = 50, 25, 1.0
 _NO_MATCHES = np.empty((0, 2, 2), np.float32)
 
 
@@ -23,7 +23,7 @@ def _keypoint_matches(first: Any, second: Any) -> Array:
     pairs = np.array(
         [(first[0][m.queryIdx].pt, second[0][m.trainIdx].pt) for m in found], np.float32
     )
-    return np.asarray(pairs[np.abs(pairs[:, 1] - pairs[:, 0]).max(axis=1) <= _MOST_SHIFT_PX])
+    return np.asarray(pairs[np.abs(pairs[:, 1] - pairs[:, 0]).max(axis=1) <= _MAX_SHIFT_PX])
 
 
 def _flow_matches(frame: Array, flow: Array) -> Array:
@@ -35,10 +35,10 @@ def _flow_matches(frame: Array, flow: Array) -> Array:
 
 def _remaining(flow: Array, matches: Array) -> Array:
     """The flow to the second frame, once that is warped back by the camera's homography."""
-    if len(matches) < _LEAST_MATCHES:
+    if len(matches) < _MIN_MATCHES:
         return flow
     backwards, inliers = cv2.findHomography(matches[:, 1], matches[:, 0], cv2.RANSAC, _RANSAC_PX)
-    if backwards is None or inliers.sum() < _LEAST_INLIERS:
+    if backwards is None or inliers.sum() < _MIN_INLIERS:
         return flow
     grid = cv2.merge(
         np.meshgrid(*(np.arange(side, dtype=np.float32) for side in flow.shape[1::-1]))

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from actbench.arrays import Array
+from actbench._utils.arrays import Array
 from actbench.features.votes import ORIENTATIONS, gradients, orientation_votes
 from actbench.features.windows import Histogram, window_descriptor
 

@@ -5,15 +5,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from actbench.arrays import Array, Bytes, nearest_indices
+from actbench._utils.arrays import Array, Bytes, nearest_indices
+from actbench._utils.simd import kernel
 from actbench.features import haralick
 from actbench.features.descriptors import Channel, Descriptor
 from actbench.features.haralick import LEVELS
 from actbench.features.votes import polar
-from actbench.flow.cpu.simd import kernel
 
-_STRIDE_PX, _FLOWS, _FLOWS_A_STRIDE = 24, 9, 5  # a cuboid is two strides a side
-_LEAST_PEAK_PX = 2
+_STRIDE_PX, _FLOWS, _FLOWS_PER_STRIDE = 24, 9, 5  # a cuboid is two strides a side
+_MIN_PEAK_PX = 2
 _OFFSETS = ((0, 1), (1, 1), (1, 0), (1, -1))  # down and across
 _SLOWEST_OCTAVE = -3  # level 0 is under 1/4 px, and level 7 is 16 px or more
 
@@ -48,7 +48,7 @@ def _one_flow(flow: Array) -> tuple[Array, Array]:
     matrices = _by_cuboid(np.moveaxis(counts, 0, 2))
     shares = haralick.statistics(matrices.reshape(-1, LEVELS, LEVELS)).reshape(len(matrices), -1)
     fast = np.zeros((rows * _STRIDE_PX, columns * _STRIDE_PX), bool)
-    covered = (magnitudes >= _LEAST_PEAK_PX)[: len(fast), : fast.shape[1]]
+    covered = (magnitudes >= _MIN_PEAK_PX)[: len(fast), : fast.shape[1]]
     fast[: len(covered), : covered.shape[1]] = covered
     moving = fast.reshape(rows, _STRIDE_PX, columns, _STRIDE_PX).max(axis=(1, 3))
     return np.rint(255 * shares).astype(np.uint8), _by_cuboid(moving)
@@ -58,7 +58,7 @@ def _describe(frames: Iterator[Array], flows: Iterator[Array], steps: int) -> It
     latest: deque[tuple[Array, Array]] = deque(maxlen=(length := min(_FLOWS, steps)))
     for done, flow in enumerate(flows, 1):
         latest.append(_one_flow(flow))
-        if done >= length and (done - length) % _FLOWS_A_STRIDE == 0:
+        if done >= length and (done - length) % _FLOWS_PER_STRIDE == 0:
             statistics, moving = zip(
                 *(latest[i] for i in nearest_indices(length, _FLOWS)), strict=True
             )

@@ -5,8 +5,8 @@ from typing import Any
 
 from numba import types
 
-from actbench.arrays import Floats
-from actbench.flow.cpu.simd import (
+from actbench._utils.arrays import Floats
+from actbench._utils.simd import (
     LANES,
     Vector,
     emit_load,

@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from actbench.arrays import Array, Bytes, Floats
+from actbench._utils.arrays import Array, Bytes, Floats
+from actbench._utils.opencv import cv2
+from actbench._utils.simd import LANES, kernel, load, splat, store
 from actbench.flow.cpu import median, warp
 from actbench.flow.cpu.median import median_filter
-from actbench.flow.cpu.simd import LANES, kernel, load, splat, store
 from actbench.flow.cpu.state import FIELDS, PUX, PVY, U, V, aligned_zeros, new_state
 from actbench.flow.cpu.step import step
 from actbench.flow.cpu.warp import linearise
 from actbench.flow.presets import CUBIC, TVL1
-from actbench.opencv import cv2
 
 
 @kernel

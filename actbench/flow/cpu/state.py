@@ -8,8 +8,8 @@ import math
 
 import numpy as np
 
-from actbench.arrays import Floats
-from actbench.flow.cpu.simd import LANES
+from actbench._utils.arrays import Floats
+from actbench._utils.simd import LANES
 
 # The flow; its duals times theta; the warped gradient g; the residual's constant; -1 / |g|^2.
 U, V, PUX, PUY, PVX, PVY, GX, GY, CONSTANT, SCALE = range(10)

@@ -1,7 +1,7 @@
 """One TV-L1 step: the flow and its dual fields, updated in a single sweep over the rows."""
 
-from actbench.arrays import Floats
-from actbench.flow.cpu.simd import (
+from actbench._utils.arrays import Floats
+from actbench._utils.simd import (
     LANES,
     Vector,
     inline,

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from actbench.arrays import Array, Floats
-from actbench.flow.cpu.simd import (
+from actbench._utils.arrays import Array, Floats
+from actbench._utils.simd import (
     LANES,
     Vector,
     floor,

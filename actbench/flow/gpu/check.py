@@ -5,14 +5,14 @@ from functools import cache
 
 import numpy as np
 
-from actbench.arrays import Bytes
+from actbench._utils.arrays import Bytes
 from actbench.errors import DeviceError
 from actbench.flow.cpu.solver import CpuSolver
 from actbench.flow.presets import TVL1
 
 MAX_DISTANCE_PX = 0.02
 # Long runs are chaotic where motion leaves the frame, and rounding alone could fail a sound GPU.
-_MOST_STEPS = 10
+_MAX_STEPS = 10
 _SHAPE = (90, 118)  # several blocks of the kernel, and a whole number of none
 
 
@@ -29,7 +29,7 @@ def moving_pattern(height: int, width: int) -> Bytes:
 
 @cache
 def check_gpu(preset: TVL1, device: str, shape: tuple[int, int] = _SHAPE) -> None:
-    preset = replace(preset, max_steps=min(preset.max_steps, _MOST_STEPS))
+    preset = replace(preset, max_steps=min(preset.max_steps, _MAX_STEPS))
     frames = moving_pattern(*shape)
     wanted, found = np.zeros((2, len(frames) - 1, *shape, 2), np.float32)
     CpuSolver(preset, *shape).solve(frames, wanted)

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import torch
 
-from actbench.arrays import Bytes, Floats
+from actbench._utils.arrays import Bytes, Floats
 from actbench.flow.gpu.kernel import PLANES, solve_pairs
 from actbench.flow.presets import TVL1
-from actbench.flow.solvers import SOLVERS_A_GPU
+from actbench.flow.solvers import SOLVERS_PER_GPU
 
 LAUNCH = {"block": 2048, "gather_block": 512, "num_warps": 16, "num_stages": 1, "maxnreg": 64}
 
-_MOST_PAIRS = 64
+_MAX_PAIRS = 64
 _ALIGNMENT = 32  # floats in a cache line
 _launching = threading.Lock()  # Triton compiles on the first launch
 
@@ -48,11 +48,11 @@ class GpuSolver:
             self._pyramid_size += _aligned(rows * columns)
         self._plane = _aligned(height * width)
         self._slab_size = PLANES.value * self._plane + 2 * self._pyramid_size
-        self.batch_pairs = _MOST_PAIRS
+        self.batch_pairs = _MAX_PAIRS
         if self._device.type == "cuda":
             half_of_memory = torch.cuda.get_device_properties(self._device).total_memory // 2
-            fit = half_of_memory // (SOLVERS_A_GPU * 4 * (self._slab_size + 3 * self._plane))
-            self.batch_pairs = max(1, min(fit, _MOST_PAIRS))
+            fit = half_of_memory // (SOLVERS_PER_GPU * 4 * (self._slab_size + 3 * self._plane))
+            self.batch_pairs = max(1, min(fit, _MAX_PAIRS))
 
     def solve(self, frames: Bytes, out: Floats) -> None:
         if self._device.type != "cuda":

@@ -1,0 +1,19 @@
+"""Array types and helpers that pass between modules."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+MAX_SIDE_PX = 8192  # of any frame
+
+Array: TypeAlias = NDArray[Any]
+Bytes: TypeAlias = NDArray[np.uint8]
+Floats: TypeAlias = NDArray[np.float32]
+Transform: TypeAlias = Callable[[Array], Array]  # crops and resizes one item
+
+
+def nearest_indices(size: int, count: int) -> Array:
+    """Which of `size` pixels lies under the centre of each of `count` equal cells."""
+    return (2 * np.arange(count) + 1) * size // (2 * count)

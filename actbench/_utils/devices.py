@@ -1,0 +1,64 @@
+"""What this machine offers."""
+
+import ctypes
+import os
+import re
+import sys
+
+from actbench.errors import InputError
+from actbench.parallel import distributed
+
+
+def core_count() -> int:
+    """The cores that this process may use, which under a scheduler is not all of them."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def check_device(choice: str) -> None:
+    if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", choice):
+        raise InputError(f"Unknown device {choice!r}. Choices: auto, cpu, cuda, cuda:N, mps.")
+
+
+def _has_cuda_driver() -> bool:
+    """Asking torch instead would cost seconds."""
+    try:
+        ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
+    except OSError:
+        return False
+    return True
+
+
+def devices(choice: str) -> list[str]:
+    """The CUDA devices meant by `auto`, `cuda` (every visible one) or `cuda:N`, or else the CPU."""
+    check_device(choice)
+    if choice in ("cpu", "mps") or (choice == "auto" and not _has_cuda_driver()):
+        return ["cpu"]
+    import torch
+
+    visible = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    if choice == "auto":
+        return visible if torch.cuda.is_available() else ["cpu"]
+    chosen = [device for device in visible if choice in ("cuda", device)]
+    if not chosen or not torch.cuda.is_available():
+        raise InputError(f"Device {choice!r} is not available. Use the device 'cpu'.")
+    return chosen
+
+
+def network_device(choice: str) -> str:
+    """The one device for this process's network. Under torchrun, each has a GPU of its own."""
+    if choice == "mps" or (
+        choice == "auto" and sys.platform == "darwin" and distributed.world_size() == 1
+    ):
+        import torch
+
+        if torch.backends.mps.is_available():
+            return "mps"
+        if choice == "mps":
+            raise InputError("Device 'mps' is not available. Use the device 'cpu'.")
+    if (chosen := devices(choice)) == ["cpu"]:
+        return "cpu"
+    if distributed.local_rank() >= len(chosen):
+        raise InputError(f"There are more processes here than GPUs ({', '.join(chosen)}).")
+    return chosen[distributed.local_rank()]

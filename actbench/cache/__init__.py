@@ -1,0 +1,1 @@
+"""The Zarr cache of representations: reading, writing, building and cleaning."""

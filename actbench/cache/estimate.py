@@ -1,0 +1,84 @@
+"""The time and disk that a build will take, from a trial on the start of a few videos."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache as remember
+from statistics import fmean
+
+from actbench._utils.arrays import Array, nearest_indices
+from actbench.cache.pool import Pool
+from actbench.cache.store import Cache
+from actbench.cache.zarr_writer import compress
+from actbench.datasets.manifest import Video
+from actbench.errors import VideoError
+from actbench.representations.base import Job, Representation
+
+_SAMPLED_VIDEOS, _ENOUGH_TO_REFUSE = 24, 8
+_GPU_TRIAL_FRAMES = 65
+
+
+@dataclass(frozen=True)
+class Cost:
+    seconds: float
+    size_bytes: float
+    min_bytes: float = 0  # low enough to refuse a job by
+
+
+def _extrapolated(
+    cache: Cache, missing: Sequence[Representation], video: Video, job: Job, max_frames: int
+) -> Cost:
+    """For the whole video, from its first frames."""
+    frames = video.frames or job.decoder.count_roughly(job.path)
+    tried = max(min(max_frames, frames), 2)
+
+    @remember
+    def items(representation: Representation | None) -> list[Array]:
+        if representation is None:
+            return []
+        if cache.has(representation, video.sha256):
+            stored = cache.open(representation, video.sha256)
+            return list(stored.items(0, min(representation.length(tried), len(stored))))
+        brief = replace(job, frame_limit=tried, stream=lambda other: iter(items(other)))
+        return list(representation.compute(iter(items(representation.source)), brief))
+
+    start, size = time.perf_counter(), 0.0
+    for each in missing:
+        written = sum(len(compress(item, each.opaque)) for item in items(each))
+        size += written * each.length(frames) / each.length(tried)
+    return Cost(
+        (time.perf_counter() - start) * missing[0].effort(frames) / missing[0].effort(tried), size
+    )
+
+
+def estimate(
+    cache: Cache, pool: Pool, plan: Mapping[Video, Sequence[Representation]]
+) -> Cost | None:
+    """None if every sampled video is bad."""
+    warm: set[int] = set()
+
+    def trial(video: Video, job: Job) -> Cost:
+        if id(job.decoder) not in warm:  # the build will not start a decoder, or compile kernels
+            _extrapolated(cache, plan[video], video, job, 2)
+            warm.add(id(job.decoder))
+        frames = max(each.trial_frames for each in plan[video])
+        return _extrapolated(
+            cache, plan[video], video, job, frames if job.device == "cpu" else _GPU_TRIAL_FRAMES
+        )
+
+    videos = list(plan)
+    longest = max(each.trial_frames for each in plan[videos[0]])
+    count = min(
+        _SAMPLED_VIDEOS if longest <= Representation.trial_frames else _ENOUGH_TO_REFUSE,
+        -(-len(videos) // 4),
+    )
+    sample = [videos[index] for index in nearest_indices(len(videos), count)]
+    costs = [cost for cost in pool.each(trial, sample) if not isinstance(cost, VideoError)]
+    if not costs:
+        return None
+    sizes = sorted(cost.size_bytes for cost in costs)
+    return Cost(
+        fmean(cost.seconds for cost in costs) * len(videos) / pool.side_by_side(len(videos)),
+        fmean(sizes) * len(videos),
+        sizes[len(sizes) // 4] * len(videos) if len(sizes) >= _ENOUGH_TO_REFUSE else 0,
+    )

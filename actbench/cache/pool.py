@@ -1,0 +1,74 @@
+"""Where the builder runs: threads, each with a decoder process and a device of its own.
+
+Solving and compressing release the GIL, and nothing is ever forked.
+"""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
+from queue import SimpleQueue
+from typing import Self, TypeVar
+
+from actbench.datasets.manifest import Video
+from actbench.errors import VideoError
+from actbench.representations.base import Job
+from actbench.video.decoder import Decoder
+
+T = TypeVar("T")
+
+_MAX_THREADS_PER_VIDEO = 8  # one decoder cannot feed more
+
+
+class Pool:
+    def __init__(self, workers: int, devices: Sequence[str]) -> None:
+        self.workers = workers
+        self._max_threads = _MAX_THREADS_PER_VIDEO if list(devices) == ["cpu"] else 1
+        self._threads = ThreadPoolExecutor(workers)
+        self._stopping = threading.Event()
+        self._decoders = [Decoder() for _ in range(workers)]
+        self._idle: SimpleQueue[tuple[Decoder, str]] = SimpleQueue()
+        for number, decoder in enumerate(self._decoders):
+            self._idle.put((decoder, devices[number % len(devices)]))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._stopping.set()
+        self._threads.shutdown(cancel_futures=True)
+        for decoder in self._decoders:
+            decoder.close()
+
+    def each(
+        self, work: Callable[[Video, Job], T], videos: Iterable[Video]
+    ) -> Iterator[T | VideoError]:
+        """Yield results as they finish. A bad video yields its error, and stops no other."""
+
+        def run(video: Video) -> T | VideoError:
+            decoder, device = self._idle.get()
+            try:
+                return work(
+                    video,
+                    Job(video.path, decoder, device, frames=video.frames, threads=self._share),
+                )
+            except VideoError as error:
+                return error
+            finally:
+                self._idle.put((decoder, device))
+
+        futures = [self._threads.submit(run, video) for video in videos]
+        return (future.result() for future in as_completed(futures))
+
+    def _share(self) -> int:
+        """Workers with no video left lend their cores to the others."""
+        return min(self.workers // max(self.workers - self._idle.qsize(), 1), self._max_threads)
+
+    def side_by_side(self, videos: int) -> int:
+        return min(self.workers, videos * self._max_threads)
+
+    def until_stopped(self, items: Iterator[T]) -> Iterator[T]:
+        """Lets Ctrl-C end a long video early."""
+        for item in items:
+            if self._stopping.is_set():
+                raise CancelledError
+            yield item

@@ -1,0 +1,80 @@
+"""Where each video's representations are, and reading them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from actbench._utils.arrays import Array, Transform
+from actbench.cache.zarr_reader import DamagedArrayError, StoredArray
+from actbench.errors import CacheError
+from actbench.representations.base import ItemWise, Representation
+from actbench.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class _Derived:
+    representation: ItemWise
+    source: "StoredArray | _Derived"
+
+    def __len__(self) -> int:
+        return len(self.source)
+
+    def items(self, start: int, stop: int, pick: Transform | None = None) -> Iterator[Array]:
+        if self.representation.pointwise:  # so only the picked pixels need converting
+            return map(self.representation.convert, self.source.items(start, stop, pick))
+        converted = map(self.representation.convert, self.source.items(start, stop))
+        return map(pick, converted) if pick else converted
+
+
+@dataclass(frozen=True)
+class Cache:
+    """A video is known here by the SHA-256 of its file alone."""
+
+    workspace: Workspace
+
+    def path(self, representation: Representation, sha256: str) -> Path:
+        return self.path_of(representation.key, sha256)
+
+    def path_of(self, key: str, sha256: str) -> Path:
+        return self.workspace.cache.joinpath(key, sha256[:2], f"{sha256}.zarr")
+
+    def stored_keys(self) -> list[str]:
+        return sorted(path.name for path in self.workspace.cache.glob("[!.]*-*") if path.is_dir())
+
+    def arrays(self, key: str) -> dict[str, Path]:
+        """Those stored under a key, by their video's SHA-256."""
+        return {path.stem: path for path in (self.workspace.cache / key).glob("??/[!.]*.zarr")}
+
+    def has(self, representation: Representation, sha256: str) -> bool:
+        try:
+            return StoredArray(self.path(representation, sha256)).is_whole()
+        except DamagedArrayError:
+            return False
+
+    def open(self, representation: Representation, sha256: str) -> StoredArray | _Derived:
+        """The stored array or, failing that, one derived on reading."""
+        path = self.path(representation, sha256)
+        if path.exists():
+            return StoredArray(path)
+        if isinstance(representation, ItemWise) and not representation.always_cache:
+            return _Derived(representation, self.open(representation.source, sha256))
+        raise CacheError(
+            f"The cache lacks {path}. `actbench prepare` makes flow, and `actbench run` the rest."
+        )
+
+    def read(
+        self,
+        representation: Representation,
+        sha256: str,
+        start: int | None = None,
+        stop: int | None = None,
+        pick: Transform | None = None,
+    ) -> Array:
+        """The items `[start:stop]`, with the bounds read as in a slice."""
+        array = self.open(representation, sha256)
+        start, stop, _ = slice(start, stop).indices(len(array))
+        if start >= stop:
+            return np.stack(list(array.items(0, 1, pick)))[:0]
+        return np.stack(list(array.items(start, stop, pick)))

@@ -1,0 +1,97 @@
+"""One video's items as a sharded Zarr 3 array, an item a chunk.
+
+zarr writes the metadata and can read the result. The chunks go through our own code instead,
+because zarr reads a missing chunk as zeros and holds a whole shard in memory to write it.
+"""
+
+import struct
+import warnings
+from collections.abc import Iterable
+from itertools import chain, count, islice
+from pathlib import Path
+from typing import Any
+
+import google_crc32c
+import numpy as np
+import zarr
+from numcodecs import blosc
+from zarr.codecs import BloscCodec, Crc32cCodec, TransposeCodec
+
+from actbench._utils.arrays import Array
+
+FORMAT = 1
+ITEMS_PER_SHARD = 256
+INDEX_BYTES = 16 * ITEMS_PER_SHARD + 4
+ONE_STRING = struct.Struct("<II")  # the codec vlen-bytes: a count, and each length
+OPAQUE_TYPE = "variable_length_bytes"
+ABSENT = 2**64 - 1
+
+# zarr says that strings of bytes are an extension of its format, each time it writes them.
+warnings.filterwarnings("ignore", r"The data type \(VariableLengthBytes")
+blosc.use_threads = False  # its threads write blocks in no fixed order
+
+
+def with_checksum(data: bytes) -> bytes:
+    return data + struct.pack("<I", google_crc32c.value(data))
+
+
+def shard_name(number: int, item_dimensions: int) -> str:
+    return f"c.{number}" + ".0" * item_dimensions
+
+
+def _compression(item: Array) -> tuple[Any, int, Any]:
+    """Bytes are what training reads. LZ4 makes them no larger, and unpacks five times as fast."""
+    return ("lz4hc", 4, "noshuffle") if item.itemsize == 1 else ("zstd", 1, "bitshuffle")
+
+
+def compress(item: Array, opaque: bool = False) -> bytes:
+    """One chunk. Channels go first, since a plane compresses better than interleaved values."""
+    if opaque:
+        return with_checksum(ONE_STRING.pack(1, item.size) + item.tobytes())
+    planar = np.ascontiguousarray(np.moveaxis(item, -1, 0), item.dtype.newbyteorder("<"))
+    name, level, shuffle = _compression(item)
+    shuffling = blosc.BITSHUFFLE if shuffle == "bitshuffle" else blosc.NOSHUFFLE
+    return with_checksum(blosc.compress(planar, name.encode(), level, shuffling))
+
+
+def _layout(item: Array, opaque: bool) -> dict[str, Any]:
+    if opaque:
+        return {"dtype": OPAQUE_TYPE, "filters": [], "compressors": [Crc32cCodec()]}
+    name, level, shuffle = _compression(item)
+    blosc_codec = BloscCodec(cname=name, clevel=level, shuffle=shuffle, typesize=item.itemsize)
+    return {
+        "dtype": item.dtype,
+        "filters": [TransposeCodec(order=(0, item.ndim, *range(1, item.ndim)))],
+        "compressors": [blosc_codec, Crc32cCodec()],
+    }
+
+
+def write_array(
+    folder: Path, items: Iterable[Array], attributes: dict[str, Any], opaque: bool = False
+) -> None:
+    """Write one item or more to a new folder."""
+    items = iter(items)
+    first = next(items)
+    items = chain([first], items)
+    shape = () if opaque else first.shape
+    folder.mkdir()
+    length, shard_bytes = 0, []
+    for number in count():
+        if (head := next(items, None)) is None:
+            break
+        index = np.full((ITEMS_PER_SHARD, 2), ABSENT, "<u8")
+        with (folder / shard_name(number, len(shape))).open("wb") as file:
+            for slot, item in enumerate(chain([head], islice(items, ITEMS_PER_SHARD - 1))):
+                index[slot] = file.tell(), file.write(compress(item, opaque))
+                length += 1
+            file.write(with_checksum(index.tobytes()))
+            shard_bytes.append(file.tell())
+    zarr.create_array(
+        folder,
+        shape=(length, *shape),
+        chunks=(1, *shape),
+        shards=(ITEMS_PER_SHARD, *shape),
+        chunk_key_encoding={"name": "default", "separator": "."},
+        attributes={"format": FORMAT, "shard_bytes": shard_bytes, **attributes},
+        **_layout(first, opaque),
+    )

@@ -1,0 +1,116 @@
+"""A prepared dataset, opened for reading."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from actbench._utils.arrays import Bytes, Floats
+from actbench.cache.store import Cache
+from actbench.datasets.manifest import Manifest, Split, open_manifest
+from actbench.errors import InputError, lookup, some
+from actbench.flow.encodings import get_encoding
+from actbench.flow.presets import DEFAULT_PRESET, PRESETS
+from actbench.representations.flow import Encoded, Flow, StoredFlow, to_pixels
+from actbench.representations.frames import Rgb
+from actbench.representations.imported import imported_flows
+from actbench.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class PreparedVideo:
+    id: str
+    label: int
+    group: str
+    path: Path
+    frames: int
+    sha256: str = field(repr=False)
+    check_unchanged: Callable[[], None] = field(repr=False)
+    _cache: Cache = field(repr=False)
+    _flow: StoredFlow = field(repr=False)
+
+    def flow(self, start: int | None = None, stop: int | None = None) -> Floats:
+        """Flows `[start:stop]` of the n - 1: float32 (count, h, w, 2), x then y, in pixels."""
+        return np.ascontiguousarray(
+            to_pixels(self._cache.read(self._flow, self.sha256, start, stop))
+        )
+
+    def encoded(self, encoding: str, start: int | None = None, stop: int | None = None) -> Bytes:
+        """The same flows as `"mos"` or `"xy"` bytes."""
+        representation = Encoded(self._flow, get_encoding(encoding))
+        return np.ascontiguousarray(self._cache.read(representation, self.sha256, start, stop))
+
+    def rgb(self, start: int | None = None, stop: int | None = None) -> Bytes:
+        """Frames `[start:stop]`, uint8 (count, h, w, 3), once a method that reads them has run."""
+        return self._cache.read(Rgb(), self.sha256, start, stop)
+
+    @property
+    def flow_path(self) -> Path:
+        """Its Zarr array of flow."""
+        return self._cache.path(self._flow, self.sha256)
+
+
+class Dataset:
+    def __init__(self, workspace: Workspace, manifest: Manifest, flow: str | None = None) -> None:
+        if not manifest.is_ready:
+            raise InputError(
+                f"Preparing {manifest.name} has not finished, or its flow was cleaned away."
+                f" Run `actbench prepare {manifest.name}`."
+            )
+        self.manifest, self.cache = manifest, Cache(workspace)
+        self.name, self.classes = manifest.name, manifest.classes
+        self.splits: dict[int, Split] = dict(enumerate(manifest.splits, 1))
+        imported = imported_flows(workspace, manifest.name)
+        present = manifest.flows or list(imported) or [DEFAULT_PRESET]
+        self.preset = flow or (DEFAULT_PRESET if DEFAULT_PRESET in present else present[-1])
+        flows: dict[str, StoredFlow] = {name: Flow(preset) for name, preset in PRESETS.items()}
+        self.flow = lookup({**flows, **imported}, self.preset, "flow preset")
+        self.videos = {
+            v.id: PreparedVideo(
+                v.id,
+                v.label,
+                v.group,
+                v.path,
+                v.frames or 0,
+                v.sha256,
+                v.check_unchanged,
+                self.cache,
+                self.flow,
+            )
+            for v in manifest.videos
+        }
+
+    def only(self, classes: Sequence[str]) -> "Dataset":
+        """The videos of those classes, labelled in that order, and no splits."""
+        labels = {self.classes.index(name): label for label, name in enumerate(classes)}
+        videos = (
+            replace(v, label=labels[v.label]) for v in self.manifest.videos if v.label in labels
+        )
+        manifest = replace(self.manifest, classes=tuple(classes), videos=tuple(videos), splits=())
+        return Dataset(self.cache.workspace, manifest, self.preset)
+
+    def find(self, name: str) -> PreparedVideo:
+        """A video by its id, its file's path, or its file's name with or without the suffix."""
+        if name in self.videos:
+            return self.videos[name]
+        videos, path = self.videos.values(), Path(name).expanduser()
+        found = [video for video in videos if name in (video.path.name, video.path.stem)]
+        if path.is_file():
+            namesakes = (v for v in videos if v.path.name == path.name and v.path.is_file())
+            found = [video for video in namesakes if video.path.samefile(path)] or found
+        if len(found) > 1:
+            raise InputError(f"{name} fits several videos: {some((v.id for v in found), 10)}.")
+        return found[0] if found else lookup(self.videos, name, f"{self.name} video")
+
+
+def open_dataset(
+    name: str | None = None, home: str | os.PathLike[str] | None = None, flow: str | None = None
+) -> Dataset:
+    """Open a prepared dataset, by default the only one.
+
+    `flow` names a preset. The default is `tvl1` if that was prepared, or else the latest that was.
+    """
+    workspace = Workspace.locate(home)
+    return Dataset(workspace, open_manifest(workspace, name), flow)

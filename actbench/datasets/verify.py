@@ -1,0 +1,105 @@
+"""Reads every video and cached chunk of a dataset, and names what is wrong."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from actbench._utils.devices import core_count
+from actbench._utils.progress import Reporter
+from actbench._utils.records import hash_file
+from actbench.cache.pool import Pool
+from actbench.cache.store import Cache
+from actbench.cache.zarr_reader import array_faults
+from actbench.datasets.files import is_video, walk_files
+from actbench.datasets.leaks import find_leaks
+from actbench.datasets.manifest import Manifest, Video
+from actbench.errors import VideoError
+from actbench.flow.presets import PRESETS
+from actbench.representations.base import Job
+from actbench.representations.flow import Flow, check_frame_count
+from actbench.representations.frames import GreyFrames
+from actbench.representations.imported import imported_flows
+from actbench.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Fault:
+    kind: str  # "missing", "changed", "bad video", "extra", "leak" or "cache"
+    text: str
+    path: Path | None = None  # what `prepare` should read again
+
+
+def _undecodable(job: Job, pool: Pool) -> Iterator[Fault]:
+    try:
+        check_frame_count(
+            job.path, sum(1 for _ in pool.until_stopped(GreyFrames().compute(iter(()), job)))
+        )
+    except VideoError as error:
+        yield Fault("bad video", f"{job.path}: {error.cause}.", job.path)
+
+
+def _file_faults(video: Video, job: Job, pool: Pool, has_flow: bool) -> Iterator[Fault]:
+    """Bytes that have given flow once are not decoded again."""
+    if not video.path.is_file():
+        yield Fault("missing", f"{video.path} has gone.", video.path)
+        return
+    try:
+        changed = hash_file(video.path) != video.sha256
+    except OSError as error:
+        yield Fault("bad video", f"{video.path}: {error.strerror}.", video.path)
+        return
+    if changed:
+        yield Fault("changed", f"{video.path} is not the file that was prepared.", video.path)
+    if changed or not has_flow:
+        yield from _undecodable(job, pool)
+
+
+def _cache_faults(
+    cache: Cache, video: Video, keys: Sequence[str], required: set[str]
+) -> Iterator[Fault]:
+    for key in keys:
+        path = cache.path_of(key, video.sha256)
+        if path.exists():
+            yield from (
+                Fault("cache", f"{video.id}, {key}: {f}.", path) for f in array_faults(path)
+            )
+        elif key in required:
+            yield Fault("cache", f"{video.id}, {key}: all its chunks are missing.", path)
+
+
+def _extras(workspace: Workspace, manifest: Manifest) -> Iterator[Fault]:
+    def identity(path: Path) -> object:
+        return path if manifest.own else path.name.lower()  # official files may have copies
+
+    known = {identity(video.path) for video in manifest.every_video}
+    for folder in filter(Path.is_dir, manifest.folders):
+        for path in walk_files(folder, workspace.root):
+            if is_video(path.name) and identity(path) not in known:
+                yield Fault("extra", f"{path} is not part of {manifest.name}.")
+
+
+def verify(workspace: Workspace, manifest: Manifest, reporter: Reporter) -> list[Fault]:
+    """It writes nothing."""
+    cache = Cache(workspace)
+    flows = [Flow(PRESETS[name]) for name in manifest.flows or [manifest.preset] if name in PRESETS]
+    required = {f.key for f in (*flows, *imported_flows(workspace, manifest.name).values())}
+    keys = sorted(required.union(cache.stored_keys()))
+    faults = list(_extras(workspace, manifest))
+    for number in range(1, len(manifest.splits) + 1):
+        faults += [Fault("leak", leak) for leak in find_leaks(manifest, number)]
+    with (
+        Pool(core_count(), ["cpu"]) as pool,
+        reporter.bar("verifying", len(manifest.videos)) as advance,
+    ):
+
+        def check(video: Video, job: Job) -> list[Fault]:
+            has_flow = bool(video.frames) or any(cache.has(f, video.sha256) for f in flows)
+            found = list(_file_faults(video, job, pool, has_flow))
+            expected = required if has_flow or not found else set()
+            return found + list(_cache_faults(cache, video, keys, expected))
+
+        for outcome in pool.each(check, manifest.videos):
+            assert not isinstance(outcome, VideoError)
+            faults += outcome
+            advance()
+    return sorted(faults, key=lambda fault: (fault.kind, fault.text))

@@ -1,0 +1,66 @@
+"""The cache as a torch Dataset, for training code of your own."""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+
+from actbench._utils.progress import Reporter
+from actbench.cache.builder import bad_videos_error
+from actbench.datasets.dataset import open_dataset
+from actbench.errors import InputError, lookup
+from actbench.experiment.clips import build_inputs
+from actbench.flow.encodings import ENCODINGS, get_encoding
+from actbench.methods.base import Context
+from actbench.representations.flow import Encoded, to_pixels
+from actbench.representations.frames import Rgb
+
+
+class TorchDataset(torch.utils.data.Dataset[tuple[Any, int]]):
+    """Items are a tensor (time, channels, h, w) and a label. docs/python.md has the arguments."""
+
+    def __init__(
+        self,
+        name: str | None = None,
+        split: int = 1,
+        part: str = "train",
+        input: str = "flow",
+        length: int | None = 10,
+        transform: Callable[[torch.Tensor], Any] | None = None,
+        home: str | os.PathLike[str] | None = None,
+        flow: str | None = None,
+    ) -> None:
+        dataset = open_dataset(name, home, flow)
+        chosen = lookup({str(k): each for k, each in dataset.splits.items()}, str(split), "split")
+        inputs = {"flow": dataset.flow, "rgb": Rgb()}
+        inputs |= {each: Encoded(dataset.flow, get_encoding(each)) for each in ENCODINGS}
+        if length is not None and length < 1:
+            raise InputError(f"length must be at least 1, or None, not {length}.")
+        self.ids = lookup({"train": chosen.train, "test": chosen.test}, part, "part")
+        self.classes, self._cache = dataset.classes, dataset.cache
+        self._input, self._in_steps = lookup(inputs, input, "input"), input == "flow"
+        self._length, self._at_random, self._transform = length, part == "train", transform
+        by_id = {video.id: video for video in dataset.manifest.videos}
+        self._videos = [by_id[video_id] for video_id in self.ids]
+        if bad := build_inputs(
+            self._cache, [self._input], self._videos, Context(0, "auto", Reporter())
+        ):
+            raise bad_videos_error(bad, len(self.ids), f"Run `actbench verify {dataset.name}`.")
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __getitem__(self, index: int) -> tuple[Any, int]:
+        video = self._videos[index]
+        stored = self._input.length(video.frames or 0)
+        length = self._length or stored
+        spare = max(stored - length, 0)
+        start = int(torch.randint(spare + 1, ())) if self._at_random else spare // 2
+        items = self._cache.read(self._input, video.sha256, start, start + length)
+        items = items[np.arange(length) % len(items)].transpose(0, 3, 1, 2)
+        tensor = torch.from_numpy(
+            np.ascontiguousarray(to_pixels(items) if self._in_steps else items)
+        )
+        return self._transform(tensor) if self._transform else tensor, video.label

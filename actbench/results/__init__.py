@@ -1,0 +1,1 @@
+"""Saved runs as leaderboards, comparisons and a gate for CI. Nothing here imports torch."""

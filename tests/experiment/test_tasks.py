@@ -1,0 +1,46 @@
+import pytest
+
+from actbench._utils.resources import shipped_files
+from actbench.errors import InputError
+from actbench.experiment.names import make_entries
+from actbench.experiment.tasks import load_task
+
+
+@pytest.mark.parametrize("name", shipped_files("tasks"))
+def test_shipped_tasks_name_real_methods(name):
+    task = load_task(name)
+    entries = make_entries(task.methods, task.recipe, task.settings)
+    names = [each.method_name for each in entries]
+    assert names == [text.partition("[")[0] for text in task.methods]
+    if task.published:
+        assert task.published.mean.keys() <= set(names)
+        for method, figures in task.published.by_split.items():
+            assert sum(figures) / 3 == pytest.approx(task.published.mean[method], abs=0.15)
+
+
+def test_the_encodings_task_changes_only_the_encoding():
+    task = load_task("encodings-ucf101")
+    mos, xy = (vars(e.parameters) for e in make_entries(task.methods, task.recipe, task.settings))
+    assert {key for key in mos if mos[key] != xy.get(key)} == {"bound_px", "threshold"}
+
+
+def test_a_task_from_a_windows_editor(tmp_path):
+    (path := tmp_path / "t.toml").write_bytes(
+        b'\xef\xbb\xbfdataset = "JHMDB"\r\nmethods = ["MOS"]\r\n'
+    )
+    task = load_task(str(path))
+    assert (task.dataset, task.methods, task.splits) == ("jhmdb", ["MOS"], None)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('dataset = "a"', "methods: Field required"),
+        ('dataset = "a"\nmethods = ["mos"]\nsplit = 1', "split: Extra"),
+        ("dataset = jhmdb", "not TOML"),
+    ],
+)
+def test_a_bad_task_is_named(tmp_path, text, cause):
+    (tmp_path / "t.toml").write_text(text)
+    with pytest.raises(InputError, match=cause):
+        load_task(str(tmp_path / "t.toml"))

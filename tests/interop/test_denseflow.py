@@ -1,0 +1,162 @@
+import runpy
+import shutil
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+
+from actbench import ActbenchError, open_dataset, read_frames
+from actbench.interop.denseflow import export
+from actbench.interop.flow_folders import import_flow
+from actbench.workspace import Workspace
+from tests.helpers import (
+    Log,
+    actbench,
+    class_folders,
+    contents,
+    distance,
+    prepare_from,
+    run_methods,
+)
+
+
+@pytest.fixture
+def dataset(workspace, tmp_path):
+    prepare_from(workspace, class_folders(tmp_path / "videos", ("down", "#to the right"), frames=6))
+    return open_dataset()
+
+
+@pytest.fixture
+def frames(dataset, tmp_path):
+    export(dataset, tmp_path / "out", 20, 0, Log())
+    return tmp_path / "out" / "rawframes"
+
+
+def lines_of(path):
+    return [line.split(" ") for line in Path(path).read_text().splitlines()]
+
+
+def opens(folder, template, index):
+    arguments = [("x", index), ("y", index)] if "flow" in template else [(index,)]
+    paths = [Path(folder, template.format(*each)) for each in arguments]
+    return all(path.exists() and cv2.imread(str(path)) is not None for path in paths)
+
+
+@pytest.mark.parametrize("start", [0, 1])
+def test_every_index_that_the_lists_allow_opens_and_the_next_does_not(dataset, tmp_path, start):
+    result = actbench("export", out := tmp_path / "it's", "--start-index", start)
+    assert result.returncode == 0, result.stderr
+    settings, spans = runpy.run_path(str(out / "mmaction2_datasets.py")), []
+    for each in (
+        settings[f"{kind}_{part}"] for kind in ("rgb", "flow") for part in ("train", "val")
+    ):
+        for split in "123":
+            for name, count, _ in lines_of(each["ann_file"].replace("split_1", f"split_{split}")):
+                indices = range(each["start_index"], each["start_index"] + int(count))
+                spans.append(
+                    (f"{each['data_prefix']['img']}/{name}", each["filename_tmpl"], indices)
+                )
+    for kind, template in (("rgb", "img_{:05d}.jpg"), ("flow", "flow_{}_{:05d}.jpg")):
+        for path in (out / "tsn").glob(f"*_{kind}.txt"):
+            spans += [
+                (name, template, range(1, int(count) + 1)) for name, count, _ in lines_of(path)
+            ]
+    assert len(spans) == 2 * 2 * 3 * 6
+    for folder, template, indices in spans:
+        assert [opens(folder, template, i) for i in (*indices, indices.stop)] == [True] * len(
+            indices
+        ) + [False]
+    labels = [int(line[2]) for line in lines_of(settings["rgb_val"]["ann_file"])]
+    assert labels == [dataset.videos[each].label for each in dataset.splits[1].test]
+
+
+def test_the_files_hold_the_frames_and_the_xy_encoding(demo, tmp_path):
+    export(demo, out := tmp_path / "out", 20, 0, Log())
+    video, folder = demo.videos["fall/scene03"], out / "rawframes" / "fall" / "scene03"
+    picture = cv2.imread(str(folder / "img_00004.jpg"))[..., ::-1]
+    assert np.abs((picture - read_frames(video.path)[4].astype(int)) @ [0.3, 0.59, 0.11]).mean() < 2
+    planes = [cv2.imread(str(folder / f"flow_{axis}_00004.jpg"), -1) for axis in "xy"]
+    assert np.abs(np.dstack(planes) - video.encoded("xy")[4].astype(int)).mean() < 0.3
+    each = runpy.run_path(str(out / "mmaction2_datasets.py"))["videos_val"]
+    listed = [Path(each["data_prefix"]["video"], name) for name, _ in lines_of(each["ann_file"])]
+    assert listed == [demo.videos[each].path for each in demo.splits[1].test]
+
+
+def test_an_export_resumes_and_never_mixes_with_other_files(dataset, frames, tmp_path):
+    before = contents(frames.parent)
+    shutil.rmtree(frames / "down" / "1")
+    export(dataset, frames.parent, 20, 0, Log())
+    assert contents(frames.parent) == before
+    with pytest.raises(ActbenchError, match="other videos or settings"):
+        export(dataset, frames.parent, 32, 0, Log())
+    with pytest.raises(ActbenchError, match="not an empty folder"):
+        export(dataset, tmp_path / "videos", 20, 0, Log())
+
+
+@pytest.mark.parametrize(("start", "bound"), [(0, 32), (1, 20)])
+def test_flow_comes_back_into_a_workspace_that_computed_none(dataset, tmp_path, start, bound):
+    export(dataset, tmp_path / "out", bound, start, Log())
+    (tmp_path / "out" / "rawframes" / "down" / "0" / "notes.txt").touch()
+    shutil.copytree(
+        tmp_path / "out" / "rawframes" / "down" / "0",
+        tmp_path / "out" / "rawframes" / "down" / "other",
+    )
+    prepare_from(Workspace(home := tmp_path / "bare"), tmp_path / "videos", preset="none")
+    result = actbench(
+        "import",
+        "flow",
+        tmp_path / "out" / "rawframes",
+        "--bound",
+        bound,
+        "--name",
+        "lab",
+        "--home",
+        home,
+    )
+    assert f"counted from {start}" in result.stdout, result.stderr
+    assert "down/0/notes.txt" in result.stderr
+    assert "down/other" in result.stderr
+    imported = open_dataset(home=home)
+    for video in dataset.videos.values():
+        assert distance(imported.videos[video.id].flow(), video.flow()) < bound / 200
+    assert not list((home / "cache").glob("flow-*"))
+    if start:
+        (run,) = run_methods(imported, "mos[tiny,epochs=1,batch=2]")
+        assert run.record.name.startswith("mos[tiny,flow=lab,")
+        assert "imported flow" in actbench("predict", "mos", video.path, "--home", home).stderr
+        assert actbench("verify", "--home", home).returncode == 0
+        assert actbench("clean", "imported", "--home", home).returncode == 0
+        assert open_dataset(home=home).preset == "tvl1"
+
+
+def test_gaps_are_named_and_nothing_is_imported(dataset, frames, workspace):
+    for name in ("0/flow_y_00002", "0/flow_y_00003", "1/flow_x_00000", "1/flow_y_00000"):
+        (frames / "down" / f"{name}.jpg").unlink()
+    shutil.rmtree(frames / "down" / "2")
+    with pytest.raises(ActbenchError) as caught:
+        import_flow(dataset, frames, "lab", 20, True, False, Log())
+    for gap in ("down/0 lacks flow_y 2-3.", "down/1 lacks flow_x 0.", "down/2 has no folder"):
+        assert gap in str(caught.value)
+    assert not workspace.imports.exists()
+
+
+def test_a_short_folder_a_cut_file_and_a_taken_name(dataset, frames):
+    def take(bound=20, pad=True):
+        import_flow(dataset, frames, "lab", bound, pad, False, Log())
+
+    for axis in "xy":
+        (frames / "down" / "0" / f"flow_{axis}_00004.jpg").unlink()
+    with pytest.raises(ActbenchError, match="--pad"):
+        take(pad=False)
+    whole = (path := frames / "down" / "1" / "flow_x_00001.jpg").read_bytes()
+    path.write_bytes(whole[:-30])
+    with pytest.raises(ActbenchError, match=r"flow_x_00001\.jpg cannot be read"):
+        take()
+    path.write_bytes(whole)
+    take()
+    flow = open_dataset(flow="lab").videos["down/0"].flow()
+    assert (len(flow), np.median(flow[..., 0])) == (5, 0)
+    np.testing.assert_array_equal(flow[3], flow[4])
+    with pytest.raises(ActbenchError, match="other flow named lab"):
+        take(bound=32)
