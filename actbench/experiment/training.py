@@ -94,6 +94,7 @@ class Training:
         )
         name, control = variant.row_name(dataset.preset), variant.method.control
         record = self.trial.record(setup, name, control, self.context.seed, provenance)
+        record = replace(record, deterministic=variant.method.deterministic(variant.parameters))
         Run(record, np.concatenate(done.scores)).save(
             dataset.cache.workspace, done.state, done.fit_info.curve
         )

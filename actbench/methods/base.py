@@ -133,6 +133,11 @@ class Method(ABC, Generic[P]):
         return Start()
 
     @classmethod
+    def deterministic(cls, parameters: P) -> bool:
+        """Return whether every seed gives the same scores, so that one run stands for all."""
+        return False
+
+    @classmethod
     def panels(cls, state: Mapping[str, Array], classes: Sequence[str]) -> list[Panel]:
         """What `actbench show` draws of a saved model."""
         return []
