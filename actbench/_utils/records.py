@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -15,19 +16,23 @@ T = TypeVar("T")
 
 adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
+# The start of a JSON list, or of an object whose first key is not a record's.
+_FOREIGN_START = re.compile(r'\s*(\[|\{\s*"(?!format"\s*:\s*\d)[^"]*"\s*:\s*\S)')
+
 
 def digest(value: Any) -> str:
-    """The SHA-256 of a JSON value, whatever the order of its keys."""
+    """Return the SHA-256 of a JSON value, whatever the order of its keys."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
 def hash_file(path: Path) -> str:
+    """Return the SHA-256 of a file's bytes."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def file_stamp(path: Path) -> tuple[int, int]:
-    """Size and time of change. While they hold, the file is not hashed again."""
+    """Return a file's size and time of change. While they hold, it is not hashed again."""
     status = path.stat()
     return status.st_size, status.st_mtime_ns
 
@@ -38,12 +43,15 @@ def _hash_once(path: Path, stamp: tuple[int, int]) -> str:
 
 
 def weights_digest(name: str) -> str:
-    if not (path := Path(name).expanduser().resolve()).is_file():
+    """Return the SHA-256 of a user's file of weights, which is read again only if it changes."""
+    path = Path(name).expanduser().resolve()
+    if not path.is_file():
         raise InputError(f"The weights {name} are not a file.")
     return _hash_once(path, file_stamp(path))
 
 
 def first_problem(error: ValidationError) -> str:
+    """Return the first of pydantic's complaints, as `field: message`."""
     problem = error.errors()[0]
     where = ".".join(map(str, problem["loc"]))
     message = problem["msg"].removeprefix("Value error, ")
@@ -51,23 +59,43 @@ def first_problem(error: ValidationError) -> str:
 
 
 def check_format(path: Path, found: object, known: int) -> None:
+    """Raise unless a stored format is one that this release reads."""
     if found not in range(1, known + 1):
         raise CacheError(
             f"{path} has format {found!r}, and this release reads up to {known}. Upgrade actbench."
         )
 
 
+def is_foreign(path: Path) -> bool:
+    """Return whether a file is another program's JSON, rather than a whole or damaged record.
+
+    A workspace may be a project's folder, with large files of its own, so only the start is read.
+    """
+    if not path.is_file():
+        return path.exists()
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        return _FOREIGN_START.match(file.read(1024)) is not None
+
+
 def write_record(path: Path, record: Any, version: int) -> None:
+    """Write a dataclass as JSON, with its format first."""
     fields = adapter(type(record)).dump_python(record, mode="json")
     path.write_text(json.dumps({"format": version, **fields}), encoding="utf-8")
 
 
 def read_record(path: Path, kind: type[T], version: int, remedy: str) -> T:
+    """Return the dataclass that `write_record` wrote, or raise an error that ends in `remedy`."""
     try:
         fields = json.loads(path.read_bytes())
         check_format(path, fields["format"], version)
         record: T = adapter(kind).validate_python(fields)
-    except (FileNotFoundError, KeyError, TypeError, ValueError) as error:
+    except (CacheError, FileNotFoundError, KeyError, TypeError, ValueError) as error:
+        if is_foreign(path):  # the remedy may be to delete it
+            raise CacheError(
+                f"{path} is not actbench's file. Move it, or choose another workspace with --home."
+            ) from error
+        if isinstance(error, CacheError):
+            raise
         cause = first_problem(error) if isinstance(error, ValidationError) else error
         raise CacheError(f"{path} is damaged ({cause}). {remedy}") from error
     return record
