@@ -11,6 +11,7 @@ _REMEDIES = {
     "changed": "`prepare` restores a changed video from its archive, or else takes it as it is.",
     "bad video": "Replace bad videos, or leave them out with `prepare --skip-bad`.",
     "extra": "`prepare` takes in the extra videos that belong. List the others, or move them away.",
+    "labels": "`prepare` takes in the labels as they are now.",
     "leak": "A leak goes only when the split or the videos change.",
     "cache": "`prepare` computes missing and damaged flow again, unless it was imported.",
 }

@@ -48,6 +48,8 @@ def _only(split: Split, ids: set[str]) -> Split:
 def build_manifest(
     catalogue: Catalogue, before: Manifest | None, suspects: Container[Path], reporter: Reporter
 ) -> Manifest:
+    labels = catalogue.origin.labels
+    labels_sha256 = hash_file(labels) if labels and labels.is_file() else None
     known = {video.id: video for video in before.every_video} if before else {}
     videos = _videos(catalogue, known, suspects, reporter)
     absent = catalogue.lists.groups.keys() - catalogue.paths.keys()
@@ -64,6 +66,9 @@ def build_manifest(
         own=catalogue.own,
         generated=catalogue.generated,
         absent=tuple(sorted(absent)),
+        group_source="given" if catalogue.groups_given else "none",
+        split_given=bool(splits),
+        labels_sha256=labels_sha256,
     )
 
 

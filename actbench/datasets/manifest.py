@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Literal
 
 from actbench._utils.progress import counted
 from actbench._utils.records import digest, file_stamp, hash_file, read_record
@@ -11,27 +12,38 @@ from actbench.errors import InputError, VideoError, lookup
 from actbench.flow.presets import DEFAULT_PRESET, NO_FLOW
 from actbench.workspace import Workspace
 
-FORMAT = 1
+FORMAT = 2  # format 1 lacks group_source, split_given, labels_sha256 and pending_flows
+
+# "none" is a dataset from a release that took each video as its own group without looking.
+GroupSource = Literal["given", "names", "content", "names and content", "none"]
 
 
 def marks(partial: bool, excluded: int, generated: bool) -> str:
-    """What follows a dataset's name wherever its results are shown."""
-    left_out = f" ({counted(excluded, 'bad video')} left out)" if excluded else ""
-    return " (partial)" * partial + left_out + " (generated videos)" * generated
+    """Return what follows a dataset's name wherever its results are shown."""
+    text = ""
+    if partial:
+        text += " (partial)"
+    if excluded:
+        text += f" ({counted(excluded, 'bad video')} left out)"
+    if generated:
+        text += " (generated videos)"
+    return text
 
 
 @dataclass(frozen=True)
 class Video:
+    """One labelled file of a dataset."""
+
     id: str  # "class/stem"
     label: int
     group: str  # the source that it was cut from
     path: Path
     sha256: str
-    stamp: tuple[int, int]
+    stamp: tuple[int, int]  # its size and time of change when it was hashed
     frames: int | None = None  # known once it has been decoded
 
     def check_unchanged(self) -> None:
-        """Work is cached under the file's hash, so it must be done on that same file."""
+        """Raise a VideoError unless the file is the one whose hash its work is cached under."""
         if not self.path.is_file():
             raise VideoError(self.path, "it has gone since the dataset was prepared")
         if file_stamp(self.path) != self.stamp and hash_file(self.path) != self.sha256:
@@ -40,6 +52,8 @@ class Video:
 
 @dataclass(frozen=True)
 class Split:
+    """The ids of the videos to train on and to test on."""
+
     train: tuple[str, ...]
     test: tuple[str, ...]
 
@@ -67,6 +81,8 @@ class Origin:
 
 @dataclass(frozen=True)
 class Manifest:
+    """All that is known of a prepared dataset. It is stored as datasets/NAME.json."""
+
     name: str
     classes: tuple[str, ...]
     videos: tuple[Video, ...]
@@ -79,7 +95,11 @@ class Manifest:
     excluded: tuple[Excluded, ...] = ()
     preset: str = DEFAULT_PRESET  # the last one asked for
     encodings: tuple[str, ...] = ()  # to be stored with that flow
-    flows: tuple[str, ...] = ()  # the presets that are cached for every video, latest last
+    flows: tuple[str, ...] = ()  # the presets that are cached for every video, newest last
+    pending_flows: tuple[str, ...] = ()  # those that were, until videos were added
+    group_source: GroupSource = "none"
+    split_given: bool = False  # if not, the splits are folds that `prepare` made
+    labels_sha256: str | None = None  # of the labels file, as it was read
 
     @property
     def partial(self) -> bool:
@@ -87,7 +107,9 @@ class Manifest:
 
     @property
     def is_ready(self) -> bool:
-        return bool(self.flows) or (self.preset == NO_FLOW and all(v.frames for v in self.videos))
+        if self.flows:
+            return True
+        return self.preset == NO_FLOW and all(video.frames for video in self.videos)
 
     @property
     def every_video(self) -> list[Video]:
@@ -99,11 +121,13 @@ class Manifest:
 
     @cached_property
     def digest(self) -> str:
-        """Changes with any class, video or split. Only runs that share it are compared."""
+        """A digest of the classes, videos and splits. Only runs that share it are compared."""
         videos = sorted((video.id, video.label, video.group, video.sha256) for video in self.videos)
         return digest([self.classes, videos, [split.digest for split in self.splits]])
 
     def with_paths(self, change: Callable[[Path], Path]) -> "Manifest":
+        """Return a copy with `change` applied to every path."""
+
         def moved(video: Video) -> Video:
             return replace(video, path=change(video.path))
 
@@ -126,19 +150,35 @@ class Manifest:
 
 
 def manifest_paths(workspace: Workspace) -> dict[str, Path]:
+    """Return the file of each prepared dataset, by name."""
     return {path.stem: path for path in sorted(workspace.datasets.glob("[!.]*.json"))}
 
 
+def _upgraded(manifest: Manifest) -> Manifest:
+    """Return a manifest of format 1 with the later fields that its contents imply."""
+    has_groups = not manifest.own or any(video.group != video.id for video in manifest.every_video)
+    return replace(
+        manifest,
+        group_source="given" if has_groups else "none",
+        split_given=not manifest.own or len(manifest.splits) == 1,
+    )
+
+
 def find_manifest(workspace: Workspace, name: str) -> Manifest | None:
-    if (path := manifest_paths(workspace).get(name)) is None:
+    """Return the named dataset's manifest, or None if it was never prepared."""
+    path = manifest_paths(workspace).get(name)
+    if path is None:
         return None
-    record = read_record(path, Manifest, FORMAT, "Delete it and run `actbench prepare` again.")
-    return record.with_paths(workspace.root.joinpath)
+    manifest = read_record(path, Manifest, FORMAT, "Delete it and run `actbench prepare` again.")
+    if manifest.group_source == "none":
+        manifest = _upgraded(manifest)
+    return manifest.with_paths(workspace.root.joinpath)
 
 
 def open_manifest(workspace: Workspace, name: str | None) -> Manifest:
-    """That of the named dataset, or else of the only one."""
-    if not (prepared := manifest_paths(workspace)):
+    """Return the manifest of the named dataset, or else of the only one."""
+    prepared = manifest_paths(workspace)
+    if not prepared:
         raise InputError(
             f"No dataset is prepared in {workspace.root}. Run `actbench prepare NAME` first."
         )
@@ -148,7 +188,7 @@ def open_manifest(workspace: Workspace, name: str | None) -> Manifest:
 
 
 def choose_dataset(choices: dict[str, Path], name: str | None, kind: str) -> str:
-    """`name` if it is one of the choices, or else the only choice."""
+    """Return `name` if it is one of the choices, or else the only choice."""
     if name is not None:
         lookup(choices, name.lower(), kind)
         return name.lower()

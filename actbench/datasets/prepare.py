@@ -97,9 +97,10 @@ def _finished(manifest: Manifest, cache: Cache, earlier: Sequence[str]) -> Manif
         return len(cache.open(_wanted(manifest)[0], video.sha256)) + 1
 
     videos = (v if v.frames else replace(v, frames=frames(v)) for v in manifest.videos)
-    others = [name for name in earlier if name != manifest.preset and is_cached(name)]
-    flows = tuple(name for name in (*others, manifest.preset) if name != NO_FLOW)
-    return replace(manifest, videos=tuple(videos), flows=flows)
+    presets = [name for name in dict.fromkeys([*earlier, manifest.preset]) if name != NO_FLOW]
+    flows = tuple(name for name in presets if name == manifest.preset or is_cached(name))
+    pending = tuple(name for name in presets if name not in flows)
+    return replace(manifest, videos=tuple(videos), flows=flows, pending_flows=pending)
 
 
 def _note_leaks(manifest: Manifest, reporter: Reporter) -> None:
@@ -129,13 +130,15 @@ def _begin(
     suspects = load_suspects(workspace, catalogue.name)
     whole = _with_choices(build_manifest(catalogue, before, suspects, reporter), before, options)
     _refuse_missing(whole, before.absent if before and as_before else (), options.partial)
-    earlier, causes = (before.flows if before else ()), {}
+    earlier = (*before.flows, *before.pending_flows) if before else ()
+    whole = replace(whole, pending_flows=earlier)
+    causes = {}
     if before and (as_before or options.skip_bad):
         causes = {each.video.sha256: each.cause for each in before.excluded}
     manifest = leave_out(whole, causes)
     # While nothing is new the dataset stays usable, and all of its flows are kept whole.
-    if all(video.frames for video in manifest.videos):
-        manifest = replace(manifest, flows=earlier)
+    if before and all(video.frames for video in manifest.videos):
+        manifest = replace(manifest, flows=before.flows, pending_flows=before.pending_flows)
     if manifest != before:
         manifest.save(workspace)
     _drop_damaged(workspace, suspects)
@@ -167,7 +170,7 @@ def _finish(workspace: Workspace, plan: _Plan, options: Options, reporter: Repor
     done = leave_out(
         plan.whole, {v.sha256: cause for v, cause in bad} if options.skip_bad else plan.causes
     )
-    for preset in manifest.flows:
+    for preset in manifest.flows if manifest.preset == NO_FLOW else plan.earlier_flows:
         if preset != done.preset:
             device = "cpu" if options.device == "cpu" else "auto"  # some have no GPU solver
             build(

@@ -11,6 +11,7 @@ from actbench.cache.pool import Pool
 from actbench.cache.store import Cache
 from actbench.cache.zarr_reader import array_faults
 from actbench.datasets.files import is_video, walk_files
+from actbench.datasets.freshness import label_changes
 from actbench.datasets.leaks import find_leaks
 from actbench.datasets.manifest import Manifest, Video
 from actbench.errors import VideoError
@@ -24,7 +25,7 @@ from actbench.workspace import Workspace
 
 @dataclass(frozen=True)
 class Fault:
-    kind: str  # "missing", "changed", "bad video", "extra", "leak" or "cache"
+    kind: str  # "missing", "changed", "bad video", "extra", "labels", "leak" or "cache"
     text: str
     path: Path | None = None  # what `prepare` should read again
 
@@ -85,6 +86,7 @@ def verify(workspace: Workspace, manifest: Manifest, reporter: Reporter) -> list
     required = {f.key for f in (*flows, *imported_flows(workspace, manifest.name).values())}
     keys = sorted(required.union(cache.stored_keys()))
     faults = list(_extras(workspace, manifest))
+    faults += [Fault("labels", change) for change in label_changes(workspace, manifest)]
     for number in range(1, len(manifest.splits) + 1):
         faults += [Fault("leak", leak) for leak in find_leaks(manifest, number)]
     with (

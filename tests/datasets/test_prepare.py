@@ -176,3 +176,19 @@ def test_memory_does_not_grow_with_length(tmp_path):
         peaks.append(peak_memory(tmp_path / str(repeats), tmp_path / f"home{repeats}"))
     assert peaks[0].min() > 0
     assert (peaks[1] - peaks[0] < [30, 100]).all()
+
+
+@pytest.mark.slow
+def test_preparing_again_never_switches_the_default_flow(workspace, videos):
+    prepared(workspace, videos, preset="farneback")
+    prepared(workspace, videos, preset="dis")
+    prepared(workspace, videos, preset="farneback")
+    assert open_dataset().preset == "dis"
+    write_video(videos / "rest" / "new.avi", shifting(3, seed=1))
+    (videos / "rest" / "bad.avi").touch()
+    with pytest.raises(ActbenchError, match="1 of 8 videos failed"):
+        prepared(workspace, videos)
+    (videos / "rest" / "bad.avi").unlink()
+    prepared(workspace, videos)
+    assert open_dataset().preset == "dis"
+    assert len(open_dataset().videos["rest/new"].flow()) == 2
