@@ -15,5 +15,5 @@ Transform: TypeAlias = Callable[[Array], Array]  # crops and resizes one item
 
 
 def nearest_indices(size: int, count: int) -> Array:
-    """Which of `size` pixels lies under the centre of each of `count` equal cells."""
+    """Return which of `size` pixels lies under the centre of each of `count` equal cells."""
     return (2 * np.arange(count) + 1) * size // (2 * count)

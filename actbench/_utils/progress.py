@@ -2,39 +2,52 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import groupby
 from typing import Literal, Protocol
 
 Unit = Literal["steps", "bytes"]
 
 
 class Advance(Protocol):
+    """Moves a progress bar on."""
+
     def __call__(self, state: str = "", steps: int = 1) -> None:
         """Count finished steps, with a word on the job's state."""
 
 
 class Reporter:
-    """Says nothing. The command line has a subclass that prints."""
+    """Receives a job's notes and progress, and drops them. The command line's subclass prints."""
 
     def note(self, message: str) -> None:
         """Tell the user one thing."""
 
     @contextmanager
     def bar(self, title: str, total: int, done: int = 0, unit: Unit = "steps") -> Iterator[Advance]:
+        """Show a progress bar during the block, and yield the function that moves it on."""
         yield lambda state="", steps=1: None
 
 
 def duration_text(seconds: float) -> str:
+    """Return a rough duration, such as `40 s`, `12 min` or `2.5 h`."""
     if seconds < 90:
         return f"{max(seconds, 1):.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+    if seconds < 90 * 60:
+        return f"{seconds / 60:.0f} min"
+    return f"{seconds / 3600:.1f} h"
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    """Return a count with its noun, such as `1 video` or `1,200 videos`."""
+    if count == 1:
+        return f"1 {noun}"
+    return f"{count:,} {noun}s"
 
 
 def ranges_text(numbers: Sequence[int]) -> str:
-    """Such as 1-3,5, of rising numbers."""
-    spans = ([n for _, n in span] for _, span in groupby(enumerate(numbers), lambda p: p[1] - p[0]))
-    return ",".join(f"{s[0]}-{s[-1]}" if len(s) > 1 else str(s[0]) for s in spans)
+    """Return rising numbers with their runs shortened, such as `1-3,5`."""
+    spans: list[list[int]] = []
+    for number in numbers:
+        if spans and number == spans[-1][-1] + 1:
+            spans[-1].append(number)
+        else:
+            spans.append([number])
+    return ",".join(f"{span[0]}-{span[-1]}" if len(span) > 1 else str(span[0]) for span in spans)

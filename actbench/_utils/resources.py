@@ -6,6 +6,6 @@ _PACKAGE = Path(__file__).parents[1]
 
 
 def shipped_files(folder: str) -> dict[str, Path]:
-    """A folder's TOML files, by name."""
+    """Return a folder's TOML files, by name."""
     root = _PACKAGE / "data" if (_PACKAGE / "data").is_dir() else _PACKAGE.parent
     return {path.stem: path for path in sorted((root / folder).glob("*.toml"))}

@@ -1,11 +1,16 @@
 """A table of text, before it is set for a terminal, Markdown, LaTeX or a page."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+
+_LINE_BREAK = re.compile(r"[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]")  # those of str.splitlines
 
 
 @dataclass(frozen=True)
 class Table:
+    """A title, columns of text and then of numbers, and notes to put below them."""
+
     title: str
     headers: Sequence[str]  # a line break in one is only a hint
     rows: Sequence[Sequence[str]]
@@ -13,18 +18,34 @@ class Table:
     notes: Sequence[str] = ()
 
 
+def _escaped(text: str) -> str:
+    return ascii(text)[1:-1]
+
+
 def plain(text: str) -> str:
-    """Spell out control characters, which a terminal would obey."""
-    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+    """Return the text with its control characters spelt out, as a terminal would obey them."""
+    return "".join(char if char.isprintable() or char == "\n" else _escaped(char) for char in text)
+
+
+def one_line(text: str) -> str:
+    """Return the text with every kind of line break spelt out."""
+    return _LINE_BREAK.sub(lambda match: _escaped(match[0]), text)
 
 
 def percent(fraction: float) -> str:
+    """Return a fraction as a percentage, such as `56.3%`."""
     return f"{100 * fraction:.1f}%"
 
 
 def points(fraction: float) -> str:
+    """Return a difference of fractions in percentage points, never as `-0.0`."""
     return f"{100 * fraction:z.1f}"
 
 
 def p_text(p: float) -> str:
-    return f"{p:.3f}" if p >= 0.001 else f"{p:.1e}" if p > 1e-99 else "<1e-99"
+    """Return a p-value with three decimals or, if it is smaller than that, with an exponent."""
+    if p >= 0.001:
+        return f"{p:.3f}"
+    if p > 1e-99:
+        return f"{p:.1e}"
+    return "<1e-99"

@@ -26,26 +26,27 @@ out = Console(markup=False, emoji=False, highlight=False)
 err = Console(markup=False, emoji=False, highlight=False, stderr=True)
 
 _LOG_INTERVAL_S = 30
-_GAP, _MIN_TEXT_WIDTH = 2, 8
-_BREAKS, _LESSER_BREAKS = re.compile(r"(?<= )|(?=\+)"), re.compile(r"(?<=,)|(?=\[)")
+_COLUMN_GAP = 2
+_MIN_TEXT_WIDTH = 8
+_BREAKS = re.compile(r"(?<= )|(?=\+)")  # after a space, or before a fusion's next part
+_LESSER_BREAKS = re.compile(r"(?<=,)|(?=\[)")  # between a method's settings
 
 
 def say(text: str, console: Console = out, wrap: bool = False) -> None:
-    """Only prose is wrapped, so that a path or a command can be copied."""
+    """Print text as it is. Wrap only prose, so that a path or a command can be copied."""
     text = plain(text)
-    console.print(
-        textwrap.fill(text, console.width, break_on_hyphens=False) if wrap else text, soft_wrap=True
-    )
+    if wrap:
+        text = textwrap.fill(text, console.width, break_on_hyphens=False)
+    console.print(text, soft_wrap=True)
 
 
 def _wrapped(cell: str, width: int) -> str:
-    """A row's name has no spaces, so it breaks between its parts and its settings."""
+    """Return a cell broken into lines. A row's name breaks between its parts and its settings."""
+    parts = []
+    for word in _BREAKS.split(cell):
+        parts += [word] if cell_len(word) <= width else _LESSER_BREAKS.split(word)
     lines = [""]
-    for part in (
-        piece
-        for each in _BREAKS.split(cell)
-        for piece in ([each] if cell_len(each) <= width else _LESSER_BREAKS.split(each))
-    ):
+    for part in parts:
         if lines[-1] and cell_len(lines[-1] + part.rstrip()) > width:
             lines.append("")
         lines[-1] += part
@@ -53,14 +54,15 @@ def _wrapped(cell: str, width: int) -> str:
 
 
 def _widths(lines: Sequence[Sequence[str]], text_columns: int) -> list[int]:
-    """The widest text gives way until the table fits."""
+    """Return the columns' widths, after narrowing the widest text until the table fits."""
     widths = [
         max(cell_len(line) for cell in column for line in cell.split("\n"))
         for column in zip(*lines, strict=True)
     ]
-    for _ in range(sum(widths) + _GAP * (len(widths) - 1) - out.width):
+    for _ in range(sum(widths) + _COLUMN_GAP * (len(widths) - 1) - out.width):
         widest = max(range(text_columns), key=widths.__getitem__)
-        widths[widest] -= widths[widest] > _MIN_TEXT_WIDTH
+        if widths[widest] > _MIN_TEXT_WIDTH:
+            widths[widest] -= 1
     return widths
 
 
@@ -71,10 +73,12 @@ def print_table(
     text_columns: int = 1,
     notes: Sequence[str] = (),
 ) -> None:
-    """The columns after the first `text_columns` hold numbers."""
+    """Print a table that fits the terminal. The columns after `text_columns` hold numbers."""
     lines = [[plain(cell) for cell in line] for line in (headers, *rows)]
     widths = _widths(lines, text_columns)
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, _GAP - 1))
+    table = Table(
+        box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, _COLUMN_GAP - 1)
+    )
     for index, (header, width) in enumerate(zip(lines[0], widths, strict=True)):
         justify_right = index >= text_columns
         table.add_column(
@@ -90,6 +94,8 @@ def print_table(
 
 
 class TerminalReporter(Reporter):
+    """Prints notes and progress bars to standard error."""
+
     def note(self, message: str) -> None:
         say(message, err)
 
@@ -113,7 +119,8 @@ class TerminalReporter(Reporter):
             progress.update(task, advance=steps, state=plain(state))
             # A log file gets the bar only at the end, so it gets a line now and then.
             if not err.is_terminal and time.monotonic() - logged > _LOG_INTERVAL_S:
-                logged, now = time.monotonic(), progress.tasks[0]
+                logged = time.monotonic()
+                now = progress.tasks[0]
                 left = duration_text(now.time_remaining or 0)
                 self.note(f"{title}: {now.completed:,.0f}/{total:,}, {left} left. {state}".strip())
 
