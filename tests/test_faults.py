@@ -1,6 +1,7 @@
-"""After any interruption, one more `prepare` gives what an undisturbed one gives."""
+"""After any interruption, one more `prepare` or `export` gives what an undisturbed one gives."""
 
 import random
+import shutil
 import signal
 import subprocess
 import sys
@@ -15,9 +16,12 @@ import pytest
 from actbench.datasets.manifest import find_manifest
 from actbench.workspace import Workspace
 from tests.archives import as_rar
-from tests.helpers import class_folders, contents, wait_until
+from tests.helpers import ROOT, actbench, class_folders, contents, wait_until
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Uses signals and limits.")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform != "linux", reason="Uses signals and limits."),
+]
 
 
 def start(archive, home, name="mine", **options):
@@ -126,3 +130,25 @@ def test_a_full_disk_and_then_rivals(tmp_path, calm):
     messages = [process.communicate()[1] for process in rivals]
     assert [process.returncode for process in rivals] == [0, 0, 0], messages
     assert state(tmp_path) == wanted
+
+
+def test_an_export_begun_on_a_full_disk_resumes(tmp_path, workspace):
+    import resource
+
+    shutil.copytree(ROOT / "tests" / "workspaces" / "format2", workspace.root)
+    out = tmp_path / "out"
+    assert actbench("export", out).returncode == 0
+    wanted = contents(out)
+    shutil.rmtree(out)
+    # Room for no record, for part of one, and for no picture.
+    for room in (0, 40, 300):
+        process = subprocess.run(
+            [Path(sys.executable).with_name("actbench"), "export", out],
+            preexec_fn=partial(resource.setrlimit, resource.RLIMIT_FSIZE, (room, room)),
+            capture_output=True,
+            text=True,
+        )
+        assert process.returncode == 1
+        assert "Free some disk" in process.stderr
+    assert actbench("export", out).returncode == 0
+    assert contents(out) == wanted

@@ -1,3 +1,5 @@
+"""The `export` command."""
+
 from pathlib import Path
 from typing import Annotated
 
@@ -25,5 +27,5 @@ def export(
     from actbench.interop.denseflow import export as write
 
     opened = open_dataset(dataset, chosen_home(context, home), flow)
-    write(opened, out, bound, start_index, TerminalReporter())
+    write(opened, out, bound_px=bound, start_index=start_index, reporter=TerminalReporter())
     say(f"Exported {len(opened.videos):,} videos to {out}, with {opened.preset} flow.")

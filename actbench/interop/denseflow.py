@@ -2,8 +2,10 @@
 
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 
 from filelock import FileLock
@@ -18,18 +20,21 @@ from actbench.cache.builder import bad_videos_error, build, stream_items
 from actbench.cache.pool import Pool
 from actbench.datasets.dataset import Dataset
 from actbench.datasets.manifest import Video
-from actbench.errors import InputError
+from actbench.errors import InputError, some
 from actbench.flow.encodings import XY
-from actbench.interop.naming import folder_names
-from actbench.interop.training_lists import FRAMES_FOLDER, write_lists
+from actbench.interop.naming import resumed_folder_names
+from actbench.interop.training_lists import FRAMES_FOLDER, mmaction2_files, tsn_files
 from actbench.representations.base import Job
 from actbench.representations.flow import Encoded
 from actbench.representations.frames import Jpegs
 from actbench.workspace import publish
 
 FORMAT = 1
-_RECORD, _UNFINISHED, _LOCK = "actbench-export.json", ".unfinished", ".lock"
-_QUALITY = 95
+_RECORD = "actbench-export.json"
+_UNFINISHED = ".unfinished"
+_LOCK = ".lock"
+_JPEG_OPTIONS = (cv2.IMWRITE_JPEG_QUALITY, 95)
+_MAX_SAMPLED = 20  # videos, for the estimate of size
 _BYTES_PER_PIXEL = 0.5  # of a frame and its two flows, on real clips
 
 
@@ -43,41 +48,51 @@ class Export:
     start_index: int
 
 
-def _claim(out: Path, export: Export) -> None:
-    if (path := out / _RECORD).exists():
-        if read_record(path, Export, FORMAT, "Export to a new folder.") != export:
-            raise InputError(f"{out} has an export of other videos or settings. Give a new folder.")
-    elif out.exists() and (not out.is_dir() or any(out.iterdir())):
+@contextmanager
+def _claimed(out: Path, settings: Export) -> Iterator[None]:
+    """Hold a folder that is new, empty or has this same export, and tidy it afterwards."""
+    if out.exists() and not out.is_dir():
         raise InputError(f"{out} is not an empty folder. Give a new one.")
-    else:
-        out.mkdir(parents=True, exist_ok=True)
-        write_record(path, export, FORMAT)
+    out.mkdir(parents=True, exist_ok=True)
+    record = out / _RECORD
+    # A record with nothing beside it guards no files, and a full disk may have cut it short.
+    if all(path == record for path in out.iterdir()):
+        write_record(record, settings, FORMAT)
+    elif not record.exists():
+        raise InputError(f"{out} is not an empty folder. Give a new one.")
+    with FileLock(out / _LOCK):
+        if read_record(record, Export, FORMAT, "Export to a new folder.") != settings:
+            raise InputError(f"{out} has an export of other videos or settings. Give a new folder.")
+        # What a killed export left may be what fills the disk.
+        shutil.rmtree(out / _UNFINISHED, ignore_errors=True)
+        try:
+            yield
+        finally:
+            shutil.rmtree(out / _UNFINISHED, ignore_errors=True)
 
 
 def _pictures(
-    dataset: Dataset, video: Video, job: Job, bound_px: float
-) -> Iterator[tuple[str, int, Array]]:
-    """The prefix, index and bytes of each file."""
-    for index, jpeg in enumerate(stream_items(dataset.cache, Jpegs(), video, job)):
-        yield "img", index, jpeg
-    for index, flow in enumerate(
-        stream_items(dataset.cache, Encoded(dataset.flow, XY(bound_px)), video, job)
-    ):
-        for channel, prefix in enumerate(("flow_x", "flow_y")):
-            yield (
-                prefix,
-                index,
-                cv2.imencode(".jpg", flow[..., channel], [cv2.IMWRITE_JPEG_QUALITY, _QUALITY])[1],
-            )
+    dataset: Dataset, video: Video, job: Job, settings: Export
+) -> Iterator[tuple[str, Array]]:
+    """Yield the name and bytes of each of a video's files."""
+    frames = stream_items(dataset.cache, Jpegs(), video, job)
+    for index, jpeg in enumerate(frames, settings.start_index):
+        yield f"img_{index:05}.jpg", jpeg
+    flows = stream_items(dataset.cache, Encoded(dataset.flow, XY(settings.bound_px)), video, job)
+    for index, flow in enumerate(flows, settings.start_index):
+        for channel, axis in enumerate("xy"):
+            _, jpeg = cv2.imencode(".jpg", flow[..., channel], _JPEG_OPTIONS)
+            yield f"flow_{axis}_{index:05}.jpg", jpeg
 
 
 def _announce(dataset: Dataset, videos: list[Video], out: Path, reporter: Reporter) -> None:
-    sample = videos[:: len(videos) // 20 + 1]
-    pixels = sum(dataset.cache.read(dataset.flow, v.sha256, 0, 1).size / 2 for v in sample) / len(
-        sample
-    )
+    """Say how many files are to come, and about how large they are."""
+    sample = videos[:: len(videos) // _MAX_SAMPLED + 1]
+    flows = (dataset.cache.read(dataset.flow, video.sha256, 0, 1) for video in sample)
+    pixels = sum(flow[..., 0].size for flow in flows) / len(sample)
     frames = sum(video.frames or 0 for video in videos)
-    size, free = int(_BYTES_PER_PIXEL * pixels * frames), shutil.disk_usage(out).free
+    size = int(_BYTES_PER_PIXEL * pixels * frames)
+    free = shutil.disk_usage(out).free
     reporter.note(
         f"Writing {counted(3 * frames - 2 * len(videos), 'file')}: about"
         f" {decimal(size)} ({decimal(free)} free)."
@@ -85,21 +100,19 @@ def _announce(dataset: Dataset, videos: list[Video], out: Path, reporter: Report
 
 
 def _write_videos(
-    dataset: Dataset, folders: dict[Video, Path], out: Path, export: Export, reporter: Reporter
+    dataset: Dataset, folders: dict[Video, Path], out: Path, settings: Export, reporter: Reporter
 ) -> list[tuple[Video, str]]:
-    """Returns the bad videos, each with its cause."""
-    bad, by_path = [], {video.path: video for video in folders}
+    """Write each video's folder, and return the bad videos, each with its cause."""
+    bad = []
+    by_path = {video.path: video for video in folders}
     with Pool(core_count(), ["cpu"]) as pool, reporter.bar("exporting", len(folders)) as advance:
 
         def write(video: Video, job: Job) -> None:
-            (folder := out / _UNFINISHED / uuid.uuid4().hex).mkdir(parents=True)
-            for prefix, index, data in pool.until_stopped(
-                _pictures(dataset, video, job, export.bound_px)
-            ):
-                (folder / f"{prefix}_{index + export.start_index:05}.jpg").write_bytes(
-                    data.tobytes()
-                )
-            publish(folder, folders[video])
+            unfinished = out / _UNFINISHED / uuid.uuid4().hex
+            unfinished.mkdir(parents=True)
+            for name, jpeg in pool.until_stopped(_pictures(dataset, video, job, settings)):
+                (unfinished / name).write_bytes(jpeg.tobytes())
+            publish(unfinished, folders[video])
 
         for error in pool.each(write, folders):
             if error:
@@ -108,27 +121,51 @@ def _write_videos(
     return bad
 
 
+def _write_lists(out: Path, texts: Mapping[str, str], reporter: Reporter) -> None:
+    """Put each file in place whole. One that differs may have been edited, so it is moved aside."""
+    unfinished = out / _UNFINISHED
+    for name, text in texts.items():
+        (unfinished / name).parent.mkdir(parents=True, exist_ok=True)
+        (unfinished / name).write_text(text, encoding="utf-8", errors="surrogateescape")
+    backups = (out / f"previous-{number}" for number in count(1))
+    backup = next(folder for folder in backups if not folder.exists())
+    moved = []
+    for name in texts:
+        target = out / name
+        if target.exists() and target.read_bytes() != (unfinished / name).read_bytes():
+            (backup / name).parent.mkdir(parents=True, exist_ok=True)
+            target.rename(backup / name)
+            moved.append(name)
+        target.parent.mkdir(exist_ok=True)
+        (unfinished / name).replace(target)
+    if moved:
+        reporter.note(f"The earlier {some(moved)} differed, and went to {backup}.")
+
+
 def export(
     dataset: Dataset, out: Path, bound_px: float, start_index: int, reporter: Reporter
 ) -> None:
-    """A video's folder appears only when it is whole, and the lists only when all are."""
-    out, names = out.expanduser().absolute(), folder_names(dataset.videos)
-    _claim(
-        out,
-        what := Export(
-            dataset.manifest.digest, dataset.flow.key, XY(bound_px).bound_px, start_index
-        ),
+    """Write a dataset's frames, flow and lists to `out`, or the part that it still lacks.
+
+    A video's folder appears only when it is whole, and the lists only when all are.
+    """
+    out = out.expanduser().absolute()
+    settings = Export(
+        dataset_digest=dataset.manifest.digest,
+        flow=dataset.flow.key,
+        bound_px=XY(bound_px).bound_px,  # which checks it
+        start_index=start_index,
     )
-    with FileLock(out / _LOCK):
+    with dataset.cache.workspace.using(reporter), _claimed(out, settings):
+        names = resumed_folder_names(dataset.manifest, out / FRAMES_FOLDER)
         folders = {v: out / FRAMES_FOLDER / names[v.id] for v in dataset.manifest.videos}
-        folders = {video: folder for video, folder in folders.items() if not folder.exists()}
-        try:
-            bad = build(dataset.cache, [dataset.flow], list(folders), reporter)
-            if folders and not bad:
-                _announce(dataset, list(folders), out, reporter)
-                bad = _write_videos(dataset, folders, out, what, reporter)
-        finally:
-            shutil.rmtree(out / _UNFINISHED, ignore_errors=True)
+        missing = {video: folder for video, folder in folders.items() if not folder.exists()}
+        bad = build(dataset.cache, [dataset.flow], list(missing), reporter)
+        if missing and not bad:
+            _announce(dataset, list(missing), out, reporter)
+            bad = _write_videos(dataset, missing, out, settings, reporter)
         if bad:
-            raise bad_videos_error(bad, len(folders), f"Run `actbench verify {dataset.name}`.")
-        write_lists(dataset, out, bound_px, start_index, reporter)
+            raise bad_videos_error(bad, len(missing), f"Run `actbench verify {dataset.name}`.")
+        texts = mmaction2_files(dataset, out, names, start_index, reporter)
+        texts |= tsn_files(dataset, out, names, start_index, bound_px, reporter)
+        _write_lists(out, texts, reporter)

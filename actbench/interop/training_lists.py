@@ -2,69 +2,15 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Mapping
 from pathlib import Path
 
 from actbench._utils.progress import Reporter
-from actbench.datasets.dataset import Dataset, PreparedVideo
-from actbench.interop.naming import folder_names
+from actbench._utils.text_table import one_line
+from actbench.datasets.dataset import Dataset
+from actbench.errors import some
 
 FRAMES_FOLDER = "rawframes"
-
-Line = Callable[[PreparedVideo], str]
-
-
-def _write_splits(dataset: Dataset, folder: Path, kind: str, line: Line) -> None:
-    """Both tools call the test set val."""
-    folder.mkdir(exist_ok=True)
-    for number, split in dataset.splits.items():
-        for part, ids in (("train", split.train), ("val", split.test)):
-            text = "".join(
-                f"{line(video)} {video.label}\n" for video in map(dataset.videos.__getitem__, ids)
-            )
-            path = folder / f"{dataset.name}_{part}_split_{number}_{kind}.txt"
-            path.write_text(text, encoding="utf-8", errors="surrogateescape")
-
-
-def _mmaction2_settings(dataset: Dataset, out: Path, start: int, videos: Path | None) -> str:
-    def arguments(kind: str, reader: str, prefix: dict[str, str], **more: object) -> str:
-        lines = []
-        for part in ("train", "val"):
-            list_file = str(out / f"{dataset.name}_{part}_split_1_{kind}.txt")
-            values = {"type": reader, "ann_file": list_file, "data_prefix": prefix, **more}
-            values |= {"test_mode": True} if part == "val" else {}
-            name = {"rawframes": "rgb", "rawframes_flow": "flow"}.get(kind, kind)
-            lines += [
-                f"{name}_{part} = dict(",
-                *(f"    {k}={v!a}," for k, v in values.items()),
-                ")",
-            ]
-        return "\n".join(lines)
-
-    frames = {"img": str(out / FRAMES_FOLDER)}
-    parts = [
-        "# Datasets for mmaction2 1.x, on split 1. Add a pipeline to each.",
-        f"num_classes = {len(dataset.classes)}",
-        arguments(
-            "rawframes",
-            "RawframeDataset",
-            frames,
-            modality="RGB",
-            filename_tmpl="img_{:05d}.jpg",
-            start_index=start,
-        ),
-        arguments(
-            "rawframes_flow",
-            "RawframeDataset",
-            frames,
-            modality="Flow",
-            filename_tmpl="flow_{}_{:05d}.jpg",
-            start_index=start,
-        ),
-        *([arguments("videos", "VideoDataset", {"video": str(videos)})] if videos else []),
-    ]
-    return "\n".join(parts) + "\n"
-
 
 _TSN_SETTINGS = """\
 Lists for TSN's PyTorch code. It counts from 1, so each line gives the last index.
@@ -74,32 +20,107 @@ Flow's bound is {:g} px.
 """
 
 
-def write_lists(
-    dataset: Dataset, out: Path, bound_px: float, start: int, reporter: Reporter
-) -> None:
-    names, frames = folder_names(dataset.videos), out / FRAMES_FOLDER
-    _write_splits(dataset, out, "rawframes", lambda v: f"{names[v.id]} {v.frames}")
-    _write_splits(dataset, out, "rawframes_flow", lambda v: f"{names[v.id]} {v.frames - 1}")
-    (out / "classes.txt").write_text(
-        "".join(f"{name}\n" for name in dataset.classes), encoding="utf-8", errors="surrogateescape"
-    )
-    root = Path(os.path.commonpath([video.path.parent for video in dataset.videos.values()]))
-    paths = {video.id: video.path.relative_to(root).as_posix() for video in dataset.videos.values()}
-    if spaced := next((path for path in paths.values() if re.search(r"\s", path)), None):
+def _list_name(dataset: Dataset, part: str, split: int, kind: str) -> str:
+    return f"{dataset.name}_{part}_split_{split}_{kind}.txt"
+
+
+def _split_lists(dataset: Dataset, kind: str, lines: Mapping[str, str]) -> dict[str, str]:
+    """Return every split's two lists by file name, given each video's line without its label."""
+    lists = {}
+    for number, split in dataset.splits.items():
+        # Both tools call the test set val.
+        for part, ids in (("train", split.train), ("val", split.test)):
+            text = "".join(f"{lines[each]} {dataset.videos[each].label}\n" for each in ids)
+            lists[_list_name(dataset, part, number, kind)] = text
+    return lists
+
+
+def _frame_lines(dataset: Dataset, folders: Mapping[str, str], offset: int) -> dict[str, str]:
+    """Return each video's folder, followed by its number of frames plus `offset`."""
+    videos = dataset.videos.values()
+    return {video.id: f"{folders[video.id]} {video.frames + offset}" for video in videos}
+
+
+def _mmaction2_settings(dataset: Dataset, out: Path, start_index: int, videos: Path | None) -> str:
+    """Return a Python file of mmaction2's dataset settings. `videos` is the video files' root."""
+
+    def rawframes(modality: str, template: str) -> dict[str, object]:
+        return {
+            "data_prefix": {"img": str(out / FRAMES_FOLDER)},
+            "modality": modality,
+            "filename_tmpl": template,
+            "start_index": start_index,
+        }
+
+    sections = [
+        ("rgb", "rawframes", "RawframeDataset", rawframes("RGB", "img_{:05d}.jpg")),
+        ("flow", "rawframes_flow", "RawframeDataset", rawframes("Flow", "flow_{}_{:05d}.jpg")),
+    ]
+    if videos:
+        sections.append(
+            ("videos", "videos", "VideoDataset", {"data_prefix": {"video": str(videos)}})
+        )
+    lines = [
+        "# Datasets for mmaction2 1.x, on split 1. Add a pipeline to each.",
+        f"num_classes = {len(dataset.classes)}",
+    ]
+    for name, kind, reader, settings in sections:
+        for part in ("train", "val"):
+            list_file = out / _list_name(dataset, part, 1, kind)
+            values = {"type": reader, "ann_file": str(list_file), **settings}
+            if part == "val":
+                values["test_mode"] = True
+            lines.append(f"{name}_{part} = dict(")
+            lines += [f"    {key}={value!a}," for key, value in values.items()]
+            lines.append(")")
+    return "\n".join(lines) + "\n"
+
+
+def _class_list(dataset: Dataset, reporter: Reporter) -> str:
+    """Return the classes, one a line."""
+    escaped = [one_line(name) for name in dataset.classes if one_line(name) != name]
+    if escaped:
+        reporter.note(f"In classes.txt, line breaks in names are spelt out: {some(escaped)}.")
+    return "".join(f"{one_line(name)}\n" for name in dataset.classes)
+
+
+def mmaction2_files(
+    dataset: Dataset, out: Path, folders: Mapping[str, str], start_index: int, reporter: Reporter
+) -> dict[str, str]:
+    """Return the text of the classes and of mmaction2's lists and settings, by path in `out`."""
+    files = {"classes.txt": _class_list(dataset, reporter)}
+    files |= _split_lists(dataset, "rawframes", _frame_lines(dataset, folders, 0))
+    files |= _split_lists(dataset, "rawframes_flow", _frame_lines(dataset, folders, -1))
+    videos = dataset.videos.values()
+    root = Path(os.path.commonpath([video.path.parent for video in videos]))
+    paths = {video.id: video.path.relative_to(root).as_posix() for video in videos}
+    spaced = [path for path in paths.values() if re.search(r"\s", path)]
+    if spaced:
         reporter.note(
-            f"There are no lists of video files, as a line cannot hold the space in {spaced}."
+            "There are no lists of video files, as a line cannot hold the space in"
+            f" {one_line(spaced[0])}."
         )
     else:
-        _write_splits(dataset, out, "videos", lambda v: paths[v.id])
-    settings = _mmaction2_settings(dataset, out, start, None if spaced else root)
-    (out / "mmaction2_datasets.py").write_text(settings, encoding="ascii")
+        files |= _split_lists(dataset, "videos", paths)
+    settings = _mmaction2_settings(dataset, out, start_index, None if spaced else root)
+    return files | {"mmaction2_datasets.py": settings}
+
+
+def tsn_files(
+    dataset: Dataset,
+    out: Path,
+    folders: Mapping[str, str],
+    start_index: int,
+    bound_px: float,
+    reporter: Reporter,
+) -> dict[str, str]:
+    """Return the text of TSN's lists and settings, by path in `out`."""
+    frames = out / FRAMES_FOLDER
     if re.search(r"\s", str(frames)):
         reporter.note(f"There are no lists for TSN, as a line cannot hold the space in {frames}.")
-        return
-    _write_splits(
-        dataset, out / "tsn", "rgb", lambda v: f"{frames / names[v.id]} {v.frames - 1 + start}"
-    )
-    _write_splits(
-        dataset, out / "tsn", "flow", lambda v: f"{frames / names[v.id]} {v.frames - 2 + start}"
-    )
-    (out / "tsn" / "settings.txt").write_text(_TSN_SETTINGS.format(bound_px), encoding="ascii")
+        return {}
+    paths = {video_id: str(frames / name) for video_id, name in folders.items()}
+    files = {"settings.txt": _TSN_SETTINGS.format(bound_px)}
+    files |= _split_lists(dataset, "rgb", _frame_lines(dataset, paths, start_index - 1))
+    files |= _split_lists(dataset, "flow", _frame_lines(dataset, paths, start_index - 2))
+    return {f"tsn/{name}": text for name, text in files.items()}

@@ -1,5 +1,7 @@
 import runpy
 import shutil
+import unicodedata
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -7,8 +9,13 @@ import numpy as np
 import pytest
 
 from actbench import ActbenchError, open_dataset, read_frames
+from actbench._utils.records import digest
+from actbench.cache.builder import build
+from actbench.datasets.dataset import Dataset
+from actbench.datasets.manifest import Split
 from actbench.interop.denseflow import export
 from actbench.interop.flow_folders import import_flow
+from actbench.representations.imported import FlowFiles, ImportedFlow, ImportRecord
 from actbench.workspace import Workspace
 from tests.helpers import (
     Log,
@@ -43,6 +50,7 @@ def opens(folder, template, index):
     return all(path.exists() and cv2.imread(str(path)) is not None for path in paths)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("start", [0, 1])
 def test_every_index_that_the_lists_allow_opens_and_the_next_does_not(dataset, tmp_path, start):
     result = actbench("export", out := tmp_path / "it's", "--start-index", start)
@@ -71,6 +79,7 @@ def test_every_index_that_the_lists_allow_opens_and_the_next_does_not(dataset, t
     assert labels == [dataset.videos[each].label for each in dataset.splits[1].test]
 
 
+@pytest.mark.slow
 def test_the_files_hold_the_frames_and_the_xy_encoding(demo, tmp_path):
     export(demo, out := tmp_path / "out", 20, 0, Log())
     video, folder = demo.videos["fall/scene03"], out / "rawframes" / "fall" / "scene03"
@@ -94,6 +103,7 @@ def test_an_export_resumes_and_never_mixes_with_other_files(dataset, frames, tmp
         export(dataset, tmp_path / "videos", 20, 0, Log())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("start", "bound"), [(0, 32), (1, 20)])
 def test_flow_comes_back_into_a_workspace_that_computed_none(dataset, tmp_path, start, bound):
     export(dataset, tmp_path / "out", bound, start, Log())
@@ -160,3 +170,125 @@ def test_a_short_folder_a_cut_file_and_a_taken_name(dataset, frames):
     np.testing.assert_array_equal(flow[3], flow[4])
     with pytest.raises(ActbenchError, match="other flow named lab"):
         take(bound=32)
+
+
+def relabelled(dataset, labels):
+    """Return the dataset with one video in each of these classes, each with the stem 0."""
+    videos = tuple(
+        replace(video, id=f"{name}/0", label=label)
+        for label, (name, video) in enumerate(zip(labels, dataset.manifest.videos, strict=False))
+    )
+    ids = tuple(video.id for video in videos)
+    splits = (Split(train=ids[:1], test=ids[1:]),)
+    manifest = replace(dataset.manifest, classes=tuple(labels), videos=videos, splits=splits)
+    return Dataset(dataset.cache.workspace, manifest)
+
+
+def take_in(dataset, folder, replace=False):
+    import_flow(dataset, folder, "lab", 20, pad=False, replace=replace, reporter=Log())
+    return Dataset(dataset.cache.workspace, dataset.manifest, "lab")
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["/m/0down", "..", "C:\\x", "../../up", "nul", "dot."],
+        ["Run", "run", "caf\u00e9", "cafe\u0301", "a b", f"a_b-{digest('a b')[:6]}"],
+        ["a\nb", "a\rb", "a\u2028b", "a\x85b", "\u00e9" * 300, "a\0?"],
+    ],
+)
+def test_any_label_gets_its_own_folder_and_line_and_comes_back(dataset, tmp_path, labels):
+    dataset = relabelled(dataset, labels)
+    out = tmp_path / "deep" / "down" / "out"
+    export(dataset, out, 20, 0, Log())
+    assert all(path.parts[:2] == ("down", "out") for path in contents(tmp_path / "deep"))
+    assert len((out / "classes.txt").read_text(encoding="utf-8").splitlines()) == len(labels)
+    lines = [
+        line.split()
+        for part in ("train", "val")
+        for line in (out / f"mine_{part}_split_1_rawframes.txt").read_text("utf-8").splitlines()
+    ]
+    assert [int(label) for _, _, label in lines] == list(range(len(labels)))
+    names = [name for name, _, _ in lines]
+    folded = {unicodedata.normalize("NFC", name).lower() for name in names}
+    assert len(folded) == len(labels)
+    assert folded.isdisjoint(["nul/0", "dot./0"])
+    assert set("".join(names)).isdisjoint(":?\\")
+    assert {out / "rawframes" / name for name in names} == set(out.glob("rawframes/*/*"))
+    imported = take_in(dataset, out)
+    for video in dataset.videos.values():
+        assert distance(imported.videos[video.id].flow(), video.flow()) < 0.1
+
+
+def test_an_export_with_the_first_releases_names_resumes_and_imports(dataset, tmp_path):
+    dataset = relabelled(dataset, ["a:b", "up/down", "plain"])
+    export(dataset, tmp_path / "out", 20, 0, Log())
+    frames = tmp_path / "out" / "rawframes"
+    old_names = ["a:b/0", f"up/down_0-{digest('down/0')[:6]}"]
+    for pattern, name in zip(["a_b-*/0", "up_down-*/0"], old_names, strict=True):
+        (frames / name).parent.mkdir()
+        next(frames.glob(pattern)).rename(frames / name)
+    before = contents(frames)
+    shutil.rmtree(frames / "plain")
+    export(dataset, frames.parent, 20, 0, Log())
+    assert contents(frames) == before
+    assert lines_of(frames.parent / "mine_train_split_1_rawframes.txt")[0][0] == old_names[0]
+    assert take_in(dataset, frames).videos["up/down/0"].flow().any()
+
+
+def test_exporting_again_keeps_an_edited_file(dataset, frames):
+    settings = frames.parent / "mmaction2_datasets.py"
+    written = settings.read_text()
+    settings.write_text(written + "pipeline = []\n")
+    export(dataset, frames.parent, 20, 0, Log())
+    assert settings.read_text() == written
+    assert list(contents(frames.parent / "previous-1")) == [Path(settings.name)]
+    assert "pipeline = []" in (frames.parent / "previous-1" / settings.name).read_text()
+
+
+def swap_axes_keeping_sizes(folder):
+    """Pad a folder's files of flow to one size, and return a function that swaps x and y."""
+    paths = sorted(folder.glob("flow_*"))
+    files = [path.read_bytes().ljust(5000, b"\0") for path in paths]
+    for path, data in zip(paths, files, strict=True):
+        path.write_bytes(data)
+
+    def swap():
+        half = len(files) // 2
+        for path, data in zip(paths, files[half:] + files[:half], strict=True):
+            path.write_bytes(data)
+
+    return swap
+
+
+def import_by_sizes(dataset, frames):
+    """Store an import as the first release did, under a digest of its files' sizes."""
+    files = {}
+    digests = []
+    for video in dataset.videos.values():
+        (folder,) = frames.glob(video.id.replace(" ", "_").replace("/", "*/"))
+        patterns = ("flow_x_{:05}.jpg", "flow_y_{:05}.jpg")
+        files[video.path] = FlowFiles(folder, patterns, range(5), 5)
+        paths = sorted(folder.glob("flow_*"))
+        sizes = [(path.name[5], int(path.stem[7:]), path.stat().st_size) for path in paths]
+        digests.append((video.sha256, digest(sizes)))
+    flow = ImportedFlow(20.0, digest(sorted(digests)), files)
+    build(dataset.cache, [flow], dataset.manifest.videos, Log())
+    ImportRecord(20.0, flow.files_digest).save(dataset.cache.workspace, dataset.name, "lab")
+    return open_dataset(flow="lab")
+
+
+@pytest.mark.parametrize("first_import", [take_in, import_by_sizes])
+def test_replace_takes_new_files_of_the_same_sizes(dataset, frames, first_import):
+    swap = swap_axes_keeping_sizes(frames / "down" / "0")
+    first = first_import(dataset, frames)
+    before = first.videos["down/0"].flow()
+    assert take_in(dataset, frames, replace=True).flow.key == first.flow.key
+    shutil.rmtree(first.videos["down/1"].flow_path)
+    assert take_in(dataset, frames).flow.key == first.flow.key
+    assert first.videos["down/1"].flow_path.exists()
+    swap()
+    with pytest.raises(ActbenchError, match="--replace"):
+        take_in(dataset, frames)
+    after = take_in(dataset, frames, replace=True).videos["down/0"].flow()
+    np.testing.assert_array_equal(after, before[..., ::-1])
