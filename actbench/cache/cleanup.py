@@ -2,174 +2,242 @@
 
 import os
 import shutil
-from collections import defaultdict
-from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from actbench._utils.progress import Reporter
-from actbench.cache.store import Cache
-from actbench.datasets.manifest import Manifest, find_manifest, manifest_paths, open_manifest
-from actbench.errors import InputError, lookup
-from actbench.flow.encodings import ENCODINGS, get_encoding
-from actbench.flow.presets import DEFAULT_PRESET, NO_FLOW, PRESETS
-from actbench.representations.flow import Encoded, Flow
-from actbench.representations.imported import imported_flows, record_path
+from actbench._utils.progress import Reporter, counted
+from actbench.cache.inventory import ENCODING_KEYS, FLOW_KEYS, Inventory, Listing, kind_of
+from actbench.datasets.manifest import Manifest, choose_dataset
+from actbench.datasets.spec import official_names
+from actbench.errors import InputError, lookup, some
+from actbench.representations.imported import record_path
 from actbench.workspace import Workspace
 
-CHECKPOINTS, DOWNLOADS, UNUSED = "checkpoints", "downloads", "unused"
-_KINDS = {"flow": "flow from another release", "imported": "imported flow", "count": "frame counts"}
+CHECKPOINTS = "checkpoints"
+DOWNLOADS = "downloads"
+UNUSED = "unused"
+
+_MAX_NAMED = 10
+_PRESET_OF_KEY = {key: name for name, key in FLOW_KEYS.items()}
+_SUMMARY_OF_KEY = {
+    **{key: f"{name} flow" for name, key in FLOW_KEYS.items()},
+    **{
+        key: f"{encoding} encoding of {name} flow"
+        for (name, encoding), key in ENCODING_KEYS.items()
+    },
+}
+_SUMMARY_OF_KIND = {
+    "flow": "flow from another release",
+    "imported": "imported flow",
+    "count": "frame counts",
+}
 
 
 def size_on_disk(path: Path) -> int:
+    """Return the bytes in a file, or in all the files below a folder."""
+    files: Iterable[Path] = [path]
+    if path.is_dir():
+        files = (Path(folder, name) for folder, _, names in os.walk(path) for name in names)
     total = 0
-    for folder, _, names in os.walk(path):
-        for name in names:
-            with suppress(FileNotFoundError):  # another command is at work
-                total += Path(folder, name).lstat().st_size
+    for file in files:
+        with suppress(FileNotFoundError):  # another command is at work
+            total += file.lstat().st_size
     return total
-
-
-def _known_keys() -> dict[str, str]:
-    flows = {name: Flow(preset) for name, preset in PRESETS.items()}
-    return {flow.key: f"{name} flow" for name, flow in flows.items()} | {
-        Encoded(flow, get_encoding(encoding)).key: f"{encoding} encoding of {name} flow"
-        for name, flow in flows.items()
-        for encoding in ENCODINGS
-    }
-
-
-def _manifests(workspace: Workspace) -> list[Manifest]:
-    return [m for name in manifest_paths(workspace) if (m := find_manifest(workspace, name))]
 
 
 @dataclass(frozen=True)
 class Usage:
-    name: str
+    """One row of the disk table."""
+
+    name: str  # what `clean` calls it, or empty if it is never cleaned
     summary: str
     datasets: tuple[str, ...]
     size_bytes: int
 
 
+def _cache_usage(inventory: Inventory) -> Iterator[Usage]:
+    unused_bytes = 0
+    for key, arrays in inventory.arrays.items():
+        sizes = Counter[tuple[str, ...]]()
+        for array in arrays:
+            sizes[tuple(sorted(inventory.owners(array)))] += size_on_disk(array)
+        unused_bytes += sizes.pop((), 0)
+        summary = _SUMMARY_OF_KEY.get(key) or _SUMMARY_OF_KIND.get(kind_of(key), "a method's input")
+        for datasets, size in sorted(sizes.items()):
+            yield Usage(key, summary, datasets, size)
+    yield Usage(UNUSED, "cached, and in no dataset", (), unused_bytes)
+
+
+def _usage_by_dataset(name: str, summary: str, paths: Iterable[Path]) -> list[Usage]:
+    """Return a row for each dataset, given paths that lie in folders named for their datasets."""
+    sizes = Counter[str]()
+    for path in paths:
+        sizes[path.parent.name] += size_on_disk(path)
+    return [Usage(name, summary, (dataset,), size) for dataset, size in sorted(sizes.items())]
+
+
 def disk_usage(workspace: Workspace) -> list[Usage]:
-    cache, summaries, owners = Cache(workspace), _known_keys(), defaultdict(set)
-    for manifest in _manifests(workspace):
-        for video in manifest.videos:
-            owners[video.sha256].add(manifest.name)
-    usages, unused = [], 0
-    for key in cache.stored_keys():
-        sizes: dict[tuple[str, ...], int] = defaultdict(int)
-        for sha256, path in cache.arrays(key).items():
-            sizes[tuple(sorted(owners.get(sha256, ())))] += size_on_disk(path)
-        unused += sizes.pop((), 0)
-        summary = summaries.get(key) or _KINDS.get(key.rpartition("-")[0], "a method's input")
-        usages += [Usage(key, summary, names, size) for names, size in sorted(sizes.items())]
-    usages.append(Usage(UNUSED, "cached for videos in no dataset", (), unused))
-    for name, folder, summary in (
-        (DOWNLOADS, workspace.downloads, "archives, kept for repairs"),
-        (CHECKPOINTS, workspace.checkpoints, "unfinished training"),
-        ("", workspace.unpacked, "unpacked videos"),
-        ("", workspace.runs, "runs and models"),
-    ):
-        usages += [
-            Usage(name, summary, (p.name,), size_on_disk(p)) for p in sorted(folder.glob("[!.]*"))
-        ]
+    """Return the size of everything that actbench wrote in a workspace."""
+    inventory = Inventory(workspace)
+    unpacked = (index.parent for index in workspace.unpacked.glob("*/*/.index.json"))
+    runs = (record.parent for record in workspace.runs.glob("*/*/run.json"))
+    usages = [
+        *_cache_usage(inventory),
+        *_usage_by_dataset(DOWNLOADS, "archives, kept for repairs", inventory.downloads.written),
+        *_usage_by_dataset(CHECKPOINTS, "unfinished training", inventory.checkpoints.written),
+        *_usage_by_dataset("", "unpacked videos", unpacked),
+        *_usage_by_dataset("", "runs and models", runs),
+    ]
     return [usage for usage in usages if usage.size_bytes]
 
 
-def _choose_keys(cache: Cache, name: str, contents: set[str]) -> list[str]:
-    """A key, a preset for its flow, or a representation's name for all of that name."""
+def _choose_datasets(inventory: Inventory, datasets: Sequence[str]) -> set[str]:
+    """Return the prepared datasets that were named, or else the only one."""
+    workspace = inventory.workspace
+    if not inventory.manifests:
+        raise InputError(f"No dataset is prepared in {workspace.root}. Check --home.")
+    prepared = {name: workspace.datasets / f"{name}.json" for name in inventory.manifests}
+    if not datasets:
+        return {choose_dataset(prepared, None, "prepared dataset")}
+    return {choose_dataset(prepared, name, "prepared dataset") for name in datasets}
+
+
+def _choose_keys(inventory: Inventory, name: str, datasets: set[str]) -> list[str]:
+    """Return the keys that a name stands for: a key, a flow preset, or a representation's name."""
     choices: dict[str, list[str]] = defaultdict(list, {CHECKPOINTS: [], DOWNLOADS: [], UNUSED: []})
-    presets = {Flow(preset).key: name for name, preset in PRESETS.items()}
-    for key in cache.stored_keys():
-        if not contents.isdisjoint(cache.arrays(key)):
-            for alias in {key, key.rpartition("-")[0], presets.get(key, key)}:
+    for key, arrays in inventory.arrays.items():
+        if any(inventory.owners(array) & datasets for array in arrays):
+            for alias in {key, kind_of(key), _PRESET_OF_KEY.get(key, key)}:
                 choices[alias].append(key)
     keys = lookup(choices, name, "thing to clean")
     if name in ("flow", "imported") and len(keys) > 1:
-        several = ", ".join(presets.get(key, key) for key in keys)
+        several = ", ".join(_PRESET_OF_KEY.get(key, key) for key in keys)
         raise InputError(f"Flow is slow to make again, so name the one to clean: {several}.")
     return keys
 
 
-def _without(manifest: Manifest, keys: Sequence[str]) -> Manifest:
-    flow = Flow(PRESETS[DEFAULT_PRESET if manifest.preset == NO_FLOW else manifest.preset])
-    return replace(
-        manifest,
-        flows=(flows := tuple(n for n in manifest.flows if Flow(PRESETS[n]).key not in keys)),
-        preset=flows[-1] if flows and flow.key in keys else manifest.preset,
-        encodings=tuple(
-            name
-            for name in manifest.encodings
-            if not {flow.key, Encoded(flow, get_encoding(name)).key}.intersection(keys)
-        ),
-    )
+def _unshared_arrays(
+    inventory: Inventory, keys: Collection[str], datasets: set[str], reporter: Reporter
+) -> Iterator[Path]:
+    """Yield the datasets' arrays under those keys, except those that another dataset uses."""
+    others = inventory.manifests.keys() - datasets
+    unneeded = {name: inventory.unneeded_keys(name) for name in others}
+    for key in sorted(keys):
+        kept = Counter[str]()
+        for array in inventory.arrays[key]:
+            owners = inventory.owners(array)
+            if owners.isdisjoint(datasets):
+                continue
+            users = [name for name in owners - datasets if key not in unneeded[name]]
+            kept.update(users)
+            if not users:
+                yield array
+        for name, count in sorted(kept.items()):
+            reporter.note(
+                f"Keeping {_PRESET_OF_KEY.get(key, key)} for {counted(count, 'video')} that {name}"
+                f" has too. Add --dataset {name} to clean it for both."
+            )
 
 
-def _remove(path: Path) -> int:
+def _files_of(inventory: Inventory, listing: Listing, datasets: Sequence[str]) -> list[Path]:
+    """Return the checkpoints or downloads of the named datasets, or else of all."""
+    if not datasets:
+        return listing.written
+    with_files = (path.parent.name for path in listing.written)
+    known = dict.fromkeys([*inventory.manifests, *official_names(), *with_files])
+    for name in datasets:
+        lookup(known, name, "dataset")
+    return [path for path in listing.written if path.parent.name in datasets]
+
+
+def _delete(workspace: Workspace, path: Path) -> int:
+    """Delete a file or an array, and the folders that this empties. Return the bytes freed."""
     size = size_on_disk(path)
-    if path.exists():
+    if path.is_dir():
         shutil.rmtree(path)
+    else:
+        path.unlink()
+    with suppress(OSError):  # the first folder that is not empty ends it
+        for folder in path.relative_to(workspace.root).parents[:-2]:
+            (workspace.root / folder).rmdir()
     return size
 
 
-def _remove_arrays(cache: Cache, key: str, contents: set[str]) -> int:
-    arrays = cache.arrays(key)
-    freed = sum(_remove(arrays[sha256]) for sha256 in contents.intersection(arrays))
-    for folder in [*{path.parent for path in arrays.values()}, cache.workspace.cache / key]:
-        with suppress(OSError):  # it is not empty
-            folder.rmdir()
-    return freed
-
-
-def _clean_unused(cache: Cache) -> int:
-    used = {video.sha256 for each in _manifests(cache.workspace) for video in each.every_video}
-    return sum(
-        _remove_arrays(cache, key, set(cache.arrays(key)) - used) for key in cache.stored_keys()
+def _without(manifest: Manifest, keys: Collection[str]) -> Manifest:
+    """Return the manifest without the flows and encodings that have those keys."""
+    flows = tuple(name for name in manifest.flows if FLOW_KEYS[name] not in keys)
+    pending = tuple(name for name in manifest.pending_flows if FLOW_KEYS[name] not in keys)
+    manifest = replace(manifest, flows=flows, pending_flows=pending)
+    if FLOW_KEYS.get(manifest.preset) in keys:
+        preset = flows[-1] if flows else manifest.preset
+        return replace(manifest, preset=preset, encodings=())
+    encodings = tuple(
+        name for name in manifest.encodings if ENCODING_KEYS[manifest.preset, name] not in keys
     )
+    return replace(manifest, encodings=encodings)
 
 
-def _clean_keys(cache: Cache, manifest: Manifest, keys: Sequence[str], reporter: Reporter) -> int:
-    others = [each for each in _manifests(cache.workspace) if each.name != manifest.name]
-    freed = 0
-    for key in keys:
-        contents = {video.sha256 for video in manifest.videos}
-        for other in others:
-            needs_it = any(Flow(PRESETS[name]).key == key for name in other.flows)
-            if needs_it and (shared := contents & {video.sha256 for video in other.videos}):
-                reporter.note(
-                    f"Keeping the flow of {len(shared):,} videos that {other.name} has too."
-                )
-                contents -= shared
-        freed += _remove_arrays(cache, key, contents)
-    for name, flow in imported_flows(cache.workspace, manifest.name).items():
-        if flow.key in keys:
-            record_path(cache.workspace, manifest.name, name).unlink()
-    # Last, since a full disk has no room for it until then.
-    _without(manifest, keys).save(cache.workspace)
-    return freed
+def _forget(inventory: Inventory, dataset: str, keys: Collection[str]) -> None:
+    """Take the cleaned keys out of a dataset's records."""
+    workspace = inventory.workspace
+    for name, key in inventory.imports[dataset].items():
+        if key in keys:
+            record_path(workspace, dataset, name).unlink()
+    manifest = _without(inventory.manifests[dataset], keys)
+    if manifest != inventory.manifests[dataset]:
+        manifest.save(workspace)
+
+
+def _note_others(workspace: Workspace, listing: Listing, reporter: Reporter) -> None:
+    """Name what `clean` leaves in a folder."""
+    links = [path for path in listing.others if path.is_symlink()]
+    files = [path for path in listing.others if not path.is_symlink()]
+    for paths, what in (
+        (files, "what a dataset is read from, or actbench has no record of writing"),
+        (links, "links, and all that lies behind them"),
+    ):
+        if paths:
+            names = (str(path.relative_to(workspace.root)) for path in sorted(paths))
+            reporter.note(f"Leaving {what}: {some(names, _MAX_NAMED)}.")
 
 
 def clean(
-    workspace: Workspace, names: Sequence[str], dataset: str | None, reporter: Reporter
+    workspace: Workspace, names: Sequence[str], datasets: Sequence[str], reporter: Reporter
 ) -> int:
-    """Delete cached representations, archives or checkpoints, and return the bytes freed."""
-    cache, freed, wanted = Cache(workspace), 0, set(names)
-    with ExitStack() as locks:
-        for name in manifest_paths(workspace):
-            locks.enter_context(workspace.changing(name, reporter))
-        if representations := wanted - {CHECKPOINTS, DOWNLOADS, UNUSED}:
-            manifest = open_manifest(workspace, dataset)
-            contents = {video.sha256 for video in manifest.videos}
-            keys = {key for name in representations for key in _choose_keys(cache, name, contents)}
-            freed += _clean_keys(cache, manifest, sorted(keys), reporter)
-        if UNUSED in wanted:
-            freed += _clean_unused(cache)
-    for kind in sorted(wanted & {CHECKPOINTS, DOWNLOADS}):
-        folders = {path.name: path for path in (workspace.root / kind).glob("[!.]*")}
-        for name in [dataset.lower()] if dataset else folders:
-            folder = lookup(folders, name, f"dataset with {kind}")
-            with workspace.changing(name, reporter):
-                freed += _remove(folder)
+    """Delete cached representations, downloads or checkpoints, and return the bytes freed.
+
+    It waits for running commands, and checks every name before it deletes anything. With no
+    `datasets`, a representation is the only dataset's, and the rest is that of all datasets.
+    """
+    if not workspace.root.is_dir():
+        raise InputError(f"There is no workspace at {workspace.root}. Check --home.")
+    datasets = [name.lower() for name in datasets]
+    representations = sorted(set(names) - {CHECKPOINTS, DOWNLOADS, UNUSED})
+    with workspace.exclusive(reporter):
+        inventory = Inventory(workspace)
+        doomed: list[Path] = []
+        keys: set[str] = set()
+        chosen: set[str] = set()
+        if representations or UNUSED in names:
+            _note_others(workspace, inventory.cache, reporter)
+        if representations:
+            chosen = _choose_datasets(inventory, datasets)
+            for name in representations:
+                keys.update(_choose_keys(inventory, name, chosen))
+            doomed += _unshared_arrays(inventory, keys, chosen, reporter)
+        if UNUSED in names:
+            doomed += [array for array in inventory.cache.written if not inventory.owners(array)]
+        if CHECKPOINTS in names:
+            doomed += _files_of(inventory, inventory.checkpoints, datasets)
+            _note_others(workspace, inventory.checkpoints, reporter)
+        if DOWNLOADS in names:
+            doomed += _files_of(inventory, inventory.downloads, datasets)
+            _note_others(workspace, inventory.downloads, reporter)
+        freed = sum(_delete(workspace, path) for path in doomed)
+        # Last, since a full disk has no room for a record until then.
+        for dataset in chosen:
+            _forget(inventory, dataset, keys)
     return freed

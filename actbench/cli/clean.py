@@ -1,8 +1,10 @@
+"""The `clean` command."""
+
 from typing import Annotated
 
 import typer
 
-from actbench.cli.options import DatasetName, Home, chosen_home
+from actbench.cli.options import Home, chosen_home
 from actbench.cli.terminal import TerminalReporter, say
 
 
@@ -15,15 +17,22 @@ def clean(
             help="A name from the disk table of `actbench list`, a flow preset, mos or xy.",
         ),
     ],
-    dataset: DatasetName = None,
+    datasets: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--dataset",
+            metavar="NAME",
+            help="Repeat for more. Default: the only one, or all for downloads and checkpoints.",
+        ),
+    ] = None,
     home: Home = None,
 ) -> None:
-    """Delete a cached representation or downloads. Runs and videos are never touched."""
+    """Delete cached arrays, downloads or checkpoints. Runs and your own files are never touched."""
     from rich.filesize import decimal
 
     from actbench.cache.cleanup import clean as free
     from actbench.workspace import Workspace
 
     workspace = Workspace.locate(chosen_home(context, home))
-    freed = free(workspace, [name.lower() for name in names], dataset, TerminalReporter())
+    freed = free(workspace, [name.lower() for name in names], datasets or [], TerminalReporter())
     say(f"Freed {decimal(freed)}.")

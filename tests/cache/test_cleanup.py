@@ -1,15 +1,26 @@
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
 import pytest
 
 from actbench import ActbenchError, open_dataset
 from actbench.cache.cleanup import clean, disk_usage
+from actbench.datasets.manifest import Origin, find_manifest
+from actbench.datasets.unpacked import Unpacked
+from actbench.datasets.verify import verify
+from actbench.interop.denseflow import export
+from actbench.interop.flow_folders import import_flow
 from tests.archives import as_zip
 from tests.helpers import (
+    ROOT,
     Log,
     actbench,
     class_folders,
     contents,
     prepare_from,
     shifting,
+    wait_until,
     write_video,
 )
 
@@ -22,6 +33,7 @@ def total(folder):
     return sum(map(len, contents(folder).values()))
 
 
+@pytest.mark.slow
 def test_clean_frees_only_what_was_named(tmp_path, workspace):
     (tmp_path / "a.zip").write_bytes(as_zip(contents(class_folders(tmp_path / "videos"))))
     prepare_from(workspace, tmp_path / "a.zip", preset="fast")
@@ -33,14 +45,14 @@ def test_clean_frees_only_what_was_named(tmp_path, workspace):
     )
     assert "fast flow" in actbench("list").stdout
     with pytest.raises(ActbenchError, match="name the one"):
-        clean(workspace, ["mos", "flow"], None, Log())
-    assert clean(workspace, ["mos"], None, Log()) == before["mos encoding of tvl1 flow", "mine"]
+        clean(workspace, ["mos", "flow"], [], Log())
+    assert clean(workspace, ["mos"], [], Log()) == before["mos encoding of tvl1 flow", "mine"]
     assert actbench("clean", "TVL1").stdout.startswith("Freed ")
     assert total(workspace.cache) == before["fast flow", "mine"]
     assert open_dataset().preset == "fast"
     prepare_from(workspace, log=(log := Log()))
     assert "Computing" not in log.text
-    clean(workspace, ["flow"], None, Log())
+    clean(workspace, ["flow"], [], Log())
     assert not list(workspace.cache.iterdir())
     with pytest.raises(ActbenchError, match="actbench prepare mine"):
         open_dataset()
@@ -53,19 +65,145 @@ def test_flow_that_another_dataset_needs_is_kept(tmp_path, workspace):
     needed = contents(workspace.cache)
     prepare_from(workspace, class_folders(tmp_path / "more", each=3), name="large")
     with pytest.raises(ActbenchError, match="--dataset"):
-        clean(workspace, ["flow"], None, Log())
-    clean(workspace, ["flow"], "large", Log())
+        clean(workspace, ["flow"], [], Log())
+    clean(workspace, ["flow"], ["large"], Log())
     assert contents(workspace.cache) == needed
-    clean(workspace, ["flow"], "small", Log())
+    clean(workspace, ["flow"], ["small"], Log())
     assert not contents(workspace.cache)
 
 
-def test_unused_arrays_and_downloads(tmp_path, workspace):
-    prepare_from(workspace, videos := class_folders(tmp_path / "videos"))
+def test_unused_arrays(tmp_path, workspace):
+    videos = class_folders(tmp_path / "videos")
+    prepare_from(workspace, videos)
     old = open_dataset().videos["down/0"].flow_path
     write_video(videos / "down" / "0.avi", shifting(3))
     prepare_from(workspace)
-    archive = write_video(workspace.downloads / "jhmdb" / "a.avi", shifting(3))
-    wasted = total(old) + archive.stat().st_size
-    assert clean(workspace, ["unused", "downloads"], None, Log()) == wasted
-    assert (old.exists(), archive.exists(), len(contents(workspace.cache))) == (False, False, 12)
+    wasted = sizes(workspace)["cached, and in no dataset",]
+    assert wasted >= total(old) > 0
+    assert clean(workspace, ["unused"], [], Log()) == wasted
+    assert not old.exists()
+    assert verify(workspace, open_dataset().manifest, Log()) == []
+
+
+def put(path, text="[1, 2]"):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+    return path
+
+
+@pytest.fixture
+def released(workspace):
+    shutil.copytree(ROOT / "tests" / "workspaces" / "format2", workspace.root)
+    return workspace
+
+
+CHECKPOINT = f"mos-{'0' * 16}-split1-seed0"
+
+
+def test_a_project_folder_keeps_all_of_its_own_files(released):
+    root = released.root
+    theirs = [
+        "checkpoints/my_resnet/best.pt",
+        "checkpoints/toy/best.pt",
+        "checkpoints/last.ckpt",
+        "downloads/clips/a.avi",
+        "downloads/ucf101/UCF101.rar",
+        "cache/my-features/ab/clip.zarr/zarr.json",
+        "cache/imported-ad174c4d26afd20a/notes.txt",
+        "datasets/coco.json",
+        "imports/toy/settings.json",
+        "runs/tensorboard/a/events",
+    ]
+    before = sizes(released)
+    for name in theirs:
+        put(root / name)
+    assert sizes(released) == before
+    ours = [
+        put(root / "checkpoints" / "toy" / f"{CHECKPOINT}.pt"),
+        put(root / "checkpoints" / "toy" / f"{CHECKPOINT}-fold2.unfinished"),
+        put(root / "downloads" / "jhmdb" / "JHMDB_video.zip.part"),
+    ]
+    listed = [usage for usage in disk_usage(released) if usage.name]
+    log = Log()
+    freed = clean(released, [usage.name for usage in listed] + ["unused"], [], log)
+    assert freed == sum(usage.size_bytes for usage in listed)
+    assert not any(usage.name for usage in disk_usage(released))
+    assert not any(path.exists() for path in ours)
+    assert [name for name in theirs if not (root / name).exists()] == []
+    for name in ("my_resnet", "toy/best.pt", "downloads/clips", "UCF101.rar", "my-features"):
+        assert name in log.text
+
+
+@pytest.mark.parametrize(
+    "link", ["cache", "cache/count-616de843d266182a", "checkpoints", "checkpoints/toy"]
+)
+def test_nothing_is_deleted_through_a_link(released, tmp_path, link):
+    put(released.checkpoints / "toy" / f"{CHECKPOINT}.pt")
+    (released.datasets / "toy.json").unlink()  # so that every array is unused
+    outside = (released.root / link).rename(tmp_path / "outside")
+    (released.root / link).symlink_to(outside)
+    before = contents(outside)
+    log = Log()
+    assert clean(released, ["unused", "checkpoints"], [], log) > 0
+    assert contents(outside) == before
+    assert f"behind them: {link}." in log.text
+
+
+@pytest.mark.parametrize("source", [None, "downloads/jhmdb", "downloads/jhmdb/splits.zip"])
+def test_a_download_goes_unless_a_dataset_is_read_from_it(released, source):
+    archive = put(released.downloads / "jhmdb" / "splits.zip")
+    archive.write_bytes(as_zip(contents(released.root / "videos")))
+    Unpacked.make(released, "jhmdb", archive, Log())
+    toy = find_manifest(released, "toy")
+    replace(toy, name="jhmdb", origin=Origin()).save(released)
+    if source:
+        replace(toy, origin=Origin((released.root / source,))).save(released)
+    clean(released, ["downloads"], ["JHMDB"], Log())
+    assert archive.exists() == bool(source)
+
+
+def test_a_wrong_name_deletes_nothing(released):
+    before = contents(released.cache)
+    with pytest.raises(ActbenchError, match="Unknown thing"):
+        clean(released, ["count", "typo"], [], Log())
+    assert contents(released.cache) == before
+
+
+def test_arrays_of_any_kind_stay_while_another_dataset_uses_them(released):
+    replace(find_manifest(released, "toy"), name="twin").save(released)
+    shutil.copytree(released.imports / "toy", released.imports / "twin")
+    before = contents(released.cache)
+    log = Log()
+    assert clean(released, ["imported", "thumbnails", "fv"], ["toy"], log) == 0
+    assert contents(released.cache) == before
+    assert "--dataset twin" in log.text
+    assert sizes(released)["imported flow", "twin"] > 0
+    assert open_dataset("twin", flow="lab").videos["down/0"].flow().any()
+    assert clean(released, ["imported"], ["twin"], Log()) > 0
+    assert clean(released, ["fv"], ["toy", "twin"], Log()) > 0
+
+
+def test_a_replaced_import_becomes_unused(released, tmp_path):
+    dataset = open_dataset(flow="lab")
+    old = sizes(released)["imported flow", "toy"]
+    export(dataset, tmp_path / "out", 20, 0, Log())
+    import_flow(dataset, tmp_path / "out", "lab", 32, pad=False, replace=True, reporter=Log())
+    assert sizes(released)["cached, and in no dataset",] == old
+    assert clean(released, ["unused"], [], Log()) == old
+    assert open_dataset(flow="lab").videos["down/0"].flow().any()
+
+
+def test_clean_waits_for_an_export(released, tmp_path):
+    log = Log()
+    cleaning = []
+
+    class CleanMidway(Log):
+        def note(self, message):
+            if message.startswith("Writing"):
+                cleaning.append(pool.submit(clean, released, ["imported"], [], log))
+                wait_until(lambda: "Waiting" in log.text, 20)
+
+    with ThreadPoolExecutor(1) as pool:
+        export(open_dataset(flow="lab"), tmp_path / "out", 20, 0, CleanMidway())
+    assert cleaning[0].result() > 0
+    assert (tmp_path / "out" / "classes.txt").exists()
