@@ -5,9 +5,12 @@ import gc
 import io
 import os
 import sys
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
+from actbench._version import __version__
 from actbench.cli import (
     clean,
     compare,
@@ -22,20 +25,56 @@ from actbench.cli import (
     show,
     verify,
 )
-from actbench.cli.options import Home
-from actbench.cli.terminal import err, say
+from actbench.cli.options import Home, chosen_home
+from actbench.cli.repeats import refuse_repeated_options
+from actbench.cli.terminal import TerminalReporter, err, say
 from actbench.errors import ActbenchError
 
-_NO_ROOM = (
-    ". Finished work is kept. Free some disk (`actbench list` and `actbench clean` help),"
-    " and run this again."
-)
-_REMEDIES = {
-    **dict.fromkeys((errno.ENOSPC, errno.EDQUOT, errno.EFBIG), _NO_ROOM),
-    errno.EROFS: ". This command needs to write there.",
+_DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+# Only what each command is sure to keep. A model that could not be saved, for one, is not.
+_KEPT_ON_A_FULL_DISK = {
+    "prepare": "Finished videos are kept.",
+    "export": "Finished videos are kept.",
+    "run": "Runs that were already saved are kept.",
 }
 
+
+class _Suite(TyperGroup):
+    """Does what every command shares. click's types are private in some versions of typer."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        refuse_repeated_options(self, ctx, args)
+        return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except OSError as error:
+            if error.errno == errno.EROFS:
+                error.add_note("This command needs to write there.")
+            if error.errno in _DISK_FULL:
+                if ctx.invoked_subcommand in _KEPT_ON_A_FULL_DISK:
+                    error.add_note(_KEPT_ON_A_FULL_DISK[ctx.invoked_subcommand])
+                error.add_note(
+                    "Free some disk (`actbench list` and `actbench clean` help),"
+                    " and run this again."
+                )
+            raise
+
+
+class _CacheReader(TyperCommand):
+    """A command that only reads the cache, and that `clean` must wait for all the same."""
+
+    def invoke(self, ctx: Any) -> Any:
+        from actbench.workspace import Workspace
+
+        workspace = Workspace.locate(chosen_home(ctx, ctx.params["home"]))
+        with workspace.using(TerminalReporter()):
+            return super().invoke(ctx)
+
+
 app = typer.Typer(
+    cls=_Suite,
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -44,25 +83,41 @@ app = typer.Typer(
 )
 app.command()(demo.demo)
 app.command()(prepare.prepare)
-app.command()(verify.verify)
+app.command(cls=_CacheReader)(verify.verify)
 app.command()(run.run)
 app.command()(compare.compare)
-app.command()(report.report)
-app.command()(predict.predict)
-app.command()(show.show)
+app.command(cls=_CacheReader)(report.report)
+app.command(cls=_CacheReader)(predict.predict)
+app.command(cls=_CacheReader)(show.show)
 app.command("list")(listing.list_all)
 app.command()(clean.clean)
 app.command()(export.export)
 app.add_typer(importing.app, name="import")
 
 
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        say(f"actbench {__version__}")
+        raise typer.Exit
+
+
 @app.callback()
-def _options(context: typer.Context, home: Home = None) -> None:
+def _options(
+    context: typer.Context,
+    home: Home = None,
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Show the version and exit."
+        ),
+    ] = False,
+) -> None:
     """Prepare video datasets, run action-recognition methods, and compare them."""
     context.obj = home
 
 
 def main() -> None:
+    """Run the command line, and print a user's or the system's error without a traceback."""
     # The builder already keeps every core busy.
     os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the locale lacks is spelt out
@@ -70,7 +125,7 @@ def main() -> None:
     try:
         app(prog_name="actbench")
     except (ActbenchError, OSError) as error:
-        say(f"Error: {error}{_REMEDIES.get(getattr(error, 'errno', 0), '')}", err)
+        say("\n".join([f"Error: {error}", *getattr(error, "__notes__", [])]), err)
         sys.exit(1)
     finally:
         gc.freeze()  # or Python spends half a second on collecting numba's and torch's objects
