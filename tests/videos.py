@@ -3,24 +3,83 @@
 from fractions import Fraction
 
 import av
+import numpy as np
+
+INTERLACED = {"flags": "+ildct+ilme"}
+HLG = {"colorspace": 9, "color_primaries": 9, "color_trc": 18}
 
 
 def encode_video(
-    path, frames, codec="libx264", pixels="yuv420p", rate=25, rotation=0, times=None, **options
+    path,
+    frames,
+    codec="libx264",
+    pixels="yuv420p",
+    rate=25,
+    rotation=0,
+    times=None,
+    *,
+    mirror=False,
+    tags=None,
+    encoder=None,
+    audio=None,
+    **options,
 ):
-    """Frames are grey or RGB. `times` gives each one's tick, and `options` go to the container."""
+    """Write grey or RGB frames. `times` gives each one's tick, and `audio` a codec for silence.
+
+    `tags` are set on the encoder, `encoder` holds its options, and `options` go to the container.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w", options=options) as container:
-        stream = container.add_stream(codec, Fraction(rate))
-        stream.height, stream.width = frames[0].shape[:2]
-        stream.pix_fmt, stream.bit_rate = pixels, 2_000_000
-        if codec == "libx265":
-            stream.options = {"x265-params": "log-level=none"}
-        if rotation:
-            stream.set_display_rotation(rotation)
-        for index, frame in enumerate(frames):
-            picture = av.VideoFrame.from_ndarray(frame, "gray" if frame.ndim == 2 else "rgb24")
-            picture.pts = times[index] if times else index
-            container.mux(stream.encode(picture))
-        container.mux(stream.encode())
+        stream = _add_stream(container, frames, codec, pixels, rate)
+        stream.options = stream.options | (encoder or {})
+        for name, value in (tags or {}).items():
+            setattr(stream.codec_context, name, value)
+        if rotation or mirror:
+            stream.set_display_rotation(rotation, hflip=mirror)
+        if audio:
+            _write_silence(container, audio, seconds=len(frames) / rate)
+        _write_frames(container, stream, frames, times)
     return path
+
+
+def encode_streams(path, *streams):
+    """Write a video stream for each pair of frames and disposition."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with av.open(str(path), "w") as container:
+        added = [_add_stream(container, frames) for frames, _ in streams]
+        for stream, (_, disposition) in zip(added, streams, strict=True):
+            stream.disposition = disposition
+        for stream, (frames, _) in zip(added, streams, strict=True):
+            _write_frames(container, stream, frames)
+    return path
+
+
+def _add_stream(container, frames, codec="libx264", pixels="yuv420p", rate=25):
+    stream = container.add_stream(codec, Fraction(rate))
+    stream.height, stream.width = frames[0].shape[:2]
+    stream.pix_fmt = pixels
+    stream.bit_rate = 2_000_000
+    if codec == "libx265":
+        stream.options = {"x265-params": "log-level=none"}
+    if codec.startswith("libvpx"):
+        stream.options = {"deadline": "realtime"}
+    return stream
+
+
+def _write_frames(container, stream, frames, times=None):
+    for index, frame in enumerate(frames):
+        picture = av.VideoFrame.from_ndarray(frame, "gray" if frame.ndim == 2 else "rgb24")
+        picture.pts = times[index] if times else index
+        container.mux(stream.encode(picture))
+    container.mux(stream.encode())
+
+
+def _write_silence(container, codec, seconds):
+    stream = container.add_stream(codec, 44100, layout="mono")
+    stream.bit_rate = 64_000
+    samples = np.zeros((1, int(44100 * seconds)), np.int16)
+    sound = av.AudioFrame.from_ndarray(samples, "s16", "mono")
+    sound.sample_rate = 44100
+    sound.pts = 0
+    container.mux(stream.encode(sound))
+    container.mux(stream.encode())

@@ -29,7 +29,7 @@ def _extrapolated(
     cache: Cache, missing: Sequence[Representation], video: Video, job: Job, max_frames: int
 ) -> Cost:
     """For the whole video, from its first frames."""
-    frames = video.frames or job.decoder.count_roughly(job.path)
+    frames = video.frames or job.decoder.probe(job.path).declared_frames
     tried = max(min(max_frames, frames), 2)
 
     @remember

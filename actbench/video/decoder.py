@@ -17,6 +17,7 @@ import numpy as np
 from actbench._utils.arrays import Bytes
 from actbench._utils.environment import child_environment
 from actbench.errors import VideoError
+from actbench.video.info import VideoInfo
 
 DEADLINE_S = 60.0
 _VIDEOS_PER_PROCESS = 200
@@ -46,10 +47,11 @@ class _Worker:
         started.result()
         assert self.process.stdin
         assert self.process.stdout
-        self._requests, self._replies = self.process.stdin, self.process.stdout
+        self._requests = self.process.stdin
+        self._replies = self.process.stdout
 
     def _start_and_watch(self, started: Future[None]) -> None:
-        """On Linux a worker dies with the thread that started it, so that must be this one."""
+        """Start the process, and watch it. On Linux it dies with the thread that started it."""
         try:
             self.process = _spawn()
         except Exception as error:
@@ -60,11 +62,15 @@ class _Worker:
 
     def _watch(self) -> None:
         # Counting ticks, not clock time, forgives a job that was suspended and resumed.
-        watched, waited_s = None, 0.0
+        watched = None
+        waited_s = 0.0
         while self.process.returncode is None:
             time.sleep(_WATCH_INTERVAL_S)
             awaited = self._awaited
-            waited_s = waited_s + _WATCH_INTERVAL_S if awaited and awaited is watched else 0.0
+            if awaited and awaited is watched:
+                waited_s += _WATCH_INTERVAL_S
+            else:
+                waited_s = 0.0
             watched = awaited
             if waited_s > self._deadline_s:
                 self._overdue = True
@@ -77,7 +83,7 @@ class _Worker:
             self._requests.flush()
 
     def receive(self) -> Bytes | dict[str, Any]:
-        """The next frame, or the message that ends a video."""
+        """Return the next frame, or the message that ends a video."""
         self._awaited = object()
         try:
             line = self._replies.readline()
@@ -129,25 +135,27 @@ class Decoder:
         limit: int | None = None,
     ) -> Iterator[Bytes]:
         """Yield frames in order, RGB or grey, shrunk if their short side is longer than given."""
-        with self._request(path, grey, short_side_px, limit) as worker:
+        with self._request(path, grey=grey, short_side_px=short_side_px, limit=limit) as worker:
             while isinstance(reply := worker.receive(), np.ndarray):
                 yield reply
             _raise_if_failed(path, reply)
 
-    def count_roughly(self, path: Path) -> int:
-        """The frame count without decoding, which may be a few too high."""
+    def probe(self, path: Path) -> VideoInfo:
+        """Return what the file's headers and first frame say."""
         with self._request(path, grey=True, short_side_px=None, limit=0) as worker:
             reply = worker.receive()
             assert isinstance(reply, dict)
             _raise_if_failed(path, reply)
-            return int(reply["frames"])
+            return VideoInfo(**reply["info"])
 
     @contextmanager
     def _request(
-        self, path: Path, grey: bool, short_side_px: int | None, limit: int | None
+        self, path: Path, *, grey: bool, short_side_px: int | None, limit: int | None
     ) -> Iterator[_Worker]:
+        """Send a request, and yield the worker that will answer it."""
         # Taken out while it works, so that an abandoned video can never feed the next one.
-        worker, self._worker = self._worker or _Worker(self._deadline_s), None
+        worker = self._worker or _Worker(self._deadline_s)
+        self._worker = None
         try:
             # FFmpeg reads a relative name such as "http:x.avi" as an address.
             name = str(path.absolute())
@@ -169,9 +177,6 @@ def _raise_if_failed(path: Path, reply: dict[str, Any]) -> None:
 
 
 def read_frames(path: str | os.PathLike[str]) -> Bytes:
-    """All frames of a video: uint8 (n, h, w, 3), RGB."""
+    """Return all frames of a video at full size, as uint8 (n, h, w, 3) in RGB."""
     with Decoder() as decoder:
-        frames = list(decoder.frames(Path(path)))
-    if not frames:
-        raise VideoError(Path(path), "it has no frames")
-    return np.stack(frames)
+        return np.stack(list(decoder.frames(Path(path))))

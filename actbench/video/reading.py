@@ -1,99 +1,230 @@
-"""A file's frames, inside the worker process."""
+"""Decodes a file inside the worker process. One pass through PyAV gives its count and pixels."""
 
-import math
+import struct
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
-from typing import Any
 
-import numpy as np
+import av
+from av.container import InputContainer
+from av.stream import Disposition
+from av.video.reformatter import ColorPrimaries, ColorTrc, VideoReformatter
 
 from actbench._utils.arrays import MAX_SIDE_PX, Array
 from actbench._utils.opencv import cv2
 from actbench.errors import VideoError
 from actbench.video.containers import check_container, ends_in_zeros
+from actbench.video.info import VideoInfo
 
 MAX_FRAMES = 1_000_000
 MIN_SIDE_PX = 8
 MAX_ASPECT = 8  # frames are shrunk by their short side
-_DECORD_BYTES = 500_000_000  # of RGB frames: more than UCF101's longest video
-_HIGHEST_REAL_RATE = 500
-_GRABS_PAST_A_FAILURE = 300
-_MAX_PADDING = 2
+_MAX_REAL_FPS = 500
+_MAX_PADDING_PACKETS = 2  # some encoders end a whole file with packets that hold no picture
+
+# No playlists: FFmpeg would open the files and addresses in one.
+_FORMATS = "asf,avi,dv,flv,gif,matroska,mov,mpeg,mpegts,mxf,ogg,yuv4mpegpipe"
+_FORMATS_WITH_A_LENGTH = ("avi", "matroska", "mov")  # FFmpeg may only guess that of the others
+_BROADCAST_FORMATS = ("mpeg", "mpegts")  # they have no header, and can start or stop anywhere
+
+_STILL_PICTURES = Disposition.attached_pic | Disposition.timed_thumbnails
+_HDR_TRANSFERS = (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67)
+_WIDE_PRIMARIES = (ColorPrimaries.BT2020, ColorPrimaries.SMPTE431, ColorPrimaries.SMPTE432)
 
 
-class Reading:
-    """decord's frames, in order, for as long as OpenCV finds one too.
+@contextmanager
+def open_video(path: Path) -> Iterator["VideoReader"]:
+    """Open a file for one pass. Raise `VideoError` if it is no video, or is visibly cut short."""
+    check_container(path)
+    try:
+        container = av.open(
+            str(path), container_options={"format_whitelist": _FORMATS}, metadata_errors="ignore"
+        )
+    except av.FFmpegError as error:
+        raise VideoError(path, "it is not a video that FFmpeg can read") from error
+    with container:
+        yield VideoReader(path, container)
 
-    decord pads some files with copies of their last frame, and OpenCV does not. OpenCV's own frames
-    serve for what decord misreads: a browser's recording, a rare container, or a narrow frame,
-    whose rows' padding it returns as more channels. They also serve for large and long videos,
-    since on a busy machine decord can queue up the whole file.
-    """
 
-    def __init__(self, path: Path, short_side_px: int | None) -> None:
-        import decord
+def _main_stream(path: Path, container: InputContainer) -> av.VideoStream:
+    """Return the default video stream: the largest if that leaves a choice, and then the first."""
+    streams = [
+        stream
+        for stream in container.streams.video
+        if stream.codec_context and not stream.disposition & _STILL_PICTURES
+    ]
+    if not streams:
+        raise VideoError(path, "it is not a video that FFmpeg can read")
 
-        self._path, common = path, check_container(path)
-        self._capture = cv2.VideoCapture(str(path), cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1])
-        if not self._capture.isOpened():
-            raise VideoError(path, "it is not a video that FFmpeg can read")
-        self._capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
-        self._size = self._checked_size(short_side_px)
-        self.count = max(int(self._capture.get(cv2.CAP_PROP_FRAME_COUNT)), 0)
-        # Some containers only guess their count, and a browser's clock passes for its frame rate.
-        if common and self._capture.get(cv2.CAP_PROP_FPS) <= _HIGHEST_REAL_RATE:
-            self._check_length(self.count)
-        self._reader: Any = None
-        if (
-            common
-            and not self._size
-            and 0 < 3 * math.prod(self._sides) * self.count <= _DECORD_BYTES
-        ):
-            with suppress(decord.DECORDError):
-                self._reader = decord.VideoReader(str(path), num_threads=1)
-                self.count = len(self._reader)
+    def rank(stream: av.VideoStream) -> tuple[bool, int]:
+        return Disposition.default in stream.disposition, stream.width * stream.height
 
-    @property
-    def _sides(self) -> list[float]:
-        return [self._capture.get(p) for p in (cv2.CAP_PROP_FRAME_WIDTH, cv2.CAP_PROP_FRAME_HEIGHT)]
+    return max(streams, key=rank)
 
-    def _checked_size(self, short_side_px: int | None) -> tuple[int, ...]:
-        """The width and height to shrink to, if any."""
-        short, long = sorted(sides := self._sides)
-        if not MIN_SIDE_PX <= short <= long <= min(MAX_SIDE_PX, MAX_ASPECT * max(short, 256)):
+
+class Orientation:
+    """The quarter turn or reflection that is nearest to a frame's display matrix."""
+
+    def __init__(self, frame: av.VideoFrame) -> None:
+        matrix = frame.side_data.get("DISPLAYMATRIX")
+        # FFmpeg shows the pixel (x, y) at (a x + c y, b x + d y).
+        a, b, c, d = struct.unpack_from("=2i4x2i", bytes(matrix)) if matrix else (1, 0, 0, 1)
+        self.is_mirrored = a * d < b * c
+        self._transpose = abs(b) > abs(a)
+        self._flip_x = (c if self._transpose else a) < 0
+        self._flip_y = (b if self._transpose else d) < 0
+
+    def apply(self, picture: Array) -> Array:
+        """Return the picture as a player shows it."""
+        if self._transpose:
+            picture = cv2.transpose(picture)
+        if self._flip_x:
+            picture = cv2.flip(picture, 1)
+        if self._flip_y:
+            picture = cv2.flip(picture, 0)
+        return picture
+
+
+def _shrink(picture: Array, short_side_px: int) -> Array:
+    """Return the picture with a short side of at most that length."""
+    height, width = picture.shape[:2]
+    scale = short_side_px / min(height, width)
+    if scale >= 1:
+        return picture
+    size = round(width * scale), round(height * scale)
+    return cv2.resize(picture, size, interpolation=cv2.INTER_AREA)
+
+
+class VideoReader:
+    """The main stream of an open file. Its first frame sets the size and orientation of all."""
+
+    def __init__(self, path: Path, container: InputContainer) -> None:
+        self._path = path
+        self._container = container
+        self._format = container.format.name.partition(",")[0]
+        self._stream = _main_stream(path, container)
+        self._stream.codec_context.thread_count = 1  # videos are decoded side by side instead
+        self._check_size(self._stream.width, self._stream.height)
+        if self._format in _FORMATS_WITH_A_LENGTH:
+            self._check_length(self._declared_frames())
+        self._decoded = self._decode()
+        first = next(self._decoded, None)
+        if first is None:
+            raise VideoError(path, "it has no frames")
+        self._check_size(first.width, first.height)
+        self._first = first
+        self._orientation = Orientation(first)
+
+    def info(self) -> VideoInfo:
+        """Return what the headers and the first frame say."""
+        streams = self._container.streams
+        best = streams.best("video")
+        first = self._first
+        return VideoInfo(
+            declared_frames=self._declared_frames(),
+            short_side_px=min(first.width, first.height),
+            codec=self._stream.codec_context.name,
+            is_first_stream=self._stream.index == streams.video[0].index,
+            is_ffmpeg_best_stream=best is not None and self._stream.index == best.index,
+            is_mirrored=self._orientation.is_mirrored,
+            is_interlaced=bool(first.interlaced_frame),
+            has_wide_colour=(
+                first.color_trc in _HDR_TRANSFERS or first.color_primaries in _WIDE_PRIMARIES
+            ),
+        )
+
+    def frames(self, *, grey: bool, short_side_px: int | None) -> Iterator[Array]:
+        """Yield uint8 frames, RGB or grey. Every size is made from the same full-size RGB."""
+        reformatter = VideoReformatter()
+        for frame in chain([self._first], self._decoded):
+            picture = self._orientation.apply(self._to_rgb(frame, reformatter))
+            if short_side_px:
+                picture = _shrink(picture, short_side_px)
+            if grey:
+                picture = cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)
+            yield picture
+
+    def _to_rgb(self, frame: av.VideoFrame, reformatter: VideoReformatter) -> Array:
+        """Convert by the frame's own matrix and range. HDR is not tone-mapped."""
+        try:
+            rgb = reformatter.reformat(
+                frame,
+                width=self._first.width,
+                height=self._first.height,
+                format="rgb24",
+                interpolation="BICUBIC",
+                threads=1,
+            )
+        except av.FFmpegError as error:
+            cause = "FFmpeg cannot convert its colour space to RGB"
+            raise VideoError(self._path, cause) from error
+        return rgb.to_ndarray()
+
+    def _decode(self) -> Iterator[av.VideoFrame]:
+        """Yield every frame that the stream shows, and raise where some are lost."""
+        is_broadcast = self._format in _BROADCAST_FORMATS
+        count = 0
+        failures = 0
+        last_is_partial = False
+        for packet in self._packets():
+            try:
+                frames = self._stream.codec_context.decode(packet)
+            except av.FFmpegError:
+                # A recording of a broadcast starts with packets that need earlier ones.
+                if count or not is_broadcast:
+                    failures += 1
+                continue
+            if failures and frames and packet is not None:
+                raise self._damaged(count)
+            # The frames that a decoder holds back come out together at the end.
+            is_partial = any(frame.is_corrupt for frame in frames)
+            last_is_partial = is_partial or (last_is_partial and packet is None)
+            for frame in frames:
+                count += 1
+                self._check_length(count)
+                yield frame
+        if is_broadcast and (failures or last_is_partial):
+            raise VideoError(self._path, "the file is cut short, in the middle of a frame")
+        # A shortfall alone proves nothing, since a trimmed MP4 keeps frames that it does not show.
+        falls_short = self._declared_frames() - count > _MAX_PADDING_PACKETS
+        if failures > _MAX_PADDING_PACKETS or (falls_short and ends_in_zeros(self._path)):
+            raise self._damaged(count)
+
+    def _packets(self) -> Iterator["av.Packet[av.VideoStream] | None"]:
+        """Yield the stream's packets, and then None, which drains the decoder."""
+        try:
+            for packet in self._container.demux(self._stream):
+                if packet.size:  # an empty one stands for a dropped frame
+                    yield packet
+        except av.FFmpegError as error:
+            raise VideoError(self._path, f"it is damaged ({error.strerror})") from error
+        yield None
+
+    def _declared_frames(self) -> int:
+        """Return the count that the headers give or imply, or 0 if they do not."""
+        if self._stream.frames:
+            return self._stream.frames
+        fps = self._stream.average_rate or self._stream.guessed_rate or 0
+        if fps > _MAX_REAL_FPS:  # a browser's clock passes for its frame rate
+            return 0
+        seconds = max(self._container.duration or 0, 0) / av.time_base
+        return round(seconds * fps)
+
+    def _check_size(self, width: int, height: int) -> None:
+        short, long = sorted((width, height))
+        if not short:  # FFmpeg found no picture to measure, so decoding will say what is wrong
+            return
+        if short < MIN_SIDE_PX or long > min(MAX_SIDE_PX, MAX_ASPECT * max(short, 256)):
             raise VideoError(
                 self._path,
-                f"it is {sides[0]:.0f}x{sides[1]:.0f}, and the limits are {MIN_SIDE_PX} to"
+                f"it is {width}x{height}, and the limits are {MIN_SIDE_PX} to"
                 f" {MAX_SIDE_PX} px a side and a shape of {MAX_ASPECT} to 1",
             )
-        if not short_side_px or short <= short_side_px:
-            return ()
-        return tuple(round(side * (short_side_px / short)) for side in sides)
 
     def _check_length(self, count: int) -> None:
         if count > MAX_FRAMES:
             raise VideoError(self._path, f"it passes the limit of {MAX_FRAMES:,} frames")
 
-    def _next(self) -> Array:
-        import decord
-
-        if self._reader is not None:
-            with suppress(decord.DECORDError, StopIteration):
-                if (frame := np.asarray(self._reader.next().asnumpy())).shape[2] == 3:
-                    return frame
-            self._reader = None
-        frame = self._capture.retrieve()[1]
-        if self._size:
-            frame = cv2.resize(frame, self._size, interpolation=cv2.INTER_AREA)
-        return cv2.cvtColor(frame, cv2.COLOR_BGR2RGB)
-
-    def frames(self, grey: bool) -> Iterator[Array]:
-        done = 0
-        while self._capture.grab():
-            self._check_length(done := done + 1)
-            yield cv2.cvtColor(self._next(), cv2.COLOR_RGB2GRAY) if grey else self._next()
-        # A shortfall alone proves nothing, since a trimmed MP4 keeps frames that it does not show.
-        unfinished = self.count - done > _MAX_PADDING and ends_in_zeros(self._path)
-        if unfinished or any(self._capture.grab() for _ in range(_GRABS_PAST_A_FAILURE)):
-            raise VideoError(self._path, f"it is damaged, and decoding stops at frame {done:,}")
+    def _damaged(self, count: int) -> VideoError:
+        return VideoError(self._path, f"it is damaged, and decoding stops at frame {count:,}")

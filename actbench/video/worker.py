@@ -1,7 +1,7 @@
-"""The only process that loads decord, which can hang, crash or hoard memory.
+"""The only process that runs FFmpeg, which a damaged file can hang or crash.
 
 It reads one JSON request a line. It answers with JSON lines: `{"shape": ...}` followed by that
-many bytes for each frame, then `{"frames": n}`, or `{"error": ...}` at any point.
+many bytes for each frame, then `{"info": ...}`, or `{"error": ...}` at any point.
 """
 
 import ctypes
@@ -9,6 +9,7 @@ import json
 import os
 import signal
 import sys
+from dataclasses import asdict
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
@@ -16,8 +17,6 @@ from typing import IO, Any
 from actbench.errors import ActbenchError, VideoError
 
 _PR_SET_PDEATHSIG = 1
-# No playlists: FFmpeg would open the files and addresses in one.
-_FORMATS = "asf,avi,dv,flv,gif,matroska,mov,mpeg,mpegts,mxf,ogg,yuv4mpegpipe"
 
 
 def _send(replies: IO[bytes], message: dict[str, Any], payload: bytes = b"") -> None:
@@ -26,21 +25,21 @@ def _send(replies: IO[bytes], message: dict[str, Any], payload: bytes = b"") -> 
 
 
 def _answer(request: dict[str, Any], replies: IO[bytes]) -> dict[str, Any]:
-    from actbench.video.reading import Reading
+    """Send the frames that are asked for, and return the message that follows them."""
+    from actbench.video.reading import open_video  # here, so that a failure gets a reply
 
-    reading = Reading(Path(request["path"]), request["short_side_px"])
-    for frame in islice(reading.frames(request["grey"]), request["limit"]):
-        _send(replies, {"shape": frame.shape}, frame.tobytes())
-    return {"frames": reading.count}
+    with open_video(Path(request["path"])) as video:
+        frames = video.frames(grey=request["grey"], short_side_px=request["short_side_px"])
+        for frame in islice(frames, request["limit"]):
+            _send(replies, {"shape": frame.shape}, frame.tobytes())
+        return {"info": asdict(video.info())}
 
 
 def serve() -> None:
+    """Answer requests until standard input ends."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     if sys.platform == "linux":  # a hung worker would not notice that its requests have ended
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-    os.environ["OPENCV_FFMPEG_CAPTURE_OPTIONS"] = f"format_whitelist;{_FORMATS}"
-    # decord would load torch and every CUDA library that it finds: 650 MB, and a risk of crashes.
-    sys.modules.update(torch=None, nvidia=None)  # type: ignore[call-overload]
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # libraries that print must not corrupt the replies
     for line in sys.stdin.buffer:

@@ -42,6 +42,7 @@ def test_a_true_repeat_at_the_end_is_kept(tmp_path):
     assert len(read_frames(write_video(tmp_path / "a.avi", frames, "XVID"))) == 5
 
 
+@pytest.mark.slow
 def test_frame_counts_of_all_real_clips(data):
     with (data / "frames.tsv").open() as file:
         rows = csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE)
@@ -52,6 +53,7 @@ def test_frame_counts_of_all_real_clips(data):
     assert found == wanted
 
 
+@pytest.mark.slow
 def test_hmdb51_pixels_are_those_of_a_sequential_decode(data):
     for path in sorted((data / "hmdb51").rglob("*.avi"))[1::3]:
         frames, capture = read_frames(path), cv2.VideoCapture(str(path))
@@ -85,6 +87,7 @@ def test_a_bad_file_is_named_with_its_cause(clip, spoil, cause):
 
 @linux_only
 @pytest.mark.parametrize(("fault", "cause"), [("SIGSTOP", "hung"), ("SIGSEGV", "crashed")])
+@pytest.mark.slow
 def test_a_hang_or_crash_costs_one_video(clip, fault, cause):
     with Decoder(deadline_s=4) as decoder:
         frames = decoder.frames(clip)
@@ -96,6 +99,7 @@ def test_a_hang_or_crash_costs_one_video(clip, fault, cause):
     assert not workers()
 
 
+@pytest.mark.slow
 def test_a_slow_reader_is_not_a_hang(clip):
     with Decoder(deadline_s=2) as decoder:
         frames = decoder.frames(clip)
@@ -116,18 +120,18 @@ def test_workers_are_recycled(clip, monkeypatch):
     seen = []
     with Decoder() as decoder:
         for _ in range(5):
-            decoder.count_roughly(clip)
+            decoder.probe(clip)
             seen.append([worker.pid for worker in workers()])
     assert seen[0] == seen[1] != seen[3] == seen[4]
 
 
 @linux_only
-def test_decord_and_cuda_never_share_a_process(clip):
-    code = "import sys, actbench; actbench.read_frames(sys.argv[1]); print('decord' in sys.modules)"
+def test_the_decoder_and_cuda_never_share_a_process(clip):
+    code = "import sys, actbench; actbench.read_frames(sys.argv[1]); print('av' in sys.modules)"
     assert run_python(code, clip).stdout == "False\n"
     with Decoder() as decoder:
-        decoder.count_roughly(clip)
+        decoder.probe(clip)
         libraries = Path(f"/proc/{workers()[0].pid}/maps").read_text()
-    assert "libdecord" in libraries
+    assert "av.libs/libavcodec" in libraries
     assert "libtorch" not in libraries
     assert "libcublas" not in libraries

@@ -1,15 +1,18 @@
 """Videos as cameras, browsers and editors write them, whole and spoiled."""
 
 import os
+from functools import cache
 
 import av
+import cv2
 import numpy as np
 import pytest
 
 from actbench.errors import VideoError
 from actbench.video.decoder import Decoder
-from tests.helpers import run_python, shifting
-from tests.videos import encode_video
+from actbench.video.reading import open_video
+from tests.helpers import shifting
+from tests.videos import HLG, INTERLACED, encode_streams, encode_video
 
 FRAMES = shifting(40, (2, 0), (96, 128))
 FORMATS = {
@@ -28,6 +31,14 @@ FORMATS = {
     "slow.mp4": {"rate": 1},
     "quick.mp4": {"rate": 240},
     "uneven.mp4": {"times": [i * i for i in range(40)]},
+    "dropped-frames.avi": {"codec": "mpeg4", "times": range(0, 120, 3)},
+    "mpeg1.mpg": {"codec": "mpeg1video", "audio": "mp2"},
+    "mpeg2.vob": {"codec": "mpeg2video", "audio": "mp2"},
+    "mpeg2.m2ts": {"codec": "mpeg2video", "audio": "ac3", "encoder": {"g": "1"}},
+    "wmv2.wmv": {"codec": "wmv2", "audio": "wmav2"},
+    "sorenson.flv": {"codec": "flv"},
+    "live.flv": {"audio": "aac", "flvflags": "no_duration_filesize"},
+    "vp8.ogv": {"codec": "libvpx"},
 }
 
 
@@ -37,6 +48,19 @@ def decoder():
         yield decoder
 
 
+@pytest.fixture(scope="module")
+def sample(tmp_path_factory):
+    """A function from a name in `FORMATS` to that file, which is encoded once."""
+    folder = tmp_path_factory.mktemp("formats")
+    return cache(lambda name: encode_video(folder / name, FRAMES, **FORMATS[name]))
+
+
+def decode_here(path):
+    """Decode without a worker process, which each refused file would replace."""
+    with open_video(path) as video:
+        return list(video.frames(grey=True, short_side_px=None))
+
+
 def assert_close(found, wanted):
     """A wrong frame is some 30 levels away."""
     assert np.shape(found) == wanted.shape
@@ -44,9 +68,8 @@ def assert_close(found, wanted):
 
 
 @pytest.mark.parametrize("name", FORMATS)
-def test_every_frame_comes_once(tmp_path, decoder, name):
-    path = encode_video(tmp_path / name, FRAMES, **FORMATS[name])
-    assert_close(list(decoder.frames(path, grey=True)), FRAMES)
+def test_every_frame_comes_once(sample, decoder, name):
+    assert_close(list(decoder.frames(sample(name), grey=True)), FRAMES)
 
 
 def test_every_width_gives_the_right_pixels(tmp_path, decoder):
@@ -61,11 +84,102 @@ def test_a_trimmed_mp4_shows_only_what_was_kept(tmp_path, decoder):
     assert_close(list(decoder.frames(path, grey=True)), FRAMES[15:])
 
 
-@pytest.mark.parametrize("degrees", [90, 180, 270])
+@pytest.mark.parametrize("mirror", [False, True])
+@pytest.mark.parametrize("degrees", [0, 90, 180, 270])
 @pytest.mark.parametrize("name", ["h264.mov", "h264.mkv"])
-def test_a_rotation_tag_is_applied_before_shrinking(tmp_path, decoder, degrees, name):
-    path = encode_video(tmp_path / name, FRAMES.repeat(2, 1).repeat(2, 2), rotation=degrees)
-    assert_close(list(decoder.frames(path, True, 96)), np.rot90(FRAMES, degrees // 90, (1, 2)))
+def test_a_display_matrix_is_applied_at_every_size(tmp_path, decoder, name, degrees, mirror):
+    doubled = FRAMES[:2].repeat(2, 1).repeat(2, 2)
+    path = encode_video(tmp_path / name, doubled, rotation=degrees, mirror=mirror)
+    for short_side_px, stored in [(None, doubled), (96, FRAMES[:2])]:
+        shown = np.rot90(stored, degrees // 90, (1, 2))
+        if mirror:
+            shown = shown[..., ::-1]
+        assert_close(list(decoder.frames(path, True, short_side_px)), shown)
+
+
+SMALL = shifting(7, shape=(48, 64), seed=1)
+DEFAULT = av.stream.Disposition.default
+
+
+@pytest.mark.parametrize(
+    ("streams", "wanted"),
+    [
+        ([(SMALL, DEFAULT), (FRAMES[:5], 0)], SMALL),
+        ([(FRAMES[:5], 0), (SMALL, DEFAULT)], SMALL),
+        ([(SMALL, DEFAULT), (FRAMES[:5], DEFAULT)], FRAMES[:5]),
+        ([(FRAMES[:5], DEFAULT), (SMALL, DEFAULT)], FRAMES[:5]),
+        ([(FRAMES[:5], DEFAULT), (FRAMES[20:], DEFAULT)], FRAMES[:5]),
+    ],
+)
+@pytest.mark.parametrize("name", ["two.mp4", "two.mkv"])
+def test_the_default_stream_gives_count_and_pixels(tmp_path, decoder, name, streams, wanted):
+    path = encode_streams(tmp_path / name, *streams)
+    assert_close(list(decoder.frames(path, grey=True)), wanted)
+    assert len(list(decoder.frames(path, True, 32))) == len(wanted)
+
+
+def mp4_box(kind, *contents):
+    return (8 + sum(map(len, contents))).to_bytes(4) + kind + b"".join(contents)
+
+
+def test_cover_art_is_never_the_video(tmp_path, decoder):
+    path = encode_video(tmp_path / "a.mp4", SMALL)
+    data = path.read_bytes()
+    index = data.rindex(b"moov") - 4
+    jpeg = cv2.imencode(".jpg", FRAMES[0])[1].tobytes()
+    cover = mp4_box(b"covr", mp4_box(b"data", (13).to_bytes(4), bytes(4), jpeg))
+    handler = mp4_box(b"hdlr", bytes(8), b"mdirappl", bytes(9))
+    tags = mp4_box(b"udta", mp4_box(b"meta", bytes(4), handler, mp4_box(b"ilst", cover)))
+    path.write_bytes(data[:index] + mp4_box(b"moov", tags, data[index + 8 :]))
+    assert not decoder.probe(path).is_first_stream
+    assert_close(list(decoder.frames(path, grey=True)), SMALL)
+
+
+@pytest.mark.parametrize(
+    ("tags", "pixels", "rgb"),
+    [
+        ({}, "yuv420p", (209, 60, 42)),
+        ({"colorspace": 1}, "yuv420p", (223, 73, 39)),
+        ({"color_range": 2}, "yuv420p", (198, 66, 51)),
+        ({"colorspace": 1, "color_range": 2}, "yuv420p", (210, 78, 48)),
+        ({}, "yuv420p10le", (209, 60, 42)),
+        (HLG, "yuv420p10le", (215, 65, 38)),
+        (HLG | {"color_trc": 16}, "yuv420p10le", (215, 65, 38)),
+    ],
+)
+def test_colours_follow_the_tags_at_every_size(tmp_path, decoder, tags, pixels, rgb):
+    """The right values are Y = 104, Cb = 98 and Cr = 195 under each standard's matrix."""
+    with av.open(str(tmp_path / "a.mkv"), "w") as container:
+        stream = container.add_stream("ffv1", 25, width=64, height=48, pix_fmt=pixels)
+        frame = av.VideoFrame(64, 48, pixels)
+        for name, value in tags.items():
+            setattr(stream.codec_context, name, value)
+            setattr(frame, name, value)
+        for plane, level in zip(frame.planes, (104, 98, 195), strict=True):
+            sample = bytes([level]) if pixels == "yuv420p" else (4 * level).to_bytes(2, "little")
+            plane.update(sample * (plane.buffer_size // len(sample)))
+        container.mux([*stream.encode(frame), *stream.encode()])
+    [full] = decoder.frames(tmp_path / "a.mkv")
+    [shrunk] = decoder.frames(tmp_path / "a.mkv", short_side_px=24)
+    assert full.mean(axis=(0, 1)) == pytest.approx(rgb, abs=3)
+    assert shrunk.mean(axis=(0, 1)) == pytest.approx(full.mean(axis=(0, 1)), abs=0.5)
+
+
+@pytest.mark.parametrize(("name", "codec"), [("a.mp4", "libx264"), ("a.mpg", "mpeg2video")])
+def test_interlaced_frames_are_not_blank(tmp_path, decoder, name, codec):
+    doubled = FRAMES[:4].repeat(2, 1).repeat(2, 2)
+    path = encode_video(tmp_path / name, doubled, codec, encoder=INTERLACED)
+    assert decoder.probe(path).is_interlaced
+    assert_close(list(decoder.frames(path, True, 96)), FRAMES[:4])
+
+
+def test_a_broadcast_may_start_anywhere_and_change_size(tmp_path, decoder):
+    first = encode_video(tmp_path / "a.mts", FRAMES, encoder={"g": "10", "bf": "0"}).read_bytes()
+    second = encode_video(tmp_path / "b.mts", SMALL).read_bytes()
+    (tmp_path / "joined.mts").write_bytes(first[188 * 10 :] + second)
+    frames = list(decoder.frames(tmp_path / "joined.mts", grey=True))
+    assert np.shape(frames) == (37, 96, 128)
+    assert_close(frames[:30], FRAMES[10:])
 
 
 @pytest.mark.parametrize("name", ["vp9.webm", "browser.webm"])
@@ -79,9 +193,9 @@ SPOILABLE = ["h264.mp4", "streaming.mp4", "fragments.mp4", "h264.mkv", "browser.
 
 @pytest.mark.parametrize("name", SPOILABLE)
 @pytest.mark.parametrize("fault", ["cut", "unfilled", "hole"])
-def test_a_spoiled_file_is_refused(tmp_path, decoder, name, fault):
-    path = encode_video(tmp_path / name, FRAMES, **FORMATS[name])
-    data = path.read_bytes()
+def test_a_spoiled_file_is_refused(tmp_path, sample, name, fault):
+    path = tmp_path / name
+    data = sample(name).read_bytes()
     half, quarter = len(data) // 2, len(data) // 4
     spoiled = {
         "cut": data[:half],
@@ -90,16 +204,31 @@ def test_a_spoiled_file_is_refused(tmp_path, decoder, name, fault):
     }
     path.write_bytes(spoiled[fault])
     with pytest.raises(VideoError, match="cut short" if fault == "cut" else "cut short|damaged"):
-        list(decoder.frames(path))
+        decode_here(path)
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["mpeg1.mpg", "mpeg2.vob", "mpeg2.m2ts", "wmv2.wmv", "sorenson.flv", "live.flv", "vp8.ogv"],
+)
+def test_half_a_file_is_refused_in_the_older_containers(tmp_path, sample, name):
+    data = sample(name).read_bytes()
+    half = len(data) // 2
+    between_packets = half - half % (192 if name.endswith("m2ts") else 2048)
+    for spoiled in (data[: half + 1], data[:between_packets], data[:half].ljust(len(data), b"\0")):
+        (tmp_path / name).write_bytes(spoiled)
+        with pytest.raises(VideoError, match="cut short"):
+            decode_here(tmp_path / name)
 
 
 @pytest.mark.parametrize("shape", [(4, 4), (16, 8200), (300, 4000)])
-def test_sizes_past_the_limits_are_refused(tmp_path, decoder, shape):
+def test_sizes_past_the_limits_are_refused(tmp_path, shape):
     path = encode_video(tmp_path / "a.mkv", np.zeros((2, *shape), np.uint8), "ffv1")
     with pytest.raises(VideoError, match=f"{shape[1]}x{shape[0]}, and the limits are"):
-        next(decoder.frames(path))
+        decode_here(path)
 
 
+@pytest.mark.slow
 def test_too_long_a_video_is_refused_before_any_frame(tmp_path, decoder):
     with av.open(str(tmp_path / "long.mp4"), "w") as container:
         stream = container.add_stream("mpeg4", 25, width=16, height=16)
@@ -111,20 +240,6 @@ def test_too_long_a_video_is_refused_before_any_frame(tmp_path, decoder):
             container.mux_one(copy)
     with pytest.raises(VideoError, match="limit of 1,000,000 frames"):
         next(decoder.frames(tmp_path / "long.mp4"))
-
-
-@pytest.mark.parametrize(("short_side_px", "count"), [(256, 3), (None, 90)])
-def test_decord_gets_no_video_that_it_could_hoard(tmp_path, short_side_px, count):
-    path = encode_video(tmp_path / "a.avi", np.zeros((count, 1080, 1920), np.uint8), "mpeg4")
-    code = f"""
-import pathlib, sys
-sys.modules.update(torch=None, nvidia=None)
-import decord
-from actbench.video.reading import Reading
-del decord.VideoReader
-print(sum(1 for _ in Reading(pathlib.Path(sys.argv[1]), {short_side_px}).frames(True)))
-"""
-    assert run_python(code, path).stdout == f"{count}\n"
 
 
 def test_a_playlist_is_not_followed(tmp_path, decoder):
