@@ -2,6 +2,7 @@ import hashlib
 import itertools
 import random
 import ssl
+from urllib.parse import urlsplit
 
 import pytest
 import trustme
@@ -111,3 +112,21 @@ def test_shipped_addresses_are_secure_and_lists_come_first(name):
         algorithm, _, value = each.checksum.partition(":")
         assert len(bytes.fromhex(value)) == hashlib.new(algorithm).digest_size
         assert {mirror[:8] for mirror in each.mirrors} == {"https://"}
+
+
+@pytest.mark.parametrize("name", official_names())
+def test_no_download_starts_at_a_host_that_is_known_to_fail(name):
+    without_a_certificate_chain = "www.crcv.ucf.edu"
+    gone = "serre-lab.clps.brown.edu"
+    for choices in load_spec(name).downloads.values():
+        hosts = [urlsplit(mirror).hostname for archive in choices for mirror in archive.mirrors]
+        assert hosts[0] != without_a_certificate_chain
+        assert gone not in hosts
+
+
+def test_a_mirror_that_cannot_be_verified_is_passed_over(tmp_path, serve):
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    trustme.CA().issue_cert("127.0.0.1").configure_cert(context)
+    unverified = serve(FILES, tls=context)
+    assert fetched(tmp_path, archive(unverified, serve(FILES))) == DATA
+    assert not unverified.requests
