@@ -24,8 +24,10 @@ def export(
 ) -> None:
     """Write frames and flow as denseflow's JPEG files, with lists for mmaction2 and TSN."""
     from actbench.datasets.dataset import open_dataset
+    from actbench.datasets.freshness import check_current
     from actbench.interop.denseflow import export as write
 
     opened = open_dataset(dataset, chosen_home(context, home), flow)
+    check_current(opened.cache.workspace, opened.manifest)
     write(opened, out, bound_px=bound, start_index=start_index, reporter=TerminalReporter())
     say(f"Exported {len(opened.videos):,} videos to {out}, with {opened.preset} flow.")

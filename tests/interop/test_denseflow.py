@@ -7,10 +7,12 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
 from actbench import ActbenchError, open_dataset, read_frames
 from actbench._utils.records import digest
 from actbench.cache.builder import build
+from actbench.cli.main import app
 from actbench.datasets.dataset import Dataset
 from actbench.datasets.manifest import Split
 from actbench.interop.denseflow import export
@@ -292,3 +294,10 @@ def test_replace_takes_new_files_of_the_same_sizes(dataset, frames, first_import
         take_in(dataset, frames)
     after = take_in(dataset, frames, replace=True).videos["down/0"].flow()
     np.testing.assert_array_equal(after, before[..., ::-1])
+
+
+def test_export_refuses_a_dataset_that_has_changed(dataset, tmp_path):
+    dataset.videos["down/0"].path.unlink()
+    result = CliRunner().invoke(app, ["export", str(tmp_path / "out")])
+    assert "actbench prepare mine" in str(result.exception)
+    assert not (tmp_path / "out").exists()
