@@ -12,6 +12,7 @@ _WHEELS = (_WANTED, "opencv-contrib-python", "opencv-python", "opencv-python-hea
 
 
 def _broken(symptom: str) -> ActbenchError:
+    """Return an error that names the installed OpenCV wheels, and how to replace them."""
     installed = [wheel for wheel in _WHEELS if any(metadata.distributions(name=wheel))]
     cause = ""
     if len(installed) > 1:
@@ -29,7 +30,7 @@ except ImportError as error:
 
 
 def dual_tvl1() -> Any:
-    """OpenCV's own TV-L1 at its defaults: the reference for the `opencv` preset."""
+    """Return OpenCV's own TV-L1 at its defaults, the reference for the `opencv` preset."""
     try:
         return cv2.optflow.DualTVL1OpticalFlow.create()
     except AttributeError as error:

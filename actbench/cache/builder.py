@@ -25,11 +25,12 @@ from actbench.workspace import publish
 Plan = Mapping[Video, Sequence[Representation]]  # what each video lacks
 Outcomes = Generator[VideoError | None, None, None]
 
-_JOBS_PER_THREAD, _MAX_VIDEOS_PER_JOB = 8, 64
+_JOBS_PER_THREAD = 8
+_MAX_VIDEOS_PER_JOB = 64
 
 
 def _to_store(representations: Sequence[Representation]) -> list[Representation]:
-    """Those asked for and the costly ones on the way to them, each after its sources."""
+    """Return those asked for and the costly ones on the way to them, each after its sources."""
     ordered: dict[Representation, None] = {}
 
     def visit(representation: Representation) -> None:
@@ -44,7 +45,10 @@ def _to_store(representations: Sequence[Representation]) -> list[Representation]
 
 
 def _in_working_order(videos: Iterable[Video], workers: int) -> list[Video]:
-    """Mixed, to keep the time left steady. Small files go last, so that workers end together."""
+    """Return the videos mixed, which keeps the time left steady.
+
+    The smallest files go last, so that the workers end together.
+    """
     by_size = sorted(videos, key=lambda video: video.stamp, reverse=True)
     cut = max(len(by_size) - 8 * workers, 0)
     return sorted(by_size[:cut], key=lambda video: video.sha256) + by_size[cut:]
@@ -53,7 +57,7 @@ def _in_working_order(videos: Iterable[Video], workers: int) -> list[Video]:
 def stream_items(
     cache: Cache, representation: Representation, video: Video, job: Job
 ) -> Iterator[Array]:
-    """From the cache if it is there, or else computed on the way."""
+    """Yield a video's items from the cache if they are there, or else compute them on the way."""
     if cache.has(representation, video.sha256):
         stored = cache.open(representation, video.sha256)
         return stored.items(0, len(stored))
@@ -67,35 +71,40 @@ def stream_items(
 def _store(
     cache: Cache, representation: Representation, video: Video, job: Job, pool: Pool, staging: Path
 ) -> None:
+    """Compute one array in the staging folder, and move it into the cache once it is whole."""
     target = cache.path(representation, video.sha256)
     unfinished = staging / f"{representation.key}-{video.sha256}"
     write_array(
         unfinished,
         pool.until_stopped(stream_items(cache, representation, video, job)),
-        {"definition": representation.definition, **representation.made_by(job)},
-        representation.opaque,
+        attributes={"definition": representation.definition, **representation.made_by(job)},
+        opaque=representation.opaque,
     )
     if target.exists() and not cache.has(representation, video.sha256):
         shutil.rmtree(target)
     publish(unfinished, target)
 
 
-def _announce(cache: Cache, pool: Pool, plan: Plan, what: str, reporter: Reporter) -> None:
-    if cost := estimate(cache, pool, plan):
-        size, free = int(cost.size_bytes), shutil.disk_usage(cache.workspace.root).free
-        if cost.min_bytes > free:
-            raise InputError(
-                f"Computing {_names(plan)} needs about {decimal(size)}, and {cache.workspace.root}"
-                f" has {decimal(free)} free. Free some, or move the workspace to a larger disk."
-            )
-        reporter.note(
-            f"Computing {_names(plan)} for {counted(len(plan), 'video')} on {what}:"
-            f" about {duration_text(cost.seconds)} and {decimal(size)} ({decimal(free)} free)."
+def _announce(cache: Cache, pool: Pool, plan: Plan, where: str, reporter: Reporter) -> None:
+    """Tell the user what the plan will cost, or refuse it if the disk is plainly too small."""
+    cost = estimate(cache, pool, plan)
+    if cost is None:
+        return
+    size = int(cost.size_bytes)
+    free = shutil.disk_usage(cache.workspace.root).free
+    if cost.min_bytes > free:
+        raise InputError(
+            f"Computing {_names(plan)} needs about {decimal(size)}, and {cache.workspace.root}"
+            f" has {decimal(free)} free. Free some, or move the workspace to a larger disk."
         )
+    reporter.note(
+        f"Computing {_names(plan)} for {counted(len(plan), 'video')} on {where}:"
+        f" about {duration_text(cost.seconds)} and {decimal(size)} ({decimal(free)} free)."
+    )
 
 
 def _needed(plan: Plan) -> list[Representation]:
-    """The first is a source of the others, and so the costly one."""
+    """Return what any video lacks. The first is a source of the others, and so the costly one."""
     missing = dict.fromkeys(each for lacking in plan.values() for each in lacking)
     return [each for each in _to_store(list(missing)) if each in missing]
 
@@ -105,7 +114,7 @@ def _names(plan: Plan) -> str:
 
 
 def _fill(cache: Cache, plan: Plan, pool: Pool) -> Outcomes:
-    """Yields as each video ends."""
+    """Carry out the plan here, and yield an error or None as each video ends."""
     with cache.workspace.staging() as staging, pool:
 
         def work(video: Video, job: Job) -> None:
@@ -117,6 +126,7 @@ def _fill(cache: Cache, plan: Plan, pool: Pool) -> Outcomes:
 
 
 def _fill_on_worker(cache: Cache, plan: Plan, device: str) -> list[VideoError | None]:
+    """Carry out a part of the plan on a Dask worker, and return each video's outcome."""
     devices = _needed(plan)[0].devices(device, Reporter())
     workers = 1 if devices == ["cpu"] else max(thread_count(devices) // worker_threads(), 1)
     outcomes = list(_fill(cache, plan, Pool(workers, devices)))
@@ -127,15 +137,26 @@ def _fill_on_worker(cache: Cache, plan: Plan, device: str) -> list[VideoError | 
 
 
 def _fill_on_cluster(cache: Cache, plan: Plan, device: str, cluster: Cluster) -> Outcomes:
+    """Send the plan to the cluster in parts, and yield an error or None for each video."""
     videos = sorted(plan, key=lambda video: video.sha256)
-    size = min(
-        len(videos) // (_JOBS_PER_THREAD * max(cluster.threads(), 1)) + 1, _MAX_VIDEOS_PER_JOB
-    )
-    parts = (
-        {v: plan[v] for v in videos[start : start + size]} for start in range(0, len(videos), size)
-    )
+    wanted_jobs = _JOBS_PER_THREAD * max(cluster.threads(), 1)
+    size = min(len(videos) // wanted_jobs + 1, _MAX_VIDEOS_PER_JOB)
+    parts = [
+        {video: plan[video] for video in videos[start : start + size]}
+        for start in range(0, len(videos), size)
+    ]
     for outcomes in cluster.each([partial(_fill_on_worker, cache, part, device) for part in parts]):
         yield from outcomes
+
+
+def _make_plan(cache: Cache, wanted: Sequence[Representation], videos: Sequence[Video]) -> Plan:
+    """Return what each video lacks. One video stands for all that have its content."""
+    plan = {}
+    for video in {video.sha256: video for video in videos}.values():
+        missing = [each for each in wanted if not cache.has(each, video.sha256)]
+        if missing:
+            plan[video] = missing
+    return plan
 
 
 def build(
@@ -147,13 +168,8 @@ def build(
     workers: int | None = None,
     cluster: Cluster | None = None,
 ) -> list[tuple[Video, str]]:
-    """Store each representation of each video. Returns the bad videos, each with its cause."""
-    wanted = _to_store(representations)
-    plan = {
-        video: missing
-        for video in {video.sha256: video for video in videos}.values()
-        if (missing := [each for each in wanted if not cache.has(each, video.sha256)])
-    }
+    """Store each representation of each video, and return the bad videos with their causes."""
+    plan = _make_plan(cache, _to_store(representations), videos)
     if not plan:
         return []
     # The trial for a cluster is made here, where there may be no GPU.
@@ -162,9 +178,10 @@ def build(
     with Pool(workers or thread_count(devices), devices) as pool, cache.workspace.staging():
         where = f"{cluster.address}. On this machine alone" if cluster else ", ".join(devices)
         _announce(cache, pool, plan, where, reporter)
-        outcomes = (
-            _fill_on_cluster(cache, plan, device, cluster) if cluster else _fill(cache, plan, pool)
-        )
+        if cluster:
+            outcomes = _fill_on_cluster(cache, plan, device, cluster)
+        else:
+            outcomes = _fill(cache, plan, pool)
         with closing(outcomes), reporter.bar(_names(plan), len(plan)) as advance:
             for outcome in outcomes:
                 if outcome:
@@ -177,12 +194,17 @@ def build(
 def worth_storing(
     cache: Cache, bulky: Representation, videos: Sequence[Video], reporter: Reporter
 ) -> bool:
-    """Its costly sources must be in the cache."""
-    if not (plan := {video: [bulky] for video in videos if not cache.has(bulky, video.sha256)}):
+    """Return whether a bulky representation should be stored, rather than streamed at each use.
+
+    Its costly sources must be in the cache.
+    """
+    plan = {video: [bulky] for video in videos if not cache.has(bulky, video.sha256)}
+    if not plan:
         return True
     with Pool(thread_count(["cpu"]), ["cpu"]) as pool:
-        if not (cost := estimate(cache, pool, plan)):
-            return False
+        cost = estimate(cache, pool, plan)
+    if cost is None:
+        return False
     size = int(cost.size_bytes * len(videos) / len(plan))
     if size <= min(bulky.max_stored_bytes or 0, shutil.disk_usage(cache.workspace.root).free / 4):
         return True
@@ -194,6 +216,7 @@ def worth_storing(
 
 
 def bad_videos_error(bad: Sequence[tuple[Video, str]], total: int, remedy: str) -> InputError:
+    """Return one error that names every bad video with its cause, and then the remedy."""
     lines = [str(VideoError(video.path, cause)) for video, cause in bad]
     summary = f"{len(bad):,} of {total:,} videos failed, and the rest are cached. {remedy}"
     return InputError("\n".join([*lines, summary]))

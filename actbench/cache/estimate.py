@@ -1,5 +1,6 @@
 """The time and disk that a build will take, from a trial on the start of a few videos."""
 
+import math
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -14,12 +15,15 @@ from actbench.datasets.manifest import Video
 from actbench.errors import VideoError
 from actbench.representations.base import Job, Representation
 
-_SAMPLED_VIDEOS, _ENOUGH_TO_REFUSE = 24, 8
+_SAMPLED_VIDEOS = 24
+_ENOUGH_TO_REFUSE = 8  # sampled videos
 _GPU_TRIAL_FRAMES = 65
 
 
 @dataclass(frozen=True)
 class Cost:
+    """The expected time and disk."""
+
     seconds: float
     size_bytes: float
     min_bytes: float = 0  # low enough to refuse a job by
@@ -28,7 +32,7 @@ class Cost:
 def _extrapolated(
     cache: Cache, missing: Sequence[Representation], video: Video, job: Job, max_frames: int
 ) -> Cost:
-    """For the whole video, from its first frames."""
+    """Return the cost of the whole video, from a trial on its first frames."""
     frames = video.frames or job.decoder.probe(job.path).declared_frames
     tried = max(min(max_frames, frames), 2)
 
@@ -42,43 +46,45 @@ def _extrapolated(
         brief = replace(job, frame_limit=tried, stream=lambda other: iter(items(other)))
         return list(representation.compute(iter(items(representation.source)), brief))
 
-    start, size = time.perf_counter(), 0.0
+    start = time.perf_counter()
+    size = 0.0
     for each in missing:
         written = sum(len(compress(item, each.opaque)) for item in items(each))
         size += written * each.length(frames) / each.length(tried)
-    return Cost(
-        (time.perf_counter() - start) * missing[0].effort(frames) / missing[0].effort(tried), size
-    )
+    elapsed = time.perf_counter() - start
+    costliest = missing[0]
+    seconds = elapsed * costliest.effort(frames) / costliest.effort(tried)
+    return Cost(seconds=seconds, size_bytes=size)
 
 
 def estimate(
     cache: Cache, pool: Pool, plan: Mapping[Video, Sequence[Representation]]
 ) -> Cost | None:
-    """None if every sampled video is bad."""
+    """Return the cost of computing what each video lacks, or None if all sampled ones are bad."""
     warm: set[int] = set()
 
     def trial(video: Video, job: Job) -> Cost:
         if id(job.decoder) not in warm:  # the build will not start a decoder, or compile kernels
-            _extrapolated(cache, plan[video], video, job, 2)
+            _extrapolated(cache, plan[video], video, job, max_frames=2)
             warm.add(id(job.decoder))
-        frames = max(each.trial_frames for each in plan[video])
-        return _extrapolated(
-            cache, plan[video], video, job, frames if job.device == "cpu" else _GPU_TRIAL_FRAMES
-        )
+        frames = _GPU_TRIAL_FRAMES
+        if job.device == "cpu":
+            frames = max(each.trial_frames for each in plan[video])
+        return _extrapolated(cache, plan[video], video, job, max_frames=frames)
 
     videos = list(plan)
     longest = max(each.trial_frames for each in plan[videos[0]])
-    count = min(
-        _SAMPLED_VIDEOS if longest <= Representation.trial_frames else _ENOUGH_TO_REFUSE,
-        -(-len(videos) // 4),
-    )
+    max_count = _SAMPLED_VIDEOS if longest <= Representation.trial_frames else _ENOUGH_TO_REFUSE
+    count = min(max_count, math.ceil(len(videos) / 4))
     sample = [videos[index] for index in nearest_indices(len(videos), count)]
     costs = [cost for cost in pool.each(trial, sample) if not isinstance(cost, VideoError)]
     if not costs:
         return None
     sizes = sorted(cost.size_bytes for cost in costs)
+    lower_quartile = sizes[len(sizes) // 4]
+    serial_seconds = fmean(cost.seconds for cost in costs) * len(videos)
     return Cost(
-        fmean(cost.seconds for cost in costs) * len(videos) / pool.side_by_side(len(videos)),
-        fmean(sizes) * len(videos),
-        sizes[len(sizes) // 4] * len(videos) if len(sizes) >= _ENOUGH_TO_REFUSE else 0,
+        seconds=serial_seconds / pool.side_by_side(len(videos)),
+        size_bytes=fmean(sizes) * len(videos),
+        min_bytes=lower_quartile * len(videos) if len(sizes) >= _ENOUGH_TO_REFUSE else 0,
     )

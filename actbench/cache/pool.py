@@ -20,6 +20,8 @@ _MAX_THREADS_PER_VIDEO = 8  # one decoder cannot feed more
 
 
 class Pool:
+    """Works on several videos at once. The workers take the devices in turn."""
+
     def __init__(self, workers: int, devices: Sequence[str]) -> None:
         self.workers = workers
         self._max_threads = _MAX_THREADS_PER_VIDEO if list(devices) == ["cpu"] else 1
@@ -47,10 +49,8 @@ class Pool:
         def run(video: Video) -> T | VideoError:
             decoder, device = self._idle.get()
             try:
-                return work(
-                    video,
-                    Job(video.path, decoder, device, frames=video.frames, threads=self._share),
-                )
+                job = Job(video.path, decoder, device, frames=video.frames, threads=self._share)
+                return work(video, job)
             except VideoError as error:
                 return error
             finally:
@@ -60,14 +60,16 @@ class Pool:
         return (future.result() for future in as_completed(futures))
 
     def _share(self) -> int:
-        """Workers with no video left lend their cores to the others."""
-        return min(self.workers // max(self.workers - self._idle.qsize(), 1), self._max_threads)
+        """Return how many threads a video may use now. Idle workers lend their cores."""
+        busy = max(self.workers - self._idle.qsize(), 1)
+        return min(self.workers // busy, self._max_threads)
 
     def side_by_side(self, videos: int) -> int:
+        """Return how many threads that many videos can keep busy."""
         return min(self.workers, videos * self._max_threads)
 
     def until_stopped(self, items: Iterator[T]) -> Iterator[T]:
-        """Lets Ctrl-C end a long video early."""
+        """Yield the items until the pool is closed, so that Ctrl-C ends a long video early."""
         for item in items:
             if self._stopping.is_set():
                 raise CancelledError

@@ -15,22 +15,25 @@ from actbench.workspace import Workspace
 
 @dataclass(frozen=True)
 class _Derived:
+    """An array that is not stored, but converted from its source as it is read."""
+
     representation: ItemWise
     source: "StoredArray | _Derived"
 
     def __len__(self) -> int:
         return len(self.source)
 
-    def items(self, start: int, stop: int, pick: Transform | None = None) -> Iterator[Array]:
-        if self.representation.pointwise:  # so only the picked pixels need converting
-            return map(self.representation.convert, self.source.items(start, stop, pick))
+    def items(self, start: int, stop: int, transform: Transform | None = None) -> Iterator[Array]:
+        """Yield the items `[start:stop]`, each passed through `transform`."""
+        if self.representation.pointwise:  # so only the pixels that are kept need converting
+            return map(self.representation.convert, self.source.items(start, stop, transform))
         converted = map(self.representation.convert, self.source.items(start, stop))
-        return map(pick, converted) if pick else converted
+        return map(transform, converted) if transform else converted
 
 
 @dataclass(frozen=True)
 class Cache:
-    """A video is known here by the SHA-256 of its file alone."""
+    """The arrays of a workspace. A video is known here by the SHA-256 of its file alone."""
 
     workspace: Workspace
 
@@ -41,20 +44,22 @@ class Cache:
         return self.workspace.cache.joinpath(key, sha256[:2], f"{sha256}.zarr")
 
     def stored_keys(self) -> list[str]:
+        """Return the key of each representation that has a folder."""
         return sorted(path.name for path in self.workspace.cache.glob("[!.]*-*") if path.is_dir())
 
     def arrays(self, key: str) -> dict[str, Path]:
-        """Those stored under a key, by their video's SHA-256."""
+        """Return the arrays that are stored under a key, by their video's SHA-256."""
         return {path.stem: path for path in (self.workspace.cache / key).glob("??/[!.]*.zarr")}
 
     def has(self, representation: Representation, sha256: str) -> bool:
+        """Return whether the array is stored, with all of its files at their full size."""
         try:
             return StoredArray(self.path(representation, sha256)).is_whole()
         except DamagedArrayError:
             return False
 
     def open(self, representation: Representation, sha256: str) -> StoredArray | _Derived:
-        """The stored array or, failing that, one derived on reading."""
+        """Return the stored array or, failing that, one derived on reading."""
         path = self.path(representation, sha256)
         if path.exists():
             return StoredArray(path)
@@ -70,11 +75,11 @@ class Cache:
         sha256: str,
         start: int | None = None,
         stop: int | None = None,
-        pick: Transform | None = None,
+        transform: Transform | None = None,
     ) -> Array:
-        """The items `[start:stop]`, with the bounds read as in a slice."""
+        """Return the items `[start:stop]` as one array, each passed through `transform`."""
         array = self.open(representation, sha256)
         start, stop, _ = slice(start, stop).indices(len(array))
-        if start >= stop:
-            return np.stack(list(array.items(0, 1, pick)))[:0]
-        return np.stack(list(array.items(start, stop, pick)))
+        if start >= stop:  # one item gives the empty array its shape and type
+            return np.stack(list(array.items(0, 1, transform)))[:0]
+        return np.stack(list(array.items(start, stop, transform)))

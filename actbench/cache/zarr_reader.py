@@ -38,7 +38,7 @@ class StoredArray:
             self._dtype = np.dtype(data_type).newbyteorder("<")
             check_format(folder, metadata["attributes"]["format"], FORMAT)
             self._shard_bytes: list[int] = metadata["attributes"]["shard_bytes"]
-            fits = -(-self._length // ITEMS_PER_SHARD) == len(self._shard_bytes)
+            fits = math.ceil(self._length / ITEMS_PER_SHARD) == len(self._shard_bytes)
         except (FileNotFoundError, KeyError, TypeError, ValueError) as error:
             raise self._damaged("zarr.json is missing or unreadable") from error
         if not fits:
@@ -48,17 +48,20 @@ class StoredArray:
         return int(self._length)
 
     def is_whole(self) -> bool:
-        """Whether every shard is there at its full size. Checksums wait until it is read."""
-        return all(
-            (path := self._shard(number)).is_file() and path.stat().st_size == size
-            for number, size in enumerate(self._shard_bytes)
-        )
+        """Return whether every shard is there at its full size. Checksums wait until it is read."""
+        for number, size in enumerate(self._shard_bytes):
+            path = self._shard(number)
+            if not path.is_file() or path.stat().st_size != size:
+                return False
+        return True
 
-    def items(self, start: int, stop: int, pick: Transform | None = None) -> Iterator[Array]:
-        return map(pick, self._items(start, stop)) if pick else self._items(start, stop)
+    def items(self, start: int, stop: int, transform: Transform | None = None) -> Iterator[Array]:
+        """Yield the items `[start:stop]`, each passed through `transform`."""
+        items = self._items(start, stop)
+        return map(transform, items) if transform else items
 
     def _items(self, start: int, stop: int) -> Iterator[Array]:
-        for number in range(start // ITEMS_PER_SHARD, -(-stop // ITEMS_PER_SHARD)):
+        for number in range(start // ITEMS_PER_SHARD, math.ceil(stop / ITEMS_PER_SHARD)):
             first = number * ITEMS_PER_SHARD
             with self._open(number) as file:
                 places = self._index(file, number)
@@ -67,7 +70,7 @@ class StoredArray:
                     yield self._decompress(data)
 
     def faults(self) -> Iterator[str]:
-        """Reads every chunk."""
+        """Read every chunk, and yield a phrase for each fault."""
         for number in range(len(self._shard_bytes)):
             try:
                 with self._open(number) as file:
@@ -99,9 +102,10 @@ class StoredArray:
             raise self._damaged(f"{self._name(number)} is missing") from error
 
     def _index(self, file: IO[bytes], number: int) -> list[list[int]]:
-        """The offset and size of each chunk in a shard."""
+        """Return the offset and size of each chunk in a shard."""
         size = self._shard_bytes[number]
-        if (found := file.seek(0, os.SEEK_END)) != size:
+        found = file.seek(0, os.SEEK_END)
+        if found != size:
             raise self._damaged(f"{self._name(number)} has {found:,} bytes, not {size:,}")
         index = self._read(file, (size - INDEX_BYTES, INDEX_BYTES), f"the index of shard {number}")
         places = np.frombuffer(index, "<u8").reshape(-1, 2)
@@ -114,6 +118,7 @@ class StoredArray:
         return self.folder / shard_name(number, len(self._item_shape))
 
     def _read(self, file: IO[bytes], place: Sequence[int], what: str) -> bytes:
+        """Return the bytes at an offset and size, once the checksum at their end has held."""
         offset, size = place
         file.seek(offset)
         stored = file.read(size)
@@ -136,11 +141,12 @@ class StoredArray:
 
 
 class DamagedArrayError(CacheError):
-    """Unlike an array from a later release, this one may be replaced."""
+    """An array is damaged. Unlike one from a later release, it may be replaced."""
 
     def __init__(self, folder: Path, cause: str) -> None:
         super().__init__(folder, cause)
-        self.folder, self.cause = folder, cause
+        self.folder = folder
+        self.cause = cause
 
     def __str__(self) -> str:
         return (
@@ -150,6 +156,7 @@ class DamagedArrayError(CacheError):
 
 
 def array_faults(folder: Path) -> list[str]:
+    """Return a phrase for each fault in the array at that path."""
     try:
         return list(StoredArray(folder).faults())
     except DamagedArrayError as error:

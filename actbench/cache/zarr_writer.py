@@ -7,7 +7,7 @@ because zarr reads a missing chunk as zeros and holds a whole shard in memory to
 import struct
 import warnings
 from collections.abc import Iterable
-from itertools import chain, count, islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -32,20 +32,25 @@ blosc.use_threads = False  # its threads write blocks in no fixed order
 
 
 def with_checksum(data: bytes) -> bytes:
+    """Return the bytes followed by their CRC-32C."""
     return data + struct.pack("<I", google_crc32c.value(data))
 
 
 def shard_name(number: int, item_dimensions: int) -> str:
+    """Return Zarr's name for a shard's file, such as `c.2.0.0.0`."""
     return f"c.{number}" + ".0" * item_dimensions
 
 
 def _compression(item: Array) -> tuple[Any, int, Any]:
-    """Bytes are what training reads. LZ4 makes them no larger, and unpacks five times as fast."""
-    return ("lz4hc", 4, "noshuffle") if item.itemsize == 1 else ("zstd", 1, "bitshuffle")
+    """Return Blosc's compressor, level and shuffle for items of this type."""
+    # Bytes are what training reads. LZ4 makes them no larger, and unpacks five times as fast.
+    if item.itemsize == 1:
+        return "lz4hc", 4, "noshuffle"
+    return "zstd", 1, "bitshuffle"
 
 
 def compress(item: Array, opaque: bool = False) -> bytes:
-    """One chunk. Channels go first, since a plane compresses better than interleaved values."""
+    """Return an item's chunk. Channels go first, since planes compress better than pixels."""
     if opaque:
         return with_checksum(ONE_STRING.pack(1, item.size) + item.tobytes())
     planar = np.ascontiguousarray(np.moveaxis(item, -1, 0), item.dtype.newbyteorder("<"))
@@ -55,6 +60,7 @@ def compress(item: Array, opaque: bool = False) -> bytes:
 
 
 def _layout(item: Array, opaque: bool) -> dict[str, Any]:
+    """Return the arguments that tell zarr what `compress` does."""
     if opaque:
         return {"dtype": OPAQUE_TYPE, "filters": [], "compressors": [Crc32cCodec()]}
     name, level, shuffle = _compression(item)
@@ -66,6 +72,20 @@ def _layout(item: Array, opaque: bool) -> dict[str, Any]:
     }
 
 
+def _write_shard(path: Path, items: Iterable[Array], opaque: bool) -> int:
+    """Write the items' chunks and then their index, and return how many items there were."""
+    index = np.full((ITEMS_PER_SHARD, 2), ABSENT, "<u8")
+    length = 0
+    with path.open("wb") as file:
+        for item in items:
+            offset = file.tell()
+            size = file.write(compress(item, opaque))
+            index[length] = offset, size
+            length += 1
+        file.write(with_checksum(index.tobytes()))
+    return length
+
+
 def write_array(
     folder: Path, items: Iterable[Array], attributes: dict[str, Any], opaque: bool = False
 ) -> None:
@@ -75,17 +95,12 @@ def write_array(
     items = chain([first], items)
     shape = () if opaque else first.shape
     folder.mkdir()
-    length, shard_bytes = 0, []
-    for number in count():
-        if (head := next(items, None)) is None:
-            break
-        index = np.full((ITEMS_PER_SHARD, 2), ABSENT, "<u8")
-        with (folder / shard_name(number, len(shape))).open("wb") as file:
-            for slot, item in enumerate(chain([head], islice(items, ITEMS_PER_SHARD - 1))):
-                index[slot] = file.tell(), file.write(compress(item, opaque))
-                length += 1
-            file.write(with_checksum(index.tobytes()))
-            shard_bytes.append(file.tell())
+    length = 0
+    shard_bytes = []
+    for number, head in enumerate(items):  # each pass takes a whole shard from the iterator
+        path = folder / shard_name(number, len(shape))
+        length += _write_shard(path, chain([head], islice(items, ITEMS_PER_SHARD - 1)), opaque)
+        shard_bytes.append(path.stat().st_size)
     zarr.create_array(
         folder,
         shape=(length, *shape),

@@ -26,18 +26,26 @@ MAX_NESTING = 2  # HMDB51 is a RAR of RARs, and someone will zip that
 _SUFFIX = re.compile(r"\.(zip|rar|tar|tgz|tbz2|txz|tar\.(gz|bz2|xz))$", re.IGNORECASE)
 _BLOCK_BYTES = 1 << 20
 _DAMAGE = (
-    *(zipfile.BadZipFile, tarfile.TarError, gzip.BadGzipFile, lzma.LZMAError, zlib.error),
-    *(EOFError, NotImplementedError, BadRarError),
+    zipfile.BadZipFile,
+    tarfile.TarError,
+    gzip.BadGzipFile,
+    lzma.LZMAError,
+    zlib.error,
+    EOFError,
+    NotImplementedError,
+    BadRarError,
 )
 
+# Each file's name, its size, and a function that passes its bytes to a writer.
 _Files = Iterator[tuple[str, int, Callable[[Write], None]]]
 
 
 class _RefusedError(Exception):
-    pass
+    """The archive is not unpacked. The message is the cause."""
 
 
 def is_archive(name: str) -> bool:
+    """Return whether a file's name is that of a zip, tar or RAR archive."""
     return bool(_SUFFIX.search(name))
 
 
@@ -74,7 +82,7 @@ def _tar_files(path: Path) -> _Files:
 
 
 def _files(path: Path, listing: bool = False) -> _Files:
-    """By content, since a download's name can be wrong."""
+    """Yield an archive's files. Its content tells its kind, since a name can be wrong."""
     with path.open("rb") as file:
         start = file.read(4)
     if start == b"Rar!":
@@ -87,6 +95,7 @@ def _files(path: Path, listing: bool = False) -> _Files:
 
 
 def _below(name: str) -> PurePosixPath:
+    """Return a member's name as a path that stays below the target folder, or refuse it."""
     path = PurePosixPath(name.replace("\\", "/"))
     if path.is_absolute() or ".." in path.parts or not path.parts or _has_drive(path):
         raise _RefusedError(f"{name} would land outside the target folder")
@@ -99,6 +108,8 @@ def _has_drive(path: PurePosixPath) -> bool:
 
 @dataclass
 class _Unpacker:
+    """Unpacks an archive and those inside it, and keeps the totals that the limits apply to."""
+
     target: Path
     wanted: Callable[[str], bool]
     hashes: dict[str, str] = field(default_factory=dict)
@@ -106,13 +117,15 @@ class _Unpacker:
     size_bytes: int = 0
 
     def measure(self, archive: Path, folder: PurePosixPath) -> int:
-        """Refuse from the archive's own list, before anything is written. Returns its size."""
-        total = needed = 0
+        """Return the size that an archive lists, or refuse it before anything is written."""
+        total = 0
+        needed = 0
         free = shutil.disk_usage(self.target).free
         for name, size, _ in _files(archive, listing=True):
             self.files += 1
             total += size
-            needed += size * self.wanted(str(folder / _below(name)))
+            if self.wanted(str(folder / _below(name))):
+                needed += size
             if self.files > MAX_FILES:
                 raise _RefusedError(f"it passes the limit of {MAX_FILES:,} files")
             if self.size_bytes + total > MAX_UNPACKED_BYTES:
@@ -141,7 +154,8 @@ class _Unpacker:
         if depth > MAX_NESTING:
             raise _RefusedError(f"{member} is an archive more than {MAX_NESTING} levels down")
         self._write(member, size, read)
-        inner, folder = self.target / member, member.with_name(_SUFFIX.sub("", member.name))
+        inner = self.target / member
+        folder = member.with_name(_SUFFIX.sub("", member.name))
         try:
             self.measure(inner, folder)
             self.unpack(inner, folder, depth, lambda state="", steps=1: None)
@@ -150,7 +164,9 @@ class _Unpacker:
         inner.unlink()
 
     def _write(self, member: PurePosixPath, size: int, read: Callable[[Write], None]) -> str:
-        path, hasher = self.target / member, hashlib.sha256()
+        """Write one file, and return its SHA-256."""
+        path = self.target / member
+        hasher = hashlib.sha256()
         if path.exists():
             raise _RefusedError(f"it holds {member} twice")
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -187,7 +203,7 @@ def unpack(
     try:
         total = unpacker.measure(archive, PurePosixPath())
         with reporter.bar(f"unpacking {archive.name}", total, unit="bytes") as advance:
-            unpacker.unpack(archive, PurePosixPath(), 0, advance)
+            unpacker.unpack(archive, PurePosixPath(), depth=0, advance=advance)
     except (_RefusedError, *_DAMAGE) as error:
         raise InputError(f"Cannot unpack {archive}: {_cause(error)}.") from error
     return unpacker.hashes

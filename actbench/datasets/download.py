@@ -28,6 +28,7 @@ class _TemporaryError(Exception):
 
 
 def check_mirror(mirror: str) -> None:
+    """Raise `InputError` unless a user's mirror is a web address."""
     if not re.fullmatch(r"https?://[^\s/?#]+[^\s?#]*", mirror, re.IGNORECASE):
         raise InputError(
             f"A mirror is the http or https address of a folder, not {_shown(mirror)!r}."
@@ -36,7 +37,7 @@ def check_mirror(mirror: str) -> None:
 
 
 def _shown(address: str) -> str:
-    """Without any password."""
+    """Return the address without any user name or password."""
     return re.sub(r"//[^/]*@", "//", address)
 
 
@@ -52,6 +53,7 @@ def _is_right(path: Path, archive: Archive) -> bool:
 
 
 def _save(response: requests.Response, part: Path, archive: Archive, reporter: Reporter) -> None:
+    """Write the response's body to `part`, from the byte at which the server starts."""
     if response.status_code not in (200, 206):
         kind = _TemporaryError if response.status_code in _TEMPORARY_STATUSES else _UnusableError
         raise kind(f"it answered {response.status_code}")
@@ -78,7 +80,8 @@ def _save(response: requests.Response, part: Path, archive: Archive, reporter: R
 def _attempt(address: str, part: Path, archive: Archive, reporter: Reporter) -> None:
     """Fetch whatever `part` lacks."""
     headers = {"Accept-Encoding": "identity"}
-    if had := _size(part):
+    had = _size(part)
+    if had:
         headers["Range"] = f"bytes={had}-"
     try:
         with requests.get(address, headers=headers, stream=True, timeout=TIMEOUT_S) as response:
@@ -100,13 +103,16 @@ def _attempt(address: str, part: Path, archive: Archive, reporter: Reporter) -> 
 
 
 def _persist(address: str, part: Path, archive: Archive, reporter: Reporter) -> None:
-    pauses, furthest = list(RETRY_PAUSES_S), _size(part)
+    """Ask one address again and again, for as long as the file grows or pauses are left."""
+    pauses = list(RETRY_PAUSES_S)
+    furthest = _size(part)
     while True:
         try:
             return _attempt(address, part, archive, reporter)
         except _TemporaryError as error:
             if _size(part) > furthest:
-                pauses, furthest = list(RETRY_PAUSES_S), _size(part)
+                pauses = list(RETRY_PAUSES_S)
+                furthest = _size(part)
             if not pauses:
                 raise _UnusableError(str(error)) from error
             reporter.note(f"{_shown(address)}: {error}. Trying again.")
@@ -114,6 +120,7 @@ def _persist(address: str, part: Path, archive: Archive, reporter: Reporter) -> 
 
 
 def _fetch(address: str, part: Path, archive: Archive, reporter: Reporter) -> None:
+    """Complete `part` from one address, and check its checksum."""
     # If bytes were there already, they may be the wrong ones, so the mirror gets a clean try.
     for _ in range(2 if _size(part) else 1):
         _persist(address, part, archive, reporter)
@@ -128,6 +135,7 @@ def _part(folder: Path, archive: Archive) -> Path:
 
 
 def bytes_to_fetch(archive: Archive, folder: Path) -> int:
+    """Return the most that is still to be downloaded of the archive."""
     had = max(_size(folder / archive.name), _size(_part(folder, archive)))
     return max(archive.max_bytes - had, 0)
 
@@ -135,10 +143,11 @@ def bytes_to_fetch(archive: Archive, folder: Path) -> int:
 def download(
     choices: Sequence[Archive], folder: Path, own_mirrors: Sequence[str], reporter: Reporter
 ) -> Path:
-    """Any one of the archives, checked, in `folder`. The user's mirrors are asked first."""
+    """Fetch any one of the archives to `folder`, and return its path. Own mirrors come first."""
     folder.mkdir(parents=True, exist_ok=True)
     for archive in choices:
-        if (path := folder / archive.name).exists():
+        path = folder / archive.name
+        if path.exists():
             if _is_right(path, archive):
                 return path
             path.replace(_part(folder, archive))

@@ -9,14 +9,18 @@ from typing import Any
 
 from actbench.errors import InputError
 
-_END_OF_ARCHIVE, _NO_PASSWORD = 10, 22
-_SPANS_VOLUMES, _ENCRYPTED, _FOLDER = 0x03, 0x04, 0x20
+# UnRAR's return codes, and the flags of a member's header.
+_END_OF_ARCHIVE = 10
+_NO_PASSWORD = 22
+_SPANS_VOLUMES = 0x03
+_ENCRYPTED = 0x04
+_FOLDER = 0x20
 
 Write = Callable[[bytes], None]
 
 
 class BadRarError(Exception):
-    pass
+    """A RAR archive cannot be read. The message is the cause."""
 
 
 def _damaged(code: int) -> BadRarError:
@@ -29,6 +33,7 @@ def _library() -> Any:
 
 
 def check_unpacker(name: str) -> None:
+    """Raise `InputError`, which names the file, unless the UnRAR library loads."""
     try:
         _library()
     except ImportError as error:
@@ -39,7 +44,10 @@ def check_unpacker(name: str) -> None:
 
 
 def _copy(header: Any, thread: ThreadPoolExecutor, write: Write) -> None:
-    """Exceptions cannot cross the C library: ours wait, and Ctrl-C stays on the main thread."""
+    """Pass one member's bytes to `write`.
+
+    Exceptions cannot cross the C library, so ours wait, and Ctrl-C stays on the main thread.
+    """
     failures: list[Exception] = []
 
     def guarded(block: bytes) -> None:
@@ -58,16 +66,20 @@ def _copy(header: Any, thread: ThreadPoolExecutor, write: Write) -> None:
 
 
 def rar_files(path: Path, listing: bool) -> Iterator[tuple[str, int, Callable[[Write], None]]]:
-    """Each file's name, size and reader. Unless `listing`, call each reader before the next."""
+    """Yield each file's name, size and reader. Unless `listing`, call each reader in its turn."""
     check_unpacker(path.name)
     unrar = _library()
     opener = unrar.RarArchive.open_for_metadata if listing else unrar.RarArchive.open_for_processing
     try:
         with opener(path) as archive, ThreadPoolExecutor(1) as thread:
             # The package's own loop takes a damaged header for the end of the archive.
-            while not (
-                code := unrar.RARReadHeaderEx(archive.handle, raw := unrar.RARHeaderDataEx())
-            ):
+            while True:
+                raw = unrar.RARHeaderDataEx()
+                code = unrar.RARReadHeaderEx(archive.handle, raw)
+                if code == _END_OF_ARCHIVE:
+                    return
+                if code:
+                    raise _damaged(code)
                 header = unrar.RarHeader(archive, raw)
                 if header.Flags & _ENCRYPTED:
                     raise BadRarError("it needs a password")
@@ -78,7 +90,5 @@ def rar_files(path: Path, listing: bool) -> Iterator[tuple[str, int, Callable[[W
                     yield header.FileNameW, size, partial(_copy, header, thread)
                 if listing or header.Flags & _FOLDER:
                     header.skip()
-            if code != _END_OF_ARCHIVE:
-                raise _damaged(code)
     except unrar.BadRarFile as error:
         raise _damaged(error.code) from error

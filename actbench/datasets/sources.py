@@ -21,19 +21,21 @@ _UNPACKED_RATIO = 1.1  # video hardly compresses
 
 
 def _unpackable(choices: Sequence[Archive]) -> list[Archive]:
-    try:
-        for archive in choices:
-            if archive.name.endswith(".rar"):
-                check_unpacker(archive.name)
-    except InputError:
-        if not (choices := [each for each in choices if not each.name.endswith(".rar")]):
-            raise
+    """Return the archives that can be unpacked here. Raise `InputError` if there is none."""
+    others = [each for each in choices if not each.name.endswith(".rar")]
+    if len(others) < len(choices):
+        try:
+            check_unpacker(choices[0].name)
+        except InputError:
+            if not others:
+                raise
+            return others
     return list(choices)
 
 
 @dataclass(frozen=True)
 class Sources:
-    """Each method returns folders, after restoring whatever was unpacked there and has changed."""
+    """Finds a dataset's folders, and restores whatever was unpacked there and has changed."""
 
     workspace: Workspace
     dataset: str
@@ -45,6 +47,7 @@ class Sources:
         return Unpacked.all_of(self.workspace, self.dataset)
 
     def local(self, sources: Sequence[Path]) -> list[Path]:
+        """Return the folders that the user's own folders and archives stand for."""
         folders = []
         for source in sources:
             if source.is_dir():
@@ -54,20 +57,21 @@ class Sources:
         return list(dict.fromkeys(folders))
 
     def _archives_in(self, folder: Path) -> list[Path]:
-        """A folder with no video stands for its archives too, and for those that it once held."""
+        """Return the archives that a folder with no video holds, or else those it once held."""
         if any(is_video(path.name) for path in walk_files(folder, self.workspace.root)):
             return []
         held = {p for p in folder.iterdir() if is_archive(p.name) and not is_hidden(p.name)}
-        return sorted(
-            held or {each.archive for each in self._unpacked if each.archive.parent == folder}
-        )
+        once_held = {each.archive for each in self._unpacked if each.archive.parent == folder}
+        return sorted(held or once_held)
 
     def _from_archive(self, archive: Path) -> Path:
+        """Return the folder of an archive's files, after unpacking those that it lacks."""
         known = [each for each in self._unpacked if each.is_from(archive)]
         if not known and not archive.is_file():
             raise InputError(f"{archive} does not exist.")
         unpacked = known[-1] if known else self._make(archive)
-        if spoiled := unpacked.spoiled(self.suspects):
+        spoiled = unpacked.spoiled(self.suspects)
+        if spoiled:
             unpacked.restore(spoiled, archive, self.reporter)
         return unpacked.folder
 
@@ -75,27 +79,37 @@ class Sources:
         return Unpacked.make(self.workspace, self.dataset, archive, self.reporter)
 
     def downloaded(self, spec: Spec, mirrors: Sequence[str]) -> list[Path]:
+        """Return a folder for each part of a published dataset, after fetching what is missing."""
         from actbench.datasets.download import bytes_to_fetch, check_mirror, download
 
         for mirror in mirrors:
             check_mirror(mirror)
         downloads = self.workspace.downloads / self.dataset
-        folders, wanted, needed = {}, {}, 0.0
+        folders = {}
+        wanted = {}
+        needed = 0.0
         for part, choices in spec.downloads.items():
             archives = {downloads / each.name: each for each in choices}
-            if done := [each for each in self._unpacked if each.archive in archives]:
+            done = [each for each in self._unpacked if each.archive in archives]
+            if done:
                 folders[part] = done[-1].folder
                 if not done[-1].spoiled(self.suspects):
                     continue
                 choices = (archives[done[-1].archive],)
             wanted[part] = _unpackable(choices)
             needed += min(bytes_to_fetch(each, downloads) for each in wanted[part])
-            needed += 0 if done else _UNPACKED_RATIO * max(each.max_bytes for each in choices)
-        if wanted and needed > (free := shutil.disk_usage(self.workspace.root).free):
-            raise InputError(
-                f"Downloading and unpacking {spec.title} needs up to {decimal(int(needed))}, and"
-                f" {self.workspace.root} has {decimal(free)} free. Free some, or change --home."
-            )
+            if not done:
+                needed += _UNPACKED_RATIO * max(each.max_bytes for each in choices)
+        if wanted:
+            self._check_disk(spec, int(needed))
         for part, usable in wanted.items():
             folders[part] = self._from_archive(download(usable, downloads, mirrors, self.reporter))
         return [folders[part] for part in spec.downloads]
+
+    def _check_disk(self, spec: Spec, needed_bytes: int) -> None:
+        free = shutil.disk_usage(self.workspace.root).free
+        if needed_bytes > free:
+            raise InputError(
+                f"Downloading and unpacking {spec.title} needs up to {decimal(needed_bytes)}, and"
+                f" {self.workspace.root} has {decimal(free)} free. Free some, or change --home."
+            )

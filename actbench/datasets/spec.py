@@ -10,6 +10,8 @@ from actbench.errors import lookup
 
 @dataclass(frozen=True)
 class SplitSpec:
+    """The size of each side of an official split, and the digest of its ids."""
+
     train: int
     test: int
     digest: str
@@ -27,6 +29,8 @@ class Archive:
 
 @dataclass(frozen=True)
 class Spec:
+    """A published dataset, as its file in splits/ describes it."""
+
     title: str
     layout: str
     classes: int
@@ -37,10 +41,12 @@ class Spec:
 
 
 def official_names() -> list[str]:
+    """Return the names of the published datasets."""
     return list(shipped_files("splits"))
 
 
 def load_spec(name: str) -> Spec:
+    """Return the description of the named published dataset."""
     path = lookup(shipped_files("splits"), name, "dataset")
     spec: Spec = adapter(Spec).validate_python(tomllib.loads(path.read_text(encoding="utf-8")))
     return spec

@@ -29,13 +29,15 @@ class _Index:
 
 @dataclass(frozen=True)
 class Unpacked:
+    """The folder that one archive was unpacked to."""
+
     workspace: Workspace
     folder: Path
     _index: _Index
 
     @classmethod
     def all_of(cls, workspace: Workspace, dataset: str) -> list["Unpacked"]:
-        """The latest comes last."""
+        """Return the unpacked archives of a dataset, with the latest last."""
         remedy = "Delete its folder and run `actbench prepare` again."
         paths = sorted(
             (workspace.unpacked / dataset).glob(f"*/{_INDEX}"), key=lambda p: file_stamp(p)[1]
@@ -48,10 +50,8 @@ class Unpacked:
     ) -> "Unpacked":
         """Unpack the archive, unless the same bytes have been unpacked before."""
         content = _File(hash_file(archive), file_stamp(archive))
-        folder, origin = (
-            workspace.unpacked / dataset / content.sha256[:16],
-            workspace.portable(archive),
-        )
+        folder = workspace.unpacked / dataset / content.sha256[:16]
+        origin = workspace.portable(archive)
         for old in cls.all_of(workspace, dataset):
             if old.folder == folder:
                 return old._saved(replace(old._index, archive=origin, content=content))
@@ -71,19 +71,22 @@ class Unpacked:
         return self.workspace.root / self._index.archive
 
     def is_from(self, archive: Path) -> bool:
-        """Whether that file is its archive, unchanged or since deleted."""
+        """Return whether that file is its archive, unchanged or since deleted."""
         return archive == self.archive and (
             not archive.exists() or file_stamp(archive) == self._index.content.stamp
         )
 
     def spoiled(self, suspects: Container[Path]) -> set[str]:
-        """The files that are gone or changed. Only suspects and those with a new stamp are read."""
-        spoiled, restamped = set(), {}
+        """Return the files that are gone or changed. Only suspects and restamped ones are read."""
+        spoiled = set()
+        restamped = {}
         for name, known in self._index.files.items():
             path = self.folder / name
             if not path.is_file():
                 spoiled.add(name)
-            elif (stamp := file_stamp(path)) != known.stamp or path in suspects:
+                continue
+            stamp = file_stamp(path)
+            if stamp != known.stamp or path in suspects:
                 if hash_file(path) == known.sha256:
                     restamped[name] = replace(known, stamp=stamp)
                 else:
@@ -93,6 +96,7 @@ class Unpacked:
         return spoiled
 
     def restore(self, names: set[str], archive: Path, reporter: Reporter) -> None:
+        """Unpack those files again, over any that are there."""
         if not archive.is_file():
             raise InputError(
                 f"{some(sorted(names))} in {self.folder} must be restored from {archive},"

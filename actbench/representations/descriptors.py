@@ -16,12 +16,15 @@ from actbench.representations.flow import to_pixels
 from actbench.representations.frames import GreyFrames
 
 # Trajectories take minutes to find again. Windows cost little more than reading them would.
-_TRAJECTORIES, _MAX_TRAJECTORY_BYTES = ("dt", "idt"), 4_000_000_000
+_TRAJECTORIES = ("dt", "idt")
+_MAX_TRAJECTORY_BYTES = 4_000_000_000
 _ROWS_PER_BATCH = 2048
 
 
 def columns_of(channels: Sequence[Channel]) -> list[slice]:
-    return [slice(*ends) for ends in pairwise(accumulate((c.width for c in channels), initial=0))]
+    """Return the columns that each channel takes in a descriptor."""
+    edges = accumulate((channel.width for channel in channels), initial=0)
+    return [slice(start, stop) for start, stop in pairwise(edges)]
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,8 @@ class Descriptors(Representation):
             yield from job.stream(self.frames) if self.flow else items
 
         flows = map(to_pixels, items) if self.flow else iter(())
-        yield from map(np.ravel, get_descriptor(self.kind).describe(grey := frames(), flows, steps))
+        grey = frames()
+        yield from map(np.ravel, get_descriptor(self.kind).describe(grey, flows, steps))
         # A decoder that is left before its video's end must be replaced.
         if getgeneratorstate(grey) != GEN_CREATED:
             for _ in grey:
@@ -68,6 +72,8 @@ class Descriptors(Representation):
 
 @dataclass(frozen=True)
 class DescriptorSummary(Summary):
+    """One item that is computed from all of a video's descriptors."""
+
     trial_frames = Descriptors.trial_frames
     of: Descriptors
 
@@ -76,7 +82,7 @@ class DescriptorSummary(Summary):
         return self.of
 
     def batches(self, items: Iterator[Array]) -> Iterator[Bytes]:
-        """At least one, which may be empty."""
+        """Yield the descriptors as uint8 (n, width). There is always a batch, if an empty one."""
         waiting = [np.empty((0, self.of.width), np.uint8)]
         for item in items:
             if sum(map(len, waiting)) >= _ROWS_PER_BATCH:
@@ -99,21 +105,21 @@ class Sample(DescriptorSummary):
         return "sample"
 
     def compute(self, items: Iterator[Array], job: Job) -> Iterator[Array]:
-        random, lots, kept = (
-            np.random.default_rng(0),
-            np.empty(0),
-            np.empty((0, self.of.width), np.uint8),
-        )
+        # Each descriptor draws a random priority, and those with the lowest so far are kept.
+        random = np.random.default_rng(0)
+        priorities = np.empty(0)
+        kept = np.empty((0, self.of.width), np.uint8)
         for batch in self.batches(items):
-            lots = np.concatenate([lots, random.random(len(batch))])
-            lowest = np.argsort(lots)[: self.count]
-            lots, kept = lots[lowest], np.concatenate([kept, batch])[lowest]
+            priorities = np.concatenate([priorities, random.random(len(batch))])
+            lowest = np.argsort(priorities)[: self.count]
+            priorities = priorities[lowest]
+            kept = np.concatenate([kept, batch])[lowest]
         yield kept.ravel()
 
 
 @dataclass(frozen=True)
 class Encoding(DescriptorSummary):
-    """float16 (features,): each channel's bag of words or Fisher vector, joined."""
+    """Each channel's bag of words or Fisher vector, joined as float16 (features,)."""
 
     version = 1
     codebooks: Sequence[Codebook] = field(compare=False, metadata=NOT_IN_KEY)
@@ -121,6 +127,7 @@ class Encoding(DescriptorSummary):
 
     @classmethod
     def by(cls, descriptors: Descriptors, codebooks: Sequence[Codebook]) -> "Encoding":
+        """Return the encoding by those codebooks, whose numbers enter its key."""
         numbers = b"".join(
             array.tobytes() for each in codebooks for array in each.arrays().values()
         )
@@ -131,13 +138,10 @@ class Encoding(DescriptorSummary):
         return "bow" if self.codebooks[0].variances is None else "fv"
 
     def compute(self, items: Iterator[Array], job: Job) -> Iterator[Array]:
-        channels = list(
-            zip(self.codebooks, columns_of(get_descriptor(self.of.kind).channels), strict=True)
-        )
-        tallies = [np.zeros(())] * len(channels)
+        columns = columns_of(get_descriptor(self.of.kind).channels)
+        tallies = [np.zeros(())] * len(columns)
         for batch in self.batches(items):
-            tallies = [
-                t + book.tally(batch[:, c]) for t, (book, c) in zip(tallies, channels, strict=True)
-            ]
+            for channel, book in enumerate(self.codebooks):
+                tallies[channel] = tallies[channel] + book.tally(batch[:, columns[channel]])
         vectors = [book.vector(tally) for book, tally in zip(self.codebooks, tallies, strict=True)]
         yield np.concatenate(vectors).astype(np.float16)

@@ -1,6 +1,6 @@
 """The flow between frames, and what is derived from that."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import chain, islice
@@ -23,24 +23,27 @@ _BLUR_PX = 0.8  # in pixels of the coarser grid
 
 
 def to_pixels(stored: Array) -> Floats:
+    """Return stored flow as float32, in pixels."""
     pixels = stored.astype(np.float32)
     pixels *= 1 / STEPS_PER_PX
     return pixels
 
 
 def to_steps(flow: Floats) -> Array:
+    """Return flow in pixels as it is stored: int16, in steps of 1/32 px."""
     steps = np.rint(flow * STEPS_PER_PX)
     return np.clip(steps, -32767, 32767, out=steps).astype(np.int16)
 
 
 def check_frame_count(path: Path, count: int) -> None:
+    """Raise `VideoError` if a video is too short to have any flow."""
     if count < 2:
         raise VideoError(path, "it has under 2 frames, so it has no flow")
 
 
 @dataclass(frozen=True)
 class StoredFlow(Representation):
-    """int16 (h, w, 2): x then y, in steps of 1/32 px."""
+    """Flow between each pair of frames, as int16 (h, w, 2): x then y, in steps of 1/32 px."""
 
     always_cache = True
 
@@ -50,6 +53,8 @@ class StoredFlow(Representation):
 
 @dataclass(frozen=True)
 class Flow(StoredFlow):
+    """The flow that a preset's solver finds in the grey frames."""
+
     version = 1
     preset: Preset
     frames: GreyFrames = field(default_factory=GreyFrames)
@@ -73,29 +78,39 @@ class Flow(StoredFlow):
         check_frame_count(job.path, len(frames))
         height, width = frames[0].shape
         solvers = [make_solver(self.preset, height, width, job.device)]
-        batch = solvers[0].batch_pairs
-
-        def solve(solver: Solver, start: int) -> list[Array]:
-            grey = np.stack(frames[start : start + batch + 1])
-            solver.solve(grey, flow := np.empty((len(grey) - 1, height, width, 2), np.float32))
-            return list(map(to_steps, flow))
-
-        while (
-            len(frames := frames + list(islice(items, job.threads() * batch + 1 - len(frames)))) > 1
-        ):
-            starts = range(0, len(frames) - 1, batch)
-            solvers += [
-                make_solver(self.preset, height, width, job.device) for _ in starts[len(solvers) :]
-            ]
-            with ThreadPoolExecutor(len(starts)) as pool:
-                solved = list((pool.map if len(starts) > 1 else map)(solve, solvers, starts))
-            yield from chain.from_iterable(solved)
+        batch_pairs = solvers[0].batch_pairs
+        while True:
+            # Each thread that the job may use now gets a solver and one batch.
+            wanted = job.threads() * batch_pairs + 1
+            frames += islice(items, wanted - len(frames))
+            if len(frames) < 2:
+                return
+            starts = range(0, len(frames) - 1, batch_pairs)
+            batches = [frames[start : start + batch_pairs + 1] for start in starts]
+            while len(solvers) < len(batches):
+                solvers.append(make_solver(self.preset, height, width, job.device))
+            yield from _solve_batches(solvers, batches)
             frames = frames[-1:]
+
+
+def _solve(solver: Solver, frames: Sequence[Array]) -> list[Array]:
+    """Return the flow between each pair of grey frames, as it is stored."""
+    flow = np.empty((len(frames) - 1, *frames[0].shape, 2), np.float32)
+    solver.solve(np.stack(frames), flow)
+    return list(map(to_steps, flow))
+
+
+def _solve_batches(solvers: Sequence[Solver], batches: Sequence[Sequence[Array]]) -> list[Array]:
+    """Return the flows of all batches in order, with a thread for each if there are several."""
+    if len(batches) == 1:
+        return _solve(solvers[0], batches[0])
+    with ThreadPoolExecutor(len(batches)) as pool:
+        return list(chain.from_iterable(pool.map(_solve, solvers, batches)))
 
 
 @dataclass(frozen=True)
 class FrameCount(Summary):
-    """One int32 (1,): all that is kept of a video that is prepared without flow."""
+    """The number of frames, as one int32 (1,). It stands in for flow under `--flow none`."""
 
     version = 1
     frames: GreyFrames = field(default_factory=GreyFrames)
@@ -109,13 +124,14 @@ class FrameCount(Summary):
         return self.frames
 
     def compute(self, items: Iterator[Array], job: Job) -> Iterator[Array]:
-        check_frame_count(job.path, count := sum(1 for _ in items))
+        count = sum(1 for _ in items)
+        check_frame_count(job.path, count)
         yield np.array([count], np.int32)
 
 
 @dataclass(frozen=True)
 class Encoded(ItemWise):
-    """uint8 (h, w, 2), from stored flow."""
+    """Flow as the bytes that a network reads: uint8 (h, w, 2)."""
 
     version = 1
     pointwise = True

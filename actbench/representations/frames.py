@@ -14,7 +14,7 @@ SHORT_SIDE_PX = 256
 
 @dataclass(frozen=True)
 class GreyFrames(Representation):
-    """uint8 (h, w)."""
+    """The decoded frames in grey, as uint8 (h, w), shrunk if they are larger than given."""
 
     version = 1
     short_side_px: int = SHORT_SIDE_PX
@@ -24,12 +24,14 @@ class GreyFrames(Representation):
         return "grey"
 
     def compute(self, items: Iterator[Array], job: Job) -> Iterator[Array]:
-        return job.decoder.frames(job.path, True, self.short_side_px, job.frame_limit)
+        return job.decoder.frames(
+            job.path, grey=True, short_side_px=self.short_side_px, limit=job.frame_limit
+        )
 
 
 @dataclass(frozen=True)
 class ColourFrames(Representation):
-    """uint8 (h, w, 3), RGB."""
+    """The decoded frames in RGB, as uint8 (h, w, 3), shrunk if they are larger than given."""
 
     version = 1
     short_side_px: int = SHORT_SIDE_PX
@@ -39,15 +41,18 @@ class ColourFrames(Representation):
         return "colour"
 
     def compute(self, items: Iterator[Array], job: Job) -> Iterator[Array]:
-        return job.decoder.frames(job.path, False, self.short_side_px, job.frame_limit)
+        return job.decoder.frames(
+            job.path, grey=False, short_side_px=self.short_side_px, limit=job.frame_limit
+        )
 
 
 @dataclass(frozen=True)
 class Jpegs(ItemWise):
-    """The bytes of a JPEG file."""
+    """Each frame as the bytes of a JPEG file."""
 
     version = 1
-    always_cache = opaque = True
+    always_cache = True
+    opaque = True
     of: Representation = field(default_factory=ColourFrames)
     quality: int = 95
 
@@ -57,12 +62,13 @@ class Jpegs(ItemWise):
 
     def convert(self, item: Array) -> Array:
         picture = cv2.cvtColor(item, cv2.COLOR_RGB2BGR)
-        return np.ravel(cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, self.quality])[1])
+        _, jpeg = cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, self.quality])
+        return np.ravel(jpeg)
 
 
 @dataclass(frozen=True)
 class Rgb(ItemWise):
-    """uint8 (h, w, 3), from stored JPEGs."""
+    """The stored JPEG files, decoded to uint8 (h, w, 3) in RGB."""
 
     version = 1
     of: Representation = field(default_factory=Jpegs)

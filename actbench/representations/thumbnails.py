@@ -17,13 +17,14 @@ from actbench.representations.frames import GreyFrames
 
 @dataclass(frozen=True)
 class Thumbnails(ItemWise):
-    """uint8 (size_px, size_px), whatever the frame's shape."""
+    """Each grey frame as uint8 (size_px, size_px), whatever its shape."""
 
     version = 1
     size_px: int
 
     @classmethod
     def at(cls, size_px: int) -> "Thumbnails":
+        """Return the thumbnails of a video's grey frames at that size."""
         return cls(GreyFrames(), size_px)
 
     @property
@@ -36,7 +37,7 @@ class Thumbnails(ItemWise):
 
 @dataclass(frozen=True)
 class Directions(Representation):
-    """float32 (8,) for each pair of frames: a histogram of their Farnebäck flow."""
+    """A histogram of Farnebäck flow directions for each pair of frames, as float32 (8,)."""
 
     version = 1
     frames: Thumbnails | GreyFrames
@@ -56,5 +57,6 @@ class Directions(Representation):
     def compute(self, items: Iterator[Array], job: Job) -> Iterator[Array]:
         solver = FarnebackSolver(self.preset)
         for pair in pairwise(items):
-            solver.solve(np.stack(pair), flow := np.empty((1, *pair[0].shape, 2), np.float32))
+            flow = np.empty((1, *pair[0].shape, 2), np.float32)
+            solver.solve(np.stack(pair), flow)
             yield direction_histogram(flow)

@@ -9,7 +9,7 @@ class VideoInfo:
 
     declared_frames: int  # may be a few too high, and is 0 if the headers do not say
     short_side_px: int
-    codec: str  # FFmpeg's name for it
+    is_broadcast: bool  # an MPEG program or transport stream, such as MPG or MTS
     is_first_stream: bool  # of the file's video streams, cover art included
     is_ffmpeg_best_stream: bool  # the choice of `av_find_best_stream`
     is_mirrored: bool  # by its display matrix

@@ -124,7 +124,7 @@ class VideoReader:
         return VideoInfo(
             declared_frames=self._declared_frames(),
             short_side_px=min(first.width, first.height),
-            codec=self._stream.codec_context.name,
+            is_broadcast=self._format in _BROADCAST_FORMATS,
             is_first_stream=self._stream.index == streams.video[0].index,
             is_ffmpeg_best_stream=best is not None and self._stream.index == best.index,
             is_mirrored=self._orientation.is_mirrored,

@@ -63,7 +63,7 @@ def published(tmp_path, serve, monkeypatch):
             f'[[downloads.{name[:-4]}]]\nname = "{name}"\nmirrors = {json.dumps([mirror.url])}\n'
         )
         spec += (
-            f'checksum = "sha256:{hashlib.sha256(data).hexdigest()}"\nmost_bytes = {len(data)}\n'
+            f'checksum = "sha256:{hashlib.sha256(data).hexdigest()}"\nmax_bytes = {len(data)}\n'
         )
     mirror.spec = tmp_path / "package" / "data" / "splits" / "toy.toml"
     mirror.spec.parent.mkdir(parents=True)
@@ -72,6 +72,7 @@ def published(tmp_path, serve, monkeypatch):
     return mirror
 
 
+@pytest.mark.slow
 def test_the_command_works_from_nothing(tmp_path, published, serve):
     own = serve({"videos.rar": published.files["videos.rar"]}, [404, "drop"])
     result = run_python(COMMAND, tmp_path / "package", "prepare", "toy", ACTBENCH_MIRROR=own.url)
@@ -80,6 +81,7 @@ def test_the_command_works_from_nothing(tmp_path, published, serve):
     assert open_dataset().videos["wave/-#1 [a]&b_wave_f_nm_np1_fr_med_1"].group == "-#1 [a]&b"
 
 
+@pytest.mark.slow
 def test_a_moved_download_is_mended_from_its_archive_or_else_the_mirror(
     tmp_path, workspace, published
 ):
@@ -133,6 +135,7 @@ def test_local_archives_are_only_read_and_may_then_go(tmp_path, workspace, publi
         prepare_from(workspace, name="toy")
 
 
+@pytest.mark.slow
 def test_own_videos_in_an_archive_that_later_grows(tmp_path, workspace):
     for each in (3, 4):
         class_folders(tmp_path / "videos" / "top", each=each)

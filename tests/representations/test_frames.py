@@ -10,6 +10,7 @@ from actbench.representations.frames import Jpegs
 from tests.helpers import Log, flip_a_bit, prepare_from, shifting, write_video
 
 
+@pytest.mark.slow
 def test_frames_are_read_by_exact_index_by_us_and_by_plain_zarr(tmp_path, workspace):
     grey = shifting(300, (3, 1), (64, 80))
     frames = np.stack([grey, grey // 2 + 60, np.full_like(grey, 30)], axis=-1)
