@@ -1,102 +1,195 @@
-"""A user's CSV, as a spreadsheet saves it. `reading` puts its name to any ValueError."""
+"""Splits a user's CSV file or Markdown table into a header and rows."""
 
 import csv
 import io
-import math
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
-from actbench.errors import InputError
+from actbench._utils.roles import folded
+from actbench.errors import InputError, some
 
 MAX_BYTES = 500_000_000
 MAX_LINES_TO_HEADER = 50
-SEPARATORS = ",;\t|"
 
-Lines = Iterator[tuple[int, list[str]]]
+_SEPARATORS = "\t;|,"  # the comma comes last, as it may be a decimal mark
+_OTHER_FORMATS = {
+    "a NumPy .npy file": (rb"\x93NUMPY", ()),
+    "a NumPy .npz file": (None, (".npz",)),
+    "a pickle, which is never opened because it can run code": (
+        rb"\x80[\x02-\x05]",
+        (".pkl", ".pickle", ".pt", ".pth"),
+    ),
+    "a spreadsheet's own file": (None, (".xlsx", ".xls", ".ods", ".numbers")),
+    "a ZIP archive, as .xlsx, .npz and .pt files are": (rb"PK\x03\x04", ()),
+    "a Parquet file": (rb"PAR1", ()),
+    "JSON": (None, (".json", ".jsonl")),
+}
+_FENCE = re.compile(r"^[ \t]*(```|~~~).*$", re.MULTILINE)
+_MARKDOWN_RULE = re.compile(r"^(?=.*\|)(?=.*-)[ \t|:-]+$", re.MULTILINE)
+_EMPHASIS = re.compile(r"(\*\*|__|\*|`)(.+)\1")
+_NO_BREAK_SPACE = re.compile("[\u00a0\u2007\u2009\u202f]")
+_ZERO_WIDTH_SPACE = re.compile("[\u200b\u2060\ufeff]")
+_UNIT = re.compile(r"\(.*\)|\[.*\]|%|-+|units?:?|m?s|secs?|seconds|min|px|fps|", re.IGNORECASE)
 
-_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?\s*%?", re.IGNORECASE)
-_MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
-_MINUS = "\N{MINUS SIGN}"
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """A header, the rows under it, which are all as wide, and the lines that are neither."""
+
+    header: list[str]
+    rows: list[Row]
+    spare: list[Row]
+
+    def column(self, index: int) -> list[str]:
+        """Return a column's cells."""
+        return [row.cells[index] for row in self.rows]
+
+    def name(self, index: int) -> str:
+        """Return what messages and `--map` call a column: its heading, or such as `column3`."""
+        return " ".join(self.header[index].split()) or f"column{index + 1}"
+
+    @cached_property
+    def filled(self) -> list[int]:
+        """The columns that hold anything."""
+        return [i for i in range(len(self.header)) if any(row.cells[i] for row in self.rows)]
+
+
+def lines_text(rows: Sequence[Row]) -> str:
+    """Return the lines' numbers and first words, for a message."""
+    return some(f"line {row.line} ({' '.join(filter(None, row.cells))[:40]})" for row in rows)
+
+
+def _check_format(path: Path) -> None:
+    if path.stat().st_size > MAX_BYTES:
+        raise ValueError(f"it passes the limit of {MAX_BYTES:,} bytes")
+    start = b""
+    if path.is_file():  # a pipe can be read only once
+        with path.open("rb") as file:
+            start = file.read(8)
+    for kind, (magic, suffixes) in _OTHER_FORMATS.items():
+        if path.suffix.lower() in suffixes or (magic and re.match(magic, start)):
+            raise ValueError(f"it is {kind}. Save its contents as CSV")
 
 
 @contextmanager
 def reading(path: Path, what: str) -> Iterator[str]:
+    """Yield a file's text, and turn any ValueError into an InputError that names the file."""
     try:
-        if path.stat().st_size > MAX_BYTES:
-            raise ValueError(f"it passes the limit of {MAX_BYTES:,} bytes")
+        _check_format(path)
         yield path.read_text(encoding="utf-8-sig")
     except UnicodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Save it as CSV UTF-8.") from error
+    except InputError:
+        raise
     except (ValueError, csv.Error) as error:
         raise InputError(f"Cannot use the {what} in {path}: {error}.") from error
 
 
-def split_lines(text: str, separator: str) -> Lines:
-    """The line number and cells of each row that is not empty."""
+def _csv_rows(text: str, separator: str) -> Iterator[Row]:
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
-    for row in reader:
-        if any(cells := [cell.strip() for cell in row]):
-            yield reader.line_num, cells
+    for cells in reader:
+        stripped = [cell.strip() for cell in cells]
+        if any(stripped):
+            yield Row(reader.line_num, stripped)
 
 
-def under_header(header: list[str], lines: Lines) -> Lines:
-    """Rows as wide as the header, without any repeats of it."""
-    lower = [cell.lower() for cell in header]
-    for line, cells in lines:
-        if any(cells[len(header) :]):
+def _markdown_cell(cell: str) -> str:
+    cell = cell.strip()
+    emphasis = _EMPHASIS.fullmatch(cell)
+    return re.sub(r"\\([|_*])", r"\1", emphasis[2] if emphasis else cell)
+
+
+def _markdown_rows(text: str) -> Iterator[Row]:
+    for line, content in enumerate(text.split("\n"), 1):
+        inner = content.strip().removeprefix("|").removesuffix("|")
+        cells = [_markdown_cell(cell) for cell in re.split(r"(?<!\\)\|", inner)]
+        if any(cells) and not _MARKDOWN_RULE.match(content):
+            yield Row(line, cells)
+
+
+def _regular_rows(text: str, separator: str) -> int:
+    """Return how many of the first rows the separator cuts into equally many cells."""
+    try:
+        start = list(islice(_csv_rows(text, separator), 2 * MAX_LINES_TO_HEADER))
+    except csv.Error:
+        return 0
+    widths = Counter(len(row.cells) for row in start if len(row.cells) > 1)
+    return max(widths.values(), default=0)
+
+
+def split_rows(text: str) -> tuple[Iterator[Row], list[Row]]:
+    """Return the rows that are not empty, and any prose around a Markdown table."""
+    text = _NO_BREAK_SPACE.sub(" ", _ZERO_WIDTH_SPACE.sub("", text))
+    text = _FENCE.sub("", text)
+    start = text[:1_000_000]
+    if _MARKDOWN_RULE.search(start):
+        rows = list(_markdown_rows(text))
+        prose = [row for row in rows if len(row.cells) == 1]
+        return (row for row in rows if len(row.cells) > 1), prose
+    separator = max(_SEPARATORS, key=lambda each: _regular_rows(start, each))
+    return _csv_rows(text, separator), []
+
+
+def is_units(cells: Sequence[str]) -> bool:
+    """Return whether cells hold nothing but units, such as `%` or `(s)`."""
+    return all(_UNIT.fullmatch(cell) for cell in cells)
+
+
+def under_header(header: Row, rows: Sequence[Row], spare: Sequence[Row]) -> Sheet:
+    """Return a sheet whose rows are as wide as the header, without any repeats of it."""
+    width = len(header.cells)
+    names = [cell.lower() for cell in header.cells]
+    kept = []
+    for line, cells in rows:
+        if any(cells[width:]):
             raise ValueError(
                 f"line {line} has more cells than the header. Quote names that hold the separator"
             )
-        cells = cells[: len(header)] + [""] * (len(header) - len(cells))
-        if not all(cell.lower() == name for cell, name in zip(cells, lower, strict=True)):
-            yield line, cells
+        cells = cells[:width] + [""] * (width - len(cells))
+        if not all(cell.lower() == name for cell, name in zip(cells, names, strict=True)):
+            kept.append(Row(line, cells))
+    return Sheet(header.cells, kept, sorted(spare))
 
 
-def find_header(
-    text: str, fits: Callable[[list[str]], bool], wanted: str
-) -> tuple[list[str], Lines]:
-    """The first row whose lower-case cells fit, and those under it. That settles the separator."""
-    for separator in SEPARATORS:
-        lines = split_lines(text, separator)
-        for _, cells in islice(lines, MAX_LINES_TO_HEADER):
-            if fits([cell.lower() for cell in cells]):
-                return cells, under_header(cells, lines)
-    raise ValueError(f"no header row names {wanted}")
+def read_sheet(text: str, is_heading: Callable[[str], bool]) -> Sheet:
+    """Return the sheet under the first full row that has a known heading, or else the first.
+
+    Titles above the header, and a row of units under it, are set aside.
+    """
+    lines, prose = split_rows(text)
+    rows = list(lines)
+    counts = [sum(map(bool, row.cells)) for row in rows[:MAX_LINES_TO_HEADER]]
+    usual = max(counts, key=lambda count: (counts.count(count), count), default=0)
+    # pandas leaves its index without a heading.
+    full = [i for i, count in enumerate(counts) if count >= max(2, usual - (not rows[i].cells[0]))]
+    if not full:
+        raise ValueError("no header row names two or more columns")
+    known = (i for i in full if any(map(is_heading, rows[i].cells)))
+    top = next(known, full[0])
+    first = top + 1
+    if first < len(rows) and is_units(rows[first].cells):
+        first += 1
+    sheet = under_header(rows[top], rows[first:], [*prose, *rows[:top], *rows[top + 1 : first]])
+    if not sheet.rows:
+        raise ValueError("it lists no videos")
+    return sheet
 
 
-def is_number(cell: str) -> bool:
-    return bool(_NUMBER.fullmatch(cell.replace(_MINUS, "-")))
-
-
-def numbers(rows: Sequence[tuple[int, list[str]]], columns: Sequence[str]) -> list[list[float]]:
-    """All the cells, which may have a decimal comma or a percent sign if all agree on it."""
-
-    def first(has: Callable[[str], object]) -> str:
-        found = ((n, c) for n, cells in rows for c in cells if has(c))
-        return next((f"line {line} has {cell!r}" for line, cell in found), "")
-
-    def number(line: int, column: str, cell: str) -> float:
-        if not cell:
-            raise ValueError(
-                f"line {line} has no number for {column}. Fill it in, or remove the row"
-            )
-        if is_number(cell):
-            value = float(cell.replace(_MINUS, "-").replace(",", ".").rstrip("%"))
-            if math.isfinite(value):
-                return value
-        raise ValueError(f"line {line} has {cell[:80]!r} for {column}, which is not a number")
-
-    values = [[number(n, *each) for each in zip(columns, cells, strict=True)] for n, cells in rows]
-    if comma := first(lambda cell: "," in cell):
-        if point := first(lambda cell: "." in cell):
-            raise ValueError(f"{comma} and {point}. Use one decimal mark, and none for thousands")
-        if first(lambda cell: "," not in cell) and not first(
-            lambda cell: "," in cell and not _MAYBE_THOUSANDS.fullmatch(cell)
-        ):
-            raise ValueError(f"{comma}, whose comma may mark thousands. Use a decimal point")
-    if (percent := first(lambda cell: "%" in cell)) and (plain := first(lambda c: "%" not in c)):
-        raise ValueError(f"{percent} and {plain}. Give all numbers a % sign, or none")
-    return values
+def check_headings(sheet: Sheet, columns: Sequence[int]) -> None:
+    """Raise if two of the columns have one name."""
+    counts = Counter(folded(sheet.name(index)) for index in columns)
+    for name, count in counts.items():
+        if count > 1:
+            raise ValueError(f"two columns are named {name!r}. Rename one")

@@ -1,9 +1,11 @@
+"""The `import` commands."""
+
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from actbench.cli.options import DatasetName, Home, Seed, chosen_home
+from actbench.cli.options import DatasetName, Home, NameMapping, Seed, chosen_home
 from actbench.cli.run import run_summary
 from actbench.cli.terminal import TerminalReporter, say
 
@@ -24,6 +26,7 @@ def scores(
     split: Annotated[
         int | None, typer.Option(metavar="K", help="Default: the one that tests on its videos.")
     ] = None,
+    mapping: NameMapping = None,
     seed: Seed = 0,
     pretraining: Annotated[
         str, typer.Option(metavar="TEXT", help="What the model started from.")
@@ -41,9 +44,23 @@ def scores(
     from actbench.experiment.imported import Outsider
     from actbench.interop.scores import import_scores
 
-    who = Outsider(file.stem if name is None else name, seed, pretraining, seconds)
+    who = Outsider(
+        name=file.stem if name is None else name,
+        seed=seed,
+        pretraining=pretraining,
+        seconds=seconds,
+    )
     opened = open_dataset(dataset, chosen_home(context, home))
-    for run in import_scores(opened, file, who, split, replace, TerminalReporter()):
+    runs = import_scores(
+        opened,
+        file,
+        who,
+        split=split,
+        replace=replace,
+        reporter=TerminalReporter(),
+        mapping=mapping or (),
+    )
+    for run in runs:
         say(run_summary(run))
 
 
@@ -71,7 +88,8 @@ def flow(
     from actbench.datasets.dataset import open_dataset
     from actbench.interop.flow_folders import import_flow
 
-    opened, name = open_dataset(dataset, chosen_home(context, home)), name.lower()
+    opened = open_dataset(dataset, chosen_home(context, home))
+    name = name.lower()
     start = import_flow(opened, folder, name, bound, pad, replace, TerminalReporter())
     say(
         f"Imported flow for {len(opened.videos):,} videos of {opened.manifest.title}, counted from"

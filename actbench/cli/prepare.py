@@ -1,9 +1,11 @@
+"""The `prepare` command."""
+
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from actbench.cli.options import Device, Home, Scheduler, ShardChoice, chosen_home
+from actbench.cli.options import Device, Home, NameMapping, Scheduler, ShardChoice, chosen_home
 from actbench.cli.terminal import TerminalReporter, say
 from actbench.flow.presets import DEFAULT_PRESET, NO_FLOW, PRESETS
 
@@ -25,6 +27,7 @@ def prepare(
         Path | None,
         typer.Option(metavar="FILE", help="A CSV of video, label, and optionally group and split."),
     ] = None,
+    mapping: NameMapping = None,
     mirrors: Annotated[
         list[str] | None,
         typer.Option(
@@ -72,17 +75,34 @@ def prepare(
     from actbench.workspace import Workspace
 
     workspace = Workspace.locate(chosen_home(context, home))
-    given = DatasetSource(sources or (), labels, download, mirrors or ())
+    given = DatasetSource(
+        sources=sources or (),
+        labels=labels,
+        download=download,
+        mirrors=mirrors or (),
+        mapping=mapping or (),
+    )
     words = (encode or "").lower().replace(",", " ").split()
     encodings = [word for word in words if word != "none"] if words else None
-    share, reporter = None if shard is None else Shard.parse(shard), TerminalReporter()
+    share = None if shard is None else Shard.parse(shard)
+    reporter = TerminalReporter()
     with connected(scheduler, workspace, reporter) as cluster:
-        options = Options(flow, encodings, device, workers, partial, skip_bad, cluster, share)
-        manifest = (prepare_shard if share else prepare_named)(
-            workspace, name.lower(), given, reporter, options
+        options = Options(
+            preset=flow,
+            encodings=encodings,
+            device=device,
+            workers=workers,
+            partial=partial,
+            skip_bad=skip_bad,
+            cluster=cluster,
+            shard=share,
         )
+        prepare_dataset = prepare_shard if share else prepare_named
+        manifest = prepare_dataset(workspace, name.lower(), given, reporter, options)
     if not manifest:
-        last = f"actbench prepare {name.lower()}" + " --skip-bad" * skip_bad
+        last = f"actbench prepare {name.lower()}"
+        if skip_bad:
+            last += " --skip-bad"
         say(f"Shard {share} is done. When all are, `{last}` confirms that the dataset is ready.")
         return
     frames = sum(video.frames or 0 for video in manifest.videos)

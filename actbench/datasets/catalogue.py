@@ -8,18 +8,21 @@ from actbench.datasets.manifest import Origin, Split
 
 @dataclass(frozen=True)
 class Lists:
+    """A dataset's classes, source groups and splits."""
+
     classes: tuple[str, ...]
     groups: dict[str, str]  # the source group of every video, by id
     splits: tuple[Split, ...]  # if there are none, folds are made
-    slashed_classes: dict[str, str] = field(default_factory=dict)  # by id, where it cannot tell
+    slashed_classes: dict[str, str] = field(default_factory=dict)  # by id, for names with a /
 
     def class_of(self, video_id: str) -> str:
+        """Return the name of a video's class."""
         return self.slashed_classes.get(video_id, video_id.partition("/")[0])
 
 
 @dataclass(frozen=True)
 class Catalogue:
-    """Lists, joined with the files that were found for them."""
+    """A dataset's lists, joined with the files that were found for them."""
 
     name: str
     lists: Lists

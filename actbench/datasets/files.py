@@ -1,4 +1,4 @@
-"""Finding files, at any depth, in the folders that a user gave."""
+"""Finds files, at any depth, in the folders that a user gave."""
 
 import filecmp
 import os
@@ -17,41 +17,47 @@ _SYSTEM_NAMES = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Informatio
 
 
 def is_hidden(name: str) -> bool:
+    """Return whether a file or folder is one that a system makes, and users do not see."""
     return name.startswith(".") or name in _SYSTEM_NAMES
 
 
 def is_video(name: str) -> bool:
+    """Return whether a file's name has a video's suffix."""
     return name.lower().endswith(VIDEO_SUFFIXES)
 
 
-def _leads_back(folder: Path, way: Sequence[Path]) -> bool:
-    return any(earlier.is_relative_to(folder) for earlier in way)
+def _leads_back(folder: Path, ancestors: Sequence[Path]) -> bool:
+    return any(ancestor.is_relative_to(folder) for ancestor in ancestors)
 
 
 def walk_files(source: Path, skip: Path | None = None) -> Iterator[Path]:
-    """Every file below `source` and outside `skip` that is not hidden, through links too.
+    """Yield every file below `source` and outside `skip` that is not hidden, through links too.
 
     A broken link counts as a file, so that its video is missed, not forgotten.
     """
-    count, pending = 0, [(source, [source.resolve()])]
+    count = 0
+    pending = [(source, [source.resolve()])]
     while pending:
-        folder, way = pending.pop()
+        folder, ancestors = pending.pop()
         with os.scandir(folder) as listing:
             entries = sorted((e for e in listing if not is_hidden(e.name)), key=lambda e: e.name)
-        if (count := count + len(entries)) > MAX_FILES:
+        count += len(entries)
+        if count > MAX_FILES:
             raise InputError(f"{source} passes the limit of {MAX_FILES:,} files.")
         below = []
         for entry in entries:
             path = folder / entry.name
             if not entry.is_dir():
                 yield path
-            elif (real := path.resolve()) != skip and not _leads_back(real, way):
-                below.append((path, [*way, real]))
+                continue
+            real = path.resolve()
+            if real != skip and not _leads_back(real, ancestors):
+                below.append((path, [*ancestors, real]))
         pending += reversed(below)
 
 
 class FileIndex:
-    """Names match in any letter case."""
+    """Finds the files below some folders by name, in any letter case."""
 
     def __init__(self, folders: Sequence[Path], skip: Path | None = None) -> None:
         self.where = ", ".join(map(str, folders))
@@ -61,11 +67,11 @@ class FileIndex:
                 self._paths[path.name.lower()].append(path)
 
     def names(self) -> list[str]:
-        """In lower case."""
+        """Return every file's name, in lower case."""
         return sorted(self._paths)
 
     def find(self, name: str) -> Path | None:
-        """The file of that name. Copies are fine, but files that differ are an error."""
+        """Return the file of that name. Copies are fine, but files that differ are an error."""
         paths = self._paths.get(name.lower(), [])
         for other in paths[1:]:
             if not other.samefile(paths[0]) and not filecmp.cmp(paths[0], other, shallow=False):

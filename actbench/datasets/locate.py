@@ -1,4 +1,4 @@
-"""From a dataset's name and a user's options to its catalogue."""
+"""Turns a dataset's name and a user's options into its catalogue."""
 
 import re
 from collections.abc import Container, Sequence
@@ -6,13 +6,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from actbench._utils.progress import Reporter
+from actbench._utils.roles import Roles, map_option
 from actbench.datasets.catalogue import Catalogue
+from actbench.datasets.listing import ROLES
 from actbench.datasets.manifest import Manifest, Origin, manifest_paths
 from actbench.datasets.official import find_official
 from actbench.datasets.own import find_own
 from actbench.datasets.sources import Sources
 from actbench.datasets.spec import load_spec, official_names
-from actbench.errors import InputError, lookup
+from actbench.datasets.unpacked import Unpacked
+from actbench.errors import InputError, lookup, some
 from actbench.workspace import Workspace
 
 
@@ -24,20 +27,24 @@ class DatasetSource:
     labels: Path | None = None
     download: bool = False
     mirrors: Sequence[str] = ()
+    mapping: Sequence[str] = ()  # each `--map NAME=ROLE`
 
     @property
     def as_before(self) -> bool:
+        """Whether it names no files, so that the last ones are meant."""
         return not (self.sources or self.labels or self.download)
 
 
 def check_name(name: str) -> None:
+    """Raise unless the name can be a dataset's."""
     if not re.fullmatch(r"[^\W_][\w.-]{0,63}(?<!\.)", name):
         raise InputError(
             f"A dataset's name is up to 64 letters, digits, '_', '-' and '.', not {name!r}."
             " Give folders with --from."
         )
     # As someone's own dataset it would get folds that ignore the official splits and groups.
-    if name not in official_names() and (meant := re.sub(r"[._-]", "", name)) in official_names():
+    meant = re.sub(r"[._-]", "", name)
+    if name not in official_names() and meant in official_names():
         raise InputError(f"Did you mean {meant!r}? If not, choose a name less like it.")
 
 
@@ -45,8 +52,56 @@ def _origin(given: DatasetSource, before: Manifest | None) -> Origin:
     if given.sources and given.download:
         raise InputError("Give --from or --download, not both.")
     last = before.origin if before and not given.download else Origin()
-    sources = tuple(source.expanduser().resolve() for source in given.sources) or last.sources
-    return Origin(sources, given.labels.expanduser().resolve() if given.labels else last.labels)
+    sources = tuple(source.expanduser().resolve() for source in given.sources)
+    labels = given.labels.expanduser().resolve() if given.labels else last.labels
+    return Origin(sources or last.sources, labels, last.mapping)
+
+
+def _archives(workspace: Workspace, name: str) -> dict[Path, Path]:
+    return {each.folder: each.archive for each in Unpacked.all_of(workspace, name)}
+
+
+def _in_stored_order(catalogue: Catalogue, before: Manifest, reporter: Reporter) -> Catalogue:
+    """Keep the order of unchanged classes, as the dataset's digest and its runs depend on it."""
+    classes = catalogue.lists.classes
+    if classes == before.classes or set(classes) != set(before.classes):
+        return catalogue
+    reporter.note(
+        f"The classes keep the order that its runs have: {some(before.classes, 5)}."
+        " To sort them as numbers, prepare the videos under a new name, which reuses the cache."
+    )
+    return replace(catalogue, lists=replace(catalogue.lists, classes=before.classes))
+
+
+def _locate_own(
+    workspace: Workspace,
+    name: str,
+    given: DatasetSource,
+    before: Manifest | None,
+    sources: Sources,
+    reporter: Reporter,
+) -> Catalogue:
+    origin = _origin(given, before)
+    if not origin.sources:
+        try:
+            lookup(dict.fromkeys([*official_names(), *manifest_paths(workspace)]), name, "dataset")
+        except InputError as error:
+            raise InputError(f"{error} For your own videos, add --from DIR.") from error
+        raise InputError(f"{name} cannot be downloaded. Say where its videos are, with --from DIR.")
+    if origin.labels and given.sources and not given.labels:
+        reporter.note(f"Using the labels in {origin.labels}, as last time.")
+    roles = Roles(given.mapping, ROLES, remembered=origin.mapping)
+    folders = sources.local(origin.sources)
+    archives = _archives(workspace, name)
+    catalogue = find_own(
+        name, folders, origin.labels, workspace.root, reporter, roles=roles, archives=archives
+    )
+    kept = [entry.rsplit("=", 1) for entry in roles.used if entry in origin.mapping]
+    if kept:
+        reporter.note(f"Using {' '.join(map_option(*each) for each in kept)}, as last time.")
+    if before:
+        catalogue = _in_stored_order(catalogue, before, reporter)
+    return replace(catalogue, origin=replace(origin, mapping=roles.used))
 
 
 def locate(
@@ -57,27 +112,42 @@ def locate(
     suspects: Container[Path],
     reporter: Reporter,
 ) -> Catalogue:
-    """Downloads, unpacks and restores files as needed."""
-    if before and before.generated and given.as_before:
+    """Return a dataset's catalogue, after downloading, unpacking and restoring files as needed."""
+    is_generated = before is not None and before.generated and given.as_before
+    is_official = name in official_names() and not (before and before.own)
+    sources = Sources(workspace, name, reporter, suspects)
+    if not is_generated and not is_official:
+        return _locate_own(workspace, name, given, before, sources, reporter)
+    if given.mapping:
+        raise InputError(f"{name} has its own labels and splits, so leave out --map.")
+    if is_generated:
         from actbench.datasets.demo import generate_demo
 
         return generate_demo(workspace.root / "videos" / name)
-    origin, sources = _origin(given, before), Sources(workspace, name, reporter, suspects)
-    if name in official_names() and not (before and before.own):
-        if origin.labels:
-            raise InputError(f"{name} has official labels. For --labels, choose another name.")
-        if origin.sources:
-            folders = sources.local(origin.sources)
-        else:
-            folders = sources.downloaded(load_spec(name), given.mirrors)
-        return replace(find_official(name, folders, workspace.root), origin=origin)
-    if not origin.sources:
-        try:
-            lookup(dict.fromkeys([*official_names(), *manifest_paths(workspace)]), name, "dataset")
-        except InputError as error:
-            raise InputError(f"{error} For your own videos, add --from DIR.") from error
-        raise InputError(f"{name} cannot be downloaded. Say where its videos are, with --from DIR.")
-    if origin.labels and given.sources and not given.labels:
-        reporter.note(f"Using the labels in {origin.labels}, as last time.")
-    folders = sources.local(origin.sources)
-    return replace(find_own(name, folders, origin.labels, workspace.root, reporter), origin=origin)
+    origin = _origin(given, before)
+    if origin.labels:
+        raise InputError(f"{name} has official labels. For --labels, choose another name.")
+    if origin.sources:
+        folders = sources.local(origin.sources)
+    else:
+        folders = sources.downloaded(load_spec(name), given.mirrors)
+    return replace(find_official(name, folders, workspace.root), origin=origin)
+
+
+def read_again(workspace: Workspace, manifest: Manifest) -> Catalogue:
+    """Return what a user's own dataset's files say now. It prints and writes nothing.
+
+    A manifest of format 1, which has no digest of its labels, was made from the columns label,
+    group and split alone. No other is read for it, so that it does not seem to have changed.
+    """
+    is_format_1 = manifest.labels_sha256 is None
+    return find_own(
+        manifest.name,
+        manifest.folders,
+        manifest.origin.labels,
+        workspace.root,
+        Reporter(),
+        roles=Roles((), ROLES, remembered=manifest.origin.mapping),
+        archives=_archives(workspace, manifest.name),
+        only=("label", "group", "split") if is_format_1 else None,
+    )

@@ -1,170 +1,216 @@
-"""A user's own videos: a folder a class, or labelled by a CSV."""
+"""Turns a user's own videos, in class folders or with a labels file, into a catalogue."""
 
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import takewhile
 from pathlib import Path, PurePosixPath
 
-from actbench._utils.progress import Reporter
+from actbench._utils import csv_io
+from actbench._utils.number_cells import whole_number
+from actbench._utils.progress import Reporter, counted
+from actbench._utils.roles import IGNORE, Roles, folded, map_option
 from actbench.datasets.catalogue import Catalogue, Lists
-from actbench.datasets.files import VIDEO_SUFFIXES, is_video, walk_files
+from actbench.datasets.class_folders import read_class_folders
+from actbench.datasets.columns import Meaning, interpret
 from actbench.datasets.labels import read_labels
+from actbench.datasets.listing import ROLES, Folders, Listing, VideoFile
 from actbench.datasets.manifest import Split
+from actbench.datasets.sides import fold_values, in_order, tested_values
 from actbench.errors import InputError, some
-
-_SIDES = {"train", "test"}
-_SIDE_LIKE = {*_SIDES, "training", "testing", "val", "valid", "validation", "dev", "eval"}
 
 
 @dataclass(frozen=True)
 class _Entry:
-    parts: tuple[str, ...]  # its path below the folder
-    path: Path | None  # None if it is listed but not there
-    label: str = ""
-    group: str = ""
-    split: str = ""
+    file: VideoFile
+    label: str
+    group: str
+    side: str  # its value in the split column
 
 
-def _entries(folder: Path, skip: Path | None) -> list[_Entry]:
-    depth = len(folder.parts)
-    return [_Entry(path.parts[depth:], path) for path in walk_files(folder, skip)]
+def _check_cell(value: str, role: str, video: VideoFile, column_name: str) -> None:
+    if not value:
+        remedy = "" if role == "label" else f", or give {map_option(column_name, IGNORE)}"
+        raise ValueError(f"{video.place} has no {role}. Give every video one{remedy}")
+    if video.line and re.search("[\r\n]", value):
+        raise ValueError(f"{video.place} ends a cell of several lines. Look for a stray quote")
+    if video.line and re.search("[\0-\x1f]", value):
+        raise ValueError(f"{video.place} has a control character in a cell")
 
 
-def _wrapping(videos: Sequence[_Entry]) -> int:
-    """How many folders hold everything, as an archive's top folder does, and so name no class."""
-    levels = zip(*(entry.parts[:-2] for entry in videos), strict=False)
-    shared = [names[0] for names in takewhile(lambda names: len(set(names)) == 1, levels)]
-    return len(shared) - bool(shared and shared[-1].lower() in _SIDES)
+def _values(listing: Listing, name: str | None, role: str) -> list[str]:
+    """Return a column's checked values, with one Unicode spelling for each name.
+
+    A name that is spelt in only one way stays so, which keeps the ids of prepared datasets.
+    """
+    if name is None:
+        return [""] * len(listing.videos)
+    values = listing.column(name).values
+    spellings: dict[object, dict[str, VideoFile]] = defaultdict(dict)
+    for value, video in zip(values, listing.videos, strict=True):
+        _check_cell(value, role, video, name)
+        number = whole_number(value) if role == "label" or "." in value else None
+        key = folded(value) if number is None else str(number)
+        spellings[key].setdefault(value, video)
+    if role == "split":
+        return values
+    unified = {}
+    for places in spellings.values():
+        first, *others = places
+        composed = unicodedata.normalize("NFC", first)
+        for other in others:
+            if unicodedata.normalize("NFC", other) != composed:
+                raise ValueError(
+                    f"{places[other].place} has the {role} {other!r}, and {places[first].place}"
+                    f" has {first!r}. Spell them alike, or make them clearly different"
+                )
+        unified.update(dict.fromkeys(places, composed if others else first))
+    return [unified[value] for value in values]
 
 
-def _label_by_folder(videos: Sequence[_Entry]) -> list[_Entry]:
-    if loose := [str(entry.path) for entry in videos if len(entry.parts) < 2]:
-        raise InputError(
-            f"These videos are in no class folder: {some(loose)}."
-            " Put each in a folder named for its class, or label them with --labels FILE."
-        )
-    top = _wrapping(videos)
-    sides = {entry.parts[top].lower() for entry in videos}
-    if not sides <= _SIDE_LIKE:
-        return [replace(entry, label=entry.parts[top]) for entry in videos]
-    if not sides <= _SIDES or any(len(entry.parts) < top + 3 for entry in videos):
-        raise InputError(
-            f"The folders {some(sorted(sides))} look like a split, not like classes."
-            " Use train/CLASS and test/CLASS, or give the labels with --labels FILE."
-        )
-    return [replace(e, label=e.parts[top + 1], split=e.parts[top].lower()) for e in videos]
-
-
-def _from_folders(folders: Sequence[Path], skip: Path | None, reporter: Reporter) -> list[_Entry]:
-    entries, others = [], Counter[str]()
-    are_sides = len(folders) > 1 and all(folder.name.lower() in _SIDE_LIKE for folder in folders)
-    for folder in folders:
-        found = _entries(folder, skip)
-        if are_sides:
-            found = [replace(entry, parts=(folder.name, *entry.parts)) for entry in found]
-        others.update(Path(e.parts[-1]).suffix.lower() for e in found if not is_video(e.parts[-1]))
-        if videos := [entry for entry in found if is_video(entry.parts[-1])]:
-            entries += _label_by_folder(videos)
-    if not entries:
-        raise InputError(
-            f"No video is in {some(map(str, folders))}."
-            f" Their names end in {' '.join(VIDEO_SUFFIXES)}."
-        )
-    if {entry.split for entry in entries} not in ({""}, _SIDES):
-        raise InputError("Give both a train and a test folder with every video in one, or neither.")
-    spellings: dict[str, str] = {}
-    for label in sorted({entry.label for entry in entries}):
-        if (other := spellings.setdefault(_folded([label.strip()]), label)) != label:
-            raise InputError(f"Are {other!r} and {label!r} one class or two? Rename a folder.")
-    if others:
-        kinds = (
-            f"{count:,} {suffix or 'with no suffix'}" for suffix, count in others.most_common()
-        )
-        reporter.note(f"Files passed over, as they are not videos: {some(kinds, 5)}.")
-    return list({entry.path: entry for entry in entries}.values())
-
-
-def _folded(parts: Sequence[str]) -> str:
-    """As macOS and Windows compare paths."""
-    return unicodedata.normalize("NFC", "/".join(parts)).casefold()
-
-
-def _parts_below(written: str, folders: Sequence[Path], where: str) -> tuple[str, ...]:
-    path = PurePosixPath(written.replace("\\", "/"))
-    if path.is_absolute() or Path(written).is_absolute():
-        real = Path(written).parent.resolve() / path.name
-        for folder in folders:
-            if real.is_relative_to(folder):
-                return real.relative_to(folder).parts
-    elif ".." not in path.parts and path.parts:
-        return path.parts
-    raise InputError(f"{where}: {written} is not a path below the --from folder.")
-
-
-def _from_labels(
-    folders: Sequence[Path], labels: Path, skip: Path | None, reporter: Reporter
-) -> list[_Entry]:
-    rows = read_labels(labels)
-    files = [entry for folder in folders for entry in _entries(folder, skip)]
-    by_path = defaultdict(list)
-    for file in files:
-        by_path[_folded(file.parts)].append(file)
-    listed: dict[tuple[str, ...], tuple[int, _Entry]] = {}
-    for row in rows:
-        where = f"{labels}, line {row.line}"
-        parts = _parts_below(row.video, folders, where)
-        near = by_path.get(_folded(parts), [_Entry(parts, None)])
-        file, *rivals = [each for each in near if each.parts == parts] or near
-        if rivals:
-            raise InputError(f"{where}: {row.video} may be {file.path} or {rivals[0].path}.")
-        entry = replace(file, label=row.label, group=row.group, split=row.split)
-        first_line, first = listed.setdefault(file.parts, (row.line, entry))
-        if entry != first:
-            raise InputError(
-                f"{where}: {row.video} is also on line {first_line}, with other values."
+def _entries(listing: Listing, meaning: Meaning) -> list[_Entry]:
+    """Return an entry for each video. A row may be repeated, but not contradicted."""
+    labels = _values(listing, meaning.label, "label")
+    groups = _values(listing, meaning.group, "group")
+    sides = _values(listing, meaning.split, "split")
+    entries: dict[object, _Entry] = {}
+    for entry in map(_Entry, listing.videos, labels, groups, sides):
+        first = entries.setdefault((entry.file.folder, entry.file.parts), entry)
+        if (entry.label, entry.group, entry.side) != (first.label, first.group, first.side):
+            raise ValueError(
+                f"{entry.file.place}: {'/'.join(entry.file.parts)} is also on {first.file.place},"
+                " with other values"
             )
-    unlisted = [e for e in files if is_video(e.parts[-1]) and e.parts not in listed]
-    if unlisted and any(entry.path for _, entry in listed.values()):
-        names = some("/".join(entry.parts) for entry in unlisted)
-        reporter.note(f"Videos left out, as {labels.name} does not list them: {names}.")
-    return [entry for _, entry in listed.values()]
+    return list(entries.values())
 
 
-def _by_id(entries: Sequence[_Entry]) -> dict[str, _Entry]:
-    """An id is class/stem. Where that would fit two videos, it holds their paths instead."""
-    short = [f"{entry.label}/{PurePosixPath(entry.parts[-1]).stem}" for entry in entries]
-    uses, named = Counter(short), dict[str, _Entry]()
+def _by_id(entries: Sequence[_Entry], folders: Folders) -> dict[str, _Entry]:
+    """Return the entries by id: class/stem, or the class and the path where two would share it."""
+    short = [f"{entry.label}/{PurePosixPath(entry.file.parts[-1]).stem}" for entry in entries]
+    uses = Counter(short)
+    path_uses = Counter((entry.label, entry.file.parts) for entry in entries)
+    named: dict[str, _Entry] = {}
     for video_id, entry in zip(short, entries, strict=True):
+        file = entry.file
         if uses[video_id] > 1:
-            video_id = "/".join([entry.label, *entry.parts[entry.parts[0] == entry.label :]])
-        if (other := named.setdefault(video_id, entry)) is not entry:
-            raise InputError(f"{other.path} and {entry.path} would share an id. Rename one.")
-        if re.search("[\ud800-\udfff]", str(entry.path)):
-            raise InputError(f"The name of {entry.path} is not UTF-8. Rename it.")
+            parts = file.parts
+            source = folders.names.get(file.folder, "")
+            if entry.side == source != "" or path_uses[entry.label, parts] > 1:
+                parts = (source, *parts)
+            if parts[0] == entry.label:
+                parts = parts[1:]
+            video_id = "/".join([entry.label, *parts])
+        other = named.setdefault(video_id, entry)
+        if other is not entry:
+            raise InputError(f"{other.file.path} and {file.path} would share an id. Rename one.")
+        if re.search("[\ud800-\udfff]", str(file.path)):
+            raise InputError(f"The name of {file.path} is not UTF-8. Rename it.")
     return dict(sorted(named.items()))
 
 
-def find_own(
-    name: str, folders: Sequence[Path], labels: Path | None, skip: Path | None, reporter: Reporter
-) -> Catalogue:
-    if labels:
-        entries = _by_id(_from_labels(folders, labels, skip, reporter))
+def _splits(
+    listing: Listing, meaning: Meaning, entries: dict[str, _Entry], roles: Roles
+) -> tuple[tuple[Split, ...], str]:
+    """Return the user's splits, and a sentence about them."""
+    if meaning.split is None:
+        return (), "Split: none is given, so folds are made."
+    column = listing.column(meaning.split)
+    if meaning.is_folds:
+        tests = [{value} for value in fold_values(column, roles)]
     else:
-        entries = _by_id(_from_folders(folders, skip, reporter))
-    classes = tuple(sorted({entry.label for entry in entries.values()}))
-    train, test = (
-        tuple(video_id for video_id, entry in entries.items() if entry.split == side)
-        for side in ("train", "test")
+        tests = [tested_values(column, roles)]
+    splits = tuple(
+        Split(
+            train=tuple(each for each, entry in entries.items() if entry.side not in tested),
+            test=tuple(each for each, entry in entries.items() if entry.side in tested),
+        )
+        for tested in tests
     )
+    if meaning.is_folds:
+        how = f"{some((min(tested) for tested in tests), 10)} are tested in turn"
+    else:
+        trained = [value for value in column.distinct if value not in tests[0]]
+        how = (
+            f"{counted(len(splits[0].train), 'video')} for training ({some(trained)}),"
+            f" and {len(splits[0].test):,} for testing ({some(sorted(tests[0]))})"
+        )
+    return splits, f"Split, from {column.source}: {how}."
+
+
+def _catalogue(
+    name: str,
+    folders: Folders,
+    listing: Listing,
+    meaning: Meaning,
+    roles: Roles,
+    reporter: Reporter,
+) -> Catalogue:
+    for column_name in filter(None, (meaning.label, meaning.split)):
+        listing = listing.without_ignored(column_name, roles)
+    entries = _by_id(_entries(listing, meaning), folders)
+    classes = tuple(in_order(list({entry.label for entry in entries.values()})))
+    splits, split_note = _splits(listing, meaning, entries, roles)
+    roles.check_used(column.name for column in listing.columns)
+
+    source = listing.column(meaning.label).source
+    reporter.note(f"Classes, from {source}: {some(classes, 12)}.")
+    reporter.note(split_note)
+    if meaning.group:
+        groups = in_order(list({entry.group for entry in entries.values()}))
+        reporter.note(f"Groups, from {listing.column(meaning.group).source}: {some(groups, 5)}.")
+    used = (meaning.label, meaning.split, meaning.group)
+    unused = [c.title for c in listing.columns if c.name not in used and c.distinct]
+    if unused or listing.unused:
+        reporter.note(f"Unused: {'; '.join([*unused, *listing.unused])}.")
+
     lists = Lists(
-        classes,
-        {video_id: entry.group or video_id for video_id, entry in entries.items()},
-        (Split(train, test),) if train else (),
-        {video_id: entry.label for video_id, entry in entries.items() if "/" in entry.label},
+        classes=classes,
+        groups={video_id: entry.group or video_id for video_id, entry in entries.items()},
+        splits=splits,
+        slashed_classes={each: e.label for each, e in entries.items() if "/" in e.label},
     )
-    paths = {video_id: e.path for video_id, e in entries.items() if e.path and e.path.is_file()}
-    groups_given = any(entry.group for entry in entries.values())
-    return Catalogue(name, lists, paths, tuple(folders), own=True, groups_given=groups_given)
+    listed = {video_id: entry.file.path for video_id, entry in entries.items()}
+    paths = {video_id: path for video_id, path in listed.items() if path and path.is_file()}
+    return Catalogue(
+        name, lists, paths, tuple(folders.paths), own=True, groups_given=bool(meaning.group)
+    )
+
+
+def find_own(
+    name: str,
+    paths: Sequence[Path],
+    labels: Path | None,
+    skip: Path | None,
+    reporter: Reporter,
+    *,
+    roles: Roles | None = None,
+    archives: Mapping[Path, Path] | None = None,
+    only: Container[str] | None = None,
+) -> Catalogue:
+    """Return the catalogue of the videos below some folders, and say how they were understood.
+
+    Args:
+        labels: A labels file. Without one, the folders name the classes.
+        skip: A folder not to look into.
+        roles: The user's `--map` options.
+        archives: The archive that each unpacked folder came from.
+        only: The columns of the labels file to read, if not all.
+    """
+    folders = Folders(paths, skip, archives or {})
+    roles = roles or Roles((), ROLES)
+    if labels:
+        with csv_io.reading(labels, "labels") as text:
+            listing = read_labels(text, folders, roles)
+            if only is not None:
+                columns = [column for column in listing.columns if folded(column.name) in only]
+                listing = replace(listing, columns=columns)
+            return _catalogue(name, folders, listing, interpret(listing, roles), roles, reporter)
+    try:
+        listing, label_level = read_class_folders(folders, roles)
+        meaning = interpret(listing, roles, label_level)
+        return _catalogue(name, folders, listing, meaning, roles, reporter)
+    except InputError:
+        raise
+    except ValueError as error:
+        raise InputError(f"Cannot use {folders}: {error}.") from error

@@ -1,126 +1,153 @@
-"""An outside model's CSV: for each video, a predicted class or a score for every class."""
+"""Reads an outside model's CSV: for each video, a predicted class or a score for every class."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from scipy.special import softmax
 
 from actbench._utils import csv_io
 from actbench._utils.arrays import Array
+from actbench._utils.csv_io import Row, Sheet
+from actbench._utils.roles import CLASS, IGNORE, Roles, folded, map_option
+from actbench.datasets.sides import side_named
 from actbench.errors import some
+from actbench.interop.class_names import ClassNames
+from actbench.interop.score_columns import ScoreColumns
 
-_VIDEO_COLUMNS = ("video", "video_id", "id")
-_GUESS_COLUMNS = ("prediction", "predicted", "pred", "label")
-_MIN_TOTAL, _MAX_TOTAL = 0.9, 1.1  # of rounded probabilities
+ROLES = ("video", "prediction", "scores", "label", "split", IGNORE, CLASS)
+_VIDEO_HEADINGS = ("video", "video_id", "id")
+_LIST = re.compile(r"(?:tensor\(|array\()?\[+([^\[\]]+)\]+\)?")
 
-Rows = list[tuple[int, list[str]]]
+TrueLabel = Callable[[str], int | None]  # of a video as the file names it; None if it is unknown
 
 
 @dataclass(frozen=True)
 class Scored:
+    """One video's predictions."""
+
     line: int
     video: str
     split: int | None
     probabilities: Array
 
 
-def _probabilities(scores: Array) -> Array:
-    """Scores of any other kind are taken as logits, which keeps their order."""
-    totals = scores.sum(axis=1, keepdims=True)
-    for unit in (1, 100):
-        if (
-            scores.min() >= 0
-            and _MIN_TOTAL < totals.min() / unit <= totals.max() / unit < _MAX_TOTAL
-        ):
-            return np.asarray(scores / totals)
-    return np.asarray(softmax(scores, axis=1))
+def _video_column(sheet: Sheet, true_label: TrueLabel, roles: Roles) -> int:
+    """Return the mapped column, or else the one that names most of the dataset's videos."""
+    for column in sheet.filled:
+        if roles.among(sheet.name(column), ["video"]):
+            return column
+
+    def merit(column: int) -> tuple[int, bool, bool]:
+        cells = {row.cells[column] for row in sheet.rows[:50]}
+        known = sum(true_label(cell) is not None for cell in cells)
+        # A row's number may happen to be a video's name, so the heading breaks ties.
+        heading = folded(sheet.name(column))
+        return known, heading in _VIDEO_HEADINGS[:2], not all(map(str.isdecimal, cells))
+
+    columns = [i for i in sheet.filled if not roles.peek(sheet.name(i))]
+    headed = [i for each in _VIDEO_HEADINGS for i in columns if folded(sheet.name(i)) == each]
+    if headed and folded(sheet.name(headed[0])) == "video":
+        return headed[0]
+    best = max([*headed, *columns], key=merit, default=None)
+    if best is not None and best not in headed and true_label(sheet.header[best]) is not None:
+        raise ValueError("no header row names its columns. Add one, such as video,prediction")
+    if best is not None and merit(best)[0]:
+        return best
+    if headed:
+        return headed[0]
+    options = some((map_option(sheet.name(i), "video") for i in columns), 4)
+    raise ValueError(f"no column names the dataset's videos. If one should, give one of {options}")
 
 
-def _place(name: str, names: Sequence[str]) -> int | None:
-    """Of the one that is spelt so or, failing that, differs only in case."""
-    found = [i for i, each in enumerate(names) if each == name]
-    found = found or [i for i, each in enumerate(names) if each.casefold() == name.casefold()]
-    if len(found) > 1:
-        raise ValueError(f"{name!r} fits two columns or classes")
-    return found[0] if found else None
+def _split_column(sheet: Sheet, classes: Sequence[str], roles: Roles) -> int | None:
+    mapped = [i for i in sheet.filled if roles.among(sheet.name(i), ["split"])]
+    free = [i for i in sheet.filled if not roles.peek(sheet.name(i))]
+    free = [i for i in free if sheet.name(i) not in classes]
+    headed = [i for name in ("split", "fold") for i in free if folded(sheet.name(i)) == name]
+    return next(iter(mapped or headed), None)
 
 
-def _guessed(cells: Sequence[tuple[int, str]], classes: Sequence[str]) -> list[int]:
-    places = {guess: _place(guess, classes) for guess in {guess for _, guess in cells}}
-    if None in places.values() and all(re.fullmatch(r"\d{1,9}", guess) for guess in places):
-        numbers = set(map(int, places))
-        starts = [start for start in (0, 1) if numbers <= set(range(start, len(classes) + start))]
-        if len(starts) != 1:
+def _split_numbers(sheet: Sheet, column: int) -> list[int | None]:
+    """Return each row's split, counted from 1. A row of just `test` or `val` has none."""
+    found: list[int | None] = []
+    for line, cells in sheet.rows:
+        match = re.fullmatch(r"(?:split|fold)?[\s_]*(\d{1,6})(\.0)?", cells[column].lower())
+        if not match and side_named(cells[column]) not in ("test", "val"):
+            name = sheet.name(column)
             raise ValueError(
-                f"its classes are numbers from {min(numbers)} to {max(numbers)}, which does not"
-                f" show whether the {len(classes)} classes count from 0 or 1. Give their names"
+                f"line {line} has the split {cells[column]!r}, not a number. Give"
+                f" {map_option(cells[column] or name, IGNORE)} to leave out"
+                f" {'such lines' if cells[column] else 'the column'}"
             )
-        places = {guess: int(guess) - starts[0] for guess in places}
-    for line, guess in cells:
-        if places[guess] is None:
-            raise ValueError(f"line {line} has the class {guess!r}, not one of {some(classes, 10)}")
-    return [places[guess] or 0 for _, guess in cells]
+        found.append(int(match[1]) if match else None)
+    # A wrong guess here cannot pass, as each split's videos are checked.
+    return [None if n is None else n + 1 for n in found] if 0 in found else found
 
 
-def _scores(header: list[str], rows: Rows, classes: Sequence[str], taken: set[int | None]) -> Array:
-    free = ["" if place in taken else name for place, name in enumerate(header)]
-    columns = [_place(name, free) for name in classes]
-    numbered = [name for name in free if name.isdecimal()]
-    if None in columns and len(numbered) == len(classes):
-        by_label = dict(
-            zip(_guessed([(1, name) for name in numbered], classes), numbered, strict=True)
-        )
-        columns = [
-            free.index(by_label[label]) if label in by_label else None
-            for label in range(len(classes))
+def _with_lists_spread(sheet: Sheet, class_count: int) -> Sheet:
+    """Return the sheet with a column for each score in cells such as `[0.1, 0.9]`."""
+    for column in sheet.filled:
+        if not _LIST.fullmatch(sheet.rows[0].cells[column]):
+            continue
+        matches = [_LIST.fullmatch(cell) for cell in sheet.column(column)]
+        lists = [match[1].replace(",", " ").split() if match else [] for match in matches]
+        if any(len(scores) != class_count for scores in lists):
+            continue
+        headings = [f"{sheet.name(column)}[{place}]" for place in range(class_count)]
+        rows = [
+            Row(line, [*cells[:column], "", *cells[column + 1 :], *scores])
+            for (line, cells), scores in zip(sheet.rows, lists, strict=True)
         ]
-    if len(found := [place for place in columns if place is not None]) == len(classes):
-        cells = [(line, [cells[place] for place in found]) for line, cells in rows]
-        return _probabilities(np.array(csv_io.numbers(cells, classes)))
-    guess = next(
-        (place for name in _GUESS_COLUMNS if (place := _place(name, free)) is not None), None
-    )
-    if found or guess is None:
-        lacking = some(
-            (name for name, place in zip(classes, columns, strict=True) if place is None), 5
-        )
-        raise ValueError(
-            f"it has no column for {lacking}. Give one for each class, or one named prediction"
-        )
-    scores = np.zeros((len(rows), len(classes)))
-    scores[range(len(rows)), _guessed([(line, cells[guess]) for line, cells in rows], classes)] = 1
-    return scores
+        sheet = replace(sheet, header=[*sheet.header, *headings], rows=rows)
+    return sheet
 
 
-def _split(line: int, cell: str) -> int | None:
-    if cell.lower() == "test":
-        return None
-    if not (match := re.fullmatch(r"(?:split\s*)?(\d{1,6})", cell.lower())):
-        raise ValueError(f"line {line} has the split {cell!r}, not a number")
-    return int(match[1])
+def read_scores(
+    path: Path, classes: Sequence[str], true_label: TrueLabel, mapping: Sequence[str] = ()
+) -> tuple[list[Scored], list[str]]:
+    """Return each line's probabilities, and notes on what was scored and what is unused.
 
-
-def read_scores(path: Path, classes: Sequence[str]) -> list[Scored]:
+    `mapping` holds each `--map NAME=ROLE`.
+    """
+    roles = Roles(mapping, ROLES)
     with csv_io.reading(path, "scores") as text:
-        header, lines = csv_io.find_header(
-            text,
-            lambda cells: len(cells) > 1 and not set(cells).isdisjoint(_VIDEO_COLUMNS),
-            "the column video, beside prediction or the classes",
+        sheet = csv_io.read_sheet(
+            text, lambda cell: folded(cell) in _VIDEO_HEADINGS or roles.peek(cell) == "video"
         )
-        if not (rows := list(lines)):
-            raise ValueError("it lists no videos")
-        video = next(
-            place for name in _VIDEO_COLUMNS if (place := _place(name, header)) is not None
-        )
-        split = None if "split" in classes else _place("split", header)
-        return [
-            Scored(
-                line, cells[video], None if split is None else _split(line, cells[split]), scores
-            )
-            for (line, cells), scores in zip(
-                rows, _scores(header, rows, classes, {video, split}), strict=True
-            )
-        ]
+        sheet = _with_lists_spread(sheet, len(classes))
+        video = _video_column(sheet, true_label, roles)
+        split = _split_column(sheet, classes, roles)
+        splits: Sequence[int | None] = [None] * len(sheet.rows)
+        if split is not None:
+            ignored = {cell for cell in set(sheet.column(split)) if roles.among(cell, [IGNORE])}
+            kept = [row for row in sheet.rows if row.cells[split] not in ignored]
+            dropped = [row for row in sheet.rows if row.cells[split] in ignored]
+            if not kept:
+                raise ValueError("--map leaves out every line")
+            sheet = Sheet(sheet.header, kept, [*sheet.spare, *dropped])
+            splits = _split_numbers(sheet, split)
+        free = [i for i in sheet.filled if i not in (video, split)]
+        if len(set(map(sheet.name, free))) < len(free):
+            csv_io.check_headings(sheet, free)
+        labels = map(true_label, sheet.column(video))
+        truth = np.array([-1 if label is None else label for label in labels])
+        chooser = ScoreColumns(sheet, free, truth, ClassNames(classes, roles), roles)
+        reading = chooser.choose()
+    roles.check_used(map(sheet.name, sheet.filled))
+
+    notes = [f"Scored: {reading.description}. Videos: the column {sheet.name(video)!r}."]
+    if split is not None:
+        notes[0] += f" Splits: the column {sheet.name(split)!r}."
+    unused = [f"the true classes in {sheet.name(i)!r}" for i in chooser.truth_columns]
+    others = [i for i in free if i not in {*reading.columns, *chooser.truth_columns}]
+    if others:
+        noun = "columns" if len(others) > 1 else "column"
+        unused.append(f"the {noun} {some((repr(sheet.name(i)) for i in others), 10)}")
+    if sheet.spare:
+        unused.append(csv_io.lines_text(sheet.spare))
+    if unused:
+        notes.append(f"Unused: {'; '.join(unused)}.")
+    rows = zip(sheet.rows, splits, reading.scores, strict=True)
+    return [Scored(row.line, row.cells[video], k, scores) for row, k, scores in rows], notes

@@ -14,18 +14,25 @@ from actbench.interop.score_file import Scored, read_scores
 from actbench.interop.video_ids import Ids
 
 
+def _left_out(dataset: Dataset) -> set[str]:
+    return {*dataset.manifest.absent, *(each.video.id for each in dataset.manifest.excluded)}
+
+
 def _by_id(
-    dataset: Dataset, rows: Sequence[Scored], path: Path, reporter: Reporter
+    dataset: Dataset, ids: Ids, rows: Sequence[Scored], path: Path, reporter: Reporter
 ) -> dict[str, Array]:
-    left_out = {*dataset.manifest.absent, *(each.video.id for each in dataset.manifest.excluded)}
-    ids, unknown = Ids([*dataset.videos, *left_out]), []
+    """Return the probabilities by video id. Every row must name one video, and none twice."""
+    unknown = []
     found: dict[str, Scored] = {}
     for row in rows:
-        if len(fitting := ids.fitting(row.video)) > 1:
+        fitting = ids.fitting(row.video)
+        if len(fitting) > 1:
             raise InputError(f"{path}, line {row.line}: {row.video} fits {some(sorted(fitting))}.")
         if not fitting:
             unknown.append(f"{row.video!r} (line {row.line})")
-        elif (first := found.setdefault(min(fitting), row)) is not row:
+            continue
+        first = found.setdefault(min(fitting), row)
+        if first is not row:
             raise InputError(
                 f"{path} has {row.video} on lines {first.line} and {row.line}."
                 " For several splits, add a column named split."
@@ -35,7 +42,8 @@ def _by_id(
             f"{path} has {counted(len(unknown), 'video')} unknown to {dataset.name}:"
             f" {some(unknown, 10)}."
         )
-    if spare := left_out.intersection(found):
+    spare = _left_out(dataset).intersection(found)
+    if spare:
         reporter.note(
             f"Passing over {counted(len(spare), 'video')} that {dataset.manifest.title} lacks."
         )
@@ -48,22 +56,30 @@ def _split_number(
     """Return the given split, or else the one whose test videos are nearest to these."""
     if split is None:
         split = min(dataset.splits, key=lambda k: len(scores.keys() ^ dataset.splits[k].test))
-    tested = set(
-        lookup({str(k): each for k, each in dataset.splits.items()}, str(split), "split").test
-    )
-    faults = [
-        f"{verb} {counted(len(ids), kind)}{which}: {some(sorted(ids), 10)}."
-        for verb, kind, which, ids in (
-            ("It lacks", "test video", "", tested - scores.keys()),
-            ("It has", "video", " that the split does not test on", scores.keys() - tested),
+    splits = {str(number): each for number, each in dataset.splits.items()}
+    tested = set(lookup(splits, str(split), "split").test)
+    lacking = sorted(tested - scores.keys())
+    extra = sorted(scores.keys() - tested)
+    faults = []
+    if lacking:
+        faults.append(f"It lacks {counted(len(lacking), 'test video')}: {some(lacking, 10)}.")
+    if extra:
+        faults.append(
+            f"It has {counted(len(extra), 'video')} that the split does not test on:"
+            f" {some(extra, 10)}."
         )
-        if ids
-    ]
     if faults:
-        raise InputError(
-            " ".join([f"{path} does not fit split {split} of {dataset.name}.", *faults])
-        )
+        raise InputError(f"{path} does not fit split {split} of {dataset.name}. {' '.join(faults)}")
     return split
+
+
+def _note_ties(matched: Mapping[int, Mapping[str, Array]], reporter: Reporter) -> None:
+    rows = (row for scores in matched.values() for row in scores.values())
+    tied = sum(int((row == row.max()).sum() > 1) for row in rows)
+    if tied:
+        reporter.note(
+            f"The highest score is tied for {counted(tied, 'video')}. The first such class counts."
+        )
 
 
 def import_scores(
@@ -73,16 +89,39 @@ def import_scores(
     split: int | None,
     replace: bool,
     reporter: Reporter,
+    mapping: Sequence[str] = (),
 ) -> list[Run]:
-    """Save a file's predictions as one run a split. Nothing is saved unless all of it is right."""
+    """Save a file's predictions as one run a split. Nothing is saved unless all of it is right.
+
+    `mapping` holds each `--map NAME=ROLE`.
+    """
+    ids = Ids([*dataset.videos, *_left_out(dataset)])
+
+    def true_label(name: str) -> int | None:
+        fitting = ids.fitting(name)
+        video = dataset.videos.get(min(fitting)) if len(fitting) == 1 else None
+        return None if video is None else video.label
+
+    rows, notes = read_scores(path, dataset.classes, true_label, mapping)
     by_split = defaultdict(list)
-    for row in read_scores(path, dataset.classes):
-        if None in (split, row.split) or split == row.split:
-            by_split[split if row.split is None else row.split].append(row)
+    for row in rows:
+        if row.split is None:
+            by_split[split].append(row)
+        elif split in (None, row.split):
+            by_split[row.split].append(row)
     if not by_split:
         raise InputError(f"{path} has no line for split {split}.")
     matched = {}
-    for number, rows in by_split.items():
-        scores = _by_id(dataset, rows, path, reporter)
-        matched[_split_number(dataset, scores, number, path)] = scores
+    for number, split_rows in by_split.items():
+        scores = _by_id(dataset, ids, split_rows, path, reporter)
+        number = _split_number(dataset, scores, number, path)
+        if number in matched:
+            raise InputError(f"{path} has split {number} twice. Give every line a split's number.")
+        matched[number] = scores
+    other_splits = len(rows) - sum(map(len, by_split.values()))
+    if other_splits:
+        notes.append(f"Unused: {counted(other_splits, 'line')} of other splits.")
+    for note in notes:
+        reporter.note(note)
+    _note_ties(matched, reporter)
     return save_imported(dataset, who, matched, replace, reporter)

@@ -1,103 +1,152 @@
-"""A user's CSV of blocks (rows) by methods (columns)."""
+"""Reads a user's table of scores: blocks by methods, its transpose, or a row for each score."""
 
 import re
+import unicodedata
 from collections import Counter
-from itertools import chain, islice, pairwise
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from actbench._utils import csv_io
+from actbench._utils.arrays import Array
+from actbench._utils.csv_io import Row, Sheet
+from actbench._utils.number_cells import numbers
+from actbench._utils.roles import IGNORE, Roles, map_option
 from actbench.errors import some
 from actbench.results.evidence import Blocks
+from actbench.results.table_columns import ROLES, Layout, find_layout, without_summary_columns
+from actbench.results.table_rows import score_rows
+from actbench.results.table_sheet import read_table_sheet
 
-MAX_BLOCKS = 100_000
-_SUMMARY = re.compile(
-    r"(grand |sub)?totals?\b.*|(mean|avg|average|median|std|sum|overall)\W*(rank|dev\w*|acc\w*)?",
-    re.I,
-)
-_BLOCK_NOUNS = "block|class|data ?set|fold|id|index|name|pair|run|seed|split|task"
-_BLOCK_WORDS = re.compile(rf"#|unnamed: 0|({_BLOCK_NOUNS})(e?s|[ _]?(id|name))?", re.I)
+_ROWS_NAMED = 12
 
 
-def _heads(above: list[str], cells: list[str]) -> bool:
-    """Whether a row names the columns of one with numbers. Unlike a title, it spans them."""
-    names = [name for name in above if name]
-    return (
-        len(names) > 1
-        and any(map(csv_io.is_number, cells[1:]))
-        and not all(map(csv_io.is_number, names[1:]))
-        and len(names) >= sum(map(bool, cells)) - 1
-    )
+def _block_names(sheet: Sheet, layout: Layout) -> list[str]:
+    """Return each row's block. An empty cell before a full one repeats the one above, as merged."""
+    above = dict.fromkeys(layout.blocks, "")
+    names = []
+    for line, cells in sheet.rows:
+        for column in layout.blocks:
+            if cells[column] or column == layout.blocks[-1]:
+                above[column] = cells[column]
+        names.append(" ".join(filter(None, above.values())) or f"line {line}")
+    return names
 
 
-def _header(text: str) -> tuple[list[str], csv_io.Lines]:
-    for separator in reversed(csv_io.SEPARATORS):  # the comma last, as it may be a decimal mark
-        lines = csv_io.split_lines(text, separator)
-        start = list(islice(lines, csv_io.MAX_LINES_TO_HEADER))
-        for below, ((_, above), (_, cells)) in enumerate(pairwise(start), 1):
-            if _heads(above, cells):
-                return above, csv_io.under_header(above, chain(start[below:], lines))
-            if (
-                len(cells) > 2
-                and all(map(csv_io.is_number, filter(None, cells[1:])))
-                and all(cells)
-            ):
-                break
-    raise ValueError("no header row names each method's column, above rows of numbers")
+def _check_names(names: Sequence[str], kind: str) -> None:
+    counts = Counter(unicodedata.normalize("NFC", name) for name in names)
+    for name, count in counts.items():
+        if count > 1:
+            raise ValueError(f"two {kind} are named {name!r}")
 
 
-def _names_blocks(title: str, cells: list[str], first: bool) -> bool:
-    if _BLOCK_WORDS.fullmatch(title) or (first and not title):
-        return True
-    numbers = list(filter(csv_io.is_number, cells))
-    if not first or (
-        len(numbers) == len(list(filter(None, cells))) and not all(map(str.isdecimal, numbers))
+def _pivot(sheet: Sheet, layout: Layout, values: Array) -> tuple[list[str], list[str], Array]:
+    """Return the methods, blocks and scores of a table that has a column of methods' names."""
+    assert layout.method is not None
+    row_methods = sheet.column(layout.method)
+    if layout.blocks:
+        row_blocks = _block_names(sheet, layout)
+    elif len(layout.scores) > 1:
+        row_blocks = [""] * len(sheet.rows)
+    else:
+        raise ValueError("no column names the blocks, such as each row's dataset or fold. Add one")
+    scores: dict[tuple[str, str], float] = {}
+    for row, method, row_block, cells in zip(
+        sheet.rows, row_methods, row_blocks, values, strict=True
     ):
-        return False
-    if not numbers:
-        return True
-    raise ValueError(
-        f"the first column, {title!r}, may hold scores or the names of blocks."
-        " Head it 'block', or put a column of names before it"
-    )
+        if not method:
+            raise ValueError(f"line {row.line} has no method's name")
+        for column, value in zip(layout.scores, cells, strict=True):
+            block = f"{row_block} {sheet.name(column)}".strip() if len(cells) > 1 else row_block
+            if (block, method) in scores:
+                raise ValueError(
+                    f"line {row.line} gives {method} a second score for {block}. If a column"
+                    f" tells them apart, give {map_option('COLUMN', 'block')}"
+                )
+            scores[block, method] = value
+    methods = list(dict.fromkeys(row_methods))
+    blocks = list(dict.fromkeys(block for block, _ in scores))
+    for block in blocks:
+        for method in methods:
+            if (block, method) not in scores:
+                raise ValueError(
+                    f"{method} has no score for {block}. Add it, or give"
+                    f" {map_option(method, IGNORE)} or {map_option(block, IGNORE)}"
+                )
+    return methods, blocks, np.array([[scores[b, m] for m in methods] for b in blocks])
 
 
-def _check_names(names: list[str], kind: str) -> None:
-    if twice := [name for name, count in Counter(names).items() if count > 1]:
-        raise ValueError(f"two {kind} are named {twice[0]!r}")
-
-
-def read_table(path: Path) -> tuple[list[str], Blocks, list[str]]:
-    """The methods' names, their scores, and any notes."""
-    with csv_io.reading(path, "table") as text:
-        header, lines = _header(text)
-        if len(rows := list(islice(lines, MAX_BLOCKS + 1))) > MAX_BLOCKS:
-            raise ValueError(f"it passes the limit of {MAX_BLOCKS:,} rows")
-        summaries = {
-            line: word
-            for line, cells in rows
-            if _SUMMARY.fullmatch(word := next(filter(None, cells)))
-        }
-        rows = [(line, cells) for line, cells in rows if line not in summaries]
-        texts = {i: [cells[i] for _, cells in rows] for i in range(len(header))}
-        used = [i for i, cells in texts.items() if any(cells)]
-        naming = [i for i in used if _names_blocks(header[i], texts[i], i == used[0])]
-        columns = [i for i in used if i not in naming and any(map(csv_io.is_number, texts[i]))]
-        names = [" ".join(cells[i] for i in naming) or f"line {line}" for line, cells in rows]
-        methods = [" ".join(header[i].split()) for i in columns]
-        if not all(methods):
-            raise ValueError(f"column {columns[methods.index('')] + 1} has no method's name")
-        values = csv_io.numbers([(n, [cells[i] for i in columns]) for n, cells in rows], methods)
-        _check_names(methods, "columns")
-        _check_names(names, "rows")
-        if len(methods) < 2 or len(names) < 2:
+def _scores(sheet: Sheet, layout: Layout) -> tuple[list[str], list[str], Array]:
+    """Return the methods, the blocks, and their (blocks, methods) scores."""
+    headings = [sheet.name(column) for column in layout.scores]
+    for column, heading in zip(layout.scores, headings, strict=True):
+        if not sheet.header[column]:
             raise ValueError(
-                f"a test needs 2 methods and 2 rows, not {len(methods)} and {len(names)}"
+                f"{heading} has no heading. Add one, or give {map_option(heading, IGNORE)}"
             )
-    of_datasets = len(naming) == 1 and re.match("data ?set", header[naming[0]], re.I)
+    _check_names(headings, "columns")
+    rows = [Row(line, [cells[i] for i in layout.scores]) for line, cells in sheet.rows]
+    values = np.array(numbers(rows, headings))
+    if layout.method is not None:
+        return _pivot(sheet, layout, values)
+    blocks = _block_names(sheet, layout)
+    _check_names(blocks, "rows")
+    return headings, blocks, values
+
+
+def _understood(sheet: Sheet, layout: Layout, methods: list[str], blocks: list[str]) -> str:
+    def named(columns: Sequence[int]) -> str:
+        return " and ".join(repr(sheet.name(column)) for column in columns)
+
+    block_source = f"the rows, named by {named(layout.blocks)}" if layout.blocks else "the rows"
+    text = f"Methods: the columns {some(methods, 8)}."
+    if layout.method is not None:
+        text = f"Methods, from {named([layout.method])}: {some(methods, 8)}."
+        block_source = f"from {named(layout.blocks)}" if layout.blocks else "the columns"
+        if layout.blocks:
+            text += f" Scores: {named(layout.scores)}."
+    return f"{text} Blocks ({block_source}): {some(blocks, 8)}."
+
+
+def read_table(path: Path, mapping: Sequence[str] = ()) -> tuple[list[str], Blocks, list[str]]:
+    """Return the methods' names, their scores, and notes on what was understood and is unused.
+
+    `mapping` holds each `--map NAME=ROLE`.
+    """
+    roles = Roles(mapping, ROLES)
+    with csv_io.reading(path, "table") as text:
+        whole, has_spread = read_table_sheet(text, roles)
+        layout = find_layout(whole, roles)
+        rows, unused_rows = score_rows(whole, layout, roles)
+        sheet = replace(whole, rows=list(rows))
+        layout, summaries = without_summary_columns(sheet, layout, roles)
+        methods, blocks, values = _scores(sheet, layout)
+        roles.check_used(map(whole.name, whole.filled))
+        if len(methods) < 2 or len(blocks) < 2:
+            raise ValueError(
+                f"a test needs 2 methods and 2 rows, not {len(methods)} and {len(blocks)}"
+            )
+
+    used = {*layout.blocks, *layout.scores, layout.method, *summaries}
+    others = [i for i, heading in enumerate(whole.header) if heading or i in whole.filled]
+    unused = [
+        *summaries.values(),
+        *(f"the column {whole.name(i)!r}" for i in others if i not in used),
+    ]
+    unused += unused_rows[:_ROWS_NAMED]
+    if len(unused_rows) > _ROWS_NAMED:
+        unused.append(f"{len(unused_rows) - _ROWS_NAMED:,} more such rows")
+    if whole.spare:
+        unused.append(csv_io.lines_text(whole.spare))
+    if has_spread:
+        unused.append("the figures after ± or in brackets")
+    notes = [_understood(sheet, layout, methods, blocks)]
+    if unused:
+        notes.append(f"Unused: {'; '.join(unused)}.")
+    of_datasets = len(layout.blocks) == 1 and re.match(
+        "data ?set", sheet.name(layout.blocks[0]), re.I
+    )
     kind = "datasets" if of_datasets else "table rows"
-    notes = [f"Rows left out as summaries: {some(summaries.values())}."] if summaries else []
-    if spare := [name for i, name in enumerate(header) if name and i not in naming + columns]:
-        notes.append(f"Columns left out, as they hold no number: {some(spare)}.")
-    return methods, Blocks(kind, names, np.array(values)), notes
+    return methods, Blocks(kind, blocks, values), notes

@@ -1,18 +1,54 @@
+"""Labels files. No video is opened, so the files are empty or absent."""
+
+import pickle
+import re
+import shlex
+
+import numpy as np
 import pytest
 
-from actbench.datasets.labels import read_labels
+from actbench._utils.roles import Roles
+from actbench.datasets.listing import ROLES
+from actbench.datasets.own import find_own
 from actbench.errors import InputError
+from tests.helpers import Log, Trap
 
-CLEAN = 'video,label,group,split\na/1.mp4,NA,007,train\n"b, 2.mp4",café,7,test\n'
+CLEAN = 'video,label,group,split\na/1.mp4,NA,007,train\n"b, 2.mp4",café au lait,7,test\n'
+MARKDOWN = """Here are the labels:
+```markdown
+| video | **label** | group | split |
+|:--|--:|---|---|
+| `a/1.mp4` | NA | 007 | train |
+| b, 2.mp4 | café au lait | 7 | test |
+```
+That is all.
+"""
 
 
-def read(tmp_path, text):
-    (tmp_path / "a.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
-    return [(row.video, row.label, row.group, row.split) for row in read_labels(tmp_path / "a.csv")]
+@pytest.fixture
+def read(tmp_path):
+    def read(text, *mapping, log=None):
+        path = tmp_path / "a.csv"
+        path.write_bytes(text if isinstance(text, bytes) else text.encode())
+        return find_own("mine", [tmp_path], path, None, log or Log(), roles=Roles(mapping, ROLES))
+
+    return read
 
 
 def separated(separator):
     return CLEAN.replace(",", separator).replace(f"{separator} ", ", ")
+
+
+def six(**columns):
+    """Videos 0 to 5 of the classes a and b in turn, with a word of each text in each row."""
+    rows = [["video", "label", *columns]]
+    for i in range(6):
+        rows.append([f"{i}.mp4", "ab"[i % 2], *(text.split()[i] for text in columns.values())])
+    return "\n".join(map(",".join, rows))
+
+
+def held_out(catalogue):
+    return ["".join(sorted(each[-1] for each in split.test)) for split in catalogue.lists.splits]
 
 
 @pytest.mark.parametrize(
@@ -27,19 +63,27 @@ def separated(separator):
         "My clips,,,\n,,,\n" + CLEAN.replace("\n", ",,\n\n,,,\n"),
         CLEAN.replace("video,label", " Video ,LABEL").replace("train", "Train"),
         CLEAN.replace("train\n", "train\nvideo,label,group,split\n"),
-        'split,notes,label,video,group\ntrain,"x\ny",NA,a/1.mp4,007\ntest,,café,"b, 2.mp4",7',
+        CLEAN.replace("split\n", "split\n(path),(name),-,\n"),
+        CLEAN.replace("au lait", "au\u00a0lait\u00a0"),
+        CLEAN.replace("video,label,group,split", "file_name,Class,Subject ID,subset"),
+        CLEAN.replace("test", "val"),
+        f"```csv\n{CLEAN}```\n",
+        MARKDOWN,
+        ',split,notes,label,video,group\n0,train,"x\ny",NA,a/1.mp4,007\n'
+        '1,test,,café au lait,"b, 2.mp4",7',
     ],
 )
-def test_a_spreadsheets_file_reads_like_a_clean_one(tmp_path, text):
-    wanted = [("a/1.mp4", "NA", "007", "train"), ("b, 2.mp4", "café", "7", "test")]
-    assert read(tmp_path, text) == wanted
+def test_a_file_as_people_save_it_reads_like_a_clean_one(read, text):
+    lists = read(text).lists
+    assert lists.groups == {"NA/1": "007", "café au lait/b, 2": "7"}
+    assert [split.test for split in lists.splits] == [("café au lait/b, 2",)]
 
 
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
         ("", "no header row"),
-        ("file,class\na,b", "no header row"),
+        ("a.mp4,b\nc.mp4,d", "no header row"),
         ("video,label\n", "no videos"),
         (CLEAN.encode("cp1252"), "CSV UTF-8"),
         (CLEAN.encode("utf-16"), "CSV UTF-8"),
@@ -47,16 +91,97 @@ def test_a_spreadsheets_file_reads_like_a_clean_one(tmp_path, text):
         (CLEAN.replace("NA", "NA\0"), "line 2 has a control character"),
         (CLEAN.replace("007", ""), "line 2 has no group"),
         (CLEAN.replace("train", ""), "line 2 has no split"),
-        (CLEAN.replace("train", "val"), "line 2 has the split 'val'"),
         (CLEAN.replace("train", "test"), "both sides"),
-        (CLEAN.replace("NA", "Café"), "line 3 has the label 'café', and line 2 has 'Café'"),
-        (CLEAN.replace("group", "Group ID"), "looks like group"),
-        (CLEAN.replace("split", "splits"), "looks like split"),
+        (CLEAN.replace("NA", "Café au lait"), "line 3 has the label 'café au lait', and line 2"),
+        ("video,label\na.mp4,1\nb.mp4,1.0", "line 3 has the label '1.0', and line 2 has '1'"),
         (CLEAN.replace("group", "label"), "two columns"),
-        ("video,label\na, b.mp4,walk", "line 2 has more cells"),
+        ("video,label\na, b.mp4,walk\nc.mp4,run", "line 2 has more cells"),
         ('video,label\na.mp4,"walk\nb.mp4,run\n', "line 3 .* several lines"),
+        ("video,label,start,end\na.mp4,walk,0,2\na.mp4,run,2,5", "times in 'start', 'end'"),
     ],
 )
-def test_an_ambiguous_file_is_refused(tmp_path, text, cause):
+def test_an_ambiguous_file_is_refused(read, text, cause):
     with pytest.raises(InputError, match=cause):
-        read(tmp_path, text)
+        read(text)
+
+
+def test_binary_files_are_named_and_never_unpickled(read, tmp_path):
+    with pytest.raises(InputError, match="it is a pickle"):
+        read(pickle.dumps(Trap(tmp_path / "sprung")))
+    assert not (tmp_path / "sprung").exists()
+    np.save(tmp_path / "x.npy", np.eye(2))
+    with pytest.raises(InputError, match=r"NumPy \.npy"):
+        read((tmp_path / "x.npy").read_bytes())
+
+
+@pytest.mark.parametrize("group", ["subject", "person", "Actor", "source_id", "groupID"])
+@pytest.mark.parametrize("split", ["subset", "set", "partition", "fold", "Verwendung"])
+def test_groups_and_splits_are_kept_under_other_headings(read, group, split):
+    log = Log()
+    text = six(**{group: "p p q q r r", split: "train train train train val val"})
+    catalogue = read(text, log=log)
+    assert catalogue.groups_given
+    assert catalogue.lists.groups["b/3"] == "q"
+    assert held_out(catalogue) == ["45"]
+    assert f"Groups, from the column {group!r}: p, q, r." in log.text
+    assert f"Split, from the column {split!r}: 4 videos for training (train)" in log.text
+
+
+def test_a_fold_column_gives_the_folds(read):
+    assert held_out(read(six(fold="10 10 2 2 -1 0"))) == ["5", "23", "01"]
+
+
+def test_columns_that_cannot_matter_are_named_as_unused(read):
+    log = Log()
+    text = six(class_id="0 1 0 1 0 1", fps="25 25 30 30 25 25", key="u v w x y z", lab="x " * 6)
+    assert not read(text, log=log).groups_given
+    unused = "the column 'class_id'; the column 'fps'; the column 'key'; the column 'lab'"
+    assert f"Unused: {unused}" in log.text
+
+
+@pytest.mark.parametrize(
+    ("columns", "options", "groups", "tests"),
+    [
+        ({"rat": "p p q q r r"}, "--map rat=group", 3, []),
+        ({"rat": "p p q q r r"}, "--map rat=ignore", 6, []),
+        ({"the rat": "1 1 2 2 3 3"}, "--map 'the rat=group'", 3, []),
+        ({"gruop": "p q r s t u"}, "--map gruop=group", 6, []),
+        ({"part": "A A A A B B"}, "--map A=train --map B=test", 6, ["45"]),
+        ({"is_test": "0 0 0 0 1 1"}, "--map 0=train --map 1=test", 6, ["45"]),
+        ({"split": "1 1 2 2 3 3"}, "--map split=fold", 6, ["01", "23", "45"]),
+        ({"split": "train train val val test test"}, "--map val=train", 6, ["45"]),
+        ({"split": "train train val val test test"}, "--map test=ignore", 4, ["23"]),
+        ({"subject": "p p q q r r", "source": "u v w u v w"}, "--map subject=group", 3, []),
+        ({"t_start": "0 1 2 3 4 5"}, "--map t_start=ignore", 6, []),
+    ],
+)
+def test_a_doubtful_column_stops_with_options_that_work(read, columns, options, groups, tests):
+    with pytest.raises(InputError, match=re.escape(options)):
+        read(six(**columns))
+    catalogue = read(six(**columns), *shlex.split(options)[1::2])
+    assert len(set(catalogue.lists.groups.values())) == groups
+    assert held_out(catalogue) == tests
+
+
+@pytest.mark.parametrize(
+    ("entry", "cause"),
+    [("subjcet=group", "fits nothing"), ("label=block", "The roles here"), ("x", "NAME=ROLE")],
+)
+def test_a_slip_in_map_is_refused(read, entry, cause):
+    with pytest.raises(InputError, match=cause):
+        read(six(), entry)
+
+
+def test_folders_in_the_paths_can_give_the_split(read):
+    text = "video,label\ntrain/0.mp4,a\ntrain/1.mp4,b\ntest/2.mp4,a"
+    assert held_out(read(text)) == ["2"]
+
+
+def test_whole_numbers_sort_as_numbers(read):
+    text = "video,label\n" + "\n".join(f"{label}.mp4,{label}" for label in (10, 2, 1, -1))
+    assert read(text).lists.classes == ("-1", "1", "2", "10")
+
+
+def test_two_unicode_spellings_are_one_name(read):
+    text = "video,label,group\n0.mp4,é,Zoë\n1.mp4,e\u0301,Zoe\u0308\n2.mp4,a\u0301,Al"
+    assert read(text).lists.groups == {"é/0": "Zoë", "é/1": "Zoë", "a\u0301/2": "Al"}

@@ -1,20 +1,38 @@
-import pytest
+"""Folder layouts, and what `prepare` remembers of them."""
 
+import re
+import shlex
+import zipfile
+from dataclasses import replace
+
+import pytest
+from typer.testing import CliRunner
+
+from actbench._utils.roles import Roles
+from actbench.cli.main import app
+from actbench.datasets.listing import ROLES
+from actbench.datasets.locate import DatasetSource, locate, read_again
+from actbench.datasets.manifest import find_manifest
 from actbench.datasets.own import find_own
 from actbench.errors import InputError
-from tests.helpers import Log
+from tests.helpers import Log, class_folders, prepare_from
 
 
-def found(folder, names, labels=None, below=("",), log=None):
+def found(folder, names, labels=None, below=("",), log=None, mapping=()):
     for name in names.split():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).touch()
     if labels:
         (folder / "labels.csv").write_text(labels, encoding="utf-8")
     folders = [folder / name for name in below]
+    path = labels and folder / "labels.csv"
     return find_own(
-        "mine", folders, labels and folder / "labels.csv", folder / "home", log or Log()
+        "mine", folders, path, folder / "home", log or Log(), roles=Roles(mapping, ROLES)
     )
+
+
+def two_sides(train, test):
+    return f"{train}/a/1.avi {train}/b/2.avi {test}/a/3.avi"
 
 
 @pytest.mark.parametrize(
@@ -27,6 +45,7 @@ def found(folder, names, labels=None, below=("",), log=None):
             "a/1.avi a/1.mp4 a/2.avi a/3 a/more/2.avi",
         ),
         ("test/1.avi walk/1.avi", "test/1 walk/1"),
+        ("eye_test/1.avi walk/1.avi weight_training/1.avi", "eye_test/1 walk/1 weight_training/1"),
     ],
 )
 def test_ids_and_classes_come_from_folders(tmp_path, names, ids):
@@ -36,11 +55,51 @@ def test_ids_and_classes_come_from_folders(tmp_path, names, ids):
     assert not catalogue.lists.splits
 
 
-@pytest.mark.parametrize("below", [[""], ["Train", "test"]])
-def test_train_and_test_folders_are_a_split_not_classes(tmp_path, below):
-    lists = found(tmp_path, "Train/a/1.avi Train/b/2.avi test/a/3.avi", below=below).lists
+@pytest.mark.parametrize(
+    ("names", "below"),
+    [
+        (two_sides("Train", "test"), [""]),
+        (two_sides("Train", "test"), ["Train", "test"]),
+        (two_sides("train", "val"), [""]),
+        (two_sides("top/videos_train", "top/videos_val"), [""]),
+        (two_sides("my_train", "my_val"), ["my_train", "my_val"]),
+        (two_sides("TrainingSet/clips", "TestSet/clips"), [""]),
+        (two_sides("train/clips", "test/clips"), ["train/clips", "test/clips"]),
+        (two_sides("train", "test") + " unlabeled/4.avi", [""]),
+        (two_sides("train", "test") + " unlabeled/unknown/4.avi", [""]),
+        (two_sides("train", "val") + " test/4.avi", [""]),
+        ("a/train/1.avi b/train/2.avi a/test/3.avi", [""]),
+    ],
+)
+def test_side_folders_are_a_split_not_classes(tmp_path, names, below):
+    log = Log()
+    lists = found(tmp_path, names, below=below, log=log).lists
     assert lists.classes == ("a", "b")
     assert [(split.train, split.test) for split in lists.splits] == [(("a/1", "b/2"), ("a/3",))]
+    assert ("in no folder of a class" in log.text) == ("4.avi" in names)
+
+
+@pytest.mark.parametrize(
+    ("names", "below", "options", "tests"),
+    [
+        (two_sides("lernen", "prüfen"), [""], "--map lernen=train --map 'prüfen=test'", [("a/3",)]),
+        (two_sides("x", "y"), ["x", "y"], "--map x=train --map y=test", [("a/3",)]),
+        (two_sides("x", "y"), ["x", "y"], "--map level0=ignore", []),
+        (two_sides("p1", "p2"), [""], "--map level2=label --map level1=group", []),
+        ("a/p1/1.avi b/p1/2.avi a/p2/3.avi", [""], "--map level2=group", []),
+        (two_sides("train", "test") + " val/a/4.avi", [""], "--map val=ignore", [("a/3",)]),
+        (two_sides("train", "test") + " more/a/4.avi", [""], "--map more=ignore", [("a/3",)]),
+        (two_sides("train", "train"), [""], "--map level1=ignore", []),
+        ("a/1.avi b/2.avi a/3.avi", ["a", "b"], "--map level0=label", []),
+    ],
+)
+def test_a_doubtful_layout_stops_with_options_that_work(tmp_path, names, below, options, tests):
+    with pytest.raises(InputError, match=re.escape(options)):
+        found(tmp_path, names, below=below)
+    catalogue = found(tmp_path, names, below=below, mapping=shlex.split(options)[1::2])
+    assert list(catalogue.paths) == ["a/1", "a/3", "b/2"]
+    assert [split.test for split in catalogue.lists.splits] == tests
+    assert catalogue.groups_given == ("group" in options)
 
 
 @pytest.mark.parametrize(
@@ -48,10 +107,9 @@ def test_train_and_test_folders_are_a_split_not_classes(tmp_path, below):
     [
         ("a/1.avi 2.avi", "no class folder"),
         ("a/1.jpg", "No video"),
-        ("train/a/1.avi val/a/2.avi", "look like a split"),
         ("train/1.avi test/2.avi", "look like a split"),
-        ("train/a/1.avi train/b/2.avi", "both a train and a test"),
-        ("walk/1.avi Walk/2.avi", "one class or two"),
+        ("walk/1.avi Walk/2.avi", "Spell them alike"),
+        (f"{two_sides('train1', 'test1')} {two_sides('train2', 'test2')}", "to use the first"),
     ],
 )
 def test_an_ambiguous_folder_is_refused(tmp_path, names, cause):
@@ -62,13 +120,15 @@ def test_an_ambiguous_folder_is_refused(tmp_path, names, cause):
 def test_labels_find_their_files_however_the_path_is_written(tmp_path):
     rows = ["x\\1.avi,push/pull,g", "./X/2.AVI,b,g", f"{tmp_path}/3.avi,b,h", "e\u0301.avi,b,h"]
     text = "\n".join(["video,label,group", *rows, rows[0], "gone.avi,b,h"])
-    catalogue = found(tmp_path, "x/1.avi x/2.avi 3.avi é.avi other.avi", text, log=(log := Log()))
+    log = Log()
+    catalogue = found(tmp_path, "x/1.avi x/2.avi 3.avi é.avi other.avi", text, log=log)
     assert catalogue.lists.groups == {
         **{"push/pull/1": "g", "b/2": "g"},
         **dict.fromkeys(["b/3", "b/é", "b/gone"], "h"),
     }
     assert catalogue.lists.class_of("push/pull/1") == "push/pull"
-    assert (catalogue.paths["b/2"], len(catalogue.paths)) == (tmp_path / "x" / "2.avi", 4)
+    assert catalogue.paths["b/2"] == tmp_path / "x" / "2.avi"
+    assert len(catalogue.paths) == 4
     assert "other.avi" in log.text
 
 
@@ -83,3 +143,47 @@ def test_labels_find_their_files_however_the_path_is_written(tmp_path):
 def test_a_wrong_row_is_named(tmp_path, rows, cause):
     with pytest.raises(InputError, match=cause):
         found(tmp_path, "1.avi", f"video,label\n{rows}")
+
+
+def test_the_names_of_archives_give_the_split(tmp_path, workspace):
+    for name, members in (
+        ("train.zip", ["a/1.avi", "b/2.avi"]),
+        ("val.zip", ["a/3.avi", "b/4.avi"]),
+    ):
+        with zipfile.ZipFile(tmp_path / name, "w") as archive:
+            for member in members:
+                archive.writestr(member, member)
+    given = DatasetSource([tmp_path / "train.zip", tmp_path / "val.zip"])
+    catalogue = locate(workspace, "mine", given, None, (), Log())
+    assert [split.test for split in catalogue.lists.splits] == [("a/3", "b/4")]
+
+
+def write_labels(videos, heading, cell):
+    paths = sorted(videos.glob("*/*.avi"))
+    rows = [f"{path.relative_to(videos)},{path.parent.name},{cell(path)}" for path in paths]
+    (videos / "labels.csv").write_text("\n".join([f"video,label,{heading}", *rows]))
+    return videos / "labels.csv"
+
+
+def test_prepare_remembers_map(tmp_path, workspace):
+    videos = class_folders(tmp_path / "videos")
+    labels = write_labels(videos, "Rat", lambda path: f"r{path.stem}")
+    command = ["prepare", "mine", "--flow", "none", "--workers", "1"]
+    options = ["--from", str(videos), "--labels", str(labels), "--map", "Rat=group"]
+    assert CliRunner().invoke(app, [*command, *options]).exit_code == 0
+    first = find_manifest(workspace, "mine")
+    assert {video.group for video in first.videos} == {"r0", "r1", "r2"}
+    log = Log()
+    assert prepare_from(workspace, log=log) == first
+    assert "Using --map rat=group, as last time." in log.text
+    assert read_again(workspace, first).groups_given
+
+
+def test_classes_that_were_stored_in_text_order_keep_it_and_their_digest(tmp_path, workspace):
+    videos = class_folders(tmp_path / "videos", classes=("2", "10"))
+    manifest = prepare_from(workspace, videos, preset="none", workers=1)
+    assert manifest.classes == ("2", "10")
+    swapped = tuple(replace(video, label=1 - video.label) for video in manifest.videos)
+    stored = replace(manifest, classes=("10", "2"), videos=swapped)
+    stored.save(workspace)
+    assert prepare_from(workspace).digest == stored.digest

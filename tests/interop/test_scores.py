@@ -27,6 +27,7 @@ def take(demo, tmp_path):
     return take
 
 
+@pytest.mark.slow
 def test_imported_scores_are_ranked_and_tested_with_the_others(demo, workspace, tmp_path):
     lines = [f"{k},{v.path},{demo.classes[g]}" for k in (1, 2, 3) for v, g in guesses(demo, k)]
     (path := tmp_path / ".my net.csv").write_text("\n".join(["Split,Video,Prediction", *lines]))

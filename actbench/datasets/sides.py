@@ -1,0 +1,120 @@
+"""Tells from a column's values which videos are for training, and which for testing."""
+
+import re
+from collections.abc import Sequence
+
+from actbench._utils.number_cells import whole_number
+from actbench._utils.roles import IGNORE, Roles, map_option, map_options, words
+from actbench.datasets.listing import Column
+from actbench.errors import some
+
+MAX_FOLDS = 100
+_SIDE_WORDS = {
+    "train": re.compile(r"train(ing|val)?(set|data|list)?"),
+    "test": re.compile(r"(test(ing)?|holdout|heldout)(set|data|list)?"),
+    "val": re.compile(r"(val(id|idation)?|dev|eval(uation)?)(set|data|list)?"),
+}
+_NEVER_TESTED = "-1"  # as in scikit-learn's PredefinedSplit
+
+
+def side_named(name: str) -> str | None:
+    """Return train, val or test if the name has a word for just one, as `videos_val` has."""
+    found = {side for side, word in _SIDE_WORDS.items() if any(map(word.fullmatch, words(name)))}
+    if found == {"train", "val"}:
+        return "train"
+    return found.pop() if len(found) == 1 else None
+
+
+def side_of(name: str, roles: Roles) -> str | None:
+    """Return the side that `--map` gives a value, or else the one that it names."""
+    role = roles.peek(name)
+    return role if role in ("train", "test") else side_named(name)
+
+
+def holds_sides(column: Column, roles: Roles) -> bool:
+    """Return whether a column's values name two or more sides, and nothing else."""
+    values = (value for value in column.distinct if roles.peek(value) != IGNORE)
+    sides = set()
+    for value in values:
+        sides.add(side_of(value, roles))
+        if None in sides:
+            return False
+    return len(sides) > 1
+
+
+def sides_remedy(column: Column) -> str:
+    """Return options that would make the commonest value the training side, and the rest test."""
+    ranked = sorted(column.distinct[:10], key=column.values.count, reverse=True)
+    return f"{map_option(ranked[0], 'train')} {map_options(ranked[1:], 'test')}"
+
+
+def _unknown_sides(column: Column, unknown: Sequence[str]) -> ValueError:
+    if len(unknown) == len(column.distinct) > 1:
+        remedy = f"Give {sides_remedy(column)} or the like"
+        remedy += f", or {map_option(column.name, 'fold')} to test on each value in turn"
+    else:
+        remedy = (
+            f"Give {map_options(unknown[:10], 'train')}, {map_options(unknown[:10], 'test')}"
+            f" or {map_options(unknown[:10], IGNORE)}"
+        )
+    return ValueError(
+        f"the split in {column.title} has {some(map(repr, unknown))}, not train or test. {remedy}."
+        f" If it is no split, give {map_option(column.name, IGNORE)}"
+    )
+
+
+def tested_values(column: Column, roles: Roles) -> set[str]:
+    """Return the values of a split column that are for testing: `val` is, if no `test` is."""
+    mapped = {value: roles.among(value, ["train", "test"]) for value in column.distinct}
+    sides = {value: role or side_named(value) for value, role in mapped.items()}
+    unknown = [value for value, side in sides.items() if side is None]
+    if unknown:
+        raise _unknown_sides(column, unknown)
+    train, val, test = (
+        [value for value in sides if sides[value] == side] for side in ("train", "val", "test")
+    )
+    if not train or not (val or test):
+        raise ValueError(
+            f"the split in {column.title} has only {some(sides)}, and both sides need videos."
+            f" To have folds made instead, give {map_option(column.name, IGNORE)}"
+        )
+    if val and test:
+        raise ValueError(
+            f"the split in {column.title} has both {val[0]} and {test[0]}."
+            f" Give {map_options(val, 'train')} to train on the first too,"
+            f" {map_options(val, IGNORE)} to leave it out,"
+            f" or {map_options(test, IGNORE)} to test on it"
+        )
+    for values in (train, val or test):
+        # As in train1/, test1/, train2/, test2/, which are several splits of the same videos.
+        if len(set(map(_digits, values))) > 1 and not any(map(mapped.get, values)):
+            side = "train" if values is train else "test"
+            raise ValueError(
+                f"the split in {column.title} has {some(values)}. Give {map_options(values, side)}"
+                f" to join them, or {map_options(values[1:], IGNORE)} to use the first"
+            )
+    return set(val or test)
+
+
+def _digits(name: str) -> str:
+    return "".join(re.findall(r"\d", name))
+
+
+def fold_values(column: Column, roles: Roles) -> list[str]:
+    """Return the values of a fold column that are each tested in turn."""
+    always_trained = {value for value in column.distinct if roles.among(value, ["train"])}
+    always_trained.add(_NEVER_TESTED)
+    folds = in_order([value for value in column.distinct if value not in always_trained])
+    if len(column.distinct) < 2 or not 0 < len(folds) <= MAX_FOLDS:
+        raise ValueError(
+            f"{column.title} must name 2 to {MAX_FOLDS} folds, not {len(folds):,}."
+            f" If it names none, give {map_option(column.name, IGNORE)}"
+        )
+    return folds
+
+
+def in_order(names: Sequence[str]) -> list[str]:
+    """Return names sorted as numbers if all are whole numbers, and otherwise as text."""
+    if any(whole_number(name) is None for name in names):
+        return sorted(names)
+    return sorted(names, key=lambda name: (whole_number(name), name))
