@@ -1,35 +1,74 @@
 """A comparison for programs and spreadsheets: JSON and CSV."""
 
-import csv
-import io
 import re
 from typing import Any
 
 import numpy as np
 
 from actbench._utils.arrays import Array
-from actbench.results.comparison import Comparison, Leaderboard, LeaderboardEntry
+from actbench.results.comparison import Comparison
+from actbench.results.leaderboard import Leaderboard, LeaderboardEntry
 from actbench.results.rows import Row
 from actbench.stats.nemenyi import Nemenyi
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+_NOT_IN_CSV = (
+    "interval",
+    "by_split",
+    "by_seed",
+    "one_seed",
+    "pairs",
+    "excluded",
+    "published",
+    "dataset_digest",
+)
 
 
 def _accuracies(row: Row) -> dict[str, float]:
     return {metric: row.score(metric) for metric in ("top1", "mean_class_accuracy")}
 
 
-def _published(board: Leaderboard, row: Row) -> dict[str, Any] | None:
-    if not board.published or (value := board.published_figure(row)) is None:
+def _by_split(row: Row) -> dict[str, dict[str, float]]:
+    return {str(split): _accuracies(row.on([split])) for split in row.splits}
+
+
+def _by_seed(entry: LeaderboardEntry) -> dict[str, dict[str, Any]]:
+    """Return each seed's scores. A seed that lacks a split has only those by split."""
+    if not entry.row:
+        return {str(seed): {"score": score} for seed, score in entry.seed_scores.items()}
+    by_seed = {}
+    for seed in entry.row.seeds:
+        runs = entry.row.with_seed(seed)
+        accuracies: dict[str, Any] = _accuracies(runs)
+        if seed not in entry.seed_scores:
+            accuracies = dict.fromkeys(accuracies)
+        score = entry.seed_scores.get(seed)
+        by_seed[str(seed)] = {"score": score, **accuracies, "by_split": _by_split(runs)}
+    return by_seed
+
+
+def _published(leaderboard: Leaderboard, row: Row) -> dict[str, Any] | None:
+    published = leaderboard.published
+    value = leaderboard.published_figure(row)
+    if not published or value is None:
         return None
-    return {"value": value, "metric": board.published.metric, "source": board.published.source}
+    return {"value": value, "metric": published.metric, "source": published.source}
 
 
-def _standing(board: Leaderboard, standing: LeaderboardEntry) -> dict[str, Any]:
-    line = {"name": standing.name, "score": standing.score, "interval": list(standing.interval)}
-    if not (row := standing.row):
-        return {"method": standing.name} | line
-    record, setup = row.record, row.record.setup
+def _entry(leaderboard: Leaderboard, entry: LeaderboardEntry) -> dict[str, Any]:
+    """Return one item of the JSON's `leaderboard`."""
+    line = {
+        "name": entry.name,
+        "score": entry.score,
+        "interval": list(entry.interval),
+        "by_seed": _by_seed(entry),
+        "one_seed": entry.one_seed,
+    }
+    row = entry.row
+    if not row:
+        return {"method": entry.name} | line
+    record = row.record
+    setup = record.setup
     return line | {
         "method": setup.method,
         "recipe": setup.recipe,
@@ -38,8 +77,8 @@ def _standing(board: Leaderboard, standing: LeaderboardEntry) -> dict[str, Any]:
         "splits": row.splits,
         "seeds": row.seeds,
         **_accuracies(row),
-        "seed_spread": row.seed_spread(board.rank_by or "top1"),
-        "by_split": {str(split): _accuracies(row.on([split])) for split in row.splits},
+        "seed_spread": row.seed_spread(leaderboard.rank_by or "top1"),
+        "by_split": _by_split(row),
         "pairs": {str(k): classes for k, classes in row.pairs.items()} if row.pairs else None,
         "flow": record.provenance.flow,
         "pretraining": record.provenance.pretraining,
@@ -49,33 +88,45 @@ def _standing(board: Leaderboard, standing: LeaderboardEntry) -> dict[str, Any]:
         "generated": record.generated,
         "validation": setup.validation,
         "uses_test_labels": setup.uses_test_labels,
-        "published": _published(board, row),
+        "published": _published(leaderboard, row),
     }
 
 
 def _test(comparison: Comparison) -> dict[str, Any] | None:
-    if not (test := comparison.test):
+    """Return the JSON's `test`."""
+    test = comparison.test
+    if not test:
         return None
     names = comparison.tested
+    is_tested = test.family.mask
 
     def by_names(matrix: Array) -> dict[str, dict[str, Any]]:
+        """Return the cells of the tested pairs, by the names of their row and column."""
         return {
-            name: {other: value for other, value in zip(names, line, strict=True) if other != name}
-            for name, line in zip(names, matrix.tolist(), strict=True)
+            name: {names[column]: cells[column] for column in np.flatnonzero(wanted)}
+            for name, cells, wanted in zip(names, matrix.tolist(), is_tested, strict=True)
         }
 
-    better = {
-        name: [o for o, wins in line.items() if wins]
-        for name, line in by_names(test.better).items()
-    }
+    gaps = comparison.detectable_gaps.astype(object)
+    gaps[np.isnan(comparison.detectable_gaps)] = None
     found = {
         "name": comparison.test_name,
         "blocks": test.blocks,
         "block_kind": comparison.block_kind,
         "alpha": test.alpha,
+        "against": comparison.against,
         "p_values": by_names(test.p_values),
-        "better": better if comparison.has_verdicts else None,
+        "p_values_with_seeds": by_names(test.p_values_with_seeds),
+        "detectable_gaps": by_names(gaps),
+        "verdicts": None,
+        "better": None,
     }
+    if comparison.has_verdicts:
+        found["verdicts"] = by_names(comparison.verdicts)
+        found["better"] = {
+            name: [names[column] for column in np.flatnonzero(wins)]
+            for name, wins in zip(names, test.better, strict=True)
+        }
     if isinstance(test, Nemenyi):
         return found | {
             "friedman": {"statistic": test.statistic, "p": test.p},
@@ -85,49 +136,79 @@ def _test(comparison: Comparison) -> dict[str, Any] | None:
         }
     found["unadjusted_p_values"] = by_names(test.unadjusted)
     if comparison.test_name == "paired":
-        gaps = comparison.board.sign * test.leads
-        found["differences"] = by_names(gaps)
-        found["intervals"] = by_names(np.dstack([gaps - test.margins, gaps + test.margins]))
+        differences = comparison.leaderboard.sign * test.leads
+        intervals = np.dstack([differences - test.margins, differences + test.margins])
+        found["differences"] = by_names(differences)
+        found["intervals"] = by_names(intervals)
     return found
 
 
 def as_json(comparison: Comparison) -> dict[str, Any]:
-    board = comparison.board
+    """Return a comparison as plain data, with the keys that docs/comparing.md lists."""
+    leaderboard = comparison.leaderboard
     return {
-        "leaderboard": [_standing(board, each) for each in board.entries],
-        "ranked_by": board.rank_by,
+        "leaderboard": [_entry(leaderboard, entry) for entry in leaderboard.entries],
+        "ranked_by": leaderboard.rank_by,
         "test": _test(comparison),
         "notes": comparison.notes,
     }
 
 
 def _cell(value: Any) -> Any:
-    """A spreadsheet would run text that starts like a formula."""
+    """Return a value for one cell. A spreadsheet would run text that starts like a formula."""
     if isinstance(value, list):
         value = " ".join(map(str, value))
-    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
+    if isinstance(value, str) and _FORMULA.match(value):
+        return f"'{value}"
+    return value
+
+
+def _entry_cells(entry: dict[str, Any], with_published: bool) -> dict[str, Any]:
+    """Return the flat part of one item of the JSON's `leaderboard`."""
+    low, high = entry["interval"]
+    cells = {
+        "name": entry["name"],
+        "score": entry["score"],
+        "interval_low": low,
+        "interval_high": high,
+    }
+    cells |= {key: value for key, value in entry.items() if key not in _NOT_IN_CSV}
+    if with_published:
+        published = entry["published"] or {}
+        cells |= {f"published_{key}": published.get(key) for key in ("value", "metric", "source")}
+    return cells
+
+
+def _test_cells(name: str, test: dict[str, Any], others: list[str]) -> dict[str, Any]:
+    """Return what the JSON's `test` says of one row, against each of the others."""
+    cells = {}
+    if "ranks" in test:
+        cells["mean_rank"] = test["ranks"].get(name)
+    prefixes = {
+        "p_values": f"{test['name']}_p",
+        "verdicts": "verdict",
+        "detectable_gaps": "detectable_gap",
+    }
+    for key, prefix in prefixes.items():
+        if test[key]:
+            values = test[key].get(name, {})
+            cells |= {f"{prefix}_vs_{other}": values.get(other) for other in others}
+    return cells
 
 
 def as_csv(comparison: Comparison) -> str:
-    """A line for each row of the leaderboard, with its p-value against each other one."""
+    """Return a line for each row: its scores, its test against each other row, and its seeds'."""
+    import pandas as pd  # slow to import, and no other format needs it
+
     data = as_json(comparison)
-    test, lines = data["test"] or {}, []
-    for row in data["leaderboard"]:
-        name, (low, high) = row["name"], row["interval"]
-        line = {"name": name, "score": row["score"], "interval_low": low, "interval_high": high}
-        nested = ("interval", "by_split", "pairs", "excluded", "published", "dataset_digest")
-        line |= {key: value for key, value in row.items() if key not in nested}
-        if comparison.board.published:
-            line |= {
-                f"published_{k}": (row["published"] or {}).get(k)
-                for k in ("value", "metric", "source")
-            }
-        if "ranks" in test:
-            line["mean_rank"] = test["ranks"].get(name)
-        p_values = test.get("p_values", {}).get(name, {})
-        lines.append(
-            line | {f"{test['name']}_p_vs_{o}": p_values.get(o) for o in comparison.tested}
-        )
-    writer = csv.writer(text := io.StringIO(), lineterminator="\n")
-    writer.writerows([lines[0], *(map(_cell, line.values()) for line in lines)])
-    return text.getvalue()
+    others = [comparison.against] if comparison.against else comparison.tested
+    seeds = sorted({seed for entry in data["leaderboard"] for seed in entry["by_seed"]}, key=int)
+    lines = []
+    for entry in data["leaderboard"]:
+        line = _entry_cells(entry, with_published=bool(comparison.leaderboard.published))
+        if data["test"]:
+            line |= _test_cells(entry["name"], data["test"], others)
+        for seed in seeds:
+            line[f"score_seed_{seed}"] = entry["by_seed"].get(seed, {}).get("score")
+        lines.append(line)
+    return str(pd.DataFrame(lines).map(_cell).to_csv(index=False, lineterminator="\n"))

@@ -1,21 +1,17 @@
 """Where a row goes wrong: between which classes, and on which kinds of video."""
 
-import re
-from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import fmean
 
 import numpy as np
+import pandas as pd
 
 from actbench._utils.arrays import Array
 from actbench._utils.text_table import Table, points
 from actbench.results.rows import Row
 
 _TAGGED_DATASETS = ("hmdb51", "jhmdb")
-_TAGS = re.compile(
-    r"_(?P<part>[a-z])_(?P<camera>[a-z]{2})_np\d+_(?P<view>[a-z]+)_(?P<quality>[a-z]+)_\d+$"
-)
+_TAGS = r"_(?P<part>[a-z])_(?P<camera>[a-z]{2})_np\d+_(?P<view>[a-z]+)_(?P<quality>[a-z]+)_\d+$"
 _TAG_TITLES = {
     "camera": ("Camera motion", {"nm": "still", "cm": "moving"}),
     "part": (
@@ -29,69 +25,80 @@ _TAG_TITLES = {
 
 @dataclass(frozen=True)
 class Mistake:
+    """One class taken for another."""
+
     truth: str
-    guess: str
+    prediction: str
     share: float  # of the true class's test videos
     ids: list[str]  # one from each source comes first
 
 
 def confusion(row: Row) -> tuple[list[str], Array]:
-    """The classes, and counts (true, guessed) over all of the row's runs."""
+    """Return the classes, and the (true, predicted) counts over all of the row's runs."""
     names = list(dict.fromkeys(name for run in row.runs for name in run.record.classes))
     if row.record.setup.pairs:
         names.sort()
-    places, counts = {name: place for place, name in enumerate(names)}, np.zeros((len(names),) * 2)
+    indices = {name: index for index, name in enumerate(names)}
+    counts = np.zeros((len(names), len(names)))
     for run in row.runs:
-        columns = np.array([places[name] for name in run.record.classes])
+        columns = np.array([indices[name] for name in run.record.classes])
         np.add.at(counts, (columns[run.labels], columns[run.predictions]), 1)
     return names, counts
 
 
+def _predictions(row: Row) -> pd.DataFrame:
+    """Return a line for each test video of each run: its id, group, truth and prediction."""
+    frames = []
+    for run in row.runs:
+        classes = np.array(run.record.classes, dtype=object)
+        columns = {
+            "id": run.record.ids,
+            "group": run.record.groups,
+            "truth": classes[run.labels],
+            "prediction": classes[run.predictions],
+            "correct": run.correct,
+        }
+        frames.append(pd.DataFrame(columns))
+    return pd.concat(frames, ignore_index=True)
+
+
+def _examples(mistaken: pd.DataFrame) -> list[str]:
+    """Return the ids of mistaken videos: one from each source first, and the commonest first."""
+    counts = mistaken.groupby(["id", "group"], sort=False).size()
+    videos = counts.sort_values(ascending=False, kind="stable").index.to_frame(index=False)
+    is_repeat = videos["group"].duplicated()
+    return [*videos["id"][~is_repeat], *videos["id"][is_repeat]]
+
+
 def commonest_mistakes(row: Row, count: int) -> list[Mistake]:
-    made: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
-    tested = Counter(run.record.classes[label] for run in row.runs for label in run.record.labels)
-    for run in row.runs:
-        classes = run.record.classes
-        for i in np.flatnonzero(~run.correct):
-            made[classes[run.labels[i]], classes[run.predictions[i]]][run.record.ids[i]] += 1
-    sources = {
-        i: g for run in row.runs for i, g in zip(run.record.ids, run.record.groups, strict=True)
-    }
-
-    def varied(ids: Counter[str]) -> list[str]:
-        often = [video_id for video_id, _ in ids.most_common()]
-        firsts = {sources[video_id]: video_id for video_id in reversed(often)}
-        return sorted(often, key=lambda video_id: firsts[sources[video_id]] != video_id)
-
-    mistakes = [
-        Mistake(truth, guess, ids.total() / tested[truth], varied(ids))
-        for (truth, guess), ids in sorted(made.items())
+    """Return the `count` mistakes that take the largest shares of their true classes."""
+    predictions = _predictions(row)
+    wrong = predictions[~predictions["correct"]].groupby(["truth", "prediction"])
+    tested = predictions["truth"].value_counts()
+    shares = {pair: size / tested[pair[0]] for pair, size in wrong.size().items()}
+    commonest = sorted(shares, key=lambda pair: -shares[pair])[:count]
+    return [
+        Mistake(*pair, share=shares[pair], ids=_examples(wrong.get_group(pair)))
+        for pair in commonest
     ]
-    return sorted(mistakes, key=lambda mistake: -mistake.share)[:count]
-
-
-def _by_tag(row: Row, kind: str) -> dict[str, dict[str, list[bool]]]:
-    """For each value of the tag, the outcomes of each video."""
-    outcomes: dict[str, dict[str, list[bool]]] = defaultdict(lambda: defaultdict(list))
-    for run in row.runs:
-        for video_id, correct in zip(run.record.ids, run.correct.tolist(), strict=True):
-            if tags := _TAGS.search(video_id):
-                outcomes[tags[kind]][video_id].append(correct)
-    return outcomes
 
 
 def tag_tables(rows: Sequence[Row]) -> list[Table]:
-    """HMDB51's authors put each clip's conditions in its file's name."""
+    """Return accuracies by the conditions that HMDB51's authors put in each clip's name."""
     if rows[0].record.setup.dataset not in _TAGGED_DATASETS:
         return []
+    # A line for each video, and a column for each row: the share of its runs that were right.
+    accuracies = pd.DataFrame(
+        {row.name: _predictions(row).groupby("id")["correct"].mean() for row in rows}
+    )
+    tags = accuracies.index.to_series().str.extract(_TAGS)
     tables = []
     for kind, (title, words) in _TAG_TITLES.items():
-        found = [_by_tag(row, kind) for row in rows]
-        tags = [tag for tag in dict.fromkeys([*words, *found[0]]) if tag in found[0]]
-        lines = [
-            [row.name, *(points(fmean(map(fmean, each[tag].values()))) for tag in tags)]
-            for row, each in zip(rows, found, strict=True)
-        ]
-        headers = [f"{words.get(tag, tag)} ({len(found[0][tag]):,})" for tag in tags]
+        by_tag = accuracies.groupby(tags[kind])
+        sizes = by_tag.size()
+        order = [tag for tag in dict.fromkeys([*words, *sizes.index]) if tag in sizes]
+        means = by_tag.mean().loc[order]
+        headers = [f"{words.get(tag, tag)} ({sizes[tag]:,})" for tag in order]
+        lines = [[row.name, *map(points, means[row.name])] for row in rows]
         tables.append(Table(title, ["Method", *headers], lines))
     return tables

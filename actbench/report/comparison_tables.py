@@ -1,103 +1,124 @@
-"""What a comparison says, as tables."""
+"""What a comparison says, as tables of text."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import combinations
 
 import numpy as np
 
 from actbench._utils.progress import ranges_text
 from actbench._utils.text_table import Table, p_text, percent, points
-from actbench.experiment.metrics import METRIC_TITLES
+from actbench.experiment.metrics import METRIC_TITLES, Metric
 from actbench.report import pair_tables
-from actbench.results.comparison import Comparison, Leaderboard
+from actbench.results.comparison import Comparison
 from actbench.results.evidence import CLASS_PAIRS
-from actbench.results.rows import Row
+from actbench.results.leaderboard import Leaderboard
 from actbench.stats.nemenyi import Nemenyi
+from actbench.stats.pairwise import Pairwise
 
 _MAX_FOR_ALL_PAIRS = 8
+_METRIC_HEADERS: dict[Metric, str] = {"top1": "Top-1", "mean_class_accuracy": "Mean\nclass"}
 
 
-def _number(board: Leaderboard) -> Callable[[float], str]:
-    """Accuracies are shown in points, and a user's numbers in their own unit."""
-    return points if board.rank_by else lambda value: f"{value:z.4g}"
+def _table(
+    title: str, columns: Mapping[str, Sequence[str]], text_columns: int, notes: Sequence[str]
+) -> Table:
+    """Return a table from its columns, by header."""
+    rows = list(zip(*columns.values(), strict=True))
+    return Table(title, list(columns), rows, text_columns, notes)
 
 
-def _span(board: Leaderboard, low: float, high: float) -> str:
-    return " to ".join(map(_number(board), (low, high)))
+def _interval_text(leaderboard: Leaderboard, low: float, high: float) -> str:
+    return f"{leaderboard.score_text(low)} to {leaderboard.score_text(high)}"
 
 
-def _optional(fraction: float | None, text: Callable[[float], str] = percent) -> str:
-    return "" if fraction is None else text(fraction)
+def _optional(value: float | None, text: Callable[[float], str] = percent) -> str:
+    """Return a number as text, or an empty cell if there is none."""
+    if value is None or np.isnan(value):
+        return ""
+    return text(value)
 
 
 def _count_text(counts: list[int]) -> str:
+    """Return the range of some counts, such as 3 or 1-3."""
     return "-".join(map(str, sorted({min(counts), max(counts)})))
 
 
-def _run_leaderboard(board: Leaderboard, title: str, short: bool) -> Table:
-    rows, metric = board.rows, board.rank_by or "top1"
-    starts = [row.record.provenance.pretraining or "none" for row in rows]
-    named = [start for start in dict.fromkeys(starts) if short and start != "none"]
-    keys = {start: f"({number})" for number, start in enumerate(named, 1)}
+def _runs_table(leaderboard: Leaderboard, title: str, short: bool) -> Table:
+    """Return the leaderboard of one dataset's runs."""
+    rows = leaderboard.rows
+    pretrainings = [row.record.provenance.pretraining or "none" for row in rows]
+    footnotes = {}
+    if short:
+        named = [each for each in dict.fromkeys(pretrainings) if each != "none"]
+        footnotes = {each: f"({number})" for number, each in enumerate(named, 1)}
     columns = {
-        "Method": [row.name + " (control)" * row.record.control for row in rows],
-        "Pre-\ntrained": [keys.get(start, start) for start in starts],
+        "Method": [f"{row.name} (control)" if row.record.control else row.name for row in rows],
+        "Pre-\ntrained": [footnotes.get(each, each) for each in pretrainings],
         "Pairs" if rows[0].record.setup.pairs else "Splits": [ranges_text(r.splits) for r in rows],
         "Seeds": [_count_text(row.seeds_per_split) for row in rows],
     }
-    for each, header in (("top1", "Top-1"), ("mean_class_accuracy", "Mean\nclass")):
-        columns[header] = [percent(row.score(each)) for row in rows]  # type: ignore[arg-type]
-        if each == metric:
-            columns["95%\ninterval"] = [_span(board, *s.interval) for s in board.entries]
-            if any(spreads := [_optional(row.seed_spread(metric), points) for row in rows]):
+    for metric, header in _METRIC_HEADERS.items():
+        columns[header] = [percent(row.score(metric)) for row in rows]
+        if metric == leaderboard.rank_by:
+            columns["95%\ninterval"] = [
+                _interval_text(leaderboard, *entry.interval) for entry in leaderboard.entries
+            ]
+            spreads = [_optional(row.seed_spread(metric), points) for row in rows]
+            if any(spreads):
                 columns["Seed\nSD"] = spreads
-    notes = [f"{key} {start}" for start, key in keys.items()]
-    if board.published:
-        columns["Pub-\nlished"] = [_optional(board.published_figure(row)) for row in rows]
-        notes.append(
-            f"Published: {METRIC_TITLES[board.published.metric]} in {board.published.source}."
-        )
-    return Table(title, list(columns), list(zip(*columns.values(), strict=True)), 3, notes)
+    notes = [f"{mark} {pretraining}" for pretraining, mark in footnotes.items()]
+    published = leaderboard.published
+    if published:
+        columns["Pub-\nlished"] = [_optional(leaderboard.published_figure(row)) for row in rows]
+        notes.append(f"Published: {METRIC_TITLES[published.metric]} in {published.source}.")
+    return _table(title, columns, text_columns=3, notes=notes)
 
 
-def leaderboard(board: Leaderboard, short: bool = True) -> Table:
-    """`short` moves the names of pretrained weights to notes."""
-    by = (
-        METRIC_TITLES[board.rank_by]
-        if board.rank_by
-        else "mean" + ", lowest first" * (board.sign < 0)
-    )
-    title = f"Leaderboard: {board.title}, by {by}"
-    if board.rows:
-        return _run_leaderboard(board, title, short)
-    lines = [[s.name, _number(board)(s.score), _span(board, *s.interval)] for s in board.entries]
+def leaderboard_table(leaderboard: Leaderboard, short: bool = True) -> Table:
+    """Return the leaderboard. `short` moves the names of pretrained weights to notes."""
+    if leaderboard.rank_by:
+        order = METRIC_TITLES[leaderboard.rank_by]
+    elif leaderboard.sign < 0:
+        order = "mean, lowest first"
+    else:
+        order = "mean"
+    title = f"Leaderboard: {leaderboard.title}, by {order}"
+    if leaderboard.rows:
+        return _runs_table(leaderboard, title, short)
+    lines = [
+        [each.name, leaderboard.score_text(each.score), _interval_text(leaderboard, *each.interval)]
+        for each in leaderboard.entries
+    ]
     return Table(title, ["Method", "Mean", "95% interval"], lines)
 
 
-def by_split(board: Leaderboard) -> Iterator[Table]:
-    if not board.rows or len(splits := board.rows[0].splits) < 2:
+def by_split(leaderboard: Leaderboard) -> Iterator[Table]:
+    """Yield the table of each row's score on each split, if there are several splits."""
+    rows = leaderboard.rows
+    if not rows or len(rows[0].splits) < 2:
         return
-    metric = board.rank_by or "top1"
-    published = bool(board.published and board.published.by_split)
-
-    def cells(row: Row) -> list[str]:
-        return [percent(row.score(metric))] + [_optional(board.published_figure(row))] * published
-
-    yield Table(
-        f"By split: {METRIC_TITLES[metric]}",
-        ["Method", *(h for k in splits for h in [f"Split {k}"] + ["Pub-\nlished"] * published)],
-        [[row.name, *(c for k in splits for c in cells(row.on([k])))] for row in board.rows],
-    )
+    metric = leaderboard.rank_by or "top1"
+    headers = ["Method"]
+    columns = [[row.name for row in rows]]
+    for split in rows[0].splits:
+        on_split = [row.on([split]) for row in rows]
+        headers.append(f"Split {split}")
+        columns.append([percent(row.score(metric)) for row in on_split])
+        if leaderboard.published and leaderboard.published.by_split:
+            headers.append("Pub-\nlished")
+            columns.append([_optional(leaderboard.published_figure(row)) for row in on_split])
+    yield Table(f"By split: {METRIC_TITLES[metric]}", headers, list(zip(*columns, strict=True)))
 
 
 def mean_ranks(comparison: Comparison, test: Nemenyi) -> Table:
+    """Return each method's mean rank, with Friedman's test as a note."""
     f_text = "unbounded" if test.f_statistic is None else f"{test.f_statistic:.2f}"
     return Table(
         f"Friedman, with {test.blocks} {comparison.block_kind} as blocks",
         ["Method", "Mean rank"],
         [
-            [comparison.tested[i], f"{test.ranks[i]:.2f}"]
-            for i in np.argsort(test.ranks, kind="stable")
+            [comparison.tested[index], f"{test.ranks[index]:.2f}"]
+            for index in np.argsort(test.ranks, kind="stable")
         ],
         notes=[
             f"Chi-squared = {test.statistic:.2f}, p = {test.p:.3g}."
@@ -107,53 +128,82 @@ def mean_ranks(comparison: Comparison, test: Nemenyi) -> Table:
 
 
 def test_title(comparison: Comparison) -> str:
+    """Return the name of a comparison's test, with its level and its correction."""
     test = comparison.test
     assert test
+    against = f" against {comparison.against}" if comparison.against else ""
     if isinstance(test, Nemenyi):
-        return f"Nemenyi at {test.alpha:g}: critical difference = {test.critical_difference:.2f}"
+        name = "Bonferroni-Dunn" if comparison.against else "Nemenyi"
+        difference = f"critical difference = {test.critical_difference:.2f}"
+        return f"{name}{against} at {test.alpha:g}: {difference}"
     name = "Paired sign-flip" if comparison.test_name == "paired" else "Wilcoxon"
-    return f"{name} test on {test.blocks:,} {comparison.block_kind}, with Holm at {test.alpha:g}"
+    blocks = f"{test.blocks:,} {comparison.block_kind}"
+    return f"{name} test{against} on {blocks}, with Holm at {test.alpha:g}"
+
+
+def _pair_numbers(
+    comparison: Comparison, test: Pairwise, pairs: Sequence[tuple[int, int]]
+) -> dict[str, list[str]]:
+    """Return the columns of numbers for some pairs of methods, by header."""
+    leaderboard = comparison.leaderboard
+    columns = {}
+    if isinstance(test, Nemenyi):
+        columns["Rank\ngap"] = [f"{test.leads[pair]:.2f}" for pair in pairs]
+    elif comparison.test_name == "paired":
+        gaps = leaderboard.sign * test.leads
+        lows = gaps - test.margins
+        highs = gaps + test.margins
+        columns["Gap"] = [leaderboard.score_text(gaps[pair]) for pair in pairs]
+        columns["95%\ninterval"] = [
+            _interval_text(leaderboard, lows[pair], highs[pair]) for pair in pairs
+        ]
+    columns["p"] = [p_text(test.p_values[pair]) for pair in pairs]
+    with_seeds = [p_text(test.p_values_with_seeds[pair]) for pair in pairs]
+    if comparison.has_verdicts and with_seeds != columns["p"]:
+        columns["p with\nseeds"] = with_seeds
+    return columns
 
 
 def pairwise(comparison: Comparison) -> Table:
+    """Return the verdict and the p-value of each tested pair, or with many only the leader's."""
     test = comparison.test
     assert test
-    names, board, better = comparison.tested, comparison.board, test.better
-    order = (
-        np.argsort(test.ranks, kind="stable") if isinstance(test, Nemenyi) else range(len(names))
-    )
-    pairs, notes = list(combinations(order, 2)), []
-    if len(names) > _MAX_FOR_ALL_PAIRS:
-        pairs = pairs[: len(names) - 1]
-        notes = [
-            "Only the leader's pairs are shown. JSON, CSV and `actbench report` have them all."
-        ]
-    columns = {"Method": [names[a] for a, _ in pairs], "Against": [names[b] for _, b in pairs]}
-    title = test_title(comparison)
-    if notes:
-        title += f": {columns.pop('Method')[0]}"
-    if comparison.has_verdicts:
-        columns["Verdict"] = [
-            "better" if better[a, b] else "worse" if better[b, a] else "unclear" for a, b in pairs
-        ]
-    text_columns = len(columns)
+    names = comparison.tested
+    order = list(range(len(names)))
     if isinstance(test, Nemenyi):
-        columns["Rank gap"] = [f"{test.ranks[b] - test.ranks[a]:.2f}" for a, b in pairs]
-    elif comparison.test_name == "paired":
-        gaps = [(board.sign * test.leads[pair], test.margins[pair]) for pair in pairs]
-        columns["Gap"] = [_number(board)(gap) for gap, _ in gaps]
-        columns["95%\ninterval"] = [_span(board, gap - m, gap + m) for gap, m in gaps]
-    columns["p"] = [p_text(test.p_values[pair]) for pair in pairs]
-    return Table(
-        title, list(columns), list(zip(*columns.values(), strict=True)), text_columns, notes
-    )
+        order = np.argsort(test.ranks, kind="stable").tolist()
+    title = test_title(comparison)
+    notes = []
+    baseline = test.family.baseline
+    if baseline is not None:
+        pairs = [(index, baseline) for index in order if index != baseline]
+        columns = {"Method": [names[first] for first, _ in pairs]}
+    elif len(names) > _MAX_FOR_ALL_PAIRS:
+        pairs = [(order[0], index) for index in order[1:]]
+        columns = {"Against": [names[second] for _, second in pairs]}
+        title += f": {names[order[0]]}"
+        notes.append(
+            "Only the leader's pairs are shown. JSON, CSV and `actbench report` have them all."
+        )
+    else:
+        pairs = list(combinations(order, 2))
+        columns = {
+            "Method": [names[first] for first, _ in pairs],
+            "Against": [names[second] for _, second in pairs],
+        }
+    if comparison.has_verdicts:
+        columns["Verdict"] = [comparison.verdicts[pair] for pair in pairs]
+    numbers = _pair_numbers(comparison, test, pairs)
+    return _table(title, columns | numbers, text_columns=len(columns), notes=notes)
 
 
 def tables(comparison: Comparison) -> Iterator[Table]:
-    board, test = comparison.board, comparison.test
-    yield leaderboard(board)
-    on_pairs = board.blocks.kind == CLASS_PAIRS
-    yield from pair_tables.accuracies(board) if on_pairs else by_split(board)
+    """Yield all the tables of a comparison, in the order in which they are printed."""
+    leaderboard = comparison.leaderboard
+    test = comparison.test
+    yield leaderboard_table(leaderboard)
+    on_pairs = leaderboard.blocks.kind == CLASS_PAIRS
+    yield from pair_tables.accuracies(leaderboard) if on_pairs else by_split(leaderboard)
     if isinstance(test, Nemenyi):
         yield mean_ranks(comparison, test)
         if on_pairs and (table := pair_tables.csp_against_hof(comparison, test_title(comparison))):

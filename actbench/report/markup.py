@@ -22,24 +22,30 @@ _KNOWN_TO_PDFLATEX = re.compile(r"[ -~À-ÏÑ-Ýß-ïñ-ýÿ]")
 
 
 def one_line(text: str) -> str:
+    """Return text on one line, with its control characters spelt out."""
     return plain(text).replace("\n", " ")
 
 
 def header_text(header: str) -> str:
+    """Return a header without the line breaks that it has for a terminal."""
     return one_line(header.replace("-\n", ""))
 
 
 def _markdown(text: str) -> str:
+    """Return text escaped for Markdown."""
     return _MARKDOWN_SPECIAL.sub(r"\\\g<0>", one_line(text))
 
 
 def as_markdown(tables: Iterable[Table], notes: Sequence[str]) -> str:
+    """Return tables and the notes that follow them as Markdown."""
+
     def line(cells: Iterable[str]) -> str:
         return f"| {' | '.join(cells)} |"
 
     parts = []
     for table in tables:
-        rules = ("---" + ":" * (i >= table.text_columns) for i in range(len(table.headers)))
+        number_columns = len(table.headers) - table.text_columns
+        rules = ["---"] * table.text_columns + ["---:"] * number_columns
         lines = [line(_markdown(header_text(each)) for each in table.headers), line(rules)]
         lines += [line(map(_markdown, row)) for row in table.rows]
         parts += [f"### {_markdown(table.title)}", "\n".join(lines), *map(_markdown, table.notes)]
@@ -47,6 +53,8 @@ def as_markdown(tables: Iterable[Table], notes: Sequence[str]) -> str:
 
 
 def _latex(text: str) -> str:
+    """Return text escaped for LaTeX."""
+
     def character(c: str) -> str:
         if _KNOWN_TO_PDFLATEX.match(c):
             return _LATEX.get(c, c)
@@ -60,13 +68,15 @@ def _latex_table(table: Table) -> str:
     def line(cells: Iterable[str]) -> str:
         return " & ".join(map(_latex, cells)) + r" \\"
 
-    numbers = len(table.headers) - table.text_columns
+    number_columns = len(table.headers) - table.text_columns
+    alignments = "l" * table.text_columns + "r" * number_columns
+    caption = _latex(" ".join([f"{table.title}.", *table.notes]))
     return "\n".join(
         [
             r"\begin{table}[htbp]",
             r"\centering\footnotesize",
-            rf"\caption{{{_latex(' '.join([f'{table.title}.', *table.notes]))}}}",
-            rf"\begin{{tabular}}{{{'l' * table.text_columns}{'r' * numbers}}}",
+            rf"\caption{{{caption}}}",
+            rf"\begin{{tabular}}{{{alignments}}}",
             r"\toprule",
             line(map(header_text, table.headers)),
             r"\midrule",
@@ -79,5 +89,6 @@ def _latex_table(table: Table) -> str:
 
 
 def as_latex(tables: Iterable[Table], notes: Sequence[str]) -> str:
+    """Return tables and the notes that follow them as LaTeX, for a document with booktabs."""
     parts = [r"% Needs \usepackage{booktabs}", *map(_latex_table, tables), *map(_latex, notes)]
     return "\n\n".join(parts) + "\n"

@@ -13,23 +13,29 @@ from actbench._utils.arrays import Array
 from actbench._utils.progress import duration_text
 from actbench._utils.text_table import Table, percent, plain
 from actbench.datasets.manifest import find_manifest
-from actbench.experiment.runs import load_losses
-from actbench.report import breakdowns, comparison_tables, pair_tables, plots
+from actbench.experiment.runs import Record, load_losses
+from actbench.report import breakdowns, comparison_tables, pair_tables, plots, verdict_plots
 from actbench.report.markup import header_text
 from actbench.report.stills import stills
-from actbench.results.comparison import Comparison, Leaderboard, compare
+from actbench.results.comparison import Comparison, compare
 from actbench.results.evidence import CLASS_PAIRS
+from actbench.results.leaderboard import Leaderboard
 from actbench.results.rows import Row, splits_text
 from actbench.stats.nemenyi import Nemenyi
 from actbench.workspace import Workspace
 
-MAX_DETAILED, MAX_CLASSES_IN_A_MATRIX, MAX_BLOCKS_IN_A_PLOT = 12, 200, 400
+MAX_DETAILED = 12  # rows with a confusion matrix, and with training curves
+MAX_CLASSES_IN_A_MATRIX = 200
+MAX_BLOCKS_IN_A_PLOT = 400
 PLOT_FORMATS = ("pdf", "svg", "png")
-_MISTAKES, _STILLS_PER_MISTAKE = 6, 3
+_MISTAKES = 6
+_STILLS_PER_MISTAKE = 3
 
 
 @dataclass(frozen=True)
 class _Detail:
+    """What the page shows of one row's mistakes."""
+
     name: str
     figure: str  # the key of its confusion matrix
     mistakes: list[breakdowns.Mistake]
@@ -37,16 +43,19 @@ class _Detail:
 
 def _detail(place: int, row: Row) -> _Detail:
     stem = re.sub(r"[^\w+.=-]+", "_", row.name, flags=re.ASCII)[:60].strip("_")
-    return _Detail(
-        row.name, f"confusion-{place}-{stem}", breakdowns.commonest_mistakes(row, _MISTAKES)
-    )
+    mistakes = breakdowns.commonest_mistakes(row, _MISTAKES)
+    return _Detail(row.name, f"confusion-{place}-{stem}", mistakes)
 
 
 def _curves(workspace: Workspace, rows: Sequence[Row]) -> dict[str, dict[int, list[Array]]]:
+    """Return the losses of each run, by row and split, for the first rows that have any."""
     curves: dict[str, dict[int, list[Array]]] = defaultdict(lambda: defaultdict(list))
     for row in rows:
-        for run in row.runs if len(curves) < MAX_DETAILED else ():
-            if (losses := load_losses(workspace, run.record)) is not None:
+        if len(curves) == MAX_DETAILED:
+            break
+        for run in row.runs:
+            losses = load_losses(workspace, run.record)
+            if losses is not None:
                 curves[row.name][run.record.split].append(losses)
     return curves
 
@@ -54,79 +63,96 @@ def _curves(workspace: Workspace, rows: Sequence[Row]) -> dict[str, dict[int, li
 def _figures(
     workspace: Workspace, comparison: Comparison, by_rank: Comparison, details: Sequence[_Detail]
 ) -> Iterator[tuple[str, Figure]]:
-    board = comparison.board
-    yield "leaderboard", plots.leaderboard(board)
+    """Yield each figure of the page with its name."""
+    leaderboard = comparison.leaderboard
+    yield "leaderboard", plots.scores(leaderboard)
     if comparison.test:
-        yield "significance", plots.significance(comparison)
+        yield "significance", verdict_plots.significance(comparison)
     if isinstance(by_rank.test, Nemenyi):
-        yield "critical-difference", plots.critical_difference(by_rank.tested, by_rank.test)
-    if len(board.blocks.names) <= MAX_BLOCKS_IN_A_PLOT:
-        yield "by-class", plots.by_block(board)
-    for row, detail in zip(board.rows, details, strict=False):
-        if len((matrix := breakdowns.confusion(row))[0]) <= MAX_CLASSES_IN_A_MATRIX:
-            yield detail.figure, plots.confusion(*matrix)
-    if curves := _curves(workspace, board.rows):
+        yield "critical-difference", verdict_plots.critical_difference(by_rank, by_rank.test)
+    if len(leaderboard.blocks.names) <= MAX_BLOCKS_IN_A_PLOT:
+        yield "by-class", plots.by_block(leaderboard)
+    for row, detail in zip(leaderboard.rows, details, strict=False):
+        classes, counts = breakdowns.confusion(row)
+        if len(classes) <= MAX_CLASSES_IN_A_MATRIX:
+            yield detail.figure, plots.confusion(classes, counts)
+    curves = _curves(workspace, leaderboard.rows)
+    if curves:
         yield "training-curves", plots.training_curves(curves)
-    if figure := plots.against_time(board):
+    figure = plots.against_time(leaderboard)
+    if figure:
         yield "accuracy-against-time", figure
 
 
-def _making(row: Row) -> tuple[dict[str, str], Table]:
-    """What all of a row's runs share, and a line for each."""
-    setup, made = row.record.setup, row.record.provenance
-    shared = asdict(setup) | {
-        "parts": " + ".join(
-            f"{part.weight:.3g} {part.method} ({part.key})" for part in setup.parts
-        ),
-        "flow": made.flow,
-        "pretraining": made.pretraining,
-    }
-    lines = [
-        [
-            record.split_title,
-            record.split_digest[:12],
-            ", ".join(filter(None, (made.device, made.precision))),
-            made.finished[:16].replace("T", " "),
-            ", ".join(f"{name} {version}" for name, version in made.packages.items()),
-            str(record.seed),
-            duration_text(made.seconds) if made.seconds else "",
-        ]
-        for record in sorted((run.record for run in row.runs), key=lambda r: (r.split, r.seed))
-        for made in [record.provenance]
+def _run_line(record: Record) -> list[str]:
+    provenance = record.provenance
+    return [
+        record.split_title,
+        record.split_digest[:12],
+        ", ".join(filter(None, (provenance.device, provenance.precision))),
+        provenance.finished[:16].replace("T", " "),
+        ", ".join(f"{name} {version}" for name, version in provenance.packages.items()),
+        str(record.seed),
+        duration_text(provenance.seconds) if provenance.seconds else "",
     ]
-    headers = ["Videos", "Digest", "Device", "Finished, UTC", "Packages", "Seed", "Time"]
-    facts = {
-        key: ", ".join(f"{k}={v}" for k, v in value.items())
-        if isinstance(value, dict)
-        else str(value)
-        for key, value in shared.items()
-        if value
+
+
+def _setting_text(value: object) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{key}={each}" for key, each in value.items())
+    return str(value)
+
+
+def _provenance(row: Row) -> tuple[dict[str, str], Table]:
+    """Return the settings that all of a row's runs share, and a table with a line for each run."""
+    setup = row.record.setup
+    parts = (f"{part.weight:.3g} {part.method} ({part.key})" for part in setup.parts)
+    shared = asdict(setup) | {
+        "parts": " + ".join(parts),
+        "flow": row.record.provenance.flow,
+        "pretraining": row.record.provenance.pretraining,
     }
-    return facts, Table("", headers, lines, 5)
+    settings = {key: _setting_text(value) for key, value in shared.items() if value}
+    records = sorted((run.record for run in row.runs), key=lambda each: (each.split, each.seed))
+    headers = ["Videos", "Digest", "Device", "Finished, UTC", "Packages", "Seed", "Time"]
+    return settings, Table("", headers, [_run_line(each) for each in records], text_columns=5)
 
 
-def _stills(workspace: Workspace, board: Leaderboard, details: Sequence[_Detail]) -> dict[str, str]:
-    setup = board.rows[0].record.setup
+def _stills(
+    workspace: Workspace, leaderboard: Leaderboard, details: Sequence[_Detail]
+) -> dict[str, str]:
+    """Return a frame of each mistaken video by id, unless the dataset has changed."""
+    setup = leaderboard.rows[0].record.setup
     manifest = find_manifest(workspace, setup.dataset)
     if not manifest or manifest.digest != setup.dataset_digest:
         return {}
     mistakes = (mistake for detail in details for mistake in detail.mistakes)
-    return stills(manifest, (each for m in mistakes for each in m.ids[:_STILLS_PER_MISTAKE]))
+    ids = (each for mistake in mistakes for each in mistake.ids[:_STILLS_PER_MISTAKE])
+    return stills(manifest, ids)
 
 
 def make_page(workspace: Workspace, comparison: Comparison, plot_folder: Path | None = None) -> str:
-    """Each plot is also saved in `plot_folder`, if one is given."""
-    board, test, drawn = comparison.board, comparison.test, {}
-    by_rank = compare(board, "nemenyi", test.alpha) if test else comparison
-    details = [_detail(place, row) for place, row in enumerate(board.rows[:MAX_DETAILED], 1)]
+    """Return the report's HTML. Each plot is also saved in `plot_folder`, if one is given."""
+    leaderboard = comparison.leaderboard
+    test = comparison.test
+    by_rank = comparison
+    if test and not isinstance(test, Nemenyi):
+        by_rank = compare(leaderboard, "nemenyi", test.alpha, comparison.against)
+    rows = leaderboard.rows
+    details = [_detail(place, row) for place, row in enumerate(rows[:MAX_DETAILED], 1)]
+    svgs = {}
     with plots.style():
         for name, figure in _figures(workspace, comparison, by_rank, details):
-            drawn[name] = plots.as_svg(figure)
+            svgs[name] = plots.as_svg(figure)
             if plot_folder:
                 plot_folder.mkdir(parents=True, exist_ok=True)
                 for suffix in PLOT_FORMATS:
                     figure.savefig(plot_folder / f"{name}.{suffix}")
-    on_pairs = board.blocks.kind == CLASS_PAIRS
+    on_pairs = leaderboard.blocks.kind == CLASS_PAIRS
+    by_split = pair_tables.accuracies if on_pairs else comparison_tables.by_split
+    ranks = None
+    if isinstance(by_rank.test, Nemenyi):
+        ranks = comparison_tables.mean_ranks(by_rank, by_rank.test)
     environment = Environment(
         loader=PackageLoader("actbench.report", "."),
         autoescape=True,
@@ -136,21 +162,19 @@ def make_page(workspace: Workspace, comparison: Comparison, plot_folder: Path | 
     environment.filters |= {"percent": percent, "plain": plain, "header": header_text}
     return environment.get_template("page.html").render(
         comparison=comparison,
-        splits=splits_text(board.rows[0]),
-        leaderboard=comparison_tables.leaderboard(board, short=False),
-        by_split=list(
-            pair_tables.accuracies(board) if on_pairs else comparison_tables.by_split(board)
-        ),
+        leaderboard=leaderboard,
+        splits=splits_text(rows[0]),
+        leaderboard_table=comparison_tables.leaderboard_table(leaderboard, short=False),
+        by_split=list(by_split(leaderboard)),
         on_pairs=on_pairs,
-        test_title=test and comparison_tables.test_title(comparison),
-        pairwise=test and comparison_tables.pairwise(comparison),
-        ranks=isinstance(by_rank.test, Nemenyi)
-        and comparison_tables.mean_ranks(by_rank, by_rank.test),
+        test_title=comparison_tables.test_title(comparison) if test else None,
+        pairwise=comparison_tables.pairwise(comparison) if test else None,
+        ranks=ranks,
         rank_notes=[note for note in by_rank.notes if note not in comparison.notes],
-        tags=breakdowns.tag_tables(board.rows),
+        tags=breakdowns.tag_tables(rows),
         details=details,
-        stills=_stills(workspace, board, details),
-        making={row.name: _making(row) for row in board.rows},
-        plots=drawn,
+        stills=_stills(workspace, leaderboard, details),
+        provenance={row.name: _provenance(row) for row in rows},
+        plots=svgs,
         stills_per_mistake=_STILLS_PER_MISTAKE,
     )

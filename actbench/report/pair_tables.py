@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from actbench._utils.text_table import Table, p_text, points
-from actbench.results.comparison import Comparison, Leaderboard
+from actbench.results.comparison import Comparison
+from actbench.results.leaderboard import Leaderboard
 from actbench.results.rows import Row
 
 _MAX_COLUMNS = 7  # and the controls
@@ -16,6 +17,8 @@ def _parameters(row: Row) -> dict[str, Any]:
 
 
 def _in_order(rows: Sequence[Row]) -> list[Row]:
+    """Return the rows by method, and then by their parameters."""
+
     def key(row: Row) -> Any:
         values = sorted(_parameters(row).items())
         return row.record.setup.method, [(isinstance(v, str), v) for _, v in values], row.name
@@ -24,24 +27,32 @@ def _in_order(rows: Sequence[Row]) -> list[Row]:
 
 
 def _label(row: Row, among: Sequence[Row], without: Sequence[str] = ()) -> list[str]:
-    """Its method, and the parameters that tell it from that method's other rows."""
-    method, own = row.record.setup.method, _parameters(row)
-    kin = [_parameters(each) for each in among if each.record.setup.method == method]
-    if kin.count(own) > 1:  # they differ in something else, such as flow
+    """Return a row's method, and the parameters that tell it from that method's other rows."""
+    method = row.record.setup.method
+    own = _parameters(row)
+    siblings = [_parameters(each) for each in among if each.record.setup.method == method]
+    if siblings.count(own) > 1:  # they differ in something else, such as flow
         return [row.name]
-    varying = [k for k in sorted(own) if k not in without and any(p.get(k) != own[k] for p in kin)]
-    return [method, *(own[k] if isinstance(own[k], str) else f"{k}={own[k]}" for k in varying)]
+    words = [method]
+    for name, value in sorted(own.items()):
+        if name not in without and any(each.get(name) != value for each in siblings):
+            words.append(value if isinstance(value, str) else f"{name}={value}")
+    return words
 
 
-def _summary(board: Leaderboard, families: dict[str, list[Row]], places: dict[str, int]) -> Table:
+def _summary(
+    leaderboard: Leaderboard, families: dict[str, list[Row]], indices: dict[str, int]
+) -> Table:
+    """Return the best accuracy over q of each classifier and kind of feature."""
     lines = []
     for classifier, rows in families.items():
         columns = defaultdict(list)
         for row in rows:
-            columns[" ".join(_label(row, rows, without=["q"]))].append(places[row.name])
+            columns[" ".join(_label(row, rows, without=["q"]))].append(indices[row.name])
         for features, chosen in columns.items():
-            values = board.blocks.values[:, chosen]
-            best, mean_best = values.max(axis=1).mean(), values.mean(axis=0).max()
+            values = leaderboard.blocks.values[:, chosen]
+            best = values.max(axis=1).mean()
+            mean_best = values.mean(axis=0).max()
             lines.append([classifier, features, points(best), points(mean_best)])
     return Table(
         "Summary, in percent",
@@ -55,36 +66,41 @@ def _summary(board: Leaderboard, families: dict[str, list[Row]], places: dict[st
     )
 
 
-def accuracies(board: Leaderboard) -> Iterator[Table]:
-    """A table for each classifier, and a summary of them."""
-    places = {row.name: place for place, row in enumerate(board.rows)}
-    controls = [row for row in _in_order(board.rows) if row.record.control]
+def accuracies(leaderboard: Leaderboard) -> Iterator[Table]:
+    """Yield a table of accuracy by pair for each classifier, and a summary of them."""
+    indices = {row.name: index for index, row in enumerate(leaderboard.rows)}
+    controls = [row for row in _in_order(leaderboard.rows) if row.record.control]
     families: dict[str, list[Row]] = defaultdict(list)
-    for row in _in_order(board.rows):
+    for row in _in_order(leaderboard.rows):
         if not row.record.control:
             families[str(_parameters(row).get("classifier", ""))].append(row)
     for classifier, rows in families.items() or [("", [])]:
+        title = f"Accuracy by pair with {classifier}" if classifier else "Accuracy by pair"
         for start in range(0, max(len(rows), 1), _MAX_COLUMNS):
             shown = rows[start : start + _MAX_COLUMNS] + controls
-            values = board.blocks.values[:, [places[row.name] for row in shown]]
-            lines = zip([*board.blocks.names, "mean"], [*values, values.mean(axis=0)], strict=True)
+            values = leaderboard.blocks.values[:, [indices[row.name] for row in shown]]
+            lines = zip(
+                [*leaderboard.blocks.names, "mean"], [*values, values.mean(axis=0)], strict=True
+            )
             yield Table(
-                f"Accuracy by pair{f' with {classifier}' * bool(classifier)}, in percent",
+                f"{title}, in percent",
                 ["Pair", *("\n".join(_label(row, rows + controls)) for row in shown)],
                 [[name, *map(points, line)] for name, line in lines],
             )
     families.pop("", None)
     if families:
-        yield _summary(board, families, places)
+        yield _summary(leaderboard, families, indices)
 
 
 def csp_against_hof(comparison: Comparison, title: str) -> Table | None:
+    """Return the paper's table of p-values, or None unless the rows are those of CSP and HOF."""
     test = comparison.test
     assert test
-    places = {name: place for place, name in enumerate(comparison.tested)}
-    rows = _in_order([row for row in comparison.board.rows if row.name in places])
-    csp, hof = ([row for row in rows if row.record.setup.method == m] for m in ("csp", "hof"))
-    if not csp or not hof or len(csp) + len(hof) < len(rows):
+    indices = {name: index for index, name in enumerate(comparison.tested)}
+    rows = _in_order([row for row in comparison.leaderboard.rows if row.name in indices])
+    csp = [row for row in rows if row.record.setup.method == "csp"]
+    hof = [row for row in rows if row.record.setup.method == "hof"]
+    if comparison.against or not csp or not hof or len(csp) + len(hof) < len(rows):
         return None
     return Table(
         f"{title}. The paper's p-values, of CSP against HOF",
@@ -92,7 +108,7 @@ def csp_against_hof(comparison: Comparison, title: str) -> Table | None:
         [
             [
                 " ".join(_label(a, rows)),
-                *(p_text(test.p_values[places[a.name], places[b.name]]) for b in hof),
+                *(p_text(test.p_values[indices[a.name], indices[b.name]]) for b in hof),
             ]
             for a in csp
         ],

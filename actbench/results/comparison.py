@@ -1,188 +1,227 @@
-"""A leaderboard and its significance test."""
+"""A leaderboard's significance test, and the verdicts that it gives."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
+from actbench._utils.arrays import Array
 from actbench._utils.progress import counted
 from actbench.errors import InputError, lookup, some
-from actbench.experiment.metrics import Metric
-from actbench.experiment.tasks import Published
-from actbench.results.evidence import CLASS_PAIRS, Blocks, blocks_of, outcomes_of
-from actbench.results.rows import Row, rank, splits_text
-from actbench.results.selection import Selection, chosen_rows
-from actbench.results.user_table import read_table
+from actbench.results.evidence import CLASS_PAIRS
+from actbench.results.leaderboard import (
+    Leaderboard,
+    LeaderboardEntry,
+    datasets_board,
+    run_board,
+    table_board,
+)
 from actbench.stats.nemenyi import Nemenyi, nemenyi
-from actbench.stats.paired import Outcomes, accuracy_interval, mean_interval, paired
+from actbench.stats.outcomes import POWER
+from actbench.stats.paired import paired
 from actbench.stats.pairwise import Pairwise
 from actbench.stats.wilcoxon import wilcoxon
-from actbench.workspace import Workspace
+
+__all__ = ["Comparison", "TestName", "compare", "datasets_board", "run_board", "table_board"]
 
 TestName = Literal["paired", "nemenyi", "wilcoxon"]
 MAX_TESTED = 500
-
-
-@dataclass(frozen=True)
-class LeaderboardEntry:
-    name: str
-    score: float
-    interval: tuple[float, float]
-    tested: bool = True
-    row: Row | None = None  # None for a column of a table
-
-
-@dataclass(frozen=True)
-class Leaderboard:
-    """Methods, best first, and what a test needs of each. Higher is better unless `sign` is -1."""
-
-    title: str
-    entries: list[LeaderboardEntry]
-    blocks: Blocks
-    outcomes: Outcomes
-    notes: list[str]
-    rank_by: Metric | None = None  # None for a user's table
-    published: Published | None = None
-    sign: int = 1
-
-    @property
-    def rows(self) -> list[Row]:
-        return [each.row for each in self.entries if each.row]
-
-    def published_figure(self, row: Row) -> float | None:
-        method = row.record.setup.method
-        return self.published.figure(method, row.splits) if self.published else None
+TRAINED_MODELS = "these trained models"
 
 
 @dataclass(frozen=True)
 class Comparison:
-    board: Leaderboard
+    """A leaderboard with its test. Methods are given by their indices in `tested`."""
+
+    leaderboard: Leaderboard
     test_name: TestName
     tested: list[str]  # in the order of the test's arrays
-    test: Nemenyi | Pairwise | None
+    test: Pairwise | None  # None with too little to test
     block_kind: str
     notes: list[str]
+    against: str | None = None  # the row that the others are tested against
+
+    @property
+    def board(self) -> Leaderboard:
+        """The leaderboard."""
+        return self.leaderboard
 
     @property
     def has_verdicts(self) -> bool:
-        """Pairs that share a class are not independent blocks."""
+        """Whether the test gives verdicts. Pairs that share a class are not independent blocks."""
         return self.block_kind != CLASS_PAIRS
 
+    @cached_property
+    def one_seed(self) -> list[str]:
+        """The tested rows whose single seed cannot show how much their training varies."""
+        names = {entry.name for entry in self.leaderboard.entries if entry.one_seed}
+        return [name for name in self.tested if name in names]
 
-def run_board(workspace: Workspace, wanted: Selection) -> Leaderboard:
-    rank_by, published = (
-        (wanted.task.rank_by, wanted.task.published) if wanted.task else ("top1", None)
-    )
-    rows, notes = chosen_rows(workspace, wanted)
-    rows, more_notes = rank(rows, wanted.splits, rank_by)
-    outcomes = outcomes_of(rows, rank_by)
-    videos = len({video_id for run in rows[0].runs for video_id in run.record.ids})
-    entries = [
-        LeaderboardEntry(
-            row.name,
-            row.score(rank_by),
-            accuracy_interval(shares, outcomes.weights, videos),
-            bool(wanted.names) or not row.record.control,
-            row,
-        )
-        for row, shares in zip(rows, outcomes.shares.T, strict=True)
-    ]
-    blocks, title = blocks_of(rows, rank_by), rows[0].record.dataset_title
-    return Leaderboard(title, entries, blocks, outcomes, notes + more_notes, rank_by, published)
+    @cached_property
+    def about_models(self) -> Array:
+        """A matrix that is true where a verdict is about the trained models, not their methods."""
+        has_one_seed = np.isin(self.tested, self.one_seed)
+        return np.asarray(has_one_seed[:, None] | has_one_seed)
 
+    @cached_property
+    def verdicts(self) -> Array:
+        """A matrix of what the test says of the row's method against the column's, in words."""
+        assert self.test
+        better = self.test.better
+        words = np.select([better, better.T], ["better", "worse"], "unclear").astype(object)
+        words[(better | better.T) & self.about_models] += f" ({TRAINED_MODELS})"
+        return np.asarray(words)
 
-def _board_of_blocks(
-    title: str, names: Sequence[str], blocks: Blocks, notes: list[str], sign: int = 1
-) -> Leaderboard:
-    means = blocks.values.mean(axis=0)
-    order = sorted(range(len(names)), key=lambda index: (-sign * means[index], names[index]))
-    entries = [
-        LeaderboardEntry(names[i], float(means[i]), mean_interval(blocks.values[:, i]))
-        for i in order
-    ]
-    blocks = replace(blocks, values=blocks.values[:, order])
-    return Leaderboard(
-        title, entries, blocks, Outcomes.of_blocks(sign * blocks.values), notes, sign=sign
-    )
+    @cached_property
+    def detectable_gaps(self) -> Array:
+        """A matrix of the smallest gaps in score that the test could detect, or NaN for none."""
+        assert self.test
+        if self.test.too_few_blocks or not self.has_verdicts:
+            return np.full_like(self.test.detectable_gaps, np.nan)
+        return self.test.detectable_gaps
 
 
-def table_board(
-    path: Path, names: Sequence[str] = (), lower_is_better: bool = False
-) -> Leaderboard:
-    methods, blocks, notes = read_table(path)
-    places = {name: place for place, name in enumerate(methods)}
-    chosen = list(dict.fromkeys(names or methods))
-    blocks = replace(blocks, values=blocks.values[:, [lookup(places, n, "column") for n in chosen]])
-    return _board_of_blocks(path.name, chosen, blocks, notes, -1 if lower_is_better else 1)
+def _find_baseline(entries: Sequence[LeaderboardEntry], name: str) -> str:
+    """Return the name of the one row that a row's or a method's name stands for."""
+    choices = defaultdict(list)
+    for entry in entries:
+        if entry.row:
+            for alias in {entry.row.record.name, entry.row.record.setup.method}:
+                choices[alias].append(entry.name)
+    choices.update({entry.name: [entry.name] for entry in entries})
+    found = lookup(choices, name, "row to test against")
+    if len(found) > 1:
+        raise InputError(f"{name} has several rows: {some(found, 10)}. Test against one of them.")
+    return found[0]
 
 
-def datasets_board(workspace: Workspace, datasets: Sequence[str], wanted: Selection) -> Leaderboard:
-    """The rows that all the datasets have, with each dataset as a block."""
-    boards = [run_board(workspace, replace(wanted, dataset=name)) for name in datasets]
-    scores = [{each.name: each.score for each in board.entries} for board in boards]
-    everywhere = [each for each in boards[0].entries if all(each.name in found for found in scores)]
-    if not everywhere:
-        raise InputError(f"No row has runs on all of {', '.join(datasets)}.")
-    names = [each.name for each in everywhere]
-    titles = [f"{board.title}, {splits_text(board.rows[0])}" for board in boards]
-    notes = [f"{board.title}: {note}" for board in boards for note in board.notes]
-    if lacking := sorted(set().union(*scores).difference(names)):
-        notes.append(f"Left out, for lack of runs on every dataset: {some(lacking, 10)}.")
-    blocks = Blocks("datasets", titles, np.array([[found[n] for n in names] for found in scores]))
-    board = _board_of_blocks("; ".join(titles), names, blocks, notes)
-    tested = {each.name: each.tested for each in everywhere}
-    entries = [
-        replace(s, tested=tested[s.name], interval=(max(s.interval[0], 0), min(s.interval[1], 1)))
-        for s in board.entries
-    ]
-    return replace(board, entries=entries, rank_by="top1")
-
-
-def _seed_note(rows: Sequence[Row]) -> str:
-    single = [row.name for row in rows if max(row.seeds_per_split) == 1]
-    if not single:
-        return "The test includes the variance between seeds."
-    which = "one seed" if len(single) == len(rows) else f"one seed for {some(single)}"
-    return f"With {which}, a verdict is about these trained models only, not about their methods."
-
-
-def compare(board: Leaderboard, test_name: TestName = "paired", alpha: float = 0.05) -> Comparison:
-    places = [place for place, each in enumerate(board.entries) if each.tested]
-    by_group, notes = test_name == "paired" and bool(board.rows), list(board.notes)
-    kind = "source groups" if by_group else board.blocks.kind
-    count = len(board.outcomes.weights if by_group else board.blocks.names)
-    if len(places) > MAX_TESTED:
-        raise InputError(
-            f"A test takes {MAX_TESTED} methods at most, not {len(places):,}. Name some."
-        )
-    if len(places) < 2:
-        remedy = "Run another method" + ", or name a control" * (len(board.entries) > len(places))
-        notes.append(f"A test needs at least 2 methods, and has {len(places)}. {remedy}.")
-        return Comparison(board, test_name, [], None, kind, notes)
-    if count < 2:
-        notes.append(f"This test needs at least 2 {kind}, and has 1.")
-        return Comparison(board, test_name, [], None, kind, notes)
-    test: Nemenyi | Pairwise
+def _run_test(
+    leaderboard: Leaderboard,
+    test_name: TestName,
+    *,
+    columns: Sequence[int],
+    alpha: float,
+    baseline: int | None,
+) -> Pairwise:
     if test_name == "paired":
-        test = paired(board.outcomes.only(places), alpha)
-    else:
-        table = board.sign * board.blocks.values[:, places]
-        test = nemenyi(table, alpha) if test_name == "nemenyi" else wilcoxon(table, alpha)
-    tested = [board.entries[place] for place in places]
-    if len(tested) < len(board.entries):
+        return paired(leaderboard.outcomes.select(columns), alpha, baseline=baseline)
+    rank_test = nemenyi if test_name == "nemenyi" else wilcoxon
+    return rank_test(
+        leaderboard.sign * leaderboard.blocks.values[:, columns],
+        alpha,
+        seeds=leaderboard.block_seeds.select(columns),
+        baseline=baseline,
+    )
+
+
+def _seed_notes(comparison: Comparison) -> list[str]:
+    """Return what the verdicts are about, and whether they allow for seeds."""
+    entries = [each for each in comparison.leaderboard.entries if each.name in comparison.tested]
+    notes = []
+    if comparison.one_seed:
+        seeds = "one seed"
+        if comparison.one_seed != comparison.tested:
+            seeds += f" for {some(comparison.one_seed)}"
+        notes.append(
+            f"With {seeds}, a verdict is about {TRAINED_MODELS} only, not about their methods."
+            " For that, run three seeds or more."
+        )
+    if any(len(entry.seed_scores) > 1 for entry in entries):
+        notes.append("The verdicts allow for the variance between seeds.")
+    return notes
+
+
+def _detectable_gap_notes(comparison: Comparison) -> list[str]:
+    """Return the range of the smallest gaps that the test could detect, if any is known."""
+    gaps = comparison.detectable_gaps[np.isfinite(comparison.detectable_gaps)]
+    if not gaps.size:
+        return []
+    leaderboard = comparison.leaderboard
+    ends = dict.fromkeys(leaderboard.score_text(gap) for gap in (gaps.min(), gaps.max()))
+    note = f"The smallest gap that this test would detect {POWER:.0%} of the time is about "
+    note += " to ".join(ends)
+    if leaderboard.rank_by:
+        note += " points"
+    if len(ends) > 1:
+        note += ", depending on the pair"
+    if isinstance(comparison.test, Nemenyi) and len(comparison.tested) > 2:
+        note += ", if the other rows score about as well"
+    return [f"{note}."]
+
+
+def _test_notes(comparison: Comparison) -> list[str]:
+    """Return what a reader needs to know about a test's verdicts."""
+    assert comparison.test
+    notes = []
+    if len(comparison.tested) < len(comparison.leaderboard.entries):
         notes.append("Controls are tested only when named, as each added row weakens the test.")
-    if by_group:
-        notes.append(_seed_note([each.row for each in tested if each.row]))
-    if kind == CLASS_PAIRS:
+    if not comparison.has_verdicts:
         notes.append(
             "Taking pairs as blocks is the CSP paper's procedure. Pairs share classes, so these"
             " p-values are too small, and give no verdict. For verdicts use --test paired."
         )
-    elif test.too_few_blocks:
+        return notes
+    notes += _seed_notes(comparison)
+    notes += _detectable_gap_notes(comparison)
+    if comparison.test.too_few_blocks:
         notes.append(
-            f"With only {count} {kind} for {counted(len(tested), 'method')},"
-            " no pair can differ significantly."
+            f"With only {comparison.test.blocks} {comparison.block_kind} for"
+            f" {counted(len(comparison.tested), 'method')}, no pair can differ significantly."
         )
-    return Comparison(board, test_name, [each.name for each in tested], test, kind, notes)
+    return notes
+
+
+def compare(
+    leaderboard: Leaderboard,
+    test_name: TestName = "paired",
+    alpha: float = 0.05,
+    against: str | None = None,
+) -> Comparison:
+    """Test whether the rows of a leaderboard differ.
+
+    Args:
+        leaderboard: the rows. Its controls are left out of the test unless they were named.
+        test_name: `paired` works on source groups, and the other two on blocks.
+        alpha: the chance of any false verdict.
+        against: a row, or a method with one row. Only its pairs are tested and corrected for.
+    """
+    entries = leaderboard.entries
+    if against is not None:
+        against = _find_baseline(entries, against)
+    columns = [index for index, each in enumerate(entries) if each.tested or each.name == against]
+    if len(columns) > MAX_TESTED:
+        raise InputError(
+            f"A test takes {MAX_TESTED} methods at most, not {len(columns):,}. Name some."
+        )
+    if test_name == "paired" and leaderboard.rows:
+        block_kind = "source groups"
+        blocks = len(leaderboard.outcomes.weights)
+    else:
+        block_kind = leaderboard.blocks.kind
+        blocks = len(leaderboard.blocks.names)
+    untested = Comparison(
+        leaderboard=leaderboard,
+        test_name=test_name,
+        tested=[],
+        test=None,
+        block_kind=block_kind,
+        notes=leaderboard.notes,
+        against=against,
+    )
+    if len(columns) < 2:
+        note = f"A test needs at least 2 methods, and has {len(columns)}. Run another method"
+        if len(entries) > len(columns):
+            note += ", or name a control"
+        return replace(untested, notes=[*leaderboard.notes, f"{note}."])
+    if blocks < 2:
+        note = f"This test needs at least 2 {block_kind}, and has 1."
+        return replace(untested, notes=[*leaderboard.notes, note])
+
+    tested = [entries[index].name for index in columns]
+    baseline = None if against is None else tested.index(against)
+    test = _run_test(leaderboard, test_name, columns=columns, alpha=alpha, baseline=baseline)
+    comparison = replace(untested, tested=tested, test=test)
+    return replace(comparison, notes=leaderboard.notes + _test_notes(comparison))

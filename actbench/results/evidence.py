@@ -1,5 +1,6 @@
 """From leaderboard rows to the tables that the tests take."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,19 +11,23 @@ from actbench.errors import InputError
 from actbench.experiment.metrics import Metric
 from actbench.experiment.runs import Run
 from actbench.results.rows import Row
-from actbench.stats.paired import Outcomes
+from actbench.stats.outcomes import Outcomes
+from actbench.stats.seeds import SeedNoise
 
 CLASS_PAIRS = "class pairs"
 
 
 @dataclass(frozen=True)
 class Blocks:
+    """Each method's score in each block, such as a class or a dataset."""
+
     kind: str  # in the plural
     names: list[str]
     values: Array  # (blocks, methods)
 
 
 def blocks_of(rows: Sequence[Row], metric: Metric) -> Blocks:
+    """Return each row's accuracy on each class, or on each pair of classes."""
     first = rows[0]
     if first.record.setup.pairs:
         names = [first.on([pair]).record.split_title for pair in first.splits]
@@ -32,44 +37,66 @@ def blocks_of(rows: Sequence[Row], metric: Metric) -> Blocks:
     return Blocks("classes", names, np.column_stack([row.class_accuracies for row in rows]))
 
 
-def _correct_like(run: Run, model: Run) -> Array:
-    """In the order of the other run's videos."""
-    ids, wanted = run.record.ids, model.record.ids
-    if run.record.split_digest != model.record.split_digest or len(ids) != len(wanted):
+def seed_noise(methods: Sequence[Sequence[Row]], metric: Metric) -> SeedNoise:
+    """Return the noise of each method's mean score over its rows, of which each dataset has one.
+
+    A seed's residuals are added up over the datasets, as it may be as lucky in all of them.
+    """
+    variances = []
+    dofs = []
+    for rows in methods:
+        residuals = defaultdict[int, float](float)
+        for row in rows:
+            for seed, residual in row.seed_residuals(metric).items():
+                residuals[seed] += residual / len(rows)
+        variances.append(sum(residual**2 for residual in residuals.values()))
+        counts = [count for row in rows for count in row.seeds_per_split if count > 1]
+        is_fixed = not counts or all(row.deterministic for row in rows)
+        dofs.append(np.inf if is_fixed else min(counts) - 1)
+    return SeedNoise(np.array(variances, float), np.array(dofs, float))
+
+
+def _correct_like(run: Run, reference: Run) -> Array:
+    """Return whether a run is right on each video, in the order of the reference run's videos."""
+    ids = run.record.ids
+    wanted = reference.record.ids
+    if run.record.split_digest != reference.record.split_digest or len(ids) != len(wanted):
         raise InputError(
-            f"{run.record.name} and {model.record.name} were scored on different videos in"
+            f"{run.record.name} and {reference.record.name} were scored on different videos in"
             f" {run.record.split_title}. Name methods that were not."
         )
     if ids == wanted:
         return run.correct
-    places = {video_id: place for place, video_id in enumerate(ids)}
-    return run.correct[[places[video_id] for video_id in wanted]]
+    indices = {video_id: index for index, video_id in enumerate(ids)}
+    return run.correct[[indices[video_id] for video_id in wanted]]
 
 
 def _video_weights(run: Run, metric: Metric) -> Array:
+    """Return the weight of each test video in the metric. They add up to 1."""
     sizes = np.bincount(run.labels)
     weights = np.ones(len(run.labels)) if metric == "top1" else 1 / sizes[run.labels]
     return np.asarray(weights / weights.sum())
 
 
 def outcomes_of(rows: Sequence[Row], metric: Metric) -> Outcomes:
-    """A source that is tested in several splits or pairs is still one group."""
-    models = [rows[0].on([split]).runs[0] for split in rows[0].splits]
-    groups = np.unique([g for run in models for g in run.record.groups], return_inverse=True)[1]
-    weights = np.concatenate([_video_weights(run, metric) for run in models]) / len(models)
+    """Return what each source group adds to each row's score.
+
+    A source that is tested in several splits or pairs is still one group.
+    """
+    references = [rows[0].on([split]).runs[0] for split in rows[0].splits]
+    group_names = [group for run in references for group in run.record.groups]
+    _, groups = np.unique(group_names, return_inverse=True)
+    weights = np.concatenate([_video_weights(run, metric) for run in references]) / len(references)
 
     def shares(row: Row) -> Array:
-        by_split = [
-            np.mean(
-                [_correct_like(run, model) for run in row.on([model.record.split]).runs], axis=0
-            )
-            for model in models
-        ]
+        by_split = []
+        for reference in references:
+            runs = row.on([reference.record.split]).runs
+            by_split.append(np.mean([_correct_like(run, reference) for run in runs], axis=0))
         return np.bincount(groups, weights * np.concatenate(by_split))
 
     return Outcomes(
-        np.column_stack([shares(row) for row in rows]),
-        np.bincount(groups, weights),
-        np.array([row.seed_variance(metric) for row in rows]),
-        np.array([max(row.seeds_per_split) for row in rows]),
+        shares=np.column_stack([shares(row) for row in rows]),
+        weights=np.bincount(groups, weights),
+        seeds=seed_noise([[row] for row in rows], metric),
     )

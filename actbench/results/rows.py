@@ -25,7 +25,7 @@ class Row:
 
     @property
     def record(self) -> Record:
-        """Any one, for what they share."""
+        """The record of any one run, for what they all share."""
         return self.runs[0].record
 
     @property
@@ -44,10 +44,16 @@ class Row:
 
     @property
     def finished(self) -> str:
+        """When its latest run ended."""
         return max(run.record.provenance.finished for run in self.runs)
 
     def on(self, splits: Sequence[int]) -> "Row":
+        """Return the row with only its runs on these splits."""
         return replace(self, runs=tuple(run for run in self.runs if run.record.split in splits))
+
+    def with_seed(self, seed: int) -> "Row":
+        """Return the row with only this seed's runs."""
+        return replace(self, runs=tuple(run for run in self.runs if run.record.seed == seed))
 
     @cached_property
     def _runs_by_split(self) -> list[list[Run]]:
@@ -57,54 +63,75 @@ class Row:
         return [grouped[split] for split in sorted(grouped)]
 
     def by_split(self, metric: Metric) -> Array:
-        """Seeds are averaged first, so that a split with more of them weighs no more."""
+        """Return the score on each split, as a mean over its seeds."""
         return np.array(
             [fmean(accuracy(run, metric) for run in runs) for runs in self._runs_by_split]
         )
 
     def score(self, metric: Metric) -> float:
+        """Return the mean over splits, in which a split with more seeds weighs no more."""
         return float(self.by_split(metric).mean())
 
     @property
     def seeds_per_split(self) -> list[int]:
         return list(map(len, self._runs_by_split))
 
-    def seed_variance(self, metric: Metric) -> float:
-        """Of the score. A seed's luck is added up over the splits, as it may be the same in all."""
-        luck, variances = defaultdict[int, float](float), []
-        for runs in (runs for runs in self._runs_by_split if len(runs) > 1):
+    @property
+    def deterministic(self) -> bool:
+        """Whether its runs say that no seed can change their scores."""
+        return all(run.record.deterministic for run in self.runs)
+
+    @property
+    def one_seed(self) -> bool:
+        """Whether it may train at random and has a split with just one seed."""
+        return not self.deterministic and min(self.seeds_per_split) == 1
+
+    def seed_residuals(self, metric: Metric) -> dict[int, float]:
+        """Return each seed's residual, scaled so that the squares add up to the score's variance.
+
+        A seed's residuals are added up over the splits, as it may be as lucky in all of them.
+        """
+        residuals = defaultdict[int, float](float)
+        for runs in self._runs_by_split:
+            if len(runs) == 1:
+                continue
             scores = np.array([accuracy(run, metric) for run in runs])
-            errors = (scores - scores.mean()).round(12)
-            variances.append(errors @ errors / (len(runs) - 1))
-            for run, error in zip(runs, errors, strict=True):
-                luck[run.record.seed] += error / math.sqrt(len(runs) * (len(runs) - 1))
-        # A split with one seed is taken to vary as the others do.
-        unseen = self.seeds_per_split.count(1) * fmean(variances or [0])
-        return (sum(each**2 for each in luck.values()) + unseen) / len(self.splits) ** 2
+            scale = len(self._runs_by_split) * math.sqrt(len(runs) * (len(runs) - 1))
+            for run, residual in zip(runs, (scores - scores.mean()).round(12), strict=True):
+                residuals[run.record.seed] += residual / scale
+        return residuals
+
+    def seed_scores(self, metric: Metric) -> dict[int, float]:
+        """Return the score of each seed that has every split."""
+        by_seed = {seed: self.with_seed(seed) for seed in self.seeds}
+        splits = self.splits
+        return {seed: row.score(metric) for seed, row in by_seed.items() if row.splits == splits}
 
     def seed_spread(self, metric: Metric) -> float | None:
-        """The standard deviation of the score, over the seeds that have every split."""
-        by_seed = [
-            [accuracy(r, metric) for r in self.runs if r.record.seed == s] for s in self.seeds
-        ]
-        scores = [fmean(each) for each in by_seed if len(each) == len(self.splits)]
-        return stdev(scores) if len(scores) > 1 else None
+        """Return the standard deviation of the seeds' scores, or None with under two."""
+        scores = self.seed_scores(metric)
+        return stdev(scores.values()) if len(scores) > 1 else None
 
     @property
     def class_accuracies(self) -> Array:
-        """For the classes that have a test video in any split."""
+        """The accuracy on each class that has a test video in any split."""
         by_split = np.array(
             [np.mean([class_accuracies(r) for r in runs], axis=0) for runs in self._runs_by_split]
         )
-        return np.asarray(np.nanmean(by_split[:, ~np.isnan(by_split).all(axis=0)], axis=0))
+        is_tested = ~np.isnan(by_split).all(axis=0)
+        return np.asarray(np.nanmean(by_split[:, is_tested], axis=0))
 
 
 def splits_text(row: Row) -> str:
+    """Return a row's splits in words, such as "splits 1-3"."""
     noun = "pair" if row.record.setup.pairs else "split"
-    return f"{noun}{'s' * (len(row.splits) > 1)} {ranges_text(row.splits)}"
+    if len(row.splits) > 1:
+        noun += "s"
+    return f"{noun} {ranges_text(row.splits)}"
 
 
 def make_rows(runs: Sequence[Run]) -> list[Row]:
+    """Gather runs into rows. Rows that would share a name get a suffix from their keys."""
     grouped: dict[str, list[Run]] = defaultdict(list)
     for run in runs:
         grouped[run.record.setup.key].append(run)
@@ -113,14 +140,17 @@ def make_rows(runs: Sequence[Run]) -> list[Row]:
         key: (group[0].record.name, group[0].record.dataset_title) for key, group in grouped.items()
     }
     uses = Counter(titles.values())
-    return [
-        Row(title[0] + f"@{key[:6]}" * (uses[title] > 1), tuple(grouped[key]))
-        for key, title in titles.items()
-    ]
+    rows = []
+    for key, group in grouped.items():
+        name = group[0].record.name
+        if uses[titles[key]] > 1:
+            name += f"@{key[:6]}"
+        rows.append(Row(name, tuple(group)))
+    return rows
 
 
 def select_rows(rows: Sequence[Row], names: Sequence[str]) -> list[Row]:
-    """A name is that of a row, or of a method for all its rows."""
+    """Return the rows with these names. A method's name stands for all its rows."""
     choices: dict[str, list[Row]] = defaultdict(list)
     for row in rows:
         for name in {row.name, row.record.name, row.record.setup.method}:
@@ -129,32 +159,34 @@ def select_rows(rows: Sequence[Row], names: Sequence[str]) -> list[Row]:
     return list({row.name: row for row in chosen}.values())
 
 
-def _splits_text(rows: Sequence[Row]) -> str:
+def _splits_by_row(rows: Sequence[Row]) -> str:
+    """Return the splits that each row has, in words."""
     return some((f"{row.name} has {ranges_text(row.splits)}" for row in rows), 10)
 
 
 def rank(
     rows: Sequence[Row], splits: Sequence[int] | None, metric: Metric = "top1"
 ) -> tuple[list[Row], list[str]]:
-    """The rows, best first, on the given splits or else all that they share. Also, any notes."""
+    """Return the rows, best first, on `splits` or else all that they share, and any notes."""
     notes = []
     if splits:
         lacking = [row for row in rows if not set(splits) <= set(row.splits)]
         wanted = ", ".join(map(str, splits))
         if len(lacking) == len(rows):
-            raise InputError(f"Nothing has been run on split {wanted}: {_splits_text(rows)}.")
+            raise InputError(f"Nothing has been run on split {wanted}: {_splits_by_row(rows)}.")
         if lacking:
-            notes.append(f"Left out, for lack of split {wanted}: {_splits_text(lacking)}.")
+            notes.append(f"Left out, for lack of split {wanted}: {_splits_by_row(lacking)}.")
         rows = [row for row in rows if set(splits) <= set(row.splits)]
     else:
         splits = sorted(set.intersection(*(set(row.splits) for row in rows)))
         if not splits:
             raise InputError(
-                f"These rows share no split: {_splits_text(rows)}."
+                f"These rows share no split: {_splits_by_row(rows)}."
                 " Run the missing ones, name fewer methods, or choose one with --split."
             )
-        if longer := [row for row in rows if row.splits != splits]:
-            notes.append(f"Only the splits that all rows share count: {_splits_text(longer)}.")
-    return sorted(
-        (row.on(splits) for row in rows), key=lambda row: (-row.score(metric), row.name)
-    ), notes
+        longer = [row for row in rows if row.splits != splits]
+        if longer:
+            notes.append(f"Only the splits that all rows share count: {_splits_by_row(longer)}.")
+    ranked = [row.on(splits) for row in rows]
+    ranked.sort(key=lambda row: (-row.score(metric), row.name))
+    return ranked, notes

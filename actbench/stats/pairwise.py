@@ -1,55 +1,65 @@
-"""The result of testing each pair of methods by itself."""
+"""The result of a test on pairs of methods."""
 
-import math
-from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import combinations
-from typing import Self
 
 import numpy as np
 
 from actbench._utils.arrays import Array
-from actbench.stats.signflip import holm
+
+
+@dataclass(frozen=True)
+class Family:
+    """The pairs of methods that are tested, and that a correction therefore covers."""
+
+    methods: int
+    baseline: int | None = None  # the method that each other one is tested against
+
+    @property
+    def pairs(self) -> Array:
+        """The (pairs, 2) indices: every pair, or else those that hold the baseline."""
+        pairs = np.column_stack(np.triu_indices(self.methods, 1))
+        if self.baseline is None:
+            return pairs
+        return np.asarray(pairs[(pairs == self.baseline).any(axis=1)])
+
+    @property
+    def mask(self) -> Array:
+        """A (methods, methods) matrix that is true for the pairs that are tested."""
+        return np.asarray(self.matrix(np.ones(len(self.pairs)), diagonal=0) == 1)
+
+    def matrix(self, values: Array, diagonal: float, signed: bool = False) -> Array:
+        """Return one value a pair as a (methods, methods) matrix, with NaN for untested pairs.
+
+        A `signed` value changes its sign when the two methods change places.
+        """
+        first, second = self.pairs.T
+        matrix = np.full((self.methods, self.methods), np.nan)
+        matrix[first, second] = values
+        matrix[second, first] = 0.0 - values if signed else values  # never -0.0
+        np.fill_diagonal(matrix, diagonal)
+        return matrix
 
 
 @dataclass(frozen=True)
 class Pairwise:
-    """Each array is (methods, methods)."""
+    """A test's findings. Each array is (methods, methods), with NaN for an untested pair."""
 
+    family: Family
     blocks: int
     alpha: float
-    leads: Array  # above 0 where the row's method is ahead of the column's
-    unadjusted: Array
-    p_values: Array  # after Holm's correction
-    margins: Array  # half of a 95% interval for the lead, or NaN
-
-    @classmethod
-    def of(
-        cls,
-        test: Callable[[int, int], tuple[float, float, float]],
-        shape: tuple[int, ...],
-        alpha: float,
-    ) -> Self:
-        """`test` gives the lead, p-value and margin of two columns of a (blocks, methods) table."""
-        blocks, methods = shape
-        pairs = np.triu_indices(methods, 1)
-        leads, p_values, margins = np.array(
-            [test(*pair) for pair in combinations(range(methods), 2)]
-        ).T
-
-        def square(values: Array, diagonal: float, mirrored_sign: int = 1) -> Array:
-            matrix = np.full((methods, methods), diagonal)
-            matrix[pairs], matrix.T[pairs] = values, mirrored_sign * values + 0.0
-            return matrix
-
-        matrices = square(leads, 0.0, -1), square(p_values, 1.0), square(holm(p_values), 1.0)
-        return cls(blocks, alpha, *matrices, square(margins, 0.0))
+    leads: Array  # the test's statistic: above 0 where the row's method is ahead of the column's
+    unadjusted: Array  # the test's p-values before the correction for many pairs
+    p_values: Array  # and after it
+    p_values_with_seeds: Array  # corrected, and allowing for seeds: verdicts rest on these
+    margins: Array  # half of a 95% interval for the gap in score
+    detectable_gaps: Array  # in score; NaN where it cannot be estimated
 
     @property
     def better(self) -> Array:
-        return np.asarray((self.p_values < self.alpha) & (self.leads > 0))
+        """A matrix that is true where the row's method beats the column's."""
+        return np.asarray((self.p_values_with_seeds < self.alpha) & (self.leads > 0))
 
     @property
     def too_few_blocks(self) -> bool:
         """Whether even a win in every block would fall short."""
-        return 2.0 ** (1 - self.blocks) * math.comb(len(self.leads), 2) >= self.alpha
+        return 2.0 ** (1 - self.blocks) * len(self.family.pairs) >= self.alpha

@@ -11,6 +11,7 @@ _ROUNDING = 1e-9  # relative
 
 
 def _signed_sums(terms: Array) -> Array:
+    """Return the sum of the terms under every choice of their signs."""
     sums = np.zeros(1)
     for term in terms:
         sums = np.concatenate([sums - term, sums + term])
@@ -18,28 +19,32 @@ def _signed_sums(terms: Array) -> Array:
 
 
 def differences(a: Array, b: Array) -> Array:
-    """Values that are equal on paper can differ in their last bits."""
-    return np.where(np.isclose(a, b, rtol=_ROUNDING, atol=0), 0.0, a - b)
+    """Return `a - b`, with 0 where the two differ only in their last bits."""
+    gaps = a - b
+    return np.where(np.abs(gaps) <= _ROUNDING * np.abs(b), 0.0, gaps)
 
 
 def sign_flip_p(terms: Array) -> float:
-    """The chance that random signs give a sum at least as far from 0 as that of `terms`.
+    """Return the chance that random signs give a sum at least as far from 0 as that of `terms`.
 
     It is never sampled, so it has no floor that a correction for many pairs could run into.
     """
     sizes = np.abs(terms[terms != 0])
-    reach = abs(terms.sum()) - _ROUNDING * sizes.sum()
-    if reach <= 0:
+    observed = abs(terms.sum()) - _ROUNDING * sizes.sum()
+    if observed <= 0:
         return 1.0
     if len(sizes) > MAX_EXACT_TERMS:
         # The sum moves in steps of twice a term, hence the correction for continuity.
-        return math.erfc(max(reach - sizes.min(), 0) / math.sqrt(2 * (sizes**2).sum()))
-    left, right = _signed_sums(sizes[::2]), np.sort(_signed_sums(sizes[1::2]))
-    as_high = (len(right) - np.searchsorted(right, reach - left)).sum()
+        return math.erfc(max(observed - sizes.min(), 0) / math.sqrt(2 * (sizes**2).sum()))
+    # Meet in the middle: list the sums of each half, and count the pairs that are high enough.
+    left = _signed_sums(sizes[::2])
+    right = np.sort(_signed_sums(sizes[1::2]))
+    as_high = (len(right) - np.searchsorted(right, observed - left)).sum()
     return float(2 * as_high / 2 ** len(sizes))
 
 
 def holm(p_values: Array) -> Array:
+    """Return p-values with Holm's step-down correction for their number."""
     order = np.argsort(p_values, kind="stable")
     adjusted = np.empty(len(order))
     adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))

@@ -20,6 +20,7 @@ def save(workspace):
         groups="vwxyz",
         backwards=False,
         split_digest="",
+        deterministic=False,
         **setup,
     ):
         """`right` has a 1 for each test video that the run gets right."""
@@ -39,6 +40,7 @@ def save(workspace):
             ids=tuple("vwxyz")[order],
             labels=LABELS[order],
             groups=tuple(groups)[order],
+            deterministic=deterministic,
         )
         predictions = [label if hit == "1" else 3 for label, hit in zip(LABELS, right, strict=True)]
         Run(record, np.eye(4, dtype=np.float32)[predictions[order]]).save(workspace)

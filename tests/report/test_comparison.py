@@ -4,13 +4,14 @@ import pytest
 from actbench.errors import ActbenchError
 from actbench.experiment.tasks import Task
 from actbench.report.as_data import as_json
+from actbench.report.comparison_tables import pairwise
 from actbench.results.comparison import compare, datasets_board
 from actbench.results.selection import Selection
 from tests.helpers import compared
 
 
-def board(comparison):
-    return [(row.name, row.splits) for row in comparison.board.rows]
+def names_and_splits(comparison):
+    return [(row.name, row.splits) for row in comparison.leaderboard.rows]
 
 
 def test_seeds_are_averaged_within_a_split_and_then_splits(workspace, save):
@@ -42,16 +43,16 @@ def test_controls_are_shown_but_tested_only_when_named(workspace, save):
     }
     task = Task(dataset="toy", methods=["good", "luck"])
     by_task = compared(workspace, task=task)
-    assert (board(by_task), by_task.test) == ([("good", [1]), ("luck", [1])], None)
+    assert (names_and_splits(by_task), by_task.test) == ([("good", [1]), ("luck", [1])], None)
 
 
 def test_only_shared_splits_count(workspace, save):
     save("both", "10000", split=1)
     save("both", "11111", split=2)
     save("first", "11000", split=1)
-    assert board(compared(workspace)) == [("first", [1]), ("both", [1])]
+    assert names_and_splits(compared(workspace)) == [("first", [1]), ("both", [1])]
     second = compared(workspace, splits=[2])
-    assert board(second) == [("both", [2])]
+    assert names_and_splits(second) == [("both", [2])]
     assert "first has 1" in second.notes[0]
     save("third", "11000", split=3)
     with pytest.raises(ActbenchError, match="share no split"):
@@ -61,16 +62,16 @@ def test_only_shared_splits_count(workspace, save):
 def test_versions_of_a_method_are_separate_rows(workspace, save):
     save("one", "11111")
     save("one", "00000", version=2)
-    rows = compared(workspace, names=["one"]).board.rows
+    rows = compared(workspace, names=["one"]).leaderboard.rows
     assert [row.score("top1") for row in rows] == [1, 0]
-    assert board(compared(workspace, names=[rows[1].name])) == [(rows[1].name, [1])]
+    assert names_and_splits(compared(workspace, names=[rows[1].name])) == [(rows[1].name, [1])]
 
 
 def test_subsets_of_a_dataset_are_never_ranked_together(workspace, save):
     save("old", "11111", day=1, dataset_digest="subset")
     save("new", "10000", day=2)
     comparison = compared(workspace)
-    assert board(comparison) == [("new", [1])]
+    assert names_and_splits(comparison) == [("new", [1])]
     assert "another subset" in comparison.notes[0]
 
 
@@ -116,7 +117,7 @@ def test_seeds_give_a_spread_and_change_what_the_verdict_is_about(workspace, sav
     result = as_json(compared(workspace))
     spreads = [row["seed_spread"] for row in result["leaderboard"]]
     assert spreads == pytest.approx([np.std([0.6, 1], ddof=1), 0])
-    assert "The test includes the variance between seeds." in result["notes"]
+    assert "The verdicts allow for the variance between seeds." in result["notes"]
 
 
 def test_runs_on_different_videos_under_one_split_number_are_refused(workspace, save):
@@ -136,14 +137,56 @@ def test_datasets_as_blocks(workspace, save):
     assert scores == pytest.approx({"good": 0.8, "poor": 0.2})
     assert (result["test"]["blocks"], result["test"]["block_kind"]) == (2, "datasets")
     assert "lonely" in result["notes"][0]
-    assert "only 2 datasets" in result["notes"][1]
+    assert "only 2 datasets" in result["notes"][-1]
 
 
-def test_the_variance_of_a_mean_over_seeds(workspace, save):
-    for split, seed, right in ((1, 0, "11100"), (1, 1, "11111"), (2, 0, "10000")):
-        save("one", right, split=split, seed=seed)
-    (row,) = compared(workspace).board.rows
-    assert (row.seed_variance("top1"), row.seed_spread("top1")) == (pytest.approx(0.12 / 4), None)
-    save("one", "11000", split=2, seed=1)
-    (row,) = compared(workspace).board.rows
-    assert row.seed_variance("top1") == pytest.approx(np.var([0.4, 0.7], ddof=1) / 2)
+def test_a_seeds_luck_adds_up_over_splits_and_datasets(workspace, save):
+    for dataset in ("a", "b"):
+        for split, seed, right in (
+            (1, 0, "11100"),
+            (1, 1, "11111"),
+            (2, 0, "10000"),
+            (2, 1, "11000"),
+        ):
+            save("one", right, split=split, seed=seed, dataset=dataset)
+    both = datasets_board(workspace, ["a", "b"], Selection())
+    for leaderboard in (compared(workspace, dataset="a").leaderboard, both):
+        assert leaderboard.entries[0].seed_scores == pytest.approx({0: 0.4, 1: 0.7})
+        seeds = leaderboard.outcomes.seeds
+        assert seeds.variances == pytest.approx([np.var([0.4, 0.7], ddof=1) / 2])
+        assert seeds.dofs == [1]
+
+
+def test_a_split_with_one_seed_is_one_seed_unless_no_seed_matters(workspace, save):
+    for split, seed in ((1, 0), (1, 1), (2, 0)):
+        save("random", "11100", split=split, seed=seed)
+        save("fixed", "10000", split=split, seed=seed, deterministic=True)
+    assert compared(workspace).one_seed == ["random"]
+    assert compared(workspace, splits=[1]).one_seed == []
+
+
+@pytest.mark.parametrize("test", ["paired", "nemenyi", "wilcoxon"])
+def test_against_one_row_only_its_pairs_are_tested_and_corrected_for(workspace, save, test):
+    save("good", "11111")
+    save("fair", "11101")
+    save("poor", "00001")
+    save("chance", "00000", control=True)
+    leaderboard = compared(workspace).leaderboard
+    comparison = compare(leaderboard, test, against="chance")
+    result = as_json(comparison)["test"]
+    assert result["against"] == "chance"
+    assert list(result["p_values"]["good"]) == ["chance"]
+    assert list(result["p_values"]["chance"]) == ["good", "fair", "poor"]
+    wanted = 3 * comparison.test.unadjusted[0, 3]
+    assert result["p_values"]["good"]["chance"] == pytest.approx(wanted)
+    assert [row[0] for row in pairwise(comparison).rows] == ["good", "fair", "poor"]
+
+
+def test_the_row_to_test_against_must_be_one_row(workspace, save):
+    save("one", "11111")
+    save("one", "00000", version=2)
+    leaderboard = compared(workspace, names=["one"]).leaderboard
+    with pytest.raises(ActbenchError, match="one has several rows: one@"):
+        compare(leaderboard, against="one")
+    with pytest.raises(ActbenchError, match="Did you mean 'one'"):
+        compare(leaderboard, against="onne")

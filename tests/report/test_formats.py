@@ -9,6 +9,9 @@ from markdown_it import MarkdownIt
 from actbench.report.as_data import as_csv, as_json
 from actbench.report.comparison_tables import tables
 from actbench.report.markup import as_latex, as_markdown
+from actbench.report.verdict_plots import critical_difference, significance
+from actbench.results.comparison import compare
+from tests.benchmarks.verdicts import Case, Simulator
 from tests.helpers import actbench, compared, program
 
 NAMES = [
@@ -28,6 +31,7 @@ def comparison(workspace, save):
     return compared(workspace)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("test", ["paired", "nemenyi", "wilcoxon"])
 def test_the_terminal_table_fits_80_columns_and_loses_nothing(comparison, test):
     lines = actbench("compare", "--test", test, COLUMNS="80").stdout.splitlines()
@@ -42,6 +46,37 @@ def test_csv_is_one_rectangle_with_no_formulas(comparison):
     assert [row["name"] for row in rows] == ["'=1+1", *NAMES[1:]]
     assert (float(rows[0]["top1"]), rows[0]["splits"]) == (pytest.approx(0.95), "1 2")
     assert float(rows[4]["paired_p_vs_=1+1"]) == comparison.test.p_values[4, 0]
+
+
+def test_json_and_csv_give_each_seeds_score(comparison):
+    by_seed = as_json(comparison)["leaderboard"][1]["by_seed"]
+    assert by_seed["0"]["top1"] == pytest.approx(0.8)
+    assert by_seed["1"]["score"] is None  # it lacks split 2
+    assert by_seed["1"]["by_split"]["1"]["top1"] == pytest.approx(0.6)
+    line = list(csv.DictReader(io.StringIO(as_csv(comparison))))[1]
+    assert float(line["score_seed_0"]) == pytest.approx(0.8)
+    assert line["score_seed_1"] == ""
+
+
+@pytest.mark.parametrize("test", ["paired", "nemenyi", "wilcoxon"])
+@pytest.mark.parametrize("datasets", [1, 8])
+@pytest.mark.parametrize(
+    ("seeds", "verdict"), [(1, "better (these trained models)"), (3, "better")]
+)
+def test_the_verdict_itself_says_what_it_is_about(test, datasets, seeds, verdict):
+    videos = {f"v{index}": (index % 10, f"g{index}") for index in range(100)}
+    case = Case((3, seeds), noise=0.01, datasets=datasets, gap=0.6)
+    comparison = compare(Simulator(videos, [list(videos)]).leaderboard(case), test)
+    assert as_json(comparison)["test"]["verdicts"]["method0"] == {"method1": verdict}
+    assert next(csv.DictReader(io.StringIO(as_csv(comparison))))["verdict_vs_method1"] == verdict
+    assert f"| {verdict} |" in as_markdown(tables(comparison), [])
+    assert f"& {verdict} &" in as_latex(tables(comparison), [])
+    assert "smallest gap" in comparison.notes[-1]
+    legend = significance(comparison).axes[0].get_legend()
+    assert legend.get_texts()[0].get_text() == f"row is {verdict}"
+    if test == "nemenyi":
+        texts = critical_difference(comparison, comparison.test).axes[0].texts
+        assert any("these trained models" in each.get_text() for each in texts) == (seeds == 1)
 
 
 def test_markdown_shows_names_as_they_are(comparison):
@@ -62,6 +97,7 @@ def test_latex_compiles(comparison, tmp_path):
     assert r"95.0\%" in body
 
 
+@pytest.mark.slow
 def test_a_baseline_fails_only_for_what_got_worse(workspace, save, tmp_path):
     save("steady", "11100")
     save("changing", "11100")

@@ -11,8 +11,10 @@ from actbench.datasets.dataset import Dataset
 from actbench.experiment.runs import Run
 from actbench.report import plots
 from actbench.report.breakdowns import commonest_mistakes, confusion, tag_tables
+from actbench.report.verdict_plots import cliques
 from actbench.results.rows import Row
 from actbench.stats.nemenyi import nemenyi
+from actbench.stats.seeds import SeedNoise
 from tests.helpers import actbench, compared, program, run_methods
 
 MARKUP = (
@@ -23,6 +25,7 @@ MARKUP = (
 )
 
 
+@pytest.mark.slow
 def test_the_page_in_a_browser(demo, workspace, tmp_path):
     manifest = replace(demo.manifest, classes=MARKUP + demo.classes[4:])
     manifest.save(workspace)
@@ -74,12 +77,21 @@ def test_the_page_in_a_browser(demo, workspace, tmp_path):
 def test_the_diagram_joins_just_the_methods_that_the_table_does_not_part(seed, alpha):
     random = np.random.default_rng(seed)
     test = nemenyi(random.normal(random.normal(size=6), 1, (12, 6)), alpha)
-    order, bars = np.argsort(test.ranks, kind="stable"), plots.cliques(test)
+    order, bars = np.argsort(test.ranks, kind="stable"), cliques(test)
     for a, b in combinations(range(6), 2):
         joined = any(first <= a and b <= last for first, last in bars)
         assert joined != test.better[order[a], order[b]]
 
 
+def test_the_diagram_joins_methods_that_only_their_seeds_leave_unclear():
+    table = np.tile([0.7, 0.6, 0.5], (20, 1))
+    seeds = SeedNoise(np.array([0.001, 0, 0]), np.array([2, np.inf, np.inf]))
+    assert cliques(nemenyi(table)) == []
+    assert cliques(nemenyi(table, seeds=seeds))[0][0] == 0
+    assert cliques(nemenyi(table, seeds=seeds, baseline=1)) == [(0, 1)]
+
+
+@pytest.mark.slow
 def test_101_classes_are_all_named_and_no_names_overlap():
     with plots.style():
         figure = plots.confusion([f"ApplyEyeMakeup{n}" for n in range(101)], np.eye(101))
@@ -91,7 +103,7 @@ def test_101_classes_are_all_named_and_no_names_overlap():
 
 def test_mistakes_and_the_tags_in_hmdb51_names(workspace, save):
     save("one", "01110", dataset="hmdb51")
-    (run,) = compared(workspace).board.rows[0].runs
+    (run,) = compared(workspace).leaderboard.rows[0].runs
     tags = [
         "f_cm_np1_fr_goo",
         "f_cm_np2_le_med",
@@ -112,5 +124,5 @@ def test_mistakes_and_the_tags_in_hmdb51_names(workspace, save):
         "33.3",
     )
     assert confusion(row)[1][0].tolist() == [2, 0, 0, 1]
-    found = [(m.truth, m.guess, m.share, m.ids) for m in commonest_mistakes(row, 5)]
+    found = [(m.truth, m.prediction, m.share, m.ids) for m in commonest_mistakes(row, 5)]
     assert found == [("c", "d", 1, [ids[4]]), ("a", "d", pytest.approx(1 / 3), [ids[0]])]

@@ -1,3 +1,4 @@
+from functools import partial
 from itertools import combinations
 
 import numpy as np
@@ -23,6 +24,15 @@ def test_garcia_and_herrera(data):
     assert result.p_values[[0, 3, 0], [1, 4, 4]] == pytest.approx(
         [0.0390, 0.0241, 0.0928], abs=1e-4
     )
+
+
+def test_against_a_baseline_it_is_bonferroni_and_dunns_test():
+    table = np.random.default_rng(0).normal([1, 0, 0, 0], size=(14, 4))
+    result = nemenyi(table, baseline=1)
+    assert result.critical_difference == pytest.approx(1.168, abs=1e-3)
+    z = (result.ranks[1] - result.ranks[0]) / np.sqrt(4 * 5 / (6 * 14))
+    assert result.p_values[0, 1] == pytest.approx(3 * 2 * stats.norm.sf(z))
+    assert np.isnan(result.p_values[0, 2])
 
 
 def test_the_critical_difference_has_its_root_two():
@@ -73,10 +83,12 @@ def test_pairs_that_share_classes_make_friedman_reject_equal_methods():
     """Each method suits some classes by chance, and a pair's score has as much noise again."""
     random, pairs = np.random.default_rng(0), np.array(list(combinations(range(6), 2)))
 
+    friedman = partial(nemenyi, baseline=0)  # which spares the integrals of all 210 pairs
+
     def share_rejected(classes):
         suited = random.normal(size=(200, classes.max() + 1, 21))
         tables = suited[:, classes].sum(axis=2) + random.normal(0, np.sqrt(2), (200, 15, 21))
-        return np.mean([stats.friedmanchisquare(*table.T).pvalue < 0.05 for table in tables])
+        return np.mean([friedman(table).p < 0.05 for table in tables])
 
     assert share_rejected(pairs) > 0.9
     assert share_rejected(np.arange(30).reshape(15, 2)) < 0.08

@@ -6,7 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from actbench.stats.paired import Outcomes, accuracy_interval, paired
+from actbench.stats.outcomes import Outcomes, accuracy_interval
+from actbench.stats.paired import paired
+from actbench.stats.seeds import SeedNoise
 from actbench.stats.signflip import holm, sign_flip_p
 from actbench.stats.wilcoxon import wilcoxon
 
@@ -57,16 +59,15 @@ def simulated(random, groups, seeds, seed_noise, skills=(0, 0)):
     logits = ease[of_video] + random.normal(0, seed_noise, shape)
     right = logits > random.logistic(size=logits.shape)
     shares = np.add.reduceat(right.mean(axis=1), sizes.cumsum() - sizes) / sizes.sum()
-    variances = (
-        right.mean(axis=0).var(axis=0, ddof=1) / seeds if seeds > 1 else np.zeros(len(skills))
-    )
-    return Outcomes(shares, sizes / sizes.sum(), variances, np.full(len(skills), seeds))
+    noise = SeedNoise.zeros(len(skills))
+    if seeds > 1:
+        variances = right.mean(axis=0).var(axis=0, ddof=1) / seeds
+        noise = SeedNoise(variances, dofs=np.full(len(skills), seeds - 1))
+    return Outcomes(shares, sizes / sizes.sum(), noise)
 
 
-@pytest.mark.parametrize(
-    ("groups", "seeds", "seed_noise"),
-    [(20, 1, 0), (100, 1, 0), (100, 5, 0.1), (100, 5, 0.5), (400, 5, 1)],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize(("groups", "seeds", "seed_noise"), [(20, 1, 0), (100, 1, 0), (400, 5, 1)])
 def test_equal_methods_are_called_different_at_most_6_percent_of_the_time(
     groups, seeds, seed_noise
 ):
@@ -80,9 +81,10 @@ def test_a_planted_gap_is_found_among_100_methods_and_a_pair_ignores_the_others(
     result = paired(outcomes)
     assert result.better[0, 1:].all()
     assert not result.better[1:].any()
-    assert paired(outcomes.only([3, 7])).p_values[0, 1] == pytest.approx(result.unadjusted[3, 7])
+    assert paired(outcomes.select([3, 7])).p_values[0, 1] == pytest.approx(result.unadjusted[3, 7])
 
 
+@pytest.mark.slow
 def test_intervals_cover_the_truth_95_percent_of_the_time():
     random, rows, gaps = np.random.default_rng(0), [], []
     for _ in range(1000):

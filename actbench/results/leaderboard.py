@@ -1,0 +1,207 @@
+"""Leaderboards: of one dataset's runs, of several datasets', and of a user's table."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+
+from actbench._utils.text_table import points
+from actbench.errors import InputError, lookup, some
+from actbench.experiment.metrics import Metric
+from actbench.experiment.tasks import Published
+from actbench.results.evidence import Blocks, blocks_of, outcomes_of, seed_noise
+from actbench.results.rows import Row, rank, splits_text
+from actbench.results.selection import Selection, chosen_rows
+from actbench.results.user_table import read_table
+from actbench.stats.outcomes import Outcomes, accuracy_interval, mean_interval
+from actbench.stats.seeds import SeedNoise
+from actbench.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class LeaderboardEntry:
+    """One line of a leaderboard."""
+
+    name: str
+    score: float
+    interval: tuple[float, float]
+    tested: bool = True  # False for a control that was not named
+    row: Row | None = None  # None for a column of a table, or a mean over datasets
+    one_seed: bool = False  # it may train at random, and some split has a single seed
+    seed_scores: dict[int, float] = field(default_factory=dict)  # of the seeds with every split
+
+
+@dataclass(frozen=True)
+class Leaderboard:
+    """Methods, best first, and what a test needs of each. Higher is better unless `sign` is -1."""
+
+    title: str
+    entries: list[LeaderboardEntry]
+    blocks: Blocks  # for the rank tests
+    block_seeds: SeedNoise  # of each method's mean over the blocks
+    outcomes: Outcomes  # for the paired test
+    notes: list[str]
+    rank_by: Metric | None = None  # None for a user's table
+    published: Published | None = None
+    sign: int = 1
+
+    @property
+    def rows(self) -> list[Row]:
+        """The entries' runs. Only the leaderboard of one dataset has any."""
+        return [entry.row for entry in self.entries if entry.row]
+
+    def score_text(self, value: float) -> str:
+        """Return a score or a gap as text: accuracy in points, a user's numbers in their unit."""
+        return points(value) if self.rank_by else f"{value:z.4g}"
+
+    def published_figure(self, row: Row) -> float | None:
+        """Return the published score of a row's method on the row's splits, if there is one."""
+        if not self.published:
+            return None
+        return self.published.figure(row.record.setup.method, row.splits)
+
+
+def rows_board(
+    rows: Sequence[Row], splits: Sequence[int] | None = None, rank_by: Metric = "top1"
+) -> Leaderboard:
+    """Return the leaderboard of one dataset's rows, on `splits` or else on all that they share."""
+    rows, notes = rank(rows, splits, rank_by)
+    outcomes = outcomes_of(rows, rank_by)
+    videos = len({video_id for run in rows[0].runs for video_id in run.record.ids})
+    entries = [
+        LeaderboardEntry(
+            name=row.name,
+            score=row.score(rank_by),
+            interval=accuracy_interval(shares, outcomes.weights, videos),
+            tested=not row.record.control,
+            row=row,
+            one_seed=row.one_seed,
+            seed_scores=row.seed_scores(rank_by),
+        )
+        for row, shares in zip(rows, outcomes.shares.T, strict=True)
+    ]
+    return Leaderboard(
+        title=rows[0].record.dataset_title,
+        entries=entries,
+        blocks=blocks_of(rows, rank_by),
+        block_seeds=seed_noise([[row] for row in rows], "mean_class_accuracy"),
+        outcomes=outcomes,
+        notes=notes,
+        rank_by=rank_by,
+    )
+
+
+def run_board(workspace: Workspace, wanted: Selection) -> Leaderboard:
+    """Return the leaderboard of the saved runs that a selection asks for."""
+    rows, notes = chosen_rows(workspace, wanted)
+    task = wanted.task
+    leaderboard = rows_board(rows, wanted.splits, task.rank_by if task else "top1")
+    entries = leaderboard.entries
+    if wanted.names:
+        entries = [replace(entry, tested=True) for entry in entries]
+    return replace(
+        leaderboard,
+        entries=entries,
+        notes=notes + leaderboard.notes,
+        published=task.published if task else None,
+    )
+
+
+def _blocks_board(
+    title: str,
+    names: Sequence[str],
+    blocks: Blocks,
+    *,
+    seeds: SeedNoise,
+    notes: list[str],
+    sign: int = 1,
+) -> Leaderboard:
+    """Return the leaderboard of the columns of a table, by their means."""
+    means = blocks.values.mean(axis=0)
+    order = sorted(range(len(names)), key=lambda index: (-sign * means[index], names[index]))
+    entries = [
+        LeaderboardEntry(names[index], float(means[index]), mean_interval(blocks.values[:, index]))
+        for index in order
+    ]
+    blocks = replace(blocks, values=blocks.values[:, order])
+    seeds = seeds.select(order)
+    return Leaderboard(
+        title=title,
+        entries=entries,
+        blocks=blocks,
+        block_seeds=seeds,
+        outcomes=Outcomes.of_blocks(sign * blocks.values, seeds),
+        notes=notes,
+        sign=sign,
+    )
+
+
+def table_board(
+    path: Path, names: Sequence[str] = (), lower_is_better: bool = False
+) -> Leaderboard:
+    """Return the leaderboard of a user's table of blocks by methods, or of its named columns."""
+    methods, blocks, notes = read_table(path)
+    columns = {name: column for column, name in enumerate(methods)}
+    chosen = list(dict.fromkeys(names or methods))
+    values = blocks.values[:, [lookup(columns, name, "column") for name in chosen]]
+    return _blocks_board(
+        path.name,
+        chosen,
+        replace(blocks, values=values),
+        seeds=SeedNoise.zeros(len(chosen)),
+        notes=notes,
+        sign=-1 if lower_is_better else 1,
+    )
+
+
+def _across_datasets(mean: LeaderboardEntry, parts: Sequence[LeaderboardEntry]) -> LeaderboardEntry:
+    """Return a method's mean over datasets, completed from its entry on each."""
+    low, high = mean.interval
+    seeds = set.intersection(*(set(part.seed_scores) for part in parts))
+    return replace(
+        mean,
+        interval=(max(low, 0), min(high, 1)),
+        tested=parts[0].tested,
+        one_seed=any(part.one_seed for part in parts),
+        seed_scores={
+            seed: fmean(part.seed_scores[seed] for part in parts) for seed in sorted(seeds)
+        },
+    )
+
+
+def merge_boards(leaderboards: Sequence[Leaderboard]) -> Leaderboard:
+    """Return the leaderboard of the rows that several datasets share, with each as a block."""
+    found: dict[str, list[LeaderboardEntry]] = {}
+    for leaderboard in leaderboards:
+        for entry in leaderboard.entries:
+            found.setdefault(entry.name, []).append(entry)
+    shared = {name: parts for name, parts in found.items() if len(parts) == len(leaderboards)}
+    if not shared:
+        raise InputError(
+            f"No row has runs on all of {', '.join(each.title for each in leaderboards)}."
+        )
+    notes = [f"{each.title}: {note}" for each in leaderboards for note in each.notes]
+    lacking = sorted(found.keys() - shared.keys())
+    if lacking:
+        notes.append(f"Left out, for lack of runs on every dataset: {some(lacking, 10)}.")
+
+    titles = [f"{each.title}, {splits_text(each.rows[0])}" for each in leaderboards]
+    scores = np.column_stack([[part.score for part in parts] for parts in shared.values()])
+    rows = [[part.row for part in parts if part.row] for parts in shared.values()]
+    metric = leaderboards[0].rank_by or "top1"
+    merged = _blocks_board(
+        "; ".join(titles),
+        list(shared),
+        Blocks("datasets", titles, scores),
+        seeds=seed_noise(rows, metric),
+        notes=notes,
+    )
+    entries = [_across_datasets(entry, shared[entry.name]) for entry in merged.entries]
+    return replace(merged, entries=entries, rank_by=metric)
+
+
+def datasets_board(workspace: Workspace, datasets: Sequence[str], wanted: Selection) -> Leaderboard:
+    """Return the leaderboard of the saved runs on several datasets, with each as a block."""
+    return merge_boards([run_board(workspace, replace(wanted, dataset=name)) for name in datasets])

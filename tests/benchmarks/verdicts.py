@@ -1,0 +1,193 @@
+"""How often the tests call equal methods different, and how often they find a real gap.
+
+Runs are simulated on JHMDB's splits and source groups, and go through the code that `compare` uses.
+"""
+
+import argparse
+import os
+from dataclasses import dataclass, replace
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+from scipy import special
+
+from actbench.datasets.official import find_official
+from actbench.experiment.runs import Provenance, Record, Run, RunConfig
+from actbench.results.comparison import compare
+from actbench.results.leaderboard import merge_boards, rows_board
+from actbench.results.rows import Row
+from tests.benchmarks.measuring import show
+from tests.helpers import DATA_VARIABLE
+
+TESTS = ("paired", "nemenyi", "wilcoxon")
+FIXED = 0  # in place of a number of seeds: a deterministic method
+ACCURACY = 0.5
+MAX_FALSE_PERCENT = 7
+# What makes a video hard, as shares of a variance. The first three are the same for all methods,
+# so two runs disagree on about a fifth of the videos before their seeds' luck is added.
+CLASS, GROUP, VIDEO, METHOD_ON_GROUP, RUN_ON_VIDEO = np.sqrt([0.2, 0.35, 0.25, 0.1, 0.1])
+
+
+@dataclass(frozen=True)
+class Case:
+    seeds: tuple[int, ...]  # of each method
+    noise: float  # the standard deviation that a seed's luck gives to a run's accuracy
+    splits: int = 1
+    datasets: int = 1
+    shared: bool = False  # a seed is as lucky on every split and dataset
+    gap: float = 0.0  # the first method's true lead
+
+    def __str__(self):
+        seeds = "v".join(str(count or "D") for count in self.seeds)
+        where = f"{self.datasets} datasets" if self.datasets > 1 else f"{self.splits} split(s)"
+        luck = ", shared luck" if self.shared else ""
+        return f"{seeds}, SD {100 * self.noise:g}, {where}{luck}"
+
+
+class Simulator:
+    """Makes leaderboards of simulated runs. `videos` gives each id's label and source group."""
+
+    def __init__(self, videos, test_sets, seed=0):
+        self.random = np.random.default_rng(seed)
+        labels, groups = zip(*videos.values(), strict=True)
+        self.labels = np.array(labels)
+        self.groups = np.unique(groups, return_inverse=True)[1]
+        indices = {video_id: index for index, video_id in enumerate(videos)}
+        self.test_sets = [np.array([indices[each] for each in ids]) for ids in test_sets]
+        classes = tuple(map(str, range(max(labels) + 1)))
+        self.one_hot = np.eye(len(classes), dtype=np.float32)
+        self.records = [
+            Record(
+                setup=RunConfig("simulated", "digest", "method", 1, None, {}, {}),
+                name="method",
+                control=False,
+                partial=False,
+                generated=True,
+                split=split,
+                split_digest=str(split),
+                seed=0,
+                provenance=Provenance(None, None, "cpu", 1, "2026-01-01", {}),
+                classes=classes,
+                training_ids=(),
+                ids=tuple(ids),
+                labels=tuple(videos[each][0] for each in ids),
+                groups=tuple(videos[each][1] for each in ids),
+            )
+            for split, ids in enumerate(test_sets, 1)
+        ]
+
+    def _effect(self, levels):
+        return self.random.normal(size=levels.max() + 1)[levels]
+
+    def _run(self, record, difficulty, accuracy):
+        videos = self.test_sets[record.split - 1]
+        difficulty = difficulty[videos] + RUN_ON_VIDEO * self.random.normal(size=len(videos))
+        is_wrong = difficulty > special.ndtri(np.clip(accuracy, 0, 1))
+        return Run(record, self.one_hot[(self.labels[videos] + is_wrong) % len(self.one_hot)])
+
+    def _dataset(self, case, shared_luck):
+        difficulty = CLASS * self._effect(self.labels) + GROUP * self._effect(self.groups)
+        difficulty += VIDEO * self.random.normal(size=len(self.labels))
+        rows = []
+        for method, seeds in enumerate(case.seeds):
+            own_difficulty = difficulty + METHOD_ON_GROUP * self._effect(self.groups)
+            accuracy = ACCURACY + (case.gap if method == 0 else -case.gap) / 2
+            noise = 0 if seeds == FIXED else case.noise
+            runs = []
+            for record, seed in product(self.records[: case.splits], range(max(seeds, 1))):
+                luck = shared_luck[method, seed] if case.shared else self.random.normal()
+                record = replace(record, seed=seed, deterministic=seeds == FIXED)
+                runs.append(self._run(record, own_difficulty, accuracy + noise * luck))
+            rows.append(Row(f"method{method}", tuple(runs)))
+        return rows_board(rows)
+
+    def leaderboard(self, case):
+        luck = self.random.normal(size=(len(case.seeds), max(*case.seeds, 1)))
+        leaderboards = [self._dataset(case, luck) for _ in range(case.datasets)]
+        return merge_boards(leaderboards) if case.datasets > 1 else leaderboards[0]
+
+    def verdict_rates(self, case, trials, tests=TESTS, against=None):
+        """Return each test's share of trials with a verdict about methods that is not unclear."""
+        counts = dict.fromkeys(tests, 0)
+        for _ in range(trials):
+            leaderboard = self.leaderboard(case)
+            for test in tests:
+                comparison = compare(leaderboard, test, against=against)
+                counts[test] += (comparison.verdicts == "better").any()
+        return {test: count / trials for test, count in counts.items()}
+
+    def printed_gap(self, case, test, trials):
+        """Return the mean of the detectable gaps that a test prints for the first pair."""
+        comparisons = (compare(self.leaderboard(case), test) for _ in range(trials))
+        return float(np.mean([each.detectable_gaps[0, 1] for each in comparisons]))
+
+
+def _jhmdb(data):
+    lists = find_official("jhmdb", [data / "jhmdb"]).lists
+    videos = {
+        video_id: (lists.classes.index(lists.class_of(video_id)), group)
+        for video_id, group in lists.groups.items()
+    }
+    return Simulator(videos, [split.test for split in lists.splits])
+
+
+def _null_cases():
+    one_seed = [(1, 1), (2, 1), (3, 1), (1, FIXED)]
+    several_seeds = [(2, 2), (3, 3), (5, 5), (2, 5), (2, FIXED), (3, FIXED)]
+    many_methods = [(2, 2, 2, 2), (3, 3, 3, 3, FIXED)]
+    layouts = [{}, {"splits": 3}, {"splits": 3, "shared": True}]
+    for seeds, noise, layout in product(
+        one_seed + several_seeds + many_methods, (0.03, 0.05), layouts
+    ):
+        yield Case(seeds, noise, **layout)
+    for seeds, shared in product([(1, 1), (2, 2), (3, 3), (2, FIXED)], (False, True)):
+        yield Case(seeds, 0.05, datasets=8, shared=shared)
+    yield Case((FIXED, FIXED), 0)
+    yield Case((FIXED, FIXED), 0, splits=3)
+
+
+def _print_rates(title, rates):
+    cells = "".join(f"{100 * rate:10.1f}" for rate in rates.values())
+    print(f"{title!s:<58}{cells}", flush=True)
+
+
+def _false_verdicts(simulator, trials):
+    print(f"Percent of {trials} trials with a false verdict about methods: {', '.join(TESTS)}")
+    found = []
+    for case in _null_cases():
+        # With one seed no verdict may be about methods, and a few trials show that.
+        found.append(simulator.verdict_rates(case, trials // 20 if 1 in case.seeds else trials))
+        _print_rates(case, found[-1])
+    case = Case((3, 3, 3, 3), 0.05, splits=3, shared=True)
+    found.append(simulator.verdict_rates(case, trials, against="method0"))
+    _print_rates(f"{case}, against one", found[-1])
+    for test in TESTS:
+        worst = 100 * max(rates[test] for rates in found)
+        show(f"{test}: percent of false verdicts, at worst", worst, most=MAX_FALSE_PERCENT)
+
+
+def _power(simulator, trials):
+    print(f"Percent of {trials} trials that find a true gap of 10 points: {', '.join(TESTS)}")
+    cases = [Case((FIXED, FIXED), 0, splits=3)]
+    cases += [Case((seeds, seeds), 0.03, splits=3) for seeds in (2, 3, 5)]
+    cases += [Case((3, 3), 0.03), Case((3, 3), 0.05, splits=3, shared=True)]
+    for case in cases:
+        _print_rates(case, simulator.verdict_rates(replace(case, gap=0.1), trials))
+    print("Percent that find a true gap of the size that is printed as detectable")
+    for case, test in product(cases, TESTS):
+        gap = simulator.printed_gap(case, test, trials // 4)
+        rates = simulator.verdict_rates(replace(case, gap=gap), trials, [test])
+        _print_rates(f"{case}, {test}: {100 * gap:.1f} points", rates)
+
+
+def verdicts(data, trials=500):
+    simulator = _jhmdb(data)
+    _false_verdicts(simulator, trials)
+    _power(simulator, trials // 2)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--trials", type=int, default=500, help="for each case")
+    verdicts(Path(os.environ[DATA_VARIABLE]), parser.parse_args().trials)
