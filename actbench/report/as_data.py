@@ -109,7 +109,7 @@ def _test(comparison: Comparison) -> dict[str, Any] | None:
 
     gaps = comparison.detectable_gaps.astype(object)
     gaps[np.isnan(comparison.detectable_gaps)] = None
-    found = {
+    found: dict[str, Any] = {
         "name": comparison.test_name,
         "blocks": test.blocks,
         "block_kind": comparison.block_kind,

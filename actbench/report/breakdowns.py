@@ -77,10 +77,11 @@ def commonest_mistakes(row: Row, count: int) -> list[Mistake]:
     tested = predictions["truth"].value_counts()
     shares = {pair: size / tested[pair[0]] for pair, size in wrong.size().items()}
     commonest = sorted(shares, key=lambda pair: -shares[pair])[:count]
-    return [
-        Mistake(*pair, share=shares[pair], ids=_examples(wrong.get_group(pair)))
-        for pair in commonest
-    ]
+    mistakes = []
+    for truth, prediction in commonest:
+        ids = _examples(wrong.get_group((truth, prediction)))
+        mistakes.append(Mistake(truth, prediction, shares[truth, prediction], ids))
+    return mistakes
 
 
 def tag_tables(rows: Sequence[Row]) -> list[Table]:

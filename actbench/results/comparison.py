@@ -127,7 +127,7 @@ def _seed_notes(comparison: Comparison) -> list[str]:
             seeds += f" for {some(comparison.one_seed)}"
         notes.append(
             f"With {seeds}, a verdict is about {TRAINED_MODELS} only, not about their methods."
-            " For that, run three seeds or more."
+            " To compare methods, run three seeds or more."
         )
     if any(len(entry.seed_scores) > 1 for entry in entries):
         notes.append("The verdicts allow for the variance between seeds.")
