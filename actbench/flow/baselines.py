@@ -13,10 +13,12 @@ _DIS_MIN_SIDE_PX = 32  # under this it can crash the process
 
 
 class FarnebackSolver:
+    """Computes flow by polynomial expansion (Farnebäck, 2003)."""
+
     batch_pairs = 8
 
     def __init__(self, preset: Farneback) -> None:
-        self._arguments = (*astuple(preset), 0)
+        self._arguments = (*astuple(preset), 0)  # the last is OpenCV's flags
 
     def solve(self, frames: Bytes, out: Floats) -> None:
         for index, flow in enumerate(out):
@@ -24,6 +26,8 @@ class FarnebackSolver:
 
 
 class DisSolver:
+    """Computes flow by Dense Inverse Search (Kroeger et al., 2016)."""
+
     batch_pairs = 8
 
     def __init__(self, preset: DIS, height: int, width: int) -> None:

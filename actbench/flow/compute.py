@@ -1,5 +1,6 @@
 """Flow for frames in memory."""
 
+import math
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -20,14 +21,14 @@ _MAX_KEPT_PIXELS = 512 * 512
 
 @lru_cache(maxsize=4)
 def _kept_solvers(*key: object) -> list[Solver]:
-    """Idle solvers outlive a call, as fresh buffers cost a third of solving one pair."""
+    """Return the idle solvers of earlier calls, as fresh buffers cost a third of solving a pair."""
     return []
 
 
 def optical_flow(
     frames: Bytes, preset: str = DEFAULT_PRESET, device: str = "cpu", threads: int | None = None
 ) -> Floats:
-    """The flow between consecutive frames: float32 (n - 1, h, w, 2), x then y, in pixels.
+    """Return the flow between consecutive frames: float32 (n - 1, h, w, 2), x then y, in pixels.
 
     `frames` is uint8, grey (n, h, w) or RGB (n, h, w, 3). `device` is `cpu`, `cuda`, `cuda:N` or
     `auto`. `threads` defaults to all cores, and does not change the result.
@@ -43,16 +44,19 @@ def optical_flow(
         raise InputError(f"Flow needs at least 2 frames, not {len(frames)}.")
     if threads is not None and threads < 1:
         raise InputError(f"threads must be at least 1, not {threads}.")
-    pairs, height, width = len(frames) - 1, frames.shape[1], frames.shape[2]
+    pairs = len(frames) - 1
+    height, width = frames.shape[1:3]
     if min(height, width) < 1 or max(height, width) > MAX_SIDE_PX:
         raise InputError(f"Frames must be 1 to {MAX_SIDE_PX} px a side, not {width}x{height}.")
     devices = solver_devices(parameters, device, Reporter())
     threads = min(threads or thread_count(devices), pairs)
     flow = np.empty((pairs, height, width, 2), np.float32)
+    # The buffers for large frames are too big to keep, so their solvers last only for this call.
     idle_solvers = _kept_solvers if height * width <= _MAX_KEPT_PIXELS else cache(lambda *key: [])
 
     @contextmanager
     def borrowed(device: str) -> Iterator[Solver]:
+        """Lend a solver that no other thread is using."""
         idle = idle_solvers(parameters, height, width, device)
         try:
             solver = idle.pop()
@@ -68,7 +72,7 @@ def optical_flow(
         with borrowed(device) as solver:
             solver.solve(grey, flow[start : start + batch])
 
-    batch = -(-pairs // threads)
+    batch = math.ceil(pairs / threads)
     for each in devices:
         with borrowed(each) as solver:
             batch = min(batch, solver.batch_pairs)

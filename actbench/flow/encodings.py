@@ -13,7 +13,7 @@ def _to_bytes(values: Array, bound: float, rounded: bool) -> Bytes:
     """Map -bound...bound to 0...255, clipped. In place where it can, as training waits for it."""
     scaled = values * 255
     scaled /= 2 * bound
-    scaled += 127.5 + 0.5 * rounded
+    scaled += 128.0 if rounded else 127.5
     return np.asarray(scaled.clip(0, 255, out=scaled), np.uint8)
 
 
@@ -24,6 +24,8 @@ def _check_bound(bound_px: float) -> None:
 
 @dataclass(frozen=True)
 class XY:
+    """Encodes x and y as a byte each, from -bound_px to bound_px."""
+
     name: ClassVar[str] = "xy"
     bound_px: float = 20.0
 
@@ -31,15 +33,18 @@ class XY:
         _check_bound(self.bound_px)
 
     def encode(self, flow: Floats) -> Bytes:
+        """Return the bytes of flow (..., 2), in the same shape."""
         return _to_bytes(flow, self.bound_px, rounded=True)
 
     def negate_x(self, encoded: Bytes) -> None:
-        """In place. With its columns reversed too, it is the encoding of the mirrored video."""
+        """Negate x in place. With its columns reversed too, it encodes the mirrored video."""
         np.invert(encoded[..., 0], out=encoded[..., 0])
 
 
 @dataclass(frozen=True)
 class MagnitudeOrientation:
+    """Encodes magnitude, up to bound_px, and orientation as a byte each."""
+
     name: ClassVar[str] = "mos"
     bound_px: float = 15.0
     threshold: int = 128  # the magnitude byte under which orientation is noise, and is set to 0
@@ -50,15 +55,17 @@ class MagnitudeOrientation:
             raise InputError(f"threshold must be from 0 to 255, not {self.threshold}")
 
     def encode(self, flow: Floats) -> Bytes:
-        x, y = np.ascontiguousarray(flow[..., 0]), np.ascontiguousarray(flow[..., 1])
+        """Return the bytes of flow (..., 2), in the same shape."""
+        x = np.ascontiguousarray(flow[..., 0])
+        y = np.ascontiguousarray(flow[..., 1])
         # Truncated: rounding would lift every magnitude to 128, and the mask would hide nothing.
         magnitude = _to_bytes(np.sqrt(x * x + y * y), self.bound_px, rounded=False)
         orientation = _to_bytes(np.arctan2(y, x), np.pi, rounded=True)
-        return np.moveaxis(
-            np.stack([magnitude, orientation * (magnitude >= self.threshold)]), 0, -1
-        )
+        orientation *= magnitude >= self.threshold
+        return np.moveaxis(np.stack([magnitude, orientation]), 0, -1)
 
     def negate_x(self, encoded: Bytes) -> None:
+        """Negate x in place. With its columns reversed too, it encodes the mirrored video."""
         # 180 degrees minus the angle reverses each half of the byte's range. Masked pixels stay 0.
         encoded[..., 1] ^= (encoded[..., 0] >= self.threshold) * np.uint8(127)
 
@@ -68,6 +75,7 @@ ENCODINGS: dict[str, type[Encoding]] = {kind.name: kind for kind in (MagnitudeOr
 
 
 def get_encoding(name: str) -> Encoding:
+    """Return the encoding of that name, with its default settings."""
     return lookup(ENCODINGS, name, "encoding")()
 
 

@@ -36,15 +36,16 @@ class TVL1:
 
     @property
     def factor(self) -> float:
-        """How much larger a pyramid level is than the next."""
+        """Return how much larger a pyramid level is than the next."""
         return 2.0 if self.pyramid == "gaussian" else 1.25
 
     def level_shapes(self, height: int, width: int) -> list[tuple[int, int]]:
-        """The (height, width) of each pyramid level, finest first."""
+        """Return the (height, width) of each pyramid level, finest first."""
         to_int = math.ceil if self.pyramid == "gaussian" else round
         shapes = [(height, width)]
         while len(shapes) < self.levels:
-            height, width = to_int(height / self.factor), to_int(width / self.factor)
+            height = to_int(height / self.factor)
+            width = to_int(width / self.factor)
             if min(height, width) < MIN_LEVEL_SIDE_PX:
                 break
             shapes.append((height, width))
@@ -65,6 +66,8 @@ class Farneback:
 
 @dataclass(frozen=True)
 class DIS:
+    """The argument of cv2.DISOpticalFlow.create."""
+
     quality: int = 2  # cv2.DISOPTICAL_FLOW_PRESET_MEDIUM
 
 
@@ -82,4 +85,5 @@ NO_FLOW = "none"  # in place of a preset, for `prepare`
 
 
 def get_preset(name: str) -> Preset:
+    """Return the preset of that name, or raise an error that lists the names."""
     return lookup(PRESETS, name, "flow preset")

@@ -6,10 +6,8 @@ from actbench._utils.arrays import Bytes, Floats
 from actbench._utils.devices import check_device, core_count, devices
 from actbench._utils.progress import Reporter
 from actbench.errors import DeviceError, InputError
+from actbench.flow.gpu import SOLVERS_PER_GPU
 from actbench.flow.presets import DIS, TVL1, Farneback, Preset
-
-# One solver's batch cannot fill a GPU, so this many threads share it.
-SOLVERS_PER_GPU = 16
 
 
 class Solver(Protocol):
@@ -17,20 +15,21 @@ class Solver(Protocol):
 
     @property
     def batch_pairs(self) -> int:
-        """How many pairs it should be given at once."""
+        """Return how many pairs it should be given at once."""
 
     def solve(self, frames: Bytes, out: Floats) -> None:
         """Write the flow (n - 1, h, w, 2) between consecutive grey frames (n, h, w) to `out`."""
 
 
 def solver_devices(preset: Preset, choice: str, reporter: Reporter) -> list[str]:
-    """Where to compute a preset. Every GPU returned has passed its check."""
+    """Return the devices to compute a preset on. Every GPU among them has passed its check."""
     check_device(choice)
     if not isinstance(preset, TVL1):
         if choice.startswith("cuda"):
             raise InputError(f"{type(preset).__name__} flow runs on the CPU only.")
         return ["cpu"]
-    if (chosen := devices(choice)) == ["cpu"]:
+    chosen = devices(choice)
+    if chosen == ["cpu"]:
         return chosen
     from actbench.flow.gpu.check import check_gpu
 
@@ -47,17 +46,20 @@ def solver_devices(preset: Preset, choice: str, reporter: Reporter) -> list[str]
 
 
 def thread_count(chosen: list[str]) -> int:
-    """How many solvers keep these devices busy."""
+    """Return how many solvers keep these devices busy."""
     return core_count() if chosen == ["cpu"] else SOLVERS_PER_GPU * len(chosen)
 
 
 def make_solver(preset: Preset, height: int, width: int, device: str) -> Solver:
-    if isinstance(preset, Farneback | DIS):
-        from actbench.flow.baselines import DisSolver, FarnebackSolver
+    """Return a solver for frames of that size. Each kind is slow to import, so only one is."""
+    if isinstance(preset, Farneback):
+        from actbench.flow.baselines import FarnebackSolver
 
-        return (
-            DisSolver(preset, height, width) if isinstance(preset, DIS) else FarnebackSolver(preset)
-        )
+        return FarnebackSolver(preset)
+    if isinstance(preset, DIS):
+        from actbench.flow.baselines import DisSolver
+
+        return DisSolver(preset, height, width)
     if device == "cpu":
         from actbench.flow.cpu.solver import CpuSolver
 

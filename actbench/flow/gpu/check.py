@@ -17,21 +17,24 @@ _SHAPE = (90, 118)  # several blocks of the kernel, and a whole number of none
 
 
 def moving_pattern(height: int, width: int) -> Bytes:
-    """Three frames of a texture that shifts and shears."""
+    """Return three frames of a texture that shifts and shears."""
     y, x = np.mgrid[:height, :width]
     waves = np.random.default_rng(0).uniform(-0.6, 0.6, (24, 3))
     frames = []
     for time in range(3):
-        moved_x, moved_y = x - time * (1 + y / height), y + time * x / width
+        moved_x = x - time * (1 + y / height)
+        moved_y = y + time * x / width
         frames.append(sum(np.sin(a * moved_x + b * moved_y + 9 * phase) for a, b, phase in waves))
     return np.array(np.clip(128 + 12 * np.array(frames), 0, 255), np.uint8)
 
 
 @cache
 def check_gpu(preset: TVL1, device: str, shape: tuple[int, int] = _SHAPE) -> None:
+    """Raise a DeviceError unless the device gives the CPU solver's flow for a small pattern."""
     preset = replace(preset, max_steps=min(preset.max_steps, _MAX_STEPS))
     frames = moving_pattern(*shape)
-    wanted, found = np.zeros((2, len(frames) - 1, *shape, 2), np.float32)
+    wanted = np.zeros((len(frames) - 1, *shape, 2), np.float32)
+    found = np.zeros_like(wanted)
     CpuSolver(preset, *shape).solve(frames, wanted)
     try:
         from actbench.flow.gpu.solver import GpuSolver

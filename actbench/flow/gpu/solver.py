@@ -1,5 +1,6 @@
 """Feeds batches of frame pairs to the kernel."""
 
+import math
 import threading
 from functools import cache
 from typing import Any
@@ -8,9 +9,9 @@ import numpy as np
 import torch
 
 from actbench._utils.arrays import Bytes, Floats
+from actbench.flow.gpu import SOLVERS_PER_GPU
 from actbench.flow.gpu.kernel import PLANES, solve_pairs
 from actbench.flow.presets import TVL1
-from actbench.flow.solvers import SOLVERS_PER_GPU
 
 LAUNCH = {"block": 2048, "gather_block": 512, "num_warps": 16, "num_stages": 1, "maxnreg": 64}
 
@@ -20,16 +21,18 @@ _launching = threading.Lock()  # Triton compiles on the first launch
 
 
 def _aligned(size: int) -> int:
-    return -(-size // _ALIGNMENT) * _ALIGNMENT
+    """Return the size, rounded up to whole cache lines."""
+    return math.ceil(size / _ALIGNMENT) * _ALIGNMENT
 
 
 @cache
 def _stream(device: torch.device, thread: int) -> torch.cuda.Stream:
-    """One for each thread, so that their kernels overlap and each reuses its own memory."""
+    """Return the thread's own stream, so that kernels overlap and each reuses its own memory."""
     return torch.cuda.Stream(device)
 
 
 def kernel_constants(preset: TVL1) -> dict[str, Any]:
+    """Return the arguments for which the kernel is compiled anew."""
     return {
         "gaussian": preset.pyramid == "gaussian",
         "replicate": preset.border == "replicate",
@@ -38,11 +41,13 @@ def kernel_constants(preset: TVL1) -> dict[str, Any]:
 
 
 class GpuSolver:
-    """The device "cpu" serves Triton's interpreter."""
+    """Solves TV-L1 with the Triton kernel. The device "cpu" is for Triton's interpreter."""
 
     def __init__(self, preset: TVL1, height: int, width: int, device: str) -> None:
-        self._preset, self._device = preset, torch.device(device)
-        self._levels, self._pyramid_size = [], 0
+        self._preset = preset
+        self._device = torch.device(device)
+        self._levels = []  # each level's height, width and offset in the pyramid
+        self._pyramid_size = 0
         for rows, columns in preset.level_shapes(height, width):
             self._levels.append((rows, columns, self._pyramid_size))
             self._pyramid_size += _aligned(rows * columns)
@@ -51,8 +56,9 @@ class GpuSolver:
         self.batch_pairs = _MAX_PAIRS
         if self._device.type == "cuda":
             half_of_memory = torch.cuda.get_device_properties(self._device).total_memory // 2
-            fit = half_of_memory // (SOLVERS_PER_GPU * 4 * (self._slab_size + 3 * self._plane))
-            self.batch_pairs = max(1, min(fit, _MAX_PAIRS))
+            bytes_per_pair = 4 * (self._slab_size + 3 * self._plane)
+            pairs_that_fit = half_of_memory // (SOLVERS_PER_GPU * bytes_per_pair)
+            self.batch_pairs = max(1, min(pairs_that_fit, _MAX_PAIRS))
 
     def solve(self, frames: Bytes, out: Floats) -> None:
         if self._device.type != "cuda":
@@ -69,7 +75,10 @@ class GpuSolver:
             torch.from_numpy(out).copy_(flows)
 
     def _launch(self, frames: Bytes) -> torch.Tensor:
-        preset, device, pairs = self._preset, self._device, len(frames) - 1
+        """Start the kernel, and return the tensor (n - 1, h, w, 2) that it is filling."""
+        preset = self._preset
+        device = self._device
+        pairs = len(frames) - 1
         grey = torch.from_numpy(np.array(frames, order="C")).to(device)
         levels = torch.tensor(self._levels, dtype=torch.int32, device=device)
         # Sized for a full batch, so that torch's allocator can always reuse the last ones.
@@ -78,9 +87,20 @@ class GpuSolver:
         slabs = torch.empty((room, self._slab_size), dtype=torch.float32, device=device)
         with _launching:
             solve_pairs[(pairs,)](
-                *(grey, flows, slabs, levels, len(levels), self._plane, self._pyramid_size),
-                *(preset.warps, preset.max_steps, preset.factor),
-                *(preset.tau, preset.data_weight, preset.theta, preset.epsilon),
+                grey,
+                flows,
+                slabs,
+                levels,
+                len(levels),
+                self._plane,
+                self._pyramid_size,
+                preset.warps,
+                preset.max_steps,
+                preset.factor,
+                preset.tau,
+                preset.data_weight,
+                preset.theta,
+                preset.epsilon,
                 **kernel_constants(preset),
                 **LAUNCH,
             )
