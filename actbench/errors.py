@@ -21,7 +21,8 @@ class VideoError(ActbenchError):
 
     def __init__(self, path: Path, cause: str) -> None:
         super().__init__(path, cause)
-        self.path, self.cause = path, cause
+        self.path = path
+        self.cause = cause
 
     def __str__(self) -> str:
         return f"Cannot use {self.path}: {self.cause}."
@@ -67,7 +68,7 @@ def check_ranges(parameters: object, ranges: Mapping[str, tuple[float, float]]) 
 
 
 def some(names: Iterable[str], most: int = 3) -> str:
-    """The first few names, and how many more there are."""
+    """Return the first few names as text, and how many more there are."""
     names = list(names)
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + rest

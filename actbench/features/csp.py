@@ -17,22 +17,26 @@ _SIGNALS_PER_PRODUCT = 64
 
 
 def select_pixels(variances: Array, grid: int, count: int) -> Array:
-    """Flat indices of the `count` most varying pixels, equally many from each of the cells."""
+    """Return the flat indices of the `count` most varying pixels, equally many from each cell."""
     indices = np.arange(variances.size).reshape(variances.shape)
     rows, columns = (np.array_split(np.arange(side), grid) for side in variances.shape)
-    cells = (indices[np.ix_(down, across)].ravel() for down, across in product(rows, columns))
-    best = (c[np.argsort(-variances.flat[c], kind="stable")[: count // grid**2]] for c in cells)
-    return np.sort(np.concatenate(list(best)))
+    selected = []
+    for down, across in product(rows, columns):
+        cell = indices[np.ix_(down, across)].ravel()
+        most_varying_first = np.argsort(-variances.flat[cell], kind="stable")
+        selected.append(cell[most_varying_first[: count // grid**2]])
+    return np.sort(np.concatenate(selected))
 
 
 def centred(signal: Array, unit_energy: bool) -> Array:
+    """Return the signal less each channel's mean and, if asked, scaled to a norm of 1."""
     moving = signal.astype(np.float32)
     moving -= moving.mean(axis=0)
     return moving / (np.linalg.norm(moving) or 1) if unit_energy else moving
 
 
 def covariance_sum(signals: Sequence[Array]) -> Array:
-    """Over centred signals, each scaled to unit energy so that none outweighs the others."""
+    """Return the sum of centred signals' covariances, each at unit energy so none dominates."""
     total = np.zeros((signals[0].shape[1],) * 2)
     for start in range(0, len(signals), _SIGNALS_PER_PRODUCT):
         some = signals[start : start + _SIGNALS_PER_PRODUCT]
@@ -42,10 +46,11 @@ def covariance_sum(signals: Sequence[Array]) -> Array:
 
 
 def contrasts(signals: Sequence[Array], labels: Array) -> Iterator[tuple[Array, Array]]:
-    """The mean covariances of two classes. Of more, those of each class and of all the rest."""
+    """Yield the mean covariances of two classes or, with more, of each class and all the rest."""
     members = [list(compress(signals, labels == label)) for label in np.unique(labels)]
     if len(members) == 2:
-        yield tuple(covariance_sum(each) / len(each) for each in members)  # type: ignore[misc]
+        first, second = members
+        yield covariance_sum(first) / len(first), covariance_sum(second) / len(second)
         return
     total = covariance_sum(signals)
     for each in members:
@@ -54,7 +59,7 @@ def contrasts(signals: Sequence[Array], labels: Array) -> Iterator[tuple[Array, 
 
 
 def shrunk(covariance: Array, shrinkage: float) -> Array:
-    """Towards white noise of unit energy."""
+    """Return the covariance, shrunk towards that of white noise of unit energy."""
     share = max(shrinkage, _MIN_SHRINKAGE)
     result = (1 - share) * covariance
     result.flat[:: len(result) + 1] += share / len(result)
@@ -70,7 +75,8 @@ def spatial_filters(first: Array, second: Array, q: int) -> tuple[Array, Array]:
     """
     from scipy.linalg import eigh
 
-    vectors = eigh(first, both := first + second, check_finite=False)[1].T
+    both = first + second
+    vectors = eigh(first, both, check_finite=False)[1].T
     filters = np.stack([vectors[::-1][:q], vectors[:q]])
     patterns = filters @ both
     peaks = np.take_along_axis(patterns, np.abs(patterns).argmax(axis=-1, keepdims=True), axis=-1)
@@ -78,10 +84,10 @@ def spatial_filters(first: Array, second: Array, q: int) -> tuple[Array, Array]:
 
 
 def describe(signal: Array, filters: Array, more: bool) -> Array:
-    """The log variance of each filtered signal and, if `more`, its minimum, maximum and IQR."""
+    """Return each filtered signal's log variance and, if `more`, its minimum, maximum and IQR."""
     filtered = signal @ filters.reshape(-1, signal.shape[1]).T
     variances = np.log(np.maximum(filtered.var(axis=0), _MIN_VARIANCE))
     if not more:
         return np.asarray(variances)
-    least, low, high, most = np.quantile(filtered, [0, 0.25, 0.75, 1], axis=0)
-    return np.concatenate([variances, least, most, high - low])
+    minimum, low, high, maximum = np.quantile(filtered, [0, 0.25, 0.75, 1], axis=0)
+    return np.concatenate([variances, minimum, maximum, high - low])

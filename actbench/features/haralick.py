@@ -7,7 +7,8 @@ import numpy as np
 from actbench._utils.arrays import Array
 from actbench._utils.simd import kernel
 
-LEVELS, COUNT = 8, 12
+LEVELS = 8
+COUNT = 12
 _SPAN = LEVELS - 1
 
 
@@ -22,6 +23,7 @@ def _entropy(shares: Array) -> float:
 
 @kernel
 def _moments(shares: Array) -> tuple[float, float]:
+    """Return the mean and variance of a distribution over 0, 1, 2 and so on."""
     mean = square = 0.0
     for value, share in enumerate(shares):
         mean += value * share
@@ -31,29 +33,41 @@ def _moments(shares: Array) -> tuple[float, float]:
 
 @kernel
 def statistics(counts: Array) -> Array:
-    """Of co-occurrence matrices (n, 8, 8), made symmetric. Each is scaled to lie from 0 to 1."""
+    """Return the statistics (n, 12) of co-occurrence matrices (n, 8, 8), made symmetric.
+
+    Each is scaled to lie from 0 to 1.
+    """
     found = np.zeros((len(counts), COUNT), np.float32)
-    joint, single = np.empty(LEVELS * LEVELS), np.empty(LEVELS)
-    sums, gaps = np.empty(2 * LEVELS - 1), np.empty(LEVELS)
+    joint = np.empty(LEVELS * LEVELS)
+    marginal = np.empty(LEVELS)
+    sums = np.empty(2 * LEVELS - 1)
+    gaps = np.empty(LEVELS)
     for n in range(len(counts)):
-        single[:], sums[:], gaps[:] = 0, 0, 0
-        total, energy, closeness = 2.0 * max(counts[n].sum(), 1), 0.0, 0.0
+        marginal[:] = 0
+        sums[:] = 0
+        gaps[:] = 0
+        total = 2.0 * max(counts[n].sum(), 1)
+        energy = 0.0
+        closeness = 0.0
         for i in range(LEVELS):
             for j in range(LEVELS):
-                joint[i * LEVELS + j] = share = (counts[n, i, j] + counts[n, j, i]) / total
-                single[i] += share
+                share = (counts[n, i, j] + counts[n, j, i]) / total
+                joint[i * LEVELS + j] = share
+                marginal[i] += share
                 sums[i + j] += share
                 gaps[abs(i - j)] += share
                 energy += share * share
                 closeness += share / (1 + (i - j) ** 2)
-        variance, entropy, single_entropy = _moments(single)[1], _entropy(joint), _entropy(single)
-        (sum_mean, sum_variance), (gap_mean, gap_variance) = _moments(sums), _moments(gaps)
+        variance = _moments(marginal)[1]
+        entropy = _entropy(joint)
+        marginal_entropy = _entropy(marginal)
+        sum_mean, sum_variance = _moments(sums)
+        gap_mean, gap_variance = _moments(gaps)
         contrast = gap_variance + gap_mean**2
         found[n, 0] = energy
         found[n, 1] = math.sqrt(contrast) / _SPAN
-        found[n, 2] = (
-            1 - contrast / (4 * variance) if variance > 1e-9 else 1
-        )  # (1 + correlation) / 2
+        # This is (1 + correlation) / 2.
+        found[n, 2] = 1 - contrast / (4 * variance) if variance > 1e-9 else 1
         found[n, 3] = math.sqrt(variance) / (_SPAN / 2)
         found[n, 4] = closeness
         found[n, 5] = sum_mean / (2 * _SPAN)
@@ -62,5 +76,7 @@ def statistics(counts: Array) -> Array:
         found[n, 8] = entropy / math.log(len(joint))
         found[n, 9] = math.sqrt(gap_variance) / (_SPAN / 2)
         found[n, 10] = _entropy(gaps) / math.log(len(gaps))
-        found[n, 11] = 2 - entropy / single_entropy if single_entropy > 1e-9 else 0  # information
+        found[n, 11] = (
+            2 - entropy / marginal_entropy if marginal_entropy > 1e-9 else 0
+        )  # information
     return np.minimum(np.maximum(found, np.float32(0)), np.float32(1))

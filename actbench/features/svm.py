@@ -6,8 +6,10 @@ from actbench._utils.arrays import Array
 from actbench._utils.simd import LANES, kernel, load, minimum, splat, total
 from actbench.features.classifiers import group_folds, has_enough
 
-_COLUMNS_PER_PRODUCT, _ROWS_IN_CACHE = 4096, 64
-_MIN_SHARPNESS, _MAX_SHARPNESS = 1.0, 20.0
+_COLUMNS_PER_PRODUCT = 4096
+_ROWS_IN_CACHE = 64
+_MIN_INVERSE_TEMPERATURE = 1.0
+_MAX_INVERSE_TEMPERATURE = 20.0
 
 
 def _column_blocks(rows: Array) -> list[slice]:
@@ -17,15 +19,17 @@ def _column_blocks(rows: Array) -> list[slice]:
 
 
 def linear_kernel(a: Array, b: Array) -> Array:
-    """In blocks, as the vectors are float16 and would not fit as anything wider."""
+    """Return `a @ b.T`. It works in blocks, as the float16 vectors would not fit as float32."""
     gram = np.zeros((len(a), len(b)), np.float32)
     for columns in _column_blocks(a):
         left = a[:, columns].astype(np.float32)
-        gram += left @ (left if b is a else b[:, columns].astype(np.float32)).T
+        right = left if b is a else b[:, columns].astype(np.float32)
+        gram += left @ right.T
     return gram
 
 
 def primal_weights(duals: Array, vectors: Array) -> Array:
+    """Return a linear SVM's weights (classes, features), from its duals (classes, examples)."""
     blocks = [
         duals.astype(np.float32) @ vectors[:, c].astype(np.float32) for c in _column_blocks(vectors)
     ]
@@ -34,6 +38,7 @@ def primal_weights(duals: Array, vectors: Array) -> Array:
 
 @kernel
 def _add_intersections(a: Array, b: Array, gram: Array) -> None:
+    """Add to `gram` the sum of the minima of each row of `a` and each row of `b`."""
     width = a.shape[1]
     for first in range(0, len(b), _ROWS_IN_CACHE):
         for i in range(len(a)):
@@ -44,49 +49,62 @@ def _add_intersections(a: Array, b: Array, gram: Array) -> None:
                 gram[i, j] += total(shared)
 
 
+def _padded(rows: Array) -> Array:
+    """Return the rows as contiguous float32, with zeros up to a whole number of SIMD vectors."""
+    padding = -rows.shape[1] % LANES
+    return np.ascontiguousarray(np.pad(rows.astype(np.float32), ((0, 0), (0, padding))))
+
+
 def intersection_kernel(a: Array, b: Array) -> Array:
+    """Return the histogram intersection of each row of `a` with each row of `b`."""
     gram = np.zeros((len(a), len(b)), np.float32)
     for columns in _column_blocks(a):
-        blocks = (rows[:, columns].astype(np.float32) for rows in (a, b))
-        left, right = (
-            np.ascontiguousarray(np.pad(x, ((0, 0), (0, -x.shape[1] % LANES)))) for x in blocks
-        )
-        _add_intersections(left, right, gram)
+        _add_intersections(_padded(a[:, columns]), _padded(b[:, columns]), gram)
     return gram
 
 
 def _solve(gram: Array, labels: Array, class_count: int, c: float) -> tuple[Array, Array]:
-    """Duals (classes, examples) and biases. A class with no example has a bias of -inf."""
+    """Return duals (classes, examples) and biases. A class with no example has a bias of -inf."""
     from sklearn.svm import SVC
 
-    duals, biases = np.zeros((class_count, len(labels))), np.full(class_count, -np.inf)
+    duals = np.zeros((class_count, len(labels)))
+    biases = np.full(class_count, -np.inf)
     gram = np.ascontiguousarray(gram, np.float64)
     for label in np.unique(labels):
-        machine = SVC(C=c, kernel="precomputed").fit(gram, labels == label)
-        duals[label, machine.support_], biases[label] = machine.dual_coef_[0], machine.intercept_[0]
+        svc = SVC(C=c, kernel="precomputed").fit(gram, labels == label)
+        duals[label, svc.support_] = svc.dual_coef_[0]
+        biases[label] = svc.intercept_[0]
     return duals, biases
 
 
 def fit_svm(
     gram: Array, labels: Array, groups: Array, class_count: int, c: float, seed: int
 ) -> tuple[Array, Array]:
-    """Duals and biases whose softmax is calibrated on held-out folds of these same examples."""
+    """Return duals and biases, scaled so that the softmax of the margins is calibrated.
+
+    `gram` is the kernel (examples, examples). The scale is fitted on held-out folds of these same
+    examples, which keep each of `groups` whole.
+    """
     from scipy.optimize import minimize_scalar
     from scipy.special import log_softmax
 
     margins = np.full((len(labels), class_count), -np.inf)
-    for held in group_folds(groups, seed):
-        if has_enough(labels[~held]):
-            duals, biases = _solve(gram[np.ix_(~held, ~held)], labels[~held], class_count, c)
-            margins[held] = gram[np.ix_(held, ~held)] @ duals.T + biases
+    for held_out in group_folds(groups, seed):
+        if has_enough(labels[~held_out]):
+            duals, biases = _solve(
+                gram[np.ix_(~held_out, ~held_out)], labels[~held_out], class_count, c
+            )
+            margins[held_out] = gram[np.ix_(held_out, ~held_out)] @ duals.T + biases
     known = np.isfinite(margins[np.arange(len(labels)), labels])
 
-    def loss(sharpness: float) -> float:
-        logs = log_softmax(sharpness * margins[known], axis=1)
+    def loss(inverse_temperature: float) -> float:
+        logs = log_softmax(inverse_temperature * margins[known], axis=1)
         return -float(logs[np.arange(len(logs)), labels[known]].sum())
 
-    sharpness = _MIN_SHARPNESS
+    inverse_temperature = _MIN_INVERSE_TEMPERATURE
     if known.any():
-        sharpness = minimize_scalar(loss, bounds=(_MIN_SHARPNESS, _MAX_SHARPNESS)).x
+        inverse_temperature = minimize_scalar(
+            loss, bounds=(_MIN_INVERSE_TEMPERATURE, _MAX_INVERSE_TEMPERATURE)
+        ).x
     duals, biases = _solve(gram, labels, class_count, c)
-    return sharpness * duals, sharpness * biases
+    return inverse_temperature * duals, inverse_temperature * biases

@@ -3,78 +3,94 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
+from pydantic import Field, Tag
 
 from actbench._utils.arrays import Array, nearest_indices
-from actbench.errors import InputError, check_ranges
+from actbench.errors import InputError
 from actbench.features import csp
-from actbench.features.classifiers import Classifier, Kind, group_folds, has_enough
+from actbench.features.classifiers import Classifier, group_folds, has_enough
 from actbench.methods.base import Clip, Panel, TrainingSet
 from actbench.methods.registry import register
-from actbench.methods.tabular import TabularMethod, TabularParameters
+from actbench.methods.tabular import ClassifierChoice, TabularMethod, TabularParameters
 from actbench.representations.base import Representation
 from actbench.representations.thumbnails import Thumbnails
 
 _MAX_Q = 20
-_RANGES = {
-    "q": (1, _MAX_Q),
-    "size_px": (4, 128),
-    "grid": (1, 32),
-    "pixels": (2, 4096),
-    "frames": (0, 1000),
-}
 _SHRINKAGES = (0.5, 0.9, 0.1)  # the first wins a tie
-_INNER_Q, _PATTERNS_SHOWN = 5, 3
+_INNER_Q = 5  # while a shrinkage is chosen
+_PATTERNS_SHOWN = 3
 
 
 @dataclass(frozen=True)
 class CspParameters(TabularParameters):
-    classifier: Kind = "lda"
-    q: int = 5
-    features: Literal["var", "more"] = "var"
-    size_px: int = 25
-    grid: int = 4
-    pixels: int = 400
-    frames: int = 40  # 0 keeps each clip's own
-    scaling: Literal["energy", "none"] = "energy"
-    shrinkage: float | Literal["auto"] = "auto"
+    classifier: ClassifierChoice = "lda"
+    q: Annotated[
+        int, Field(ge=1, le=_MAX_Q, description="Filters kept at each end of the spectrum")
+    ] = 5
+    features: Annotated[
+        Literal["var", "more"],
+        Field(description="Each filtered signal's log variance, or also its extremes and IQR"),
+    ] = "var"
+    size_px: Annotated[
+        int, Field(ge=4, le=128, description="The side that frames are shrunk to")
+    ] = 25
+    grid: Annotated[
+        int, Field(ge=1, le=32, description="Cells a side, which each give equally many pixels")
+    ] = 4
+    pixels: Annotated[
+        int, Field(ge=2, le=4096, description="How many of the most varying pixels are channels")
+    ] = 400
+    frames: Annotated[
+        int, Field(ge=0, le=1000, description="Frames that a clip is resampled to. 0 keeps its own")
+    ] = 40
+    scaling: Annotated[
+        Literal["energy", "none"], Field(description="Whether each clip is scaled to unit energy")
+    ] = "energy"
+    shrinkage: Annotated[
+        Annotated[float, Field(ge=0, le=1), Tag("number")] | Literal["auto"],
+        Field(description="The share of white noise in a covariance. auto is by cross-validation"),
+    ] = "auto"
 
     def __post_init__(self) -> None:
-        check_ranges(self, _RANGES | ({} if self.shrinkage == "auto" else {"shrinkage": (0, 1)}))
-        cells, room = self.grid**2, (self.size_px // self.grid) ** 2
-        if self.pixels % cells or self.pixels > cells * room:
+        cells = self.grid**2
+        max_pixels = cells * (self.size_px // self.grid) ** 2
+        if self.pixels % cells or self.pixels > max_pixels:
             raise InputError(
                 f"with grid={self.grid} and size_px={self.size_px}, pixels must be a multiple of"
-                f" {cells} and at most {cells * room}, not {self.pixels}"
+                f" {cells} and at most {max_pixels}, not {self.pixels}"
             )
         if 2 * self.q > self.pixels or self.frames == 1:
             raise InputError("q can be half of pixels at most, and frames cannot be 1")
 
 
-def _inner_hits(signals: Sequence[Array], labels: Array, held: Array) -> Array:
-    """How many of the held clips each shrinkage gets right, when fitted to the others."""
+def _correct_by_shrinkage(signals: Sequence[Array], labels: Array, held_out: Array) -> Array:
+    """Return how many held-out clips each shrinkage gets right, when fitted to the others."""
     q = min(_INNER_Q, signals[0].shape[1] // 2)
-    found = [
+    training = ~held_out
+    by_contrast = [
         [csp.spatial_filters(csp.shrunk(a, s), csp.shrunk(b, s), q)[0] for s in _SHRINKAGES]
-        for a, b in csp.contrasts(list(compress(signals, ~held)), labels[~held])
+        for a, b in csp.contrasts(list(compress(signals, training)), labels[training])
     ]
-    hits = []
-    for filters in np.array(found, np.float32).swapaxes(0, 1).copy():
+    by_shrinkage = np.array(by_contrast, np.float32).swapaxes(0, 1).copy()
+    correct = []
+    for filters in by_shrinkage:
         features = np.stack([csp.describe(signal, filters, more=False) for signal in signals])
-        classifier = Classifier("lda", features[~held], labels[~held], seed=0)
-        scores = classifier.probabilities(features[held], labels.max() + 1)
-        hits.append((scores.argmax(axis=1) == labels[held]).sum())
-    return np.array(hits)
+        classifier = Classifier("lda", features[training], labels[training], seed=0)
+        scores = classifier.probabilities(features[held_out], labels.max() + 1)
+        correct.append((scores.argmax(axis=1) == labels[held_out]).sum())
+    return np.array(correct)
 
 
 def _choose_shrinkage(signals: Sequence[Array], training: TrainingSet, seed: int) -> float:
-    hits = np.zeros(len(_SHRINKAGES))
-    for held in group_folds(training.groups, seed):
-        if has_enough(training.labels[~held]):
-            hits += _inner_hits(signals, training.labels, held)
-    return _SHRINKAGES[hits.argmax()]
+    """Return the shrinkage that does best on grouped folds of the training clips."""
+    correct = np.zeros(len(_SHRINKAGES))
+    for held_out in group_folds(training.groups, seed):
+        if has_enough(training.labels[~held_out]):
+            correct += _correct_by_shrinkage(signals, training.labels, held_out)
+    return _SHRINKAGES[correct.argmax()]
 
 
 @register
@@ -88,52 +104,70 @@ class Csp(TabularMethod[CspParameters]):
     def inputs(cls, parameters: CspParameters, flow: Representation) -> dict[str, Representation]:
         return {"thumbnails": Thumbnails.at(parameters.size_px)}
 
+    @classmethod
+    def deterministic(cls, parameters: CspParameters) -> bool:
+        # The seed also draws the folds on which a shrinkage is chosen.
+        return super().deterministic(parameters) and parameters.shrinkage != "auto"
+
     def _frames(self, clip: Clip) -> Array:
-        """Repeated or dropped, never blended: that would smooth short clips more than long ones."""
+        """Return the clip's thumbnails, repeated or dropped to the set length.
+
+        Blending them would smooth short clips more than long ones.
+        """
         frames = clip.read("thumbnails")
         return frames[nearest_indices(len(frames), self.parameters.frames or len(frames))]
 
     def _signal(self, frames: Array, pixels: Array) -> Array:
+        """Return the chosen pixels as a centred signal (time, channels)."""
         chosen = frames.reshape(len(frames), -1)[:, pixels]
-        return csp.centred(chosen, self.parameters.scaling == "energy")
+        return csp.centred(chosen, unit_energy=self.parameters.scaling == "energy")
 
     def _fit_filters(self, training: TrainingSet) -> tuple[dict[str, Array], list[Array]]:
-        p, clips = self.parameters, [self._frames(clip) for clip in training.clips]
+        """Return what was learnt, with filters for the largest q, and the clips' signals."""
+        clips = [self._frames(clip) for clip in training.clips]
         variances = np.asarray(sum(frames.var(axis=0) for frames in clips)) / len(clips)
-        pixels = csp.select_pixels(variances, p.grid, p.pixels)
+        pixels = csp.select_pixels(variances, self.parameters.grid, self.parameters.pixels)
         signals = [self._signal(frames, pixels) for frames in clips]
-        share = p.shrinkage
-        if share == "auto":
-            share = _choose_shrinkage(signals, training, self.context.seed)
-        found = [
-            csp.spatial_filters(csp.shrunk(a, share), csp.shrunk(b, share), _MAX_Q)
+        shrinkage = self.parameters.shrinkage
+        if shrinkage == "auto":
+            shrinkage = _choose_shrinkage(signals, training, self.context.seed)
+        by_contrast = [
+            csp.spatial_filters(csp.shrunk(a, shrinkage), csp.shrunk(b, shrinkage), _MAX_Q)
             for a, b in csp.contrasts(signals, training.labels)
         ]
-        filters, patterns = np.array(found, np.float32).swapaxes(0, 1)
-        learnt = {"variances": variances, "pixels": pixels, "shrinkage": np.array(share)}
-        return learnt | {"filters": filters, "patterns": patterns}, signals
+        filters, patterns = np.array(by_contrast, np.float32).swapaxes(0, 1)
+        learnt = {
+            "variances": variances,
+            "pixels": pixels,
+            "shrinkage": np.array(shrinkage),
+            "filters": filters,
+            "patterns": patterns,
+        }
+        return learnt, signals
 
     def _describe(self, signals: Sequence[Array], filters: Array) -> Array:
         more = self.parameters.features == "more"
         return np.stack([csp.describe(signal, filters, more) for signal in signals])
 
-    def learn(self, training: TrainingSet) -> dict[str, Array]:
-        any_classifier = replace(self.parameters, classifier="lda")
-        any_features = replace(any_classifier, q=1, features="var")
-        learnt, signals = training.shared(
-            ("filters", any_features), lambda: self._fit_filters(training)
-        )
-        kept = {k: learnt[k][:, :, : self.parameters.q].copy() for k in ("filters", "patterns")}
-        features = training.shared(any_classifier, lambda: self._describe(signals, kept["filters"]))
-        return learnt | kept | {"features": features}
+    def fit_transform(self, training: TrainingSet) -> dict[str, Array]:
+        # Each key fixes the parameters that its value does not depend on, so variants share it.
+        features_key = replace(self.parameters, classifier="lda")
+        filters_key = ("filters", replace(features_key, q=1, features="var"))
+        learnt, signals = training.shared(filters_key, lambda: self._fit_filters(training))
+        filters = learnt["filters"][:, :, : self.parameters.q].copy()
+        patterns = learnt["patterns"][:, :, : self.parameters.q].copy()
+        features = training.shared(features_key, lambda: self._describe(signals, filters))
+        return learnt | {"filters": filters, "patterns": patterns, "features": features}
 
-    def features(self, clips: Sequence[Clip], learnt: Mapping[str, Array]) -> Array:
+    def transform(self, clips: Sequence[Clip], learnt: Mapping[str, Array]) -> Array:
         signals = [self._signal(self._frames(clip), learnt["pixels"]) for clip in clips]
         return self._describe(signals, learnt["filters"])
 
     @classmethod
     def panels(cls, state: Mapping[str, Array], classes: Sequence[str]) -> list[Panel]:
-        variances, pixels, patterns = state["variances"], state["pixels"], state["patterns"]
+        variances = state["variances"]
+        pixels = state["pixels"]
+        patterns = state["patterns"]  # (contrast, end, q, channel)
 
         def on_frame(values: Array) -> Array:
             frame = np.full(variances.shape, np.nan)
@@ -141,13 +175,12 @@ class Csp(TabularMethod[CspParameters]):
             return frame
 
         names = [classes[label] for label in np.unique(state["labels"])]
-        ends = patterns[0, :, :_PATTERNS_SHOWN] if len(names) == 2 else patterns[:, 0, :1]
-        return [
+        by_class = patterns[0, :, :_PATTERNS_SHOWN] if len(names) == 2 else patterns[:, 0, :1]
+        panels = [
             Panel("variance over time", variances),
             Panel(f"the {len(pixels)} selected pixels", on_frame(variances.flat[pixels])),
-            *(
-                Panel(f"{name}: pattern {number}", on_frame(pattern), signed=True)
-                for name, end in zip(names, ends, strict=True)
-                for number, pattern in enumerate(end, 1)
-            ),
         ]
+        for name, class_patterns in zip(names, by_class, strict=True):
+            for number, pattern in enumerate(class_patterns, start=1):
+                panels.append(Panel(f"{name}: pattern {number}", on_frame(pattern), signed=True))
+        return panels

@@ -2,29 +2,38 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
+from pydantic import Field
 
 from actbench._utils.arrays import Array
-from actbench.errors import check_ranges
-from actbench.features.classifiers import Kind
+from actbench.errors import InputError
 from actbench.features.directions import by_segment
 from actbench.methods.base import Clip, TrainingSet
 from actbench.methods.registry import register
-from actbench.methods.tabular import TabularMethod, TabularParameters
+from actbench.methods.tabular import ClassifierChoice, TabularMethod, TabularParameters
 from actbench.representations.base import Representation
 from actbench.representations.frames import GreyFrames
 from actbench.representations.thumbnails import Directions, Thumbnails
 
+_MIN_SIZE_PX = 8
+
 
 @dataclass(frozen=True)
 class HofParameters(TabularParameters):
-    classifier: Kind = "forest"
-    size_px: int = 128  # 0 keeps the frames whole
-    spans: int = 10
+    classifier: ClassifierChoice = "forest"
+    size_px: Annotated[
+        int,
+        Field(ge=0, le=128, description="The side that frames are shrunk to. 0 keeps them whole"),
+    ] = 128
+    spans: Annotated[
+        int, Field(ge=1, le=100, description="Equal spans of time, each with a histogram")
+    ] = 10
 
     def __post_init__(self) -> None:
-        check_ranges(self, {"spans": (1, 100)} | ({"size_px": (8, 128)} if self.size_px else {}))
+        if 0 < self.size_px < _MIN_SIZE_PX:
+            raise InputError(f"size_px must be 0, or at least {_MIN_SIZE_PX}, not {self.size_px}")
 
 
 @register
@@ -36,12 +45,12 @@ class Hof(TabularMethod[HofParameters]):
 
     @classmethod
     def inputs(cls, parameters: HofParameters, flow: Representation) -> dict[str, Representation]:
-        size_px = parameters.size_px
-        return {"directions": Directions(Thumbnails.at(size_px) if size_px else GreyFrames())}
+        frames = Thumbnails.at(parameters.size_px) if parameters.size_px else GreyFrames()
+        return {"directions": Directions(frames)}
 
-    def learn(self, training: TrainingSet) -> dict[str, Array]:
+    def fit_transform(self, training: TrainingSet) -> dict[str, Array]:
         key = (self.name, self.parameters.size_px, self.parameters.spans)
-        return {"features": training.shared(key, lambda: self.features(training.clips, {}))}
+        return {"features": training.shared(key, lambda: self.transform(training.clips, {}))}
 
-    def features(self, clips: Sequence[Clip], learnt: Mapping[str, Array]) -> Array:
+    def transform(self, clips: Sequence[Clip], learnt: Mapping[str, Array]) -> Array:
         return np.stack([by_segment(c.read("directions"), self.parameters.spans) for c in clips])

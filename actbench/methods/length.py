@@ -14,20 +14,22 @@ class Length(Method[NoParameters]):
     name = "length"
     version = 1
     summary = "A random forest on the frame count alone"
-    control = single_threaded = True
+    control = True
+    single_threaded = True
 
     def fit(self, training: TrainingSet) -> None:
         lengths = np.array([[clip.frames] for clip in training.clips])
         self.restore({"lengths": lengths, "labels": training.labels}, training.class_count)
 
     def state(self) -> dict[str, Array]:
-        """A forest could only be pickled, and growing it again takes no time."""
+        """Return the training examples. A forest could only be pickled, and regrows at once."""
         return self._examples
 
     def restore(self, state: Mapping[str, Array], class_count: int) -> None:
         from sklearn.ensemble import RandomForestClassifier
 
-        self._examples, self._class_count = dict(state), class_count
+        self._examples = dict(state)
+        self._class_count = class_count
         self._forest = RandomForestClassifier(random_state=self.context.seed)
         self._forest.fit(state["lengths"], state["labels"])
 

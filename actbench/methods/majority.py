@@ -14,7 +14,12 @@ class Majority(Method[NoParameters]):
     name = "majority"
     version = 1
     summary = "Always the commonest training class"
-    control = single_threaded = True
+    control = True
+    single_threaded = True
+
+    @classmethod
+    def deterministic(cls, parameters: NoParameters) -> bool:
+        return True
 
     def fit(self, training: TrainingSet) -> None:
         counts = np.bincount(training.labels, minlength=training.class_count)

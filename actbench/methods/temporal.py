@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 from actbench.flow.encodings import XY
 from actbench.methods.registry import register
-from actbench.methods.stream import StreamMethod
+from actbench.methods.stream import BoundPx, StreamMethod
 from actbench.nn.recipe import TEMPORAL_RECIPES, FlowRecipe
 
 
 @dataclass(frozen=True)
 class TemporalParameters(FlowRecipe):
-    bound_px: float = XY.bound_px
+    bound_px: BoundPx = XY.bound_px
 
 
 @register

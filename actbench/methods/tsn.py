@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
 
 from actbench.errors import lookup
 from actbench.flow.encodings import Encoding, get_encoding
@@ -10,13 +12,16 @@ from actbench.methods.registry import register
 from actbench.methods.stream import StreamMethod
 from actbench.nn.recipe import MOS_RECIPES, SPATIAL_RECIPES, TEMPORAL_RECIPES, FlowRecipe
 
-_SEGMENTS, _FLOWS = 3, 5
+_SEGMENTS = 3
+_FLOWS = 5
 _STREAM_RECIPES = {"rgb": SPATIAL_RECIPES, "xy": TEMPORAL_RECIPES, "mos": MOS_RECIPES}
 
 
 @dataclass(frozen=True)
 class TsnParameters(FlowRecipe):
-    input: Literal["rgb", "xy", "mos"] = "rgb"
+    input: Annotated[
+        Literal["rgb", "xy", "mos"], Field(description="RGB frames, or flow in that encoding")
+    ] = "rgb"
 
 
 @register
@@ -29,15 +34,18 @@ class Tsn(StreamMethod[TsnParameters]):
 
     @classmethod
     def recipe_values(cls, recipe: str, settings: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Return the recipe of the stream that has the same input, with TSN's changes."""
         kind = settings.get("input", "rgb")
-        values = lookup(_STREAM_RECIPES, kind, "tsn input")[recipe] | {
-            "segments": _SEGMENTS,
-            "flows": _FLOWS,
-        }
+        values = dict(lookup(_STREAM_RECIPES, kind, "tsn input")[recipe])
+        values["segments"] = _SEGMENTS
+        values["flows"] = _FLOWS
         if recipe == "tiny":  # from scratch, there are no statistics to freeze
             return values
-        values |= {"freeze_norm": True, "dropout": 0.8 if kind == "rgb" else 0.7}
-        return values | ({"gain": 3 / (2 * _FLOWS)} if "gain" in values else {})
+        values["freeze_norm"] = True
+        values["dropout"] = 0.8 if kind == "rgb" else 0.7
+        if "gain" in values:
+            values["gain"] = 3 / (2 * _FLOWS)
+        return values
 
     @staticmethod
     def encoding(parameters: TsnParameters) -> Encoding | None:

@@ -1,1 +1,1 @@
-"""Networks on stacked flow: backbones, sampling and the training loop."""
+"""Neural networks: their recipes, backbones, sampling and trainer."""

@@ -1,46 +1,45 @@
-"""Batches of views. Each sample has its own seed, so any process can make any step."""
+"""Batches of views on a device, from torch's DataLoader.
+
+Workers load a batch in chunks. With a whole batch each, 24 of them would hold 12 GB of shared
+memory for the `paper` recipe.
+"""
 
 import math
 import os
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import BatchSampler, DataLoader, Dataset, default_collate
 
-from actbench._utils.arrays import Array
 from actbench._utils.devices import core_count
 from actbench._utils.progress import Reporter
+from actbench._utils.torch_devices import to_device
 from actbench.errors import ActbenchError
-from actbench.nn.sampling import FrameSequence, Sampler
+from actbench.nn.datasets import EvaluationViews, TrainingViews
+from actbench.nn.sampling import ViewSampler
+from actbench.parallel import distributed
 
-_ORDER, _SAMPLE = range(2)
-_MAX_WORKERS, _SAMPLES_PER_PIECE = 24, 16
+_MAX_WORKERS = 24
+_SAMPLES_PER_CHUNK = 16
 _SHARED_MEMORY = Path("/dev/shm")
 
 
-@lru_cache(maxsize=8)
-def _epoch_order(seed: int, epoch: int, count: int) -> Array:
-    return np.random.default_rng([seed, _ORDER, epoch]).permutation(count)
-
-
-def worker_count(device: str, sampler: Sampler, reporter: Reporter) -> int:
-    """Processes, since threads queue for the GIL. A network on the CPU has no core to spare."""
+def worker_count(device: str, sampler: ViewSampler, reporter: Reporter) -> int:
+    """Return how many processes should load views. A network on the CPU has no core to spare."""
     if device == "cpu":
         return 0
     cores = core_count() // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
-    workers, recipe = min(max(cores - 1, 1), _MAX_WORKERS), sampler.recipe
-    views = recipe.segments * (2 * recipe.batch + 2 * workers * _SAMPLES_PER_PIECE)
-    needed = views * sampler.channels * recipe.input_px**2
-    if _SHARED_MEMORY.is_dir() and shutil.disk_usage(_SHARED_MEMORY).free < needed:
+    workers = min(max(cores - 1, 1), _MAX_WORKERS)
+    samples_in_flight = 2 * (sampler.recipe.batch + workers * _SAMPLES_PER_CHUNK)
+    needed_bytes = samples_in_flight * sampler.recipe.segments * math.prod(sampler.view_shape)
+    if _SHARED_MEMORY.is_dir() and shutil.disk_usage(_SHARED_MEMORY).free < needed_bytes:
         reporter.note(
-            f"Loading on one core, as {_SHARED_MEMORY} has under {needed / 1e6:,.0f} MB free."
+            f"Loading on one core, as {_SHARED_MEMORY} has under {needed_bytes / 1e6:,.0f} MB free."
             " In Docker, raise --shm-size."
         )
         return 0
@@ -48,108 +47,80 @@ def worker_count(device: str, sampler: Sampler, reporter: Reporter) -> int:
 
 
 @dataclass(frozen=True)
-class _Pieces(Dataset[Any]):
-    make: Callable[[int], Any]
-    count: int
-
-    def __len__(self) -> int:
-        return self.count
-
-    def __getitem__(self, number: int) -> Any:
-        try:
-            return self.make(number)
-        except (ActbenchError, OSError) as error:
-            return error  # torch would bury its message in a traceback
-
-
-def _in_order(pieces: _Pieces, ahead: int, workers: int, device: str) -> Iterator[Any]:
-    options: dict[str, Any] = {
-        "num_workers": workers,
-        "prefetch_factor": max(math.ceil(ahead / max(workers, 1)), 2),
-        "multiprocessing_context": "spawn",
-        "pin_memory": device.startswith("cuda"),
-    }
-    for piece in DataLoader(pieces, batch_size=None, **(options if workers else {})):
-        if isinstance(piece, Exception):
-            raise piece
-        yield piece
-
-
-def _joined(parts: Sequence[torch.Tensor], device: str) -> torch.Tensor:
-    return torch.cat([part.to(device, non_blocking=True) for part in parts])
-
-
-@dataclass(frozen=True)
-class _Steps:
-    """Some slots of some steps' batches, in pieces small enough to share out."""
-
-    sampler: Sampler
-    clips: Sequence[FrameSequence]
-    labels: Array
-    seed: int
-    steps: range
-    slots: range
-
-    @property
-    def pieces_per_step(self) -> int:
-        return math.ceil(len(self.slots) / _SAMPLES_PER_PIECE)
-
-    @cached_property
-    def _by_class(self) -> list[Array]:
-        return [np.flatnonzero(self.labels == label) for label in np.unique(self.labels)]
-
-    def _sample(self, position: int) -> tuple[list[Array], int]:
-        random = np.random.default_rng([self.seed, _SAMPLE, position])
-        if self.sampler.recipe.balanced:
-            index = random.choice(self._by_class[random.integers(len(self._by_class))])
-        else:
-            epoch, place = divmod(position, len(self.clips))
-            index = _epoch_order(self.seed, epoch, len(self.clips))[place]
-        return self.sampler.training_views(self.clips[index], random), int(self.labels[index])
-
-    def piece(self, number: int) -> tuple[Array, Array]:
-        step, part = divmod(number, self.pieces_per_step)
-        first = self.steps[step] * self.sampler.recipe.batch
-        slots = self.slots[part * _SAMPLES_PER_PIECE :][:_SAMPLES_PER_PIECE]
-        views, labels = zip(*(self._sample(first + slot) for slot in slots), strict=True)
-        return np.array(views), np.array(labels)
-
-
-@dataclass(frozen=True)
-class _TestStarts:
-    sampler: Sampler
-    clips: Sequence[FrameSequence]
-
-    def piece(self, number: int) -> Array:
-        clip, sample = divmod(number, self.sampler.recipe.test_samples)
-        return np.stack(list(self.sampler.test_views(self.clips[clip], slice(sample, sample + 1))))
-
-
-@dataclass(frozen=True)
 class Loader:
-    sampler: Sampler
-    clips: Sequence[FrameSequence]
+    """Loads views onto `device`, in `workers` processes or, with none, in this one."""
+
     device: str
     workers: int = 0
 
-    def batches(
-        self, labels: Array, seed: int, steps: range, slots: range
+    def training_batches(
+        self, dataset: TrainingViews, first_step: int = 0
     ) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
-        """Those slots of each step: uint8 (slots, segments, channels, px, px), and the labels."""
-        work = _Steps(self.sampler, self.clips, labels, seed, steps, slots)
-        each = work.pieces_per_step
-        pieces = _in_order(_Pieces(work.piece, each * len(steps)), 2 * each, *self._where)
-        for _ in steps:
-            views, wanted = zip(*islice(pieces, each), strict=True)
-            yield _joined(views, self.device), torch.cat(wanted)
+        """Yield this process's share of each step's batch, from `first_step` on.
 
-    def views_to_test(self) -> Iterator[torch.Tensor]:
-        """All the views of each clip in turn."""
-        work, each = _TestStarts(self.sampler, self.clips), self.sampler.recipe.test_samples
-        pieces = _in_order(_Pieces(work.piece, each * len(self.clips)), each, *self._where)
-        for _ in self.clips:
-            yield _joined(list(islice(pieces, each)), self.device)
+        The views are uint8 (n, segment, time, channel, height, width), and the labels (n,).
+        """
+        batch_size = dataset.sampler.recipe.batch
+        indices = range(first_step * batch_size, len(dataset))
+        batches = BatchSampler(indices, batch_size, drop_last=False)
+        share = slice(distributed.rank(), None, distributed.world_size())
+        chunks_per_step = math.ceil(len(range(batch_size)[share]) / _SAMPLES_PER_CHUNK)
+        chunks = (
+            chunk
+            for batch in batches
+            for chunk in BatchSampler(batch[share], _SAMPLES_PER_CHUNK, drop_last=False)
+        )
+        loaded = self._load(dataset, chunks, chunks_ahead=2 * chunks_per_step)
+        for _ in range(len(batches)):
+            views, labels = zip(*islice(loaded, chunks_per_step), strict=True)
+            yield self._concatenate(views), self._concatenate(labels)
 
-    @property
-    def _where(self) -> tuple[int, str]:
-        return self.workers, self.device
+    def evaluation_batches(self, dataset: EvaluationViews) -> Iterator[torch.Tensor]:
+        """Yield all the test views of each clip, as uint8 (n, time, channel, height, width)."""
+        samples_per_clip = dataset.sampler.recipe.test_samples
+        chunks = BatchSampler(range(len(dataset)), batch_size=1, drop_last=False)
+        loaded = self._load(dataset, chunks, chunks_ahead=samples_per_clip)
+        for _ in range(len(dataset) // samples_per_clip):
+            yield self._concatenate(islice(loaded, samples_per_clip)).flatten(0, 1)
+
+    def _load(
+        self, dataset: Dataset[Any], chunks: Iterable[list[int]], chunks_ahead: int
+    ) -> Iterator[Any]:
+        """Yield the collated samples at each list of indices."""
+        options: dict[str, Any] = {}
+        if self.workers:
+            options = {
+                "num_workers": self.workers,
+                "prefetch_factor": max(math.ceil(chunks_ahead / self.workers), 2),
+                "multiprocessing_context": "spawn",
+                "pin_memory": self.device.startswith("cuda"),
+            }
+        samples = _ErrorsAsSamples(dataset)
+        for chunk in DataLoader(samples, batch_sampler=chunks, collate_fn=_collate, **options):
+            if isinstance(chunk, Exception):
+                raise chunk
+            yield chunk
+
+    def _concatenate(self, chunks: Iterable[torch.Tensor]) -> torch.Tensor:
+        return torch.cat([to_device(chunk, self.device) for chunk in chunks])
+
+
+@dataclass(frozen=True)
+class _ErrorsAsSamples(Dataset[Any]):
+    """Returns a user's error in place of the sample, as DataLoader would bury it in a traceback."""
+
+    dataset: Dataset[Any]
+
+    def __getitem__(self, index: int) -> Any:
+        try:
+            return self.dataset[index]
+        except (ActbenchError, OSError) as error:
+            return error
+
+
+def _collate(samples: list[Any]) -> Any:
+    """Return the samples as a batch, or the first error among them."""
+    for sample in samples:
+        if isinstance(sample, Exception):
+            return sample
+    return default_collate(samples)

@@ -1,6 +1,6 @@
-"""A backbone with its input's scaling, on a device and in a precision."""
+"""Networks from clips to logits, on a device and in a precision."""
 
-from contextlib import AbstractContextManager, nullcontext
+from abc import ABC, abstractmethod
 from typing import Self
 
 import numpy as np
@@ -8,67 +8,86 @@ import torch
 from torch import nn
 
 from actbench._utils.arrays import Array
+from actbench._utils.torch_devices import autocast, choose_precision, to_device
+from actbench.nn.backbone import classifier_parameters
 from actbench.nn.recipe import Recipe
 
+_CUDA_MICRO_BATCH_SIZE = 512  # the trainer halves it until it fits
 # Off CUDA, running out of memory cannot be caught, so a pass holds about 3 GB of VGG-16.
-_PIXELS_PER_PASS = 32 * 224**2
+_PIXELS_PER_MICRO_BATCH = 32 * 224**2
 
 
-def choose_precision(choice: str, device: str) -> str:
-    if choice != "auto":
-        return choice
-    if device.startswith("cuda"):
-        return "bfloat16" if torch.cuda.get_device_capability(device)[0] >= 8 else "float16"
-    # Elsewhere bfloat16 is emulated, and slower.
-    return "bfloat16" if device == "cpu" and torch.cpu._is_avx512_bf16_supported() else "float32"
+class VideoClassifier(nn.Module, ABC):
+    """A network that the trainer can train.
+
+    A subclass moves itself to `device`, and implements `forward` and `head_parameters`.
+    """
+
+    def __init__(self, recipe: Recipe, device: str) -> None:
+        super().__init__()
+        self.recipe = recipe
+        self.device = torch.device(device)
+        self.precision = choose_precision(recipe.precision, device)
+        self.micro_batch_size = _CUDA_MICRO_BATCH_SIZE  # the most views in one forward pass
+        if self.device.type != "cuda":
+            self.micro_batch_size = _PIXELS_PER_MICRO_BATCH // recipe.input_px**2
+
+    @abstractmethod
+    def forward(self, views: torch.Tensor) -> torch.Tensor:
+        """Return float32 logits (n, classes) for uint8 views (n, time, channel, height, width)."""
+
+    @abstractmethod
+    def head_parameters(self) -> list[nn.Parameter]:
+        """Return the parameters whose learning rate the recipe's `head_rate` multiplies."""
+
+    def train(self, mode: bool = True) -> Self:
+        """Set the mode, but keep frozen the batch normalisations that the recipe freezes."""
+        super().train(mode)
+        if self.recipe.freeze_norm:
+            norms = [m for m in self.modules() if isinstance(m, nn.BatchNorm2d | nn.BatchNorm3d)]
+            for norm in norms[1:]:
+                norm.eval()
+                norm.requires_grad_(False)
+        return self
+
+    @torch.no_grad()
+    def probabilities(self, views: torch.Tensor) -> Array:
+        """Return one video's class probabilities: the softmax of its views' mean logits."""
+        self.eval()
+        logits = torch.cat([self(part) for part in views.split(self.micro_batch_size)])
+        return logits.mean(dim=0).softmax(dim=0).cpu().numpy()
 
 
-def in_precision(precision: str, device: str) -> AbstractContextManager[object]:
-    if precision == "float32":
-        return nullcontext()
-    return torch.autocast(device.partition(":")[0], getattr(torch, precision))
+class StackedFrameClassifier(VideoClassifier):
+    """A timm image model that takes the frames of a view as its channels.
 
+    `channels` is time times channel. Saved models hold the names `backbone`, `mean` and `factor`.
+    """
 
-class Stream(nn.Module):
     mean: torch.Tensor
     factor: torch.Tensor
 
     def __init__(self, backbone: nn.Module, recipe: Recipe, channels: int, device: str) -> None:
-        super().__init__()
-        self.backbone, self.recipe, self.device = backbone, recipe, torch.device(device)
-        self.precision = choose_precision(recipe.precision, device)
-        self.micro_batch_size = (
-            512 if self.device.type == "cuda" else _PIXELS_PER_PASS // recipe.input_px**2
-        )
+        super().__init__(recipe, device)
+        self.backbone = backbone
         self.register_buffer("mean", torch.zeros(channels, 1, 1))
         self.register_buffer("factor", torch.ones(channels, 1, 1))
-        self._layout = torch.contiguous_format if device == "mps" else torch.channels_last
-        self.to(device, memory_format=self._layout)  # type: ignore[call-overload]
+        self._memory_format = torch.contiguous_format if device == "mps" else torch.channels_last
+        self.to(device, memory_format=self._memory_format)  # type: ignore[call-overload]
 
-    def set_scaling(self, mean: Array, deviation: Array) -> None:
-        """From the statistics of one item's channels."""
-        for buffer, values in ((self.mean, mean), (self.factor, self.recipe.gain / deviation)):
-            tiled = np.resize(values, buffer.shape).astype(np.float32)
-            buffer.copy_(torch.from_numpy(tiled))
+    def set_normalisation(self, mean: Array, std: Array) -> None:
+        """Set how the input is scaled, from the statistics of one frame's channels."""
+        for buffer, values in ((self.mean, mean), (self.factor, self.recipe.gain / std)):
+            for_every_frame = np.resize(values, buffer.shape).astype(np.float32)
+            buffer.copy_(torch.from_numpy(for_every_frame))
 
-    def train(self, mode: bool = True) -> Self:
-        super().train(mode)
-        if self.recipe.freeze_norm:
-            norms = [layer for layer in self.modules() if isinstance(layer, nn.BatchNorm2d)]
-            for layer in norms[1:]:
-                layer.eval().requires_grad_(False)
-        return self
+    def head_parameters(self) -> list[nn.Parameter]:
+        return classifier_parameters(self.backbone)
 
     def forward(self, views: torch.Tensor) -> torch.Tensor:
-        """From uint8 (n, channels, px, px) anywhere, to float32 logits on the device."""
-        views = views.to(self.device, non_blocking=True).contiguous(memory_format=self._layout)
-        scaled = views.float().sub_(self.mean).mul_(self.factor)
-        with in_precision(self.precision, self.device.type):
-            return self.backbone(scaled).float()  # type: ignore[no-any-return]
-
-    @torch.no_grad()
-    def probabilities(self, views: torch.Tensor) -> Array:
-        """The softmax of the mean logits over one video's views."""
-        self.eval()
-        logits = torch.cat([self(part) for part in views.split(self.micro_batch_size)])
-        return logits.mean(dim=0).softmax(dim=0).cpu().numpy()
+        images = to_device(views, self.device).flatten(1, 2)
+        images = images.contiguous(memory_format=self._memory_format)
+        normalised = images.float().sub_(self.mean).mul_(self.factor)
+        with autocast(self.precision, self.device):
+            logits: torch.Tensor = self.backbone(normalised)
+        return logits.float()

@@ -1,84 +1,125 @@
-"""How a stream is trained and tested."""
+"""How a network is trained and tested, and the named recipes of the built-in ones."""
 
 import math
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from actbench.errors import InputError, check_ranges
+from pydantic import Field
+
+from actbench.errors import InputError
 
 # Crops are laid out on a frame of this shape, whatever the video's own.
-LAYOUT_HEIGHT_PX, LAYOUT_WIDTH_PX = 256, 340
+LAYOUT_HEIGHT_PX = 256
+LAYOUT_WIDTH_PX = 340
 CROP_SIDES_PX = (256, 224, 192, 168)
 
-_RANGES = {
-    "input_px": (32, 512),
-    "frame_px": (0, 512),
-    "flows": (1, 64),
-    "segments": (1, 16),
-    "epochs": (0, 10_000),
-    "steps": (0, 10**7),
-    "batch": (2, 4096),
-    "learning_rate": (1e-9, 10),
-    "head_rate": (0.01, 1000),
-    "decay_every": (0, 10**7),
-    "weight_decay": (0, 10),
-    "dropout": (0, 0.99),
-    "hidden_dropout": (0, 0.99),
-    "head_deviation": (0, 1),
-    "gain": (1e-3, 100),
-    "smallest_crop_px": (CROP_SIDES_PX[-1], CROP_SIDES_PX[0]),
-    "test_crop_px": (64, LAYOUT_HEIGHT_PX),
-    "test_samples": (1, 100),
-}
+Backbone = Annotated[str, Field(description="The name of a timm model")]
+Pretrained = Annotated[bool, Field(description="Start from the weights on huggingface.co")]
+WeightsFile = Annotated[str, Field(description="A safetensors or torch file to start from instead")]
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """docs/training.md explains each field. The defaults are `small`, for flow."""
+    """The settings of training and testing. The defaults are the recipe `small`, for flow."""
 
-    backbone: str = "resnet18.a1_in1k"
-    pretrained: bool = True
-    weights: str = ""
-    input_px: int = 96
-    gain: float = 1.0
-    segments: int = 1
-    epochs: int = 30
-    steps: int = 0
-    batch: int = 30
-    balanced: bool = False
-    optimiser: Literal["adamw", "sgd"] = "adamw"
-    learning_rate: float = 0.0015
-    head_rate: float = 1.0
-    decay_every: int = 0
-    weight_decay: float = 0.05
-    dropout: float = 0.5
-    hidden_dropout: float = 0.5
-    head_deviation: float = 0.0
-    freeze_norm: bool = False
-    crops: Literal["central", "corners"] = "central"
-    smallest_crop_px: int = 192
-    test_crop_px: int = 224
-    test_samples: int = 5
-    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    backbone: Backbone = "resnet18.a1_in1k"
+    pretrained: Pretrained = True
+    weights: WeightsFile = ""
+    input_px: Annotated[
+        int, Field(ge=32, le=512, description="The side of the network's input")
+    ] = 96
+    gain: Annotated[float, Field(ge=1e-3, le=100, description="Multiplies the scaled input")] = 1.0
+    segments: Annotated[
+        int, Field(ge=1, le=16, description="Views whose logits are averaged before the loss")
+    ] = 1
+    epochs: Annotated[
+        int, Field(ge=0, le=10_000, description="The most samples of each video, or 0 for no limit")
+    ] = 30
+    steps: Annotated[
+        int, Field(ge=0, le=10**7, description="The most optimiser steps, or 0 for no limit")
+    ] = 0
+    batch: Annotated[
+        int, Field(ge=2, le=4096, description="Samples in a step, over all processes")
+    ] = 30
+    balanced: Annotated[bool, Field(description="Draw classes uniformly, not videos")] = False
+    optimiser: Annotated[
+        Literal["adamw", "sgd"], Field(description="AdamW, or SGD with a momentum of 0.9")
+    ] = "adamw"
+    learning_rate: Annotated[
+        float, Field(ge=1e-9, le=10, description="The highest rate of the schedule")
+    ] = 0.0015
+    head_rate: Annotated[
+        float, Field(ge=0.01, le=1000, description="Multiplies the last layer's learning rate")
+    ] = 1.0
+    decay_every: Annotated[
+        int, Field(ge=0, le=10**7, description="Steps between tenfold decays, or 0 for one cycle")
+    ] = 0
+    weight_decay: Annotated[
+        float, Field(ge=0, le=10, description="The optimiser's weight decay")
+    ] = 0.05
+    dropout: Annotated[
+        float, Field(ge=0, le=0.99, description="The dropout rate before the last layer")
+    ] = 0.5
+    hidden_dropout: Annotated[
+        float, Field(ge=0, le=0.99, description="The dropout rate after VGG's fc6")
+    ] = 0.5
+    head_deviation: Annotated[
+        float, Field(ge=0, le=1, description="Of the last layer's Gaussian start. 0 keeps timm's")
+    ] = 0.0
+    freeze_norm: Annotated[
+        bool, Field(description="Freeze every batch normalisation but the first")
+    ] = False
+    crops: Annotated[
+        Literal["central", "corners"],
+        Field(description="Crop near the middle, or at the corners and the centre"),
+    ] = "central"
+    smallest_crop_px: Annotated[
+        int,
+        Field(
+            ge=min(CROP_SIDES_PX),
+            le=max(CROP_SIDES_PX),
+            description="The smallest side of a training crop, on a frame of 340x256",
+        ),
+    ] = 192
+    test_crop_px: Annotated[
+        int, Field(ge=64, le=LAYOUT_HEIGHT_PX, description="The side of a test crop, on that frame")
+    ] = 224
+    test_samples: Annotated[
+        int, Field(ge=1, le=100, description="Evenly spaced starts in a test video")
+    ] = 5
+    precision: Annotated[
+        Literal["auto", "float32", "bfloat16"],
+        Field(description="The type to compute in. auto is the device's fastest"),
+    ] = "auto"
 
     def __post_init__(self) -> None:
-        check_ranges(self, _RANGES)
         if not self.epochs and not self.steps:
             raise InputError("epochs and steps cannot both be 0")
 
     def step_count(self, videos: int) -> int:
+        """Return the number of steps for that many training videos: the lower of the two limits."""
         limits = (math.ceil(self.epochs * videos / self.batch), self.steps)
-        return min(filter(None, limits))
+        return min(limit for limit in limits if limit > 0)
 
 
 @dataclass(frozen=True)
 class FlowRecipe(Recipe):
-    flows: int = 10
-    frame_px: int = 128
-    scaling: Literal["standard", "centred", "weighted"] = "standard"
+    """The settings of a network whose input is stacked flow."""
+
+    flows: Annotated[int, Field(ge=1, le=64, description="Consecutive flows in a view")] = 10
+    frame_px: Annotated[
+        int, Field(ge=0, le=512, description="The height that flow is shrunk to. 0 keeps it whole")
+    ] = 128
+    scaling: Annotated[
+        Literal["standard", "centred", "weighted"],
+        Field(
+            description="Standardise each channel, only centre it, or also weigh orientation less"
+        ),
+    ] = "standard"
 
     @property
     def frame_shape(self) -> tuple[int, int]:
+        """Return the height and width that flow is shrunk to."""
         return self.frame_px, round(self.frame_px * LAYOUT_WIDTH_PX / LAYOUT_HEIGHT_PX)
 
 
@@ -109,11 +150,6 @@ _PAPER = {
 # VGG has no normalisation, and its first layer now sums 20 channels where it was made for 3.
 _PAPER_FLOW = _PAPER | {"frame_px": 0, "gain": 3 / 20, "learning_rate": 0.005, "dropout": 0.8}
 
-
-def _schedule(decay_every: int, steps: int, smallest_crop_px: int) -> dict[str, Any]:
-    return {"decay_every": decay_every, "steps": steps, "smallest_crop_px": smallest_crop_px}
-
-
 SPATIAL_RECIPES: Recipes = {
     "small": {
         # A few hundred videos are a few hundred scenes, so the network must stay near ImageNet's.
@@ -125,12 +161,22 @@ SPATIAL_RECIPES: Recipes = {
         "freeze_norm": True,
         "smallest_crop_px": 224,
     },
-    "paper": _PAPER | _schedule(4_000, 10_000, 168) | {"learning_rate": 0.001, "dropout": 0.9},
+    "paper": {
+        **_PAPER,
+        "steps": 10_000,
+        "decay_every": 4_000,
+        "smallest_crop_px": 168,
+        "learning_rate": 0.001,
+        "dropout": 0.9,
+    },
     "tiny": _TINY,
 }
 TEMPORAL_RECIPES: Recipes = {
     "small": {},
-    "paper": _PAPER_FLOW | _schedule(10_000, 30_000, 192),
+    "paper": _PAPER_FLOW | {"steps": 30_000, "decay_every": 10_000, "smallest_crop_px": 192},
     "tiny": _TINY | {"frame_px": 48},
 }
-MOS_RECIPES: Recipes = TEMPORAL_RECIPES | {"paper": _PAPER_FLOW | _schedule(5_000, 15_000, 168)}
+MOS_RECIPES: Recipes = {
+    **TEMPORAL_RECIPES,
+    "paper": _PAPER_FLOW | {"steps": 15_000, "decay_every": 5_000, "smallest_crop_px": 168},
+}

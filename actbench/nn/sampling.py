@@ -1,6 +1,9 @@
-"""Which frames or flows, and which pixels, a network sees."""
+"""Which frames or flows of a video, and which of their pixels, a network sees.
 
-from collections.abc import Callable, Iterator, Sequence
+A view is one input to a network: uint8 (time, channel, height, width).
+"""
+
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,118 +14,145 @@ from actbench._utils.opencv import cv2
 from actbench.flow.encodings import Encoding
 from actbench.nn.recipe import CROP_SIDES_PX, LAYOUT_HEIGHT_PX, LAYOUT_WIDTH_PX, Recipe
 
-# Where a crop sits in the room that is left, downwards and across.
+# Where a crop sits, as shares of the room that it leaves: downwards, then across.
 _CENTRE = (0.5, 0.5)
-_CORNERS = [_CENTRE, (0.0, 0.0), (0.0, 1.0), (1.0, 0.0), (1.0, 1.0)]
-_CENTRAL = [(down / 4, across / 8) for down in range(5) for across in range(2, 7)]
-_CLIPS_FOR_STATISTICS = 1000
+_FIVE_CROPS = [_CENTRE, (0.0, 0.0), (0.0, 1.0), (1.0, 0.0), (1.0, 1.0)]
+_CENTRAL_CROPS = [(down / 4, across / 8) for down in range(5) for across in range(2, 7)]
+_MAX_CLIPS_FOR_STATISTICS = 1000
+_LEVELS = 256
 
 
 @dataclass(frozen=True)
 class FrameSequence:
-    """A video's RGB frames or encoded flows."""
+    """A video's RGB frames or encoded flows.
+
+    `read(start, stop, transform)` returns those frames as (time, height, width, channel).
+    """
 
     length: int
-    read: Callable[[int, int, Transform | None], Bytes]  # [start:stop], as (count, h, w, channels)
+    read: Callable[[int, int, Transform | None], Bytes]
 
 
 @dataclass(frozen=True)
-class _Crop:
-    shape: tuple[int, int]  # on the layout
-    place: tuple[float, float]
-    out_px: int
+class _ResizedCrop:
+    """Cuts a window out of a frame (height, width, channel), and resizes it to a square."""
 
-    def _window(self, item: Array) -> Array:
-        spans = []
-        for axis, layout in enumerate((LAYOUT_HEIGHT_PX, LAYOUT_WIDTH_PX)):
-            side = max(round(self.shape[axis] * item.shape[axis] / layout), 1)
-            first = round((item.shape[axis] - side) * self.place[axis])
-            spans.append(slice(first, first + side))
-        return item[spans[0], spans[1]]
+    shape: tuple[int, int]  # as if the frame had the layout's size
+    position: tuple[float, float]
+    output_px: int
 
-    def nearest(self, item: Array) -> Array:
-        """No values mix: blending orientations across the 180 degree seam would reverse them."""
-        window, size = self._window(item), (self.out_px, self.out_px)
-        planes = np.empty((window.shape[2], *size), item.dtype)
+    def nearest(self, frame: Array) -> Array:
+        """Return the crop with no values mixed: blending angles across 180° would reverse them."""
+        window = self._window(frame)
+        size = (self.output_px, self.output_px)
+        planes = np.empty((window.shape[2], *size), frame.dtype)
         for channel, plane in enumerate(planes):
             cv2.resize(window[..., channel], size, plane, interpolation=cv2.INTER_NEAREST_EXACT)
         return planes.transpose(1, 2, 0)
 
-    def smooth(self, item: Array) -> Array:
-        window = self._window(item)
-        method = cv2.INTER_AREA if len(window) > 1.5 * self.out_px else cv2.INTER_LINEAR
-        return cv2.resize(window, (self.out_px, self.out_px), interpolation=method)
+    def interpolated(self, frame: Array) -> Array:
+        """Return the crop, resized smoothly."""
+        window = self._window(frame)
+        interpolation = cv2.INTER_AREA if len(window) > 1.5 * self.output_px else cv2.INTER_LINEAR
+        return cv2.resize(window, (self.output_px, self.output_px), interpolation=interpolation)
+
+    def _window(self, frame: Array) -> Array:
+        spans = []
+        for axis, layout_px in enumerate((LAYOUT_HEIGHT_PX, LAYOUT_WIDTH_PX)):
+            side = max(round(self.shape[axis] * frame.shape[axis] / layout_px), 1)
+            first = round((frame.shape[axis] - side) * self.position[axis])
+            spans.append(slice(first, first + side))
+        return frame[spans[0], spans[1]]
 
 
 @dataclass(frozen=True)
-class Sampler:
-    """A view is uint8 (channels, input_px, input_px), with its items' channels interleaved."""
+class ViewSampler:
+    """Cuts views of `length` consecutive frames out of clips, as the recipe says."""
 
     recipe: Recipe
     encoding: Encoding | None  # None is RGB
-    stacked: int  # consecutive items in a view
+    length: int
 
     @property
     def channels(self) -> int:
-        return self.stacked * (2 if self.encoding else 3)
+        return 2 if self.encoding else 3
 
-    def training_views(self, clip: FrameSequence, random: np.random.Generator) -> list[Bytes]:
-        """One from each segment of the clip, all with the same crop."""
-        places = _CORNERS if self.recipe.crops == "corners" else _CENTRAL
-        shape = self._shapes[random.integers(len(self._shapes))]
-        pick = self._pick(shape, places[random.integers(len(places))])
-        mirrored, segments = random.random() < 0.5, self.recipe.segments
-        fractions = (np.arange(segments) + random.random(segments)) / segments
-        starts = (fractions * self._starts(clip)).astype(int).tolist()
-        return [self._view(self._stack(clip, start, pick), mirrored) for start in starts]
+    @property
+    def view_shape(self) -> tuple[int, int, int, int]:
+        return self.length, self.channels, self.recipe.input_px, self.recipe.input_px
 
-    def test_views(self, clip: FrameSequence, samples: slice = slice(None)) -> Iterator[Bytes]:
-        """At evenly spaced starts, or those of them: each crop and its mirror."""
-        places = _CORNERS if self.recipe.crops == "corners" else [_CENTRE]
-        picks = [self._pick((self.recipe.test_crop_px,) * 2, place) for place in places]
-        for start in nearest_indices(self._starts(clip), self.recipe.test_samples)[
-            samples
-        ].tolist():
-            stack = self._stack(clip, start, None)
-            for pick in picks:
-                cropped = np.stack([pick(item) for item in stack])
-                yield from (self._view(cropped, False), self._view(cropped, True))
+    def training_views(self, clip: FrameSequence, rng: np.random.Generator) -> Bytes:
+        """Return a random view from each segment of the clip, all cropped and flipped alike."""
+        positions = _FIVE_CROPS if self.recipe.crops == "corners" else _CENTRAL_CROPS
+        shape = self._crop_shapes[rng.integers(len(self._crop_shapes))]
+        position = positions[rng.integers(len(positions))]
+        flipped = rng.random() < 0.5
+        segments = self.recipe.segments
+        fractions = (np.arange(segments) + rng.random(segments)) / segments
+        starts = (fractions * self._start_count(clip)).astype(int).tolist()
+
+        transform = self._crop(shape, position)
+        snippets = [self._read(clip, start, transform) for start in starts]
+        return np.stack([self._to_view(snippet, flipped=flipped) for snippet in snippets])
+
+    def test_views(self, clip: FrameSequence, sample: int) -> Bytes:
+        """Return each test crop and its flip, at one of the recipe's evenly spaced starts."""
+        starts = nearest_indices(self._start_count(clip), self.recipe.test_samples)
+        snippet = self._read(clip, int(starts[sample]), transform=None)
+        shape = (self.recipe.test_crop_px, self.recipe.test_crop_px)
+        positions = _FIVE_CROPS if self.recipe.crops == "corners" else [_CENTRE]
+        views = []
+        for position in positions:
+            transform = self._crop(shape, position)
+            cropped = np.stack([transform(frame) for frame in snippet])
+            views.append(self._to_view(cropped, flipped=False))
+            views.append(self._to_view(cropped, flipped=True))
+        return np.stack(views)
 
     def statistics(
-        self, clips: Sequence[FrameSequence], random: np.random.Generator
+        self, clips: Sequence[FrameSequence], rng: np.random.Generator
     ) -> tuple[Array, Array]:
-        """The mean and deviation of each of an item's channels, over training views."""
-        kinds = self.channels // self.stacked
-        counts = np.zeros((kinds, 256))
-        for index in random.permutation(len(clips))[:_CLIPS_FOR_STATISTICS]:
-            views = self.training_views(clips[index], random)
-            sparse = views[random.integers(len(views))][:, ::2, ::2]
-            counts += [np.bincount(sparse[c::kinds].ravel(), minlength=256) for c in range(kinds)]
-        shares, levels = counts / counts.sum(axis=1, keepdims=True), np.arange(256)
+        """Return the mean and standard deviation of each channel, over some training views."""
+        histograms = np.zeros((self.channels, _LEVELS))
+        for index in rng.permutation(len(clips))[:_MAX_CLIPS_FOR_STATISTICS]:
+            views = self.training_views(clips[index], rng)
+            view = views[rng.integers(len(views))]
+            for channel, histogram in enumerate(histograms):
+                histogram += np.bincount(view[:, channel, ::2, ::2].ravel(), minlength=_LEVELS)
+        shares = histograms / histograms.sum(axis=1, keepdims=True)
+        levels = np.arange(_LEVELS)
         mean = shares @ levels
-        deviation = np.sqrt((shares * (levels - mean[:, None]) ** 2).sum(axis=1))
-        return mean, np.maximum(deviation, 1)  # under one level, only rounding is left
+        std = np.sqrt((shares * (levels - mean[:, None]) ** 2).sum(axis=1))
+        return mean, np.maximum(std, 1)  # under one level, only rounding is left
 
     @cached_property
-    def _shapes(self) -> list[tuple[int, int]]:
+    def _crop_shapes(self) -> list[tuple[int, int]]:
+        """Return each (height, width) whose sides are at most one size apart."""
         sides = [side for side in CROP_SIDES_PX if side >= self.recipe.smallest_crop_px]
         return [(h, w) for i, h in enumerate(sides) for j, w in enumerate(sides) if abs(i - j) <= 1]
 
-    def _pick(self, shape: tuple[int, int], place: tuple[float, float]) -> Transform:
-        crop = _Crop(shape, place, self.recipe.input_px)
-        return crop.nearest if self.encoding else crop.smooth
+    def _crop(self, shape: tuple[int, int], position: tuple[float, float]) -> Transform:
+        crop = _ResizedCrop(shape, position, self.recipe.input_px)
+        return crop.nearest if self.encoding else crop.interpolated
 
-    def _starts(self, clip: FrameSequence) -> int:
-        return max(clip.length - self.stacked, 0) + 1
+    def _start_count(self, clip: FrameSequence) -> int:
+        """Return the number of frames at which a view can start."""
+        return max(clip.length - self.length, 0) + 1
 
-    def _stack(self, clip: FrameSequence, start: int, pick: Transform | None) -> Bytes:
-        stack = clip.read(start, min(start + self.stacked, clip.length), pick)
-        return stack if len(stack) == self.stacked else stack[np.arange(self.stacked) % len(stack)]
+    def _read(self, clip: FrameSequence, start: int, transform: Transform | None) -> Bytes:
+        """Return `length` frames from `start` on. A clip that is too short is looped."""
+        frames = clip.read(start, min(start + self.length, clip.length), transform)
+        if len(frames) < self.length:
+            return frames[np.arange(self.length) % len(frames)]
+        return frames
 
-    def _view(self, stack: Bytes, mirrored: bool) -> Bytes:
-        planar = np.ascontiguousarray(stack.transpose(0, 3, 1, 2))
-        if mirrored:
-            planar = cv2.flip(planar.reshape(-1, planar.shape[-1]), 1).reshape(planar.shape)  # type: ignore[assignment]
-            if self.encoding:
-                self.encoding.negate_x(planar.transpose(0, 2, 3, 1))
-        return planar.reshape(self.channels, *planar.shape[2:])
+    def _to_view(self, frames: Bytes, *, flipped: bool) -> Bytes:
+        """Return the frames with their channels first. Flipped flow also changes direction."""
+        view = np.ascontiguousarray(frames.transpose(0, 3, 1, 2))
+        if not flipped:
+            return view
+        rows = view.reshape(-1, view.shape[-1])
+        view = np.asarray(cv2.flip(rows, 1), np.uint8).reshape(view.shape)
+        if self.encoding:
+            self.encoding.negate_x(view.transpose(0, 2, 3, 1))
+        return view

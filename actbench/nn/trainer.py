@@ -3,157 +3,213 @@
 import math
 import time
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
 
 from actbench._utils.progress import Reporter, duration_text
 from actbench.errors import DivergedError, InputError
 from actbench.nn.checkpoints import Checkpoints
-from actbench.nn.network import Stream
-from actbench.nn.recipe import Recipe
+from actbench.nn.network import VideoClassifier
+from actbench.nn.optimisers import make_optimiser, make_scheduler
 from actbench.parallel import distributed
 
-Batches = Callable[[range, range], Iterator[tuple[torch.Tensor, torch.Tensor]]]
+Batches = Callable[[int], Iterator[tuple[Tensor, Tensor]]]
+"""Yields this process's share of each batch, from the given step on: the views, as uint8
+(n, segment, time, channel, height, width), and the labels, both on the model's device."""
 
-_MOMENTUM = 0.9
-_WARM_SHARE, _START_SHARE = 0.3, 0.04
-_DROPOUT_SEED = 2
-_SECONDS_TO_ESTIMATE, _STEPS_IN_LIVE_LOSS = 5, 20
-_EXPLODED, _ENDED_WORSE = 100, 3  # times the loss of guessing
-
-
-def learning_rate(recipe: Recipe, step: int, steps: int) -> float:
-    """Divided by 10 at intervals, or else one cycle of two half cosines."""
-    if recipe.decay_every:
-        return recipe.learning_rate * 0.1 ** (step // recipe.decay_every)
-    done = (step + 0.5) / steps
-    if done < _WARM_SHARE:
-        rise = (1 - math.cos(math.pi * done / _WARM_SHARE)) / 2
-        return recipe.learning_rate * (_START_SHARE + (1 - _START_SHARE) * rise)
-    return (
-        recipe.learning_rate
-        * (1 + math.cos(math.pi * (done - _WARM_SHARE) / (1 - _WARM_SHARE)))
-        / 2
-    )
-
-
-def _optimiser(stream: Stream) -> torch.optim.Optimizer:
-    recipe, fused = stream.recipe, stream.device.type != "mps"
-    options: dict[str, Any] = {"lr": recipe.learning_rate, "weight_decay": recipe.weight_decay}
-    head = set(stream.backbone.get_classifier().parameters())  # type: ignore[operator]
-    groups = [
-        {"params": [p for p in stream.parameters() if (p in head) == is_head], "factor": factor}
-        for is_head, factor in ((False, 1.0), (True, recipe.head_rate))
-    ]
-    if recipe.optimiser == "sgd":
-        return torch.optim.SGD(groups, momentum=_MOMENTUM, **options)
-    return torch.optim.AdamW(groups, fused=fused, **options)
+_DROPOUT_STREAM = 2  # keeps dropout's random numbers apart from those of nn/datasets.py
+_SECONDS_BEFORE_ESTIMATE = 5
+_STEPS_IN_SHOWN_LOSS = 20
+# Training has diverged past these multiples of the first loss, or of the loss of guessing.
+_MAX_LOSS_RATIO = 100
+_MAX_FINAL_LOSS_RATIO = 3
+_SPARE_COPIES_OF_WEIGHTS = 3  # AdamW's two moments, and DistributedDataParallel's buckets
 
 
 @dataclass
 class History:
+    """The loss and the learning rate of each step."""
+
     losses: list[float] = field(default_factory=list)
+    learning_rates: list[float] = field(default_factory=list)
     earlier_seconds: float = 0.0  # spent before a checkpoint that was resumed
 
 
 class Trainer:
-    def __init__(self, stream: Stream, steps: int, class_count: int, seed: int) -> None:
-        self._stream, self._steps, self._seed = stream.train(), steps, seed
-        self._guessing_loss = math.log(max(class_count, 3))
-        self._optimiser = _optimiser(stream)
-        self._scaler = torch.GradScaler(enabled=stream.precision == "float16")
-        self._history, self._started = History(), time.monotonic()
+    """Trains a model by its recipe, alone or with the other processes that torchrun started."""
 
-    def _accumulate(self, views: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-        """Gradients of this process's share of the batch's mean loss, in passes that fit."""
-        stream, segments = self._stream, views.shape[1]
-        passes = min(math.ceil(len(views) * segments / stream.micro_batch_size), len(views))
+    def __init__(self, model: VideoClassifier, *, steps: int, class_count: int, seed: int) -> None:
+        self._model = model.train()
+        self._ddp: DistributedDataParallel | None = None
+        self._steps = steps
+        self._seed = seed
+        self._guessing_loss = math.log(max(class_count, 3))
+        self._optimiser = make_optimiser(model)
+        self._scheduler = make_scheduler(self._optimiser, model.recipe, steps)
+        # With no gradients this changes nothing. Without it, the scheduler warns when it is the
+        # first to step: on resuming, and when the scaler skips a step.
+        self._optimiser.step()
+        self._scaler = torch.GradScaler(enabled=model.precision == "float16")
+        self._history = History()
+        self._started_at = time.monotonic()
+
+    def fit(self, batches: Batches, checkpoints: Checkpoints, reporter: Reporter) -> History:
+        """Train to the last step, from the checkpoint if there is one, and return the history."""
+        batch_size = self._model.recipe.batch
+        processes = distributed.world_size()
+        if batch_size < 2 * processes:
+            raise InputError(f"A batch of {batch_size} is too small for {processes} processes.")
+        self._resume(checkpoints, reporter)
+        losses = self._history.losses
+        steps = range(len(losses), self._steps)
+        estimate = _TimeEstimate(len(steps), reporter)
+        with reporter.bar("training", self._steps, steps.start) as advance:
+            for step, (views, labels) in zip(steps, batches(steps.start), strict=True):
+                losses.append(self._step(step, views, labels))
+                self._check_loss(losses[-1], _MAX_LOSS_RATIO)
+                if distributed.rank() == 0:
+                    checkpoints.save_if_due(self._state)
+                advance(f"loss {fmean(losses[-_STEPS_IN_SHOWN_LOSS:]):.2f}")
+                estimate.count_step()
+        last_tenth = losses[-math.ceil(len(losses) / 10) :]
+        self._check_loss(fmean(last_tenth), _MAX_FINAL_LOSS_RATIO)
+        self._optimiser.zero_grad()  # frees their memory for testing
+        return self._history
+
+    def _step(self, step: int, views: Tensor, labels: Tensor) -> float:
+        """Update the weights once, and return the mean loss of the whole batch."""
+        try:
+            if self._ddp is None and distributed.world_size() > 1:
+                self._ddp = self._distribute(step, views, labels)
+            loss = self._backward_within_memory(step, views, labels)
+            self._scaler.step(self._optimiser)
+        except torch.OutOfMemoryError as error:
+            raise InputError(
+                f"{self._model.device} has too little free memory."
+                " Free some, or try a smaller backbone or input_px with --set."
+            ) from error
+        self._scaler.update()
+        self._step_scheduler()
+        distributed.all_reduce(loss)
+        return loss.item()
+
+    def _step_scheduler(self) -> None:
+        self._history.learning_rates.append(float(self._scheduler.get_last_lr()[0]))
+        self._scheduler.step()
+
+    def _backward_within_memory(self, step: int, views: Tensor, labels: Tensor) -> Tensor:
+        """Call `_backward`, and halve the micro-batches for as long as they do not fit."""
+        model = self._model
+        samples, segments = views.shape[:2]
+        rng = np.random.default_rng([self._seed, _DROPOUT_STREAM, step, distributed.rank()])
+        dropout_seed = int(rng.integers(2**63))
+        while True:
+            torch.manual_seed(dropout_seed)
+            try:
+                return self._backward(views, labels)
+            except torch.OutOfMemoryError:
+                # A step that other processes share cannot be repeated by one alone.
+                if self._ddp is not None or model.micro_batch_size <= segments:
+                    raise
+                model.micro_batch_size = min(model.micro_batch_size, samples * segments) // 2
+
+    def _backward(self, views: Tensor, labels: Tensor) -> Tensor:
+        """Set the gradients of the batch's mean loss, and return this process's part of that loss.
+
+        A sample's logits are the mean over its segments.
+        """
+        samples, segments = views.shape[:2]
+        passes = min(math.ceil(samples * segments / self._model.micro_batch_size), samples)
+        micro_batches = zip(views.tensor_split(passes), labels.tensor_split(passes), strict=True)
+        module = self._model if self._ddp is None else self._ddp
         self._optimiser.zero_grad()
-        total = torch.zeros((), device=stream.device)
-        for part, wanted in zip(
-            views.tensor_split(passes), labels.tensor_split(passes), strict=True
-        ):
-            logits = stream(part.flatten(0, 1)).unflatten(0, (-1, segments)).mean(dim=1)
-            losses = nn.functional.cross_entropy(logits, wanted.to(stream.device), reduction="sum")
-            self._scaler.scale(loss := losses / stream.recipe.batch).backward()
+        total = torch.zeros((), device=self._model.device)
+        for number, (inputs, targets) in enumerate(micro_batches, start=1):
+            with nullcontext() if self._ddp is None or number == passes else self._ddp.no_sync():
+                logits = module(inputs.flatten(0, 1)).unflatten(0, (-1, segments)).mean(dim=1)
+                summed_loss = nn.functional.cross_entropy(logits, targets, reduction="sum")
+                loss = summed_loss / self._model.recipe.batch
+                # DDP averages over processes, but their shares, which may be uneven, must add up.
+                self._scaler.scale(loss * distributed.world_size()).backward()
             total += loss.detach()
         return total
 
-    def _step(self, step: int, views: torch.Tensor, labels: torch.Tensor) -> float:
-        stream, seeds = self._stream, [self._seed, _DROPOUT_SEED, step, distributed.rank()]
-        while True:
-            torch.manual_seed(int(np.random.default_rng(seeds).integers(2**63)))
-            try:
-                loss = self._accumulate(views, labels)
-                break
-            except torch.OutOfMemoryError as error:
-                if stream.micro_batch_size <= views.shape[1]:
-                    raise InputError(f"{stream.device} has too little free memory.") from error
-                stream.micro_batch_size = max(
-                    min(stream.micro_batch_size, views.shape[:2].numel()) // 2, 1
-                )
-        distributed.all_reduce([loss, *(p.grad for p in stream.parameters() if p.grad is not None)])
-        for group in self._optimiser.param_groups:
-            group["lr"] = group["factor"] * learning_rate(stream.recipe, step, self._steps)
-        self._scaler.step(self._optimiser)
-        self._scaler.update()
-        return loss.item()
+    def _distribute(self, step: int, views: Tensor, labels: Tensor) -> DistributedDataParallel:
+        """Return the model wrapped for several processes, after a trial pass that changes nothing.
+
+        The trial finds a micro-batch size that fits, and whether any parameter goes unused.
+        """
+        model = self._model
+        trainable = [parameter for parameter in model.parameters() if parameter.requires_grad]
+        saved_buffers = [buffer.clone() for buffer in model.buffers()]
+        reserved = [torch.empty_like(p) for p in trainable * _SPARE_COPIES_OF_WEIGHTS]
+        self._backward_within_memory(step, views, labels)
+        del reserved
+        has_unused = any(parameter.grad is None for parameter in trainable)
+        self._optimiser.zero_grad()
+        for buffer, saved in zip(model.buffers(), saved_buffers, strict=True):
+            buffer.copy_(saved)
+        return DistributedDataParallel(
+            model, find_unused_parameters=distributed.broadcast(has_unused)
+        )
 
     def _state(self) -> dict[str, Any]:
         return {
-            "stream": self._stream.state_dict(),
+            "stream": self._model.state_dict(),
             "optimiser": self._optimiser.state_dict(),
             "scaler": self._scaler.state_dict(),
             "losses": self._history.losses,
-            "seconds": self._history.earlier_seconds + time.monotonic() - self._started,
+            "seconds": self._history.earlier_seconds + time.monotonic() - self._started_at,
         }
 
-    def _resume(self, state: dict[str, Any]) -> None:
-        self._stream.load_state_dict(state["stream"])
-        self._optimiser.load_state_dict(state["optimiser"])
+    def _resume(self, checkpoints: Checkpoints, reporter: Reporter) -> None:
+        state = checkpoints.load()
+        if state is None:
+            return
+        self._model.load_state_dict(state["stream"])
+        # The groups' settings come from the recipe and this device, and their rates from replaying.
+        groups = self._optimiser.state_dict()["param_groups"]
+        self._optimiser.load_state_dict(state["optimiser"] | {"param_groups": groups})
         if state["scaler"]:
             self._scaler.load_state_dict(state["scaler"])
-        self._history = History(state["losses"], state["seconds"])
+        self._history = History(losses=state["losses"], earlier_seconds=state["seconds"])
+        for _ in state["losses"]:
+            self._step_scheduler()
+        reporter.note(f"Resuming from step {len(state['losses']):,}.")
 
-    def _check(self, loss: float, times: float) -> None:
+    def _check_loss(self, loss: float, max_ratio: float) -> None:
         losses = self._history.losses
-        if not loss <= times * max(self._guessing_loss, losses[0]):
+        if not math.isfinite(loss) or loss > max_ratio * max(self._guessing_loss, losses[0]):
             raise DivergedError(
                 f"Training diverged: at step {len(losses):,} the loss is {loss:.3g}."
                 " Try a lower learning_rate with --set."
             )
 
-    def run(self, batches: Batches, checkpoints: Checkpoints, reporter: Reporter) -> History:
-        if (batch := self._stream.recipe.batch) < 2 * distributed.world_size():
-            raise InputError(
-                f"A batch of {batch} is too small for {distributed.world_size()} processes."
-            )
-        if state := checkpoints.load():
-            self._resume(state)
-            reporter.note(f"Resuming from step {len(state['losses']):,}.")
-        del state
-        losses = self._history.losses
-        steps, estimated = range(len(losses), self._steps), False
-        slots, second_step_at = range(distributed.rank(), batch, distributed.world_size()), None
-        with reporter.bar("training", self._steps, steps.start) as advance:
-            for step, (views, labels) in zip(steps, batches(steps, slots), strict=True):
-                losses.append(self._step(step, views, labels))
-                self._check(losses[-1], _EXPLODED)
-                if distributed.rank() == 0:
-                    checkpoints.save_if_due(self._state)
-                advance(f"loss {fmean(losses[-_STEPS_IN_LIVE_LOSS:]):.2f}")
-                second_step_at = second_step_at or time.monotonic()  # the first one warms up
-                if (
-                    not estimated
-                    and (spent := time.monotonic() - second_step_at) > _SECONDS_TO_ESTIMATE
-                ):
-                    left = spent / (step - steps.start) * (steps.stop - step - 1)
-                    reporter.note(f"Training will take about {duration_text(left)} more.")
-                    estimated = True
-        self._check(fmean(losses[-math.ceil(len(losses) / 10) :]), _ENDED_WORSE)
-        return self._history
+
+class _TimeEstimate:
+    """Tells the user once how long the remaining steps will take."""
+
+    def __init__(self, steps: int, reporter: Reporter) -> None:
+        self._steps = steps
+        self._reporter = reporter
+        self._done = 0
+        self._first_done_at = 0.0
+        self._told = False
+
+    def count_step(self) -> None:
+        self._done += 1
+        if self._done == 1:  # it is slow while the device warms up, so it is not timed
+            self._first_done_at = time.monotonic()
+            return
+        seconds = time.monotonic() - self._first_done_at
+        if seconds > _SECONDS_BEFORE_ESTIMATE and not self._told:
+            left = seconds / (self._done - 1) * (self._steps - self._done)
+            self._reporter.note(f"Training will take about {duration_text(left)} more.")
+            self._told = True

@@ -1,7 +1,7 @@
 """The processes that torchrun starts. Rank 0 runs the command, and the others help it train."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
@@ -9,35 +9,41 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     import torch
 
-_PATIENCE = timedelta(days=7)  # helpers wait while rank 0 fills the cache
+_TIMEOUT = timedelta(days=7)  # the others wait while rank 0 fills the cache
 
 
 def world_size() -> int:
-    """WORLD_SIZE alone is also set by schedulers, for jobs that are no team."""
+    """Return the number of processes that torchrun started, or 1 without it."""
+    # WORLD_SIZE alone is also set by schedulers, for jobs that are independent.
     return int(os.environ["WORLD_SIZE"]) if "TORCHELASTIC_RUN_ID" in os.environ else 1
 
 
 def rank() -> int:
+    """Return this process's number among all of them, from 0."""
     return int(os.environ["RANK"]) if world_size() > 1 else 0
 
 
 def local_rank() -> int:
+    """Return this process's number among those on its machine, from 0."""
     return int(os.environ["LOCAL_RANK"]) if world_size() > 1 else 0
 
 
 @contextmanager
 def process_group(device: str) -> Iterator[None]:
-    """If any process fails, torchrun ends the others."""
+    """Join the other processes for the length of the block. If any fails, torchrun ends the rest.
+
+    At the end rank 0 broadcasts None, which tells the others that there is no more to train.
+    """
     if world_size() == 1:
         yield
         return
     import torch
 
-    if on_gpu := device.startswith("cuda"):
+    backend = "gloo"
+    if device.startswith("cuda"):
         torch.cuda.set_device(device)
-    torch.distributed.init_process_group(
-        "cpu:gloo,cuda:nccl" if on_gpu else "gloo", timeout=_PATIENCE
-    )
+        backend = "cpu:gloo,cuda:nccl"
+    torch.distributed.init_process_group(backend, timeout=_TIMEOUT)
     yield
     if rank() == 0:
         broadcast(None)
@@ -45,22 +51,19 @@ def process_group(device: str) -> Iterator[None]:
 
 
 def broadcast(message: Any) -> Any:
-    """Every process gets rank 0's message."""
+    """Return rank 0's message, in every process."""
     if world_size() == 1:
         return message
     import torch
 
     holder = [message]
-    torch.distributed.broadcast_object_list(holder, 0, device=torch.device("cpu"))
+    torch.distributed.broadcast_object_list(holder, src=0, device=torch.device("cpu"))
     return holder[0]
 
 
-def all_reduce(tensors: Sequence["torch.Tensor"]) -> None:
-    """Replace each tensor with its sum over all processes."""
+def all_reduce(tensor: "torch.Tensor") -> None:
+    """Replace the tensor with its sum over all processes."""
     if world_size() > 1:
         import torch
 
-        flat = torch.cat([tensor.reshape(-1) for tensor in tensors])
-        torch.distributed.all_reduce(flat)
-        for tensor, total in zip(tensors, flat.split([t.numel() for t in tensors]), strict=True):
-            tensor.copy_(total.view(tensor.shape))
+        torch.distributed.all_reduce(tensor)

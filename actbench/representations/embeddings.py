@@ -1,11 +1,9 @@
-"""What a frozen image model sees in a few frames."""
+"""The embeddings of a few frames of a video, from a frozen image model."""
 
-import threading
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,34 +15,24 @@ from actbench._utils.records import weights_digest
 from actbench.representations.base import NOT_IN_KEY, Job, Representation
 from actbench.representations.frames import ColourFrames
 
-_one_at_a_time = threading.Lock()  # torch already spreads a pass over every core
+if TYPE_CHECKING:
+    from actbench.features.image_models import ImageEncoder
 
 
-@lru_cache(maxsize=1)
-def _network(embeddings: "Embeddings", device: str) -> Any:
-    import torch
-
-    from actbench.nn.backbone import check_input, load_network
-
-    name, size = embeddings.backbone, embeddings.input_px
-    torch.manual_seed(0)
-    network = load_network(name, embeddings.pretrained, embeddings.weights, size, num_classes=0)
-    check_input(network, name, 3, size)
-    return network.to(device)
-
-
-def _central_square(frame: Array, size: int) -> Array:
-    side = min(frame.shape[:2])
-    top, left = ((length - side) // 2 for length in frame.shape[:2])
-    method = cv2.INTER_AREA if side > size else cv2.INTER_CUBIC
-    return cv2.resize(
-        frame[top : top + side, left : left + side], (size, size), interpolation=method
-    )
+def _centre_crop(frame: Array, size_px: int) -> Array:
+    """Return the frame's largest central square, resized to `size_px` a side."""
+    height, width = frame.shape[:2]
+    side = min(height, width)
+    top = (height - side) // 2
+    left = (width - side) // 2
+    square = frame[top : top + side, left : left + side]
+    interpolation = cv2.INTER_AREA if side > size_px else cv2.INTER_CUBIC
+    return cv2.resize(square, (size_px, size_px), interpolation=interpolation)
 
 
 @dataclass(frozen=True)
 class Embeddings(Representation):
-    """float32 (features,), for each of `count` evenly spaced frames."""
+    """Its items are float32 (features,), one for each of `count` evenly spaced frames."""
 
     version = 1
     always_cache = True
@@ -58,10 +46,16 @@ class Embeddings(Representation):
 
     @classmethod
     def of(
-        cls, backbone: str, pretrained: bool, weights: str, input_px: int, count: int
+        cls, backbone: str, *, pretrained: bool, weights: str, input_px: int, count: int
     ) -> "Embeddings":
+        """Return the representation, keyed by the content of the file `weights` if there is one."""
         return cls(
-            backbone, pretrained, weights, weights and weights_digest(weights), input_px, count
+            backbone=backbone,
+            pretrained=pretrained,
+            weights=weights,
+            weights_sha256=weights_digest(weights) if weights else "",
+            input_px=input_px,
+            count=count,
         )
 
     @property
@@ -76,32 +70,32 @@ class Embeddings(Representation):
         return self.count
 
     def devices(self, choice: str, reporter: Reporter) -> list[str]:
-        _network(self, device := network_device(choice))
+        device = network_device(choice)
+        self._encoder(device).load()
         return [device]
 
     def made_by(self, job: Job) -> dict[str, str]:
         return {"device": job.device.partition(":")[0]}
 
     def compute(self, items: Iterator[Array], job: Job) -> Iterator[Array]:
-        import torch
-
-        from actbench.nn.network import choose_precision, in_precision
-
         assert job.frames
-        uses = Counter(
-            nearest_indices(min(job.frames, job.frame_limit or job.frames), self.count).tolist()
-        )
-        chosen = [
-            _central_square(frame, self.input_px)
+        frame_count = min(job.frames, job.frame_limit or job.frames)
+        repeats = Counter(nearest_indices(frame_count, self.count).tolist())
+        images = [
+            _centre_crop(frame, self.input_px)
             for index, frame in enumerate(items)
-            for _ in range(uses[index])
+            for _ in range(repeats[index])
         ]
-        precision = in_precision(choose_precision("auto", job.device), job.device)
-        with _one_at_a_time, torch.no_grad(), precision:
-            network = _network(self, job.device)
-            config = network.pretrained_cfg
-            pixels = ((np.stack(chosen) / 255 - config["mean"]) / config["std"]).astype(np.float32)
-            features = network(
-                torch.from_numpy(pixels).permute(0, 3, 1, 2).contiguous().to(job.device)
-            )
-        yield from features.float().cpu().numpy()
+        yield from self._encoder(job.device).embed(np.stack(images))
+
+    def _encoder(self, device: str) -> "ImageEncoder":
+        from actbench.features.image_models import ImageEncoder  # it imports torch
+
+        return ImageEncoder(
+            backbone=self.backbone,
+            pretrained=self.pretrained,
+            weights=self.weights,
+            weights_sha256=self.weights_sha256,
+            input_px=self.input_px,
+            device=device,
+        )

@@ -2,6 +2,7 @@
 
 import tempfile
 from collections import Counter, deque
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -13,8 +14,9 @@ from actbench import open_dataset, read_frames
 from actbench._utils.devices import core_count
 from actbench.cache.builder import build
 from actbench.experiment.names import make_entries
+from actbench.nn.datasets import TrainingViews
 from actbench.nn.loader import Loader
-from actbench.nn.sampling import FrameSequence, Sampler
+from actbench.nn.sampling import FrameSequence, ViewSampler
 from actbench.representations.flow import Encoded
 from actbench.representations.frames import Jpegs
 from actbench.workspace import Workspace
@@ -57,7 +59,7 @@ def _clips(dataset, representation):
 def _compare(root, method, derived, stored):
     (variant,) = make_entries([method], "paper")
     encoding = variant.method.encoding(variant.parameters)
-    sampler, name = Sampler(variant.parameters, encoding, 10), encoding.name
+    sampler, name = ViewSampler(variant.parameters, encoding, 10), encoding.name
     videos, random = list(stored.videos.values()), np.random.default_rng(0)
     files = [_write_jpegs(root / name / v.sha256, v.encoded(name)) for v in videos]
     ours = {
@@ -77,9 +79,11 @@ def _compare(root, method, derived, stored):
             seconds["JPEG files"] / seconds[way],
             least,
         )
+    recipe = replace(variant.parameters, steps=WARM + STEPS, batch=BATCH)
+    labels = np.zeros(len(videos), int)
+    dataset = TrainingViews(replace(sampler, recipe=recipe), ours["stored"], labels, seed=0)
     for workers in sorted({0, 1, core_count()}):
-        loader = Loader(sampler, ours["stored"], "cpu", workers)
-        batches = loader.batches(np.zeros(len(videos), int), 0, range(WARM + STEPS), range(BATCH))
+        batches = Loader("cpu", workers).training_batches(dataset)
         for _ in islice(batches, WARM):
             pass
         took = timed(deque, batches, 0)[0]

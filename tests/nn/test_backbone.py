@@ -5,11 +5,12 @@ from safetensors.torch import save_file
 
 from actbench import ActbenchError
 from actbench.experiment.names import make_entries
-from actbench.nn.backbone import make_backbone
+from actbench.nn.backbone import classifier_parameters, make_backbone
 from actbench.nn.recipe import Recipe
 from tests.helpers import Trap
 
 
+@pytest.mark.slow
 def test_small_starts_from_imagenet_with_the_mean_filter_on_every_channel():
     network = make_backbone(Recipe(), 20, 21)
     original = timm.create_model(Recipe.backbone, pretrained=True)
@@ -20,6 +21,7 @@ def test_small_starts_from_imagenet_with_the_mean_filter_on_every_channel():
     assert network(torch.zeros(2, 20, 96, 96)).shape == (2, 21)
 
 
+@pytest.mark.slow
 def test_the_papers_network_has_its_dropouts_and_last_layer():
     (mos,) = make_entries(["mos[paper,pretrained=false]"])
     network = make_backbone(mos.parameters, 20, 101)
@@ -33,6 +35,12 @@ def test_the_papers_network_has_its_dropouts_and_last_layer():
 def test_a_transformer_takes_the_recipes_size():
     network = make_backbone(Recipe("vit_tiny_patch16_224", pretrained=False), 20, 5)
     assert network(torch.zeros(1, 20, 96, 96)).shape == (1, 5)
+
+
+def test_both_classifiers_of_a_distilled_model_are_its_head():
+    recipe = Recipe("deit_tiny_distilled_patch16_224", False, input_px=32, head_deviation=0.001)
+    shapes = [parameter.shape for parameter in classifier_parameters(make_backbone(recipe, 3, 5))]
+    assert shapes == [(5, 192), (5,)] * 2
 
 
 @pytest.mark.parametrize(("name", "save"), [("w.safetensors", save_file), ("w.pth", torch.save)])

@@ -1,4 +1,3 @@
-import copy
 import json
 import socket
 import subprocess
@@ -9,15 +8,13 @@ import pytest
 import torch
 
 from actbench import ActbenchError
-from actbench._utils.progress import Reporter
 from actbench.experiment.names import make_entries
 from actbench.experiment.runs import load_model, load_runs
-from actbench.nn.backbone import make_backbone
 from actbench.nn.checkpoints import Checkpoints
-from actbench.nn.network import Stream
+from actbench.nn.optimisers import make_scheduler
 from actbench.nn.recipe import Recipe
-from actbench.nn.trainer import Trainer, learning_rate
 from tests.helpers import ROOT, actbench, wait_until
+from tests.nn.small_training import VideoNet, train
 
 EAGER_TO_SAVE = """
 from actbench.nn import checkpoints
@@ -25,6 +22,20 @@ checkpoints.MIN_INTERVAL_S = checkpoints.WORK_PER_SAVE = 0
 from actbench.cli.main import main
 main()
 """
+
+
+def rates_of(scheduler, steps):
+    scheduler.optimizer.step()
+    rates = []
+    for _ in range(steps):
+        rates.append(scheduler.get_last_lr()[0])
+        scheduler.step()
+    return np.array(rates)
+
+
+def learning_rates(recipe, steps):
+    optimiser = torch.optim.SGD([torch.zeros(1)], lr=recipe.learning_rate)
+    return rates_of(make_scheduler(optimiser, recipe, steps), steps)
 
 
 @pytest.mark.parametrize(
@@ -43,61 +54,52 @@ def test_the_papers_schedules(name, first, every, steps, dropout, smallest):
         smallest,
     )
     assert (recipe.batch, recipe.optimiser, recipe.weight_decay) == (256, "sgd", 0.0005)
-    rates = [learning_rate(recipe, step, steps) for step in (0, every - 1, every, steps - 1)]
+    rates = learning_rates(recipe, steps)[[0, every - 1, every, steps - 1]]
     assert rates == pytest.approx([first, first, first / 10, first / 100])
 
 
 def test_one_cycle_is_torchs():
     optimiser = torch.optim.SGD([torch.zeros(1)])
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, Recipe.learning_rate, 1000)
-    for step in range(1000):
-        assert learning_rate(Recipe(), step, 1000) == pytest.approx(
-            schedule.get_last_lr()[0], abs=1e-5
-        )
-        optimiser.step()
-        schedule.step()
+    wanted = torch.optim.lr_scheduler.OneCycleLR(optimiser, Recipe.learning_rate, 1000)
+    assert learning_rates(Recipe(), 1000) == pytest.approx(rates_of(wanted, 1000), abs=1e-5)
 
 
-def trained(stream, steps=3):
-    def batches(steps, slots):
-        for step in steps:
-            random = torch.Generator().manual_seed(step)
-            views = torch.randint(256, (10, stream.recipe.segments, 3, 32, 32), generator=random)
-            yield views.byte(), torch.arange(10) % 3
-
-    stream.set_scaling(np.full(3, 128), np.full(3, 64))
-    Trainer(stream, steps, 3, 0).run(batches, Checkpoints(None), Reporter())
-    return stream
+def learnt(state):
+    """The first norm's running statistics depend on how a batch was divided."""
+    return {name: tensor for name, tensor in state.items() if not name.startswith("unused.")}
 
 
 def test_a_batch_that_does_not_fit_is_accumulated_to_the_same_step():
-    recipe = Recipe(
-        input_px=32, batch=10, segments=2, optimiser="sgd", precision="float32", learning_rate=0.01
+    whole = VideoNet()
+    cramped = VideoNet(max_views=6)
+    assert train(cramped).losses == pytest.approx(train(whole).losses)
+    torch.testing.assert_close(learnt(cramped.state_dict()), learnt(whole.state_dict()))
+    assert not torch.allclose(whole.head.weight, VideoNet().head.weight)
+    with pytest.raises(ActbenchError, match="too little free memory"):
+        train(VideoNet(max_views=1))
+
+
+def test_every_norm_but_the_first_is_frozen():
+    model = VideoNet()
+    train(model)
+    assert model.unused.running_mean.any()
+    assert not model.body[1].running_mean.any()
+    assert not model.body[1].bias.any()
+
+
+def test_head_rate_speeds_up_the_head_alone():
+    start = VideoNet()
+    plain = VideoNet()
+    fast = VideoNet(head_rate=3)
+    train(plain, steps=1)
+    train(fast, steps=1)
+    torch.testing.assert_close(fast.body.state_dict(), plain.body.state_dict())
+    torch.testing.assert_close(
+        fast.head.weight - start.head.weight, 3 * (plain.head.weight - start.head.weight)
     )
-    layers = torch.nn.Conv2d(3, 2, 8, 8), torch.nn.Flatten(), torch.nn.Linear(32, 3)
-    start = Stream(torch.nn.Sequential(*layers), recipe, 3, "cpu")
-    start.backbone.get_classifier = torch.nn.Identity
-    whole, cramped = trained(copy.deepcopy(start)), copy.deepcopy(start)
-
-    def refuse_large_passes(module, inputs):
-        if len(inputs[0]) > 6:
-            raise torch.OutOfMemoryError
-
-    cramped.register_forward_pre_hook(refuse_large_passes)
-    torch.testing.assert_close(trained(cramped).state_dict(), whole.state_dict())
-    assert not torch.allclose(whole.backbone[2].weight, start.backbone[2].weight)
 
 
-def test_tsn_freezes_every_norm_but_the_first():
-    recipe = Recipe(
-        "resnet10t", False, input_px=32, batch=10, freeze_norm=True, precision="bfloat16"
-    )
-    stream = trained(Stream(make_backbone(recipe, 3, 3), recipe, 3, "cpu"))
-    first, *others = (m for m in stream.modules() if isinstance(m, torch.nn.BatchNorm2d))
-    assert first.running_mean.any()
-    assert not any(norm.running_mean.any() or norm.bias.any() for norm in others)
-
-
+@pytest.mark.slow
 def test_a_diverged_run_is_an_error_and_never_a_row(demo, workspace):
     result = actbench("run", "mos[tiny,learning_rate=10,epochs=3]", "--split", 1)
     assert (result.returncode, "Training diverged" in result.stderr) == (1, True)
@@ -110,6 +112,7 @@ def test_a_damaged_checkpoint_is_named(tmp_path):
         Checkpoints(tmp_path / "a.pt").load()
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_to_the_same_scores(demo, workspace):
     arguments = ["run", "mos[tiny,epochs=8]", "--split", "1", "--device", "cpu"]
     assert actbench(*arguments).returncode == 0
@@ -126,22 +129,49 @@ def test_a_killed_run_resumes_to_the_same_scores(demo, workspace):
     assert not list(workspace.checkpoints.glob("demo/*"))
 
 
-def test_two_processes_under_torchrun_train_as_one(demo, workspace, monkeypatch):
-    # With no batch normalisation or dropout, only rounding can differ.
-    settings = (
-        "backbone=test_vit,dropout=0,optimiser=sgd,learning_rate=0.05,precision=float32,epochs=2"
-    )
-    arguments = ["run", f"mos[tiny,{settings}]+length", "--split", "1", "--device", "cpu"]
-    assert actbench(*arguments).returncode == 0
-    alone = next(workspace.runs.rename(workspace.root / "alone").glob("demo/mos-*"))
+@pytest.fixture
+def torchrun(monkeypatch):
+    """Runs a module in two processes that talk over loopback."""
     with socket.create_server(("127.0.0.1", 0)) as listener:
         port = listener.getsockname()[1]
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
     launch = (
         f"-m torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1 --master-port {port}"
     )
-    command = [sys.executable, *launch.split(), "-m", "actbench", *arguments]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=300)
+
+    def run(module, *arguments):
+        command = [sys.executable, *launch.split(), "-m", module, *arguments]
+        return subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=300)
+
+    return run
+
+
+@pytest.mark.slow
+def test_uneven_shares_and_micro_batches_give_the_steps_of_one_process(torchrun, tmp_path):
+    result = torchrun("tests.nn.small_training", tmp_path)
+    assert result.returncode == 0, result.stderr
+    alone = VideoNet()
+    wanted_losses = train(alone).losses
+    states = []
+    for rank in range(2):
+        state, losses = torch.load(tmp_path / f"{rank}.pt")
+        assert losses == pytest.approx(wanted_losses, rel=1e-5)
+        torch.testing.assert_close(learnt(state), learnt(alone.state_dict()))
+        states.append(state)
+    assert states[0]["unused.num_batches_tracked"] == 4  # the trial pass left no trace
+
+
+@pytest.mark.slow
+def test_two_processes_under_torchrun_train_as_one(demo, workspace, torchrun):
+    # With no batch normalisation or dropout, only rounding can differ.
+    settings = (
+        "backbone=test_vit,dropout=0,optimiser=sgd,learning_rate=0.05,precision=float32,epochs=2"
+    )
+    arguments = ["run", f"mos[tiny,batch=15,{settings}]+length", "--split", "1", "--device", "cpu"]
+    assert actbench(*arguments).returncode == 0
+    alone = next(workspace.runs.rename(workspace.root / "alone").glob("demo/mos-*"))
+    result = torchrun("actbench", *arguments)
+    assert "Warning" not in result.stderr
     assert (result.returncode, len(result.stdout.splitlines())) == (0, 1), result.stderr
     (shared,) = workspace.runs.glob("demo/mos-*")
     assert json.loads((shared / "run.json").read_text())["provenance"]["processes"] == 2

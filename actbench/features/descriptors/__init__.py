@@ -19,6 +19,8 @@ class Channel:
 
 @dataclass(frozen=True)
 class Descriptor:
+    """A way to describe a video locally, and how its columns divide into channels."""
+
     describe: Describe
     """From grey frames, their flows in px and the count of those flows, to blocks (n, width).
 
@@ -32,5 +34,6 @@ class Descriptor:
 
 
 def get_descriptor(kind: str) -> Descriptor:
+    """Return the descriptor of that name, such as `hog-hof`, from its module."""
     found: Descriptor = importlib.import_module(f"{__name__}.{kind.replace('-', '_')}").DESCRIPTOR
     return found

@@ -6,6 +6,7 @@ from actbench.features.windows import Histogram, window_descriptor
 
 
 def _votes(flow: Array) -> Array:
+    """Return the orientation votes of the flow."""
     return orientation_votes(flow[..., 0], flow[..., 1], gain=1024)
 
 

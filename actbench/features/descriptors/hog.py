@@ -6,6 +6,7 @@ from actbench.features.windows import Histogram, window_descriptor
 
 
 def _votes(frames: Array) -> Array:
+    """Return the orientation votes of the first frame's gradient."""
     return orientation_votes(*gradients(frames[..., 0]), gain=128)
 
 

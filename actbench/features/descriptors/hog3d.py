@@ -17,16 +17,21 @@ _CORNERS = [
 ]
 NORMALS = (np.array(_CORNERS) / math.hypot(1, _GOLDEN)).astype(np.float32)  # (12, 3): x, y, t
 _NEIGHBOUR = 1 / math.sqrt(5)  # the cosine between adjacent faces, so a normal has one bin
-_SUB_BLOCK_PX, _GAIN = 3, 128
+_SUB_BLOCK_PX = 3
+_GAIN = 128
 
 
 @kernel
 def _project(across: Array, down: Array, onward: Array, normals: Array, votes: Array) -> None:
+    """Write each pixel's gradient to `votes`, shared among the faces that it points at."""
     shares = np.empty(len(normals), np.float32)
     for y in range(votes.shape[0]):
         for x in range(votes.shape[1]):
-            a, b, c = across[y, x], down[y, x], onward[y, x]
-            length, energy = math.sqrt(a * a + b * b + c * c), 1e-12
+            a = across[y, x]
+            b = down[y, x]
+            c = onward[y, x]
+            length = math.sqrt(a * a + b * b + c * c)
+            energy = 1e-12
             for k in range(len(normals)):
                 along = a * normals[k, 0] + b * normals[k, 1] + c * normals[k, 2]
                 shares[k] = max(along - _NEIGHBOUR * length, 0)
@@ -37,6 +42,7 @@ def _project(across: Array, down: Array, onward: Array, normals: Array, votes: A
 
 
 def _votes(frames: Array) -> Array:
+    """Return the votes of the space-time gradient between two frames."""
     first, second = cv2.split(cv2.blur(frames, (_SUB_BLOCK_PX, _SUB_BLOCK_PX)))
     votes = np.empty((*first.shape, len(NORMALS)), np.uint16)
     # The mean of the two frames, and half of a difference over 2 px.
