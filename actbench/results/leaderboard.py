@@ -139,10 +139,16 @@ def _blocks_board(
 
 
 def table_board(
-    path: Path, names: Sequence[str] = (), lower_is_better: bool = False
+    path: Path,
+    names: Sequence[str] = (),
+    lower_is_better: bool = False,
+    mapping: Sequence[str] = (),
 ) -> Leaderboard:
-    """Return the leaderboard of a user's table of blocks by methods, or of its named columns."""
-    methods, blocks, notes = read_table(path)
+    """Return the leaderboard of a user's table of blocks by methods, or of its named columns.
+
+    `mapping` holds each `--map NAME=ROLE`.
+    """
+    methods, blocks, notes = read_table(path, mapping)
     columns = {name: column for column, name in enumerate(methods)}
     chosen = list(dict.fromkeys(names or methods))
     values = blocks.values[:, [lookup(columns, name, "column") for name in chosen]]
