@@ -1,3 +1,5 @@
+"""The `verify` command."""
+
 from typing import Annotated
 
 import typer
@@ -13,6 +15,7 @@ _REMEDIES = {
     "extra": "`prepare` takes in the extra videos that belong. List the others, or move them away.",
     "labels": "`prepare` takes in the labels as they are now.",
     "leak": "A leak goes only when the split or the videos change.",
+    "no groups": "`prepare` finds the source groups, and deals the folds anew.",
     "cache": "`prepare` computes missing and damaged flow again, unless it was imported.",
 }
 
@@ -24,17 +27,27 @@ def verify(
     ] = None,
     home: Home = None,
 ) -> None:
-    """Check a dataset's videos, splits and cache, and name what is wrong."""
+    """Check a dataset's videos, labels, splits and cache, and name what is wrong."""
+    from actbench.datasets.leaks import conflicting_labels, suspected_leaks
     from actbench.datasets.manifest import open_manifest
     from actbench.datasets.repair import save_suspects
     from actbench.datasets.verify import verify as find_faults
     from actbench.workspace import Workspace
 
-    workspace, reporter = Workspace.locate(chosen_home(context, home)), TerminalReporter()
+    workspace = Workspace.locate(chosen_home(context, home))
+    reporter = TerminalReporter()
     manifest = open_manifest(workspace, name)
     faults = find_faults(workspace, manifest, reporter)
     for each in manifest.excluded:
         say(f"left out by choice: {each.video.path}: {each.cause}.")
+    for conflict in conflicting_labels(manifest):
+        say(f"two labels: {conflict}")
+    for number in range(1, len(manifest.splits) + 1):
+        for trained, tested in suspected_leaks(manifest, number):
+            say(
+                f"possible leak: Split {number} trains on {trained.id} and tests on {tested.id},"
+                " which seem to share a source."
+            )
     for fault in faults:
         say(f"{fault.kind}: {fault.text}")
     count = counted(len(faults), "fault") if faults else "no faults"
@@ -43,7 +56,8 @@ def verify(
         return
     for kind in dict.fromkeys(fault.kind for fault in faults):
         reporter.note(_REMEDIES[kind])
-    if suspects := {fault.path for fault in faults if fault.path}:
+    suspects = {fault.path for fault in faults if fault.path}
+    if suspects:
         try:
             save_suspects(workspace, manifest.name, suspects)
         except OSError as error:

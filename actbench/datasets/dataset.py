@@ -21,6 +21,8 @@ from actbench.workspace import Workspace
 
 @dataclass(frozen=True)
 class PreparedVideo:
+    """A video of a prepared dataset, with access to its cached arrays."""
+
     id: str
     label: int
     group: str
@@ -32,18 +34,18 @@ class PreparedVideo:
     _flow: StoredFlow = field(repr=False)
 
     def flow(self, start: int | None = None, stop: int | None = None) -> Floats:
-        """Flows `[start:stop]` of the n - 1: float32 (count, h, w, 2), x then y, in pixels."""
+        """Return flows `[start:stop]` of n - 1: float32 (count, h, w, 2), x then y, in pixels."""
         return np.ascontiguousarray(
             to_pixels(self._cache.read(self._flow, self.sha256, start, stop))
         )
 
     def encoded(self, encoding: str, start: int | None = None, stop: int | None = None) -> Bytes:
-        """The same flows as `"mos"` or `"xy"` bytes."""
+        """Return the same flows as `"mos"` or `"xy"` bytes."""
         representation = Encoded(self._flow, get_encoding(encoding))
         return np.ascontiguousarray(self._cache.read(representation, self.sha256, start, stop))
 
     def rgb(self, start: int | None = None, stop: int | None = None) -> Bytes:
-        """Frames `[start:stop]`, uint8 (count, h, w, 3), once a method that reads them has run."""
+        """Return frames `[start:stop]`, uint8 (count, h, w, 3), once a method has cached them."""
         return self._cache.read(Rgb(), self.sha256, start, stop)
 
     @property
@@ -53,14 +55,18 @@ class PreparedVideo:
 
 
 class Dataset:
+    """A prepared dataset: its `classes`, its `videos` by id, and its `splits` by number."""
+
     def __init__(self, workspace: Workspace, manifest: Manifest, flow: str | None = None) -> None:
         if not manifest.is_ready:
             raise InputError(
                 f"Preparing {manifest.name} has not finished, or its flow was cleaned away."
                 f" Run `actbench prepare {manifest.name}`."
             )
-        self.manifest, self.cache = manifest, Cache(workspace)
-        self.name, self.classes = manifest.name, manifest.classes
+        self.manifest = manifest
+        self.cache = Cache(workspace)
+        self.name = manifest.name
+        self.classes = manifest.classes
         self.splits: dict[int, Split] = dict(enumerate(manifest.splits, 1))
         imported = imported_flows(workspace, manifest.name)
         present = manifest.flows or list(imported) or [DEFAULT_PRESET]
@@ -68,22 +74,22 @@ class Dataset:
         flows: dict[str, StoredFlow] = {name: Flow(preset) for name, preset in PRESETS.items()}
         self.flow = lookup({**flows, **imported}, self.preset, "flow preset")
         self.videos = {
-            v.id: PreparedVideo(
-                v.id,
-                v.label,
-                v.group,
-                v.path,
-                v.frames or 0,
-                v.sha256,
-                v.check_unchanged,
-                self.cache,
-                self.flow,
+            video.id: PreparedVideo(
+                id=video.id,
+                label=video.label,
+                group=video.group,
+                path=video.path,
+                frames=video.frames or 0,
+                sha256=video.sha256,
+                check_unchanged=video.check_unchanged,
+                _cache=self.cache,
+                _flow=self.flow,
             )
-            for v in manifest.videos
+            for video in manifest.videos
         }
 
     def only(self, classes: Sequence[str]) -> "Dataset":
-        """The videos of those classes, labelled in that order, and no splits."""
+        """Return the videos of those classes, labelled in that order, with no splits."""
         labels = {self.classes.index(name): label for label, name in enumerate(classes)}
         videos = (
             replace(v, label=labels[v.label]) for v in self.manifest.videos if v.label in labels
@@ -92,10 +98,11 @@ class Dataset:
         return Dataset(self.cache.workspace, manifest, self.preset)
 
     def find(self, name: str) -> PreparedVideo:
-        """A video by its id, its file's path, or its file's name with or without the suffix."""
+        """Return a video by its id, its path, or its file's name with or without the suffix."""
         if name in self.videos:
             return self.videos[name]
-        videos, path = self.videos.values(), Path(name).expanduser()
+        videos = self.videos.values()
+        path = Path(name).expanduser()
         found = [video for video in videos if name in (video.path.name, video.path.stem)]
         if path.is_file():
             namesakes = (v for v in videos if v.path.name == path.name and v.path.is_file())
@@ -110,7 +117,7 @@ def open_dataset(
 ) -> Dataset:
     """Open a prepared dataset, by default the only one.
 
-    `flow` names a preset. The default is `tvl1` if that was prepared, or else the latest that was.
+    `flow` names a preset. The default is `tvl1` if that was prepared, or else the newest that was.
     """
     workspace = Workspace.locate(home)
     return Dataset(workspace, open_manifest(workspace, name), flow)

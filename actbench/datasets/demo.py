@@ -10,15 +10,17 @@ from pathlib import Path
 
 import numpy as np
 
-from actbench._utils.arrays import Bytes
+from actbench._utils.arrays import Array, Bytes
 from actbench._utils.opencv import cv2
 from actbench.datasets.catalogue import Catalogue, Lists
 from actbench.datasets.manifest import Split
 from actbench.errors import ActbenchError
 
 NAME = "demo"
-_SCENES, _SPLITS = 12, 3
-_WIDTH, _HEIGHT = 96, 72
+_SCENES = 12
+_SPLITS = 3
+_WIDTH = 96
+_HEIGHT = 72
 
 # At time t from the clip's middle, and for a side of +1 or -1: (x, y, zoom, degrees turned).
 _MOTIONS: dict[str, Callable[[float, int], tuple[float, float, float, float]]] = {
@@ -33,18 +35,23 @@ _MOTIONS: dict[str, Callable[[float, int], tuple[float, float, float, float]]] =
 }
 
 
+def _texture(random: np.random.Generator) -> Array:
+    return cv2.resize(random.integers(0, 256, (18, 24, 3), np.uint8), (_WIDTH, _HEIGHT))
+
+
 def _film(scene: int, motion: str) -> Iterator[Bytes]:
+    """Yield the frames of a painted disc that moves in front of the scene's wall."""
     random = np.random.default_rng(scene)
-    wall, paint = (
-        cv2.resize(random.integers(0, 256, (18, 24, 3), np.uint8), (_WIDTH, _HEIGHT)) for _ in "ab"
-    )
+    wall = _texture(random)
+    paint = _texture(random)
     centre = (
         _WIDTH // 2 + int(random.integers(-12, 13)),
         _HEIGHT // 2 + int(random.integers(-6, 7)),
     )
     disc = np.zeros((_HEIGHT, _WIDTH), np.float32)
     cv2.circle(disc, centre, int(random.integers(14, 22)), (1,), thickness=-1)
-    frames, speed = int(random.integers(13, 21)), random.uniform(0.7, 1.3)
+    frames = int(random.integers(13, 21))
+    speed = random.uniform(0.7, 1.3)
     for frame in range(frames):
         x, y, zoom, degrees = _MOTIONS[motion]((frame - frames / 2) * speed, (-1) ** scene)
         pose = cv2.getRotationMatrix2D(centre, degrees, zoom) + np.array([[0, 0, x], [0, 0, y]])
@@ -64,7 +71,7 @@ def _write_video(path: Path, frames: Iterator[Bytes]) -> None:
 
 
 def generate_demo(folder: Path) -> Catalogue:
-    """Write the videos below `folder`. Each split tests on a third of the scenes."""
+    """Write the videos below `folder` and return their catalogue, split three ways by scene."""
     scenes = {f"{motion}/scene{scene:02}": scene for motion in _MOTIONS for scene in range(_SCENES)}
     paths = {video_id: folder / f"{video_id}.avi" for video_id in scenes}
     for video_id, scene in scenes.items():

@@ -8,7 +8,7 @@ from actbench.datasets.manifest import Split, Video
 
 
 def _inseparable(videos: Sequence[Video]) -> dict[str, list[Video]]:
-    """The groups, joined wherever they hold the same bytes, under the least of their names."""
+    """Return the groups, joined wherever they hold the same bytes, under their least name."""
     parents = {video.group: video.group for video in videos}
 
     def root(group: str) -> str:
@@ -19,9 +19,8 @@ def _inseparable(videos: Sequence[Video]) -> dict[str, list[Video]]:
 
     first_holder: dict[str, str] = {}
     for video in videos:
-        low, high = sorted(
-            map(root, (video.group, first_holder.setdefault(video.sha256, video.group)))
-        )
+        holder = first_holder.setdefault(video.sha256, video.group)
+        low, high = sorted([root(video.group), root(holder)])
         parents[high] = low
     joined = defaultdict(list)
     for video in videos:
@@ -30,28 +29,31 @@ def _inseparable(videos: Sequence[Video]) -> dict[str, list[Video]]:
 
 
 def make_folds(videos: Sequence[Video], count: int = 3, seed: int = 0) -> tuple[Split, ...]:
-    """Each video is tested once. The largest groups go first, to where their classes are rarest.
+    """Return `count` splits that test each video once, and keep each group on one side.
 
-    The same videos must give the same folds in every release, or saved runs would stop counting.
+    The largest groups go first, to where their classes are rarest. The same videos and groups must
+    give the same folds in every release, or saved runs would stop counting.
     """
     class_sizes = Counter(video.label for video in videos)
     groups = _inseparable(videos)
     tested: list[list[str]] = [[] for _ in range(count)]
     held: list[Counter[int]] = [Counter() for _ in range(count)]
+
+    def crowding(fold: int, labels: Counter[int]) -> int:
+        # In whole numbers, so that no platform's rounding can move a group.
+        return sum(
+            10**12 * held[fold][label] * size // class_sizes[label] ** 2
+            for label, size in labels.items()
+        )
+
     for name in sorted(groups, key=lambda name: (-len(groups[name]), digest([seed, name]))):
         labels = Counter(video.label for video in groups[name])
-        # In whole numbers, so that no platform's rounding can move a group.
-        _, _, fold = min(
-            (
-                sum(10**12 * held[k][c] * n // class_sizes[c] ** 2 for c, n in labels.items()),
-                len(tested[k]),
-                k,
-            )
-            for k in range(count)
-        )
-        held[fold].update(labels)
-        tested[fold] += [video.id for video in groups[name]]
+        costs = [(crowding(fold, labels), len(tested[fold])) for fold in range(count)]
+        best = costs.index(min(costs))
+        held[best].update(labels)
+        tested[best] += [video.id for video in groups[name]]
     everything = {video.id for video in videos}
     return tuple(
-        Split(tuple(sorted(everything.difference(test))), tuple(sorted(test))) for test in tested
+        Split(train=tuple(sorted(everything.difference(test))), test=tuple(sorted(test)))
+        for test in tested
     )

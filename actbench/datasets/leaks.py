@@ -1,25 +1,79 @@
-"""What a split has on both of its sides."""
+"""What a split has on both of its sides, and identical videos whose labels differ."""
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 
 from actbench.datasets.manifest import Manifest, Video
+from actbench.datasets.source_names import source_in_name
+from actbench.errors import some
+
+Pair = tuple[Video, Video]  # one that is trained on, and one that is tested on
+
+
+def _pairs_sharing(
+    manifest: Manifest, number: int, key: Callable[[Video], Hashable | None]
+) -> list[Pair]:
+    """Return each test video whose key is that of a training video, after one such video."""
+    split = manifest.splits[number - 1]
+    videos = {video.id: video for video in manifest.videos}
+    trained = {key(videos[video_id]): videos[video_id] for video_id in split.train}
+    trained.pop(None, None)
+    tested = [(key(videos[video_id]), videos[video_id]) for video_id in split.test]
+    return [(trained[value], video) for value, video in tested if value in trained]
+
+
+def _sentence(number: int, pair: Pair, reason: str) -> str:
+    return f"Split {number} trains on {pair[0].id} and tests on {pair[1].id}, {reason}."
+
+
+def _named_source(video: Video) -> tuple[str, int] | None:
+    """Return the source in a video's name, within its class, as the official lists part them."""
+    source = source_in_name(video.path.name)
+    return (source, video.label) if source else None
+
+
+def named_source_leaks(manifest: Manifest, number: int) -> Iterator[str]:
+    """Yield a sentence for each test video whose name gives the source of a training video."""
+    for pair in _pairs_sharing(manifest, number, _named_source):
+        source = source_in_name(pair[1].path.name)
+        yield _sentence(number, pair, f"whose names give one source, {source}")
 
 
 def find_leaks(manifest: Manifest, number: int) -> Iterator[str]:
-    """A sentence for each file and each source group that split `number` trains and tests on."""
-    split, videos = manifest.splits[number - 1], {video.id: video for video in manifest.videos}
+    """Yield a sentence for each test video of a split that surely shares a source with training.
 
-    def shared(key: Callable[[Video], Hashable]) -> list[tuple[Video, Video]]:
-        train, test = (
-            {key(videos[i]): videos[i] for i in side} for side in (split.train, split.test)
-        )
-        return [(train[value], video) for value, video in test.items() if value in train]
+    Groups that were guessed from content are no proof. `suspected_leaks` gives those.
+    """
+    for pair in _pairs_sharing(manifest, number, lambda video: video.sha256):
+        yield _sentence(number, pair, "the same bytes")
+    if manifest.groups_found:
+        yield from named_source_leaks(manifest, number)
+        return
 
-    for trained, tested in shared(lambda video: video.sha256):
-        yield f"Split {number} trains on {trained.id} and tests on {tested.id}, the same bytes."
-    # The official HMDB51 and JHMDB lists keep sources apart only within a class.
-    for trained, tested in shared(lambda video: (video.group, manifest.own or video.label)):
-        yield (
-            f"Split {number} trains on {trained.id} and tests on {tested.id},"
-            f" both of the group {tested.group}."
-        )
+    def group(video: Video) -> Hashable:
+        # The official HMDB51 and JHMDB lists keep sources apart only within a class.
+        return video.group if manifest.own else (video.group, video.label)
+
+    for pair in _pairs_sharing(manifest, number, group):
+        yield _sentence(number, pair, f"both of the group {pair[1].group}")
+
+
+def suspected_leaks(manifest: Manifest, number: int) -> list[Pair]:
+    """Return the test videos of a user's own split that were found to share a group with training.
+
+    Each comes after a training video of its group.
+    """
+    if not (manifest.groups_found and manifest.split_given):
+        return []
+    return _pairs_sharing(manifest, number, lambda video: video.group)
+
+
+def conflicting_labels(manifest: Manifest) -> Iterator[str]:
+    """Yield a sentence for each set of identical videos that are in more than one class."""
+    copies = defaultdict(list)
+    for video in manifest.videos:
+        copies[video.sha256].append(video)
+    for videos in copies.values():
+        one_a_class = {video.label: video.id for video in videos}
+        if len(one_a_class) > 1:
+            yield f"These are one video with different labels: {some(one_a_class.values(), 10)}."

@@ -12,12 +12,15 @@ _SPLITS = (1, 2, 3)
 
 
 def _rows(files: FileIndex, name: str, pattern: str, form: str) -> list[re.Match[str]]:
-    if (path := files.find(name)) is None:
+    """Return the match of `pattern` on each line of a list. `form` shows the user a right line."""
+    path = files.find(name)
+    if path is None:
         raise InputError(f"The list {name} is not in {files.where}. Add its folder with --from.")
     rows = []
     text = path.read_text(encoding="utf-8-sig", errors="replace")
     for number, line in enumerate(text.splitlines(), 1):
-        if row := re.fullmatch(pattern, line.strip()):
+        row = re.fullmatch(pattern, line.strip())
+        if row:
             rows.append(row)
         elif line.strip():
             raise InputError(
@@ -28,7 +31,7 @@ def _rows(files: FileIndex, name: str, pattern: str, form: str) -> list[re.Match
 
 
 def read_ucf_lists(files: FileIndex) -> Lists:
-    """Class order is that of classInd.txt, which is not alphabetical."""
+    """Return UCF101's lists. Classes keep the order of classInd.txt, which is not alphabetical."""
     numbered = _rows(files, "classInd.txt", r"(\d{1,9})\s+(\w+)", "number class")
     classes = tuple(row[2] for row in sorted(numbered, key=lambda row: int(row[1])))
     groups = {}
@@ -44,7 +47,7 @@ def read_ucf_lists(files: FileIndex) -> Lists:
 
 
 def read_hmdb_lists(files: FileIndex) -> Lists:
-    """One list a class and split, whose tags are 1 for train, 2 for test and 0 for unused."""
+    """Return HMDB51's lists: one a class and split, tagged 1 to train, 2 to test, 0 if unused."""
     matches = (re.fullmatch(r"(\w+)_test_split[123]\.txt", name) for name in files.names())
     classes = tuple(sorted({match[1] for match in matches if match}))
     if not classes:
@@ -52,7 +55,8 @@ def read_hmdb_lists(files: FileIndex) -> Lists:
             f"No list such as wave_test_split1.txt is in {files.where}."
             " Add the folder of split lists with --from."
         )
-    groups, splits = {}, []
+    groups = {}
+    splits = []
     for k in _SPLITS:
         tagged: dict[str, list[str]] = {"0": [], "1": [], "2": []}
         for name in classes:

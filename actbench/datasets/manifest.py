@@ -12,10 +12,11 @@ from actbench.errors import InputError, VideoError, lookup
 from actbench.flow.presets import DEFAULT_PRESET, NO_FLOW
 from actbench.workspace import Workspace
 
-FORMAT = 2  # format 1 lacks group_source, split_given, labels_sha256 and pending_flows
+FORMAT = 2  # format 1 lacks the fields from pending_flows on
 
-# "none" is a dataset from a release that took each video as its own group without looking.
-GroupSource = Literal["given", "names", "content", "names and content", "none"]
+# "pending" lasts until `prepare` has found them. "none" is a dataset from a release that took
+# each video as its own group without looking.
+GroupSource = Literal["given", "content", "names and content", "pending", "none"]
 
 
 def marks(partial: bool, excluded: int, generated: bool) -> str:
@@ -98,6 +99,7 @@ class Manifest:
     flows: tuple[str, ...] = ()  # the presets that are cached for every video, newest last
     pending_flows: tuple[str, ...] = ()  # those that were, until videos were added
     group_source: GroupSource = "none"
+    fixed_camera_videos: int = 0  # those whose view is too common to count as one source
     split_given: bool = False  # if not, the splits are folds that `prepare` made
     labels_sha256: str | None = None  # of the labels file, as it was read
 
@@ -107,9 +109,16 @@ class Manifest:
 
     @property
     def is_ready(self) -> bool:
+        if self.group_source == "pending":
+            return False
         if self.flows:
             return True
         return self.preset == NO_FLOW and all(video.frames for video in self.videos)
+
+    @property
+    def groups_found(self) -> bool:
+        """Whether its groups are `prepare`'s guess, and so incomplete."""
+        return self.group_source in ("content", "names and content")
 
     @property
     def every_video(self) -> list[Video]:

@@ -12,6 +12,7 @@ from actbench.errors import InputError
 
 
 def _check(spec: Spec, lists: Lists, where: str) -> None:
+    """Raise an InputError unless the lists have the published counts and digests."""
     counts = [("classes", len(lists.classes), spec.classes)]
     digests = []
     for k, (split, wanted) in enumerate(zip(lists.splits, spec.splits, strict=True), 1):
@@ -31,14 +32,17 @@ def _check(spec: Spec, lists: Lists, where: str) -> None:
 
 
 def find_official(name: str, folders: Sequence[Path], skip: Path | None = None) -> Catalogue:
-    spec, files = load_spec(name), FileIndex(folders, skip)
+    """Return a published dataset's catalogue, from the lists and videos in `folders`."""
+    spec = load_spec(name)
+    files = FileIndex(folders, skip)
     lists = LAYOUTS[spec.layout](files)
     _check(spec, lists, files.where)
-    paths = {
-        video_id: path
-        for video_id in sorted(lists.groups)
-        if (path := files.find(f"{video_id.partition('/')[2]}.avi"))
-    }
+    paths = {}
+    for video_id in sorted(lists.groups):
+        stem = video_id.partition("/")[2]
+        path = files.find(f"{stem}.avi")
+        if path:
+            paths[video_id] = path
     if not paths:
         raise InputError(
             f"No {spec.title} video is in {files.where}. Add their folder with --from."

@@ -1,18 +1,21 @@
 """From a dataset's name, or a catalogue of its files, to a prepared dataset."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 
+from actbench._utils.arrays import Array
 from actbench._utils.devices import check_device
 from actbench._utils.progress import Reporter
 from actbench.cache.builder import bad_videos_error, build
 from actbench.cache.store import Cache
 from actbench.cache.zarr_reader import array_faults
-from actbench.datasets.build_manifest import build_manifest, leave_out
+from actbench.datasets.build_manifest import build_manifest, leave_out, with_groups
 from actbench.datasets.catalogue import Catalogue
-from actbench.datasets.leaks import find_leaks
+from actbench.datasets.group_notes import group_notes
+from actbench.datasets.leaks import conflicting_labels, find_leaks
 from actbench.datasets.locate import DatasetSource, check_name, locate
 from actbench.datasets.manifest import Manifest, Video, find_manifest
 from actbench.datasets.repair import load_suspects, save_suspects
@@ -23,11 +26,18 @@ from actbench.parallel.cluster import Cluster
 from actbench.parallel.shard import Shard
 from actbench.representations.base import Representation
 from actbench.representations.flow import Encoded, Flow, FrameCount
+from actbench.representations.signatures import Signature
 from actbench.workspace import Workspace
+
+_CONFLICTS_SHOWN = 10
+
+BadVideos = list[tuple[Video, str]]  # each with its cause
 
 
 @dataclass(frozen=True)
 class Options:
+    """The choices of `prepare`. A mistake in them is raised at once, before any download."""
+
     preset: str | None = None  # None is the last one
     encodings: Sequence[str] | None = None  # None is the last ones, if the preset is the same
     device: str = "auto"
@@ -38,14 +48,24 @@ class Options:
     shard: Shard | None = None
 
     def __post_init__(self) -> None:
-        """Mistakes are found before any download."""
         check_device(self.device)
         lookup({**PRESETS, NO_FLOW: None}, self.preset or DEFAULT_PRESET, "flow preset")
         for name in self.encodings or ():
             get_encoding(name)
 
 
+@dataclass(frozen=True)
+class _Plan:
+    """A saved manifest, and what is needed to finish it."""
+
+    manifest: Manifest
+    whole: Manifest  # with the bad videos too
+    causes: dict[str, str]  # of the videos that stay left out, by SHA-256
+    earlier_flows: tuple[str, ...]
+
+
 def _refuse_missing(manifest: Manifest, accepted: Sequence[str], partial: bool) -> None:
+    """Raise an InputError for absent videos that the user has not accepted, now or before."""
     missing = sorted(set(manifest.absent).difference(accepted))
     if not missing or (partial and manifest.videos):
         return
@@ -64,6 +84,7 @@ def _refuse_missing(manifest: Manifest, accepted: Sequence[str], partial: bool) 
 
 
 def _with_choices(manifest: Manifest, before: Manifest | None, options: Options) -> Manifest:
+    """Return the manifest with the preset and encodings that were chosen, now or last time."""
     preset = options.preset or (before.preset if before else DEFAULT_PRESET)
     last = before.encodings if before and before.preset == preset else ()
     encodings = last if options.encodings is None else tuple(options.encodings)
@@ -72,89 +93,73 @@ def _with_choices(manifest: Manifest, before: Manifest | None, options: Options)
     return replace(manifest, preset=preset, encodings=encodings)
 
 
-def _wanted(manifest: Manifest) -> list[Representation]:
-    if manifest.preset == NO_FLOW:
-        return [FrameCount()]
-    flow = Flow(get_preset(manifest.preset))
-    return [flow, *(Encoded(flow, get_encoding(name)) for name in manifest.encodings)]
-
-
 def _drop_damaged(workspace: Workspace, suspects: set[Path]) -> None:
+    """Delete those of the suspects that are cached arrays and are damaged."""
     for path in suspects:
         is_array = path.parent.parent.parent == workspace.cache and path.suffix == ".zarr"
         if is_array and path.is_dir() and array_faults(path):
             shutil.rmtree(path)
 
 
-def _finished(manifest: Manifest, cache: Cache, earlier: Sequence[str]) -> Manifest:
-    def is_cached(preset: str) -> bool:
-        flow = Flow(PRESETS[preset])
-        return all(cache.has(flow, video.sha256) for video in manifest.videos)
-
-    def frames(video: Video) -> int:
-        if manifest.preset == NO_FLOW:
-            return int(cache.read(FrameCount(), video.sha256).item())
-        return len(cache.open(_wanted(manifest)[0], video.sha256)) + 1
-
-    videos = (v if v.frames else replace(v, frames=frames(v)) for v in manifest.videos)
-    presets = [name for name in dict.fromkeys([*earlier, manifest.preset]) if name != NO_FLOW]
-    flows = tuple(name for name in presets if name == manifest.preset or is_cached(name))
-    pending = tuple(name for name in presets if name not in flows)
-    return replace(manifest, videos=tuple(videos), flows=flows, pending_flows=pending)
-
-
-def _note_leaks(manifest: Manifest, reporter: Reporter) -> None:
-    leaks = (leak for k in range(len(manifest.splits)) for leak in find_leaks(manifest, k + 1))
-    if manifest.own and (leak := next(leaks, None)):
-        reporter.note(f"{leak} `actbench run` refuses such a split, and `verify` names every pair.")
-
-
-@dataclass(frozen=True)
-class _Plan:
-    """A saved manifest, and what is needed to finish it."""
-
-    manifest: Manifest
-    whole: Manifest  # with the bad videos too
-    causes: dict[str, str]  # of the videos that stay left out, by SHA-256
-    earlier_flows: tuple[str, ...]
-
-
 def _begin(
     workspace: Workspace,
     catalogue: Catalogue,
     before: Manifest | None,
-    as_before: bool,
     options: Options,
     reporter: Reporter,
+    *,
+    as_before: bool,
 ) -> _Plan:
+    """Check the files and save their manifest, so that a killed command can be resumed."""
     suspects = load_suspects(workspace, catalogue.name)
     whole = _with_choices(build_manifest(catalogue, before, suspects, reporter), before, options)
     _refuse_missing(whole, before.absent if before and as_before else (), options.partial)
-    earlier = (*before.flows, *before.pending_flows) if before else ()
-    whole = replace(whole, pending_flows=earlier)
+    earlier_flows = (*before.flows, *before.pending_flows) if before else ()
     causes = {}
     if before and (as_before or options.skip_bad):
         causes = {each.video.sha256: each.cause for each in before.excluded}
     manifest = leave_out(whole, causes)
-    # While nothing is new the dataset stays usable, and all of its flows are kept whole.
+    # While nothing is new, its flows are whole and the dataset stays usable.
     if before and all(video.frames for video in manifest.videos):
         manifest = replace(manifest, flows=before.flows, pending_flows=before.pending_flows)
+    else:
+        manifest = replace(manifest, pending_flows=earlier_flows)
     if manifest != before:
         manifest.save(workspace)
     _drop_damaged(workspace, suspects)
     if suspects:
         save_suspects(workspace, catalogue.name, set())
-    return _Plan(manifest, whole, causes, earlier)
+    return _Plan(manifest, whole, causes, earlier_flows)
 
 
-def _build(
-    cache: Cache,
-    wanted: Sequence[Representation],
-    videos: Sequence[Video],
-    options: Options,
-    reporter: Reporter,
-) -> list[tuple[Video, str]]:
-    bad = build(cache, wanted, videos, reporter, options.device, options.workers, options.cluster)
+def _chosen(manifest: Manifest) -> list[Representation]:
+    """Return the representations that the manifest's preset and encodings ask for."""
+    if manifest.preset == NO_FLOW:
+        return [FrameCount()]
+    flow = Flow(get_preset(manifest.preset))
+    return [flow, *(Encoded(flow, get_encoding(name)) for name in manifest.encodings)]
+
+
+def _other_flows(plan: _Plan) -> list[Representation]:
+    """Return the earlier flows, which new videos need too, or the default flow would change."""
+    manifest = plan.manifest
+    presets = manifest.flows if manifest.preset == NO_FLOW else plan.earlier_flows
+    return [Flow(PRESETS[preset]) for preset in presets if preset != manifest.preset]
+
+
+def _build_chosen(
+    cache: Cache, manifest: Manifest, videos: Sequence[Video], options: Options, reporter: Reporter
+) -> BadVideos:
+    """Cache what was asked for. Bad videos are an error, unless they may be skipped."""
+    bad = build(
+        cache,
+        _chosen(manifest),
+        videos,
+        reporter,
+        device=options.device,
+        workers=options.workers,
+        cluster=options.cluster,
+    )
     if bad and len(bad) == len(videos) and not options.shard:
         raise bad_videos_error(bad, len(videos), "No video is left to use.")
     if bad and not options.skip_bad:
@@ -163,30 +168,107 @@ def _build(
     return bad
 
 
-def _finish(workspace: Workspace, plan: _Plan, options: Options, reporter: Reporter) -> Manifest:
-    cache, manifest = Cache(workspace), plan.manifest
-    videos = plan.whole.videos if options.skip_bad else manifest.videos
-    bad = _build(cache, _wanted(manifest), videos, options, reporter)
-    done = leave_out(
-        plan.whole, {v.sha256: cause for v, cause in bad} if options.skip_bad else plan.causes
+def _build_extras(
+    cache: Cache,
+    extras: Sequence[Representation],
+    videos: Sequence[Video],
+    options: Options,
+    reporter: Reporter,
+) -> None:
+    """Cache more representations of videos that have been decoded once already."""
+    device = "cpu" if options.device == "cpu" else "auto"  # some have no GPU solver
+    for extra in extras:
+        bad = build(
+            cache,
+            [extra],
+            videos,
+            reporter,
+            device=device,
+            workers=options.workers,
+            cluster=options.cluster,
+        )
+        if bad:
+            raise bad_videos_error(bad, len(videos), "Replace those files and prepare it again.")
+
+
+def _with_found_groups(whole: Manifest, cache: Cache, bad: Container[str]) -> Manifest:
+    """Return the manifest with groups found from the names and the cached signatures."""
+    from actbench.datasets.groups import find_groups  # SciPy is slow to load
+
+    signature = Signature()
+
+    def read(video: Video) -> Array | None:
+        return None if video.sha256 in bad else cache.read(signature, video.sha256)
+
+    found = find_groups(whole.videos, read)
+    return replace(
+        with_groups(whole, found.groups),
+        group_source=found.source,
+        fixed_camera_videos=found.fixed_camera_videos,
     )
-    for preset in manifest.flows if manifest.preset == NO_FLOW else plan.earlier_flows:
-        if preset != done.preset:
-            device = "cpu" if options.device == "cpu" else "auto"  # some have no GPU solver
-            build(
-                cache,
-                [Flow(PRESETS[preset])],
-                done.videos,
-                reporter,
-                device,
-                options.workers,
-                options.cluster,
-            )
-    if (done := _finished(done, cache, plan.earlier_flows)) != manifest:
-        done.save(workspace)
-    for each in done.excluded:
+
+
+def _with_cached(manifest: Manifest, cache: Cache, earlier_flows: Sequence[str]) -> Manifest:
+    """Return the manifest with each video's frame count, and the presets that all videos have."""
+    first = _chosen(manifest)[0]
+
+    def is_cached(preset: str) -> bool:
+        flow = Flow(PRESETS[preset])
+        return all(cache.has(flow, video.sha256) for video in manifest.videos)
+
+    def with_frames(video: Video) -> Video:
+        if video.frames:
+            return video
+        if manifest.preset == NO_FLOW:
+            return replace(video, frames=int(cache.read(first, video.sha256).item()))
+        return replace(video, frames=len(cache.open(first, video.sha256)) + 1)
+
+    presets = [name for name in dict.fromkeys([*earlier_flows, manifest.preset]) if name != NO_FLOW]
+    flows = tuple(name for name in presets if name == manifest.preset or is_cached(name))
+    return replace(
+        manifest,
+        videos=tuple(map(with_frames, manifest.videos)),
+        flows=flows,
+        pending_flows=tuple(name for name in presets if name not in flows),
+    )
+
+
+def _report(manifest: Manifest, reporter: Reporter) -> None:
+    """Tell the user what was left out, where the groups came from, and what leaks."""
+    for each in manifest.excluded:
         reporter.note(f"Left out {each.video.path}: {each.cause}.")
-    _note_leaks(done, reporter)
+    if not manifest.own:
+        return
+    for note in group_notes(manifest):
+        reporter.note(note)
+    conflicts = conflicting_labels(manifest)
+    for conflict in islice(conflicts, _CONFLICTS_SHOWN):
+        reporter.note(conflict)
+    if next(conflicts, None):
+        reporter.note(f"`actbench verify {manifest.name}` names more such videos.")
+    numbers = range(1, len(manifest.splits) + 1)
+    leak = next((leak for number in numbers for leak in find_leaks(manifest, number)), None)
+    if leak:
+        reporter.note(f"{leak} `actbench run` refuses such a split, and `verify` names every pair.")
+
+
+def _finish(workspace: Workspace, plan: _Plan, options: Options, reporter: Reporter) -> Manifest:
+    """Fill the cache, find the groups if need be, and save the finished manifest."""
+    cache = Cache(workspace)
+    whole = plan.whole
+    videos = whole.videos if options.skip_bad else plan.manifest.videos
+    bad = _build_chosen(cache, whole, videos, options, reporter)
+    causes = {video.sha256: cause for video, cause in bad} if options.skip_bad else plan.causes
+    good = [video for video in whole.videos if video.sha256 not in causes]
+    _build_extras(cache, _other_flows(plan), good, options, reporter)
+    has_recovered = any(video.sha256 in plan.causes or not video.frames for video in good)
+    if whole.group_source == "pending" or (whole.groups_found and has_recovered):
+        _build_extras(cache, [Signature()], good, options, reporter)
+        whole = _with_found_groups(whole, cache, bad=causes)
+    done = _with_cached(leave_out(whole, causes), cache, plan.earlier_flows)
+    if done != plan.manifest:
+        done.save(workspace)
+    _report(done, reporter)
     return done
 
 
@@ -196,22 +278,23 @@ def prepare(
     """Cache flow, and any encodings, for every video. A second call does only what is left."""
     with workspace.changing(catalogue.name, reporter):
         before = find_manifest(workspace, catalogue.name)
-        plan = _begin(workspace, catalogue, before, False, options, reporter)
+        plan = _begin(workspace, catalogue, before, options, reporter, as_before=False)
         return _finish(workspace, plan, options, reporter)
 
 
 def _begin_named(
     workspace: Workspace, name: str, given: DatasetSource, reporter: Reporter, options: Options
 ) -> _Plan:
-    before, suspects = find_manifest(workspace, name), load_suspects(workspace, name)
+    before = find_manifest(workspace, name)
+    suspects = load_suspects(workspace, name)
     catalogue = locate(workspace, name, given, before, suspects, reporter)
-    return _begin(workspace, catalogue, before, given.as_before, options, reporter)
+    return _begin(workspace, catalogue, before, options, reporter, as_before=given.as_before)
 
 
 def prepare_named(
     workspace: Workspace, name: str, given: DatasetSource, reporter: Reporter, options: Options
 ) -> Manifest:
-    """The same, after finding the files. With no new whereabouts, earlier choices hold."""
+    """Find a dataset's files and prepare it. With no new source, the earlier choices hold."""
     check_name(name)
     with workspace.changing(name, reporter):
         plan = _begin_named(workspace, name, given, reporter, options)
@@ -221,16 +304,23 @@ def prepare_named(
 def prepare_shard(
     workspace: Workspace, name: str, given: DatasetSource, reporter: Reporter, options: Options
 ) -> Manifest | None:
-    """Only the shard's videos, beside the other shards. The last to end returns the dataset."""
+    """Prepare one shard's videos, beside the other shards. The last to end returns the dataset."""
     assert options.shard
     check_name(name)
     with workspace.changing(name, reporter):
-        manifest = _begin_named(workspace, name, given, reporter, options).manifest
-    cache, wanted = Cache(workspace), _wanted(manifest)
+        plan = _begin_named(workspace, name, given, reporter, options)
+    manifest = plan.manifest
+    cache = Cache(workspace)
     # By content, so that a video that another command adds or leaves out moves no other.
-    own = [v for v in manifest.videos if options.shard.has(int(v.sha256, 16))]
-    for video, cause in _build(cache, wanted, own, options, reporter):
+    share = [video for video in manifest.videos if options.shard.has(int(video.sha256, 16))]
+    bad = dict(_build_chosen(cache, manifest, share, options, reporter))
+    for video, cause in bad.items():
         reporter.note(str(VideoError(video.path, cause)))
+    extras = _other_flows(plan)
+    if manifest.group_source == "pending":
+        extras.append(Signature())
+    _build_extras(cache, extras, [video for video in share if video not in bad], options, reporter)
+    wanted = [*_chosen(manifest), *extras]
     if all(cache.has(each, video.sha256) for video in manifest.videos for each in wanted):
         return prepare_named(workspace, name, given, reporter, replace(options, shard=None))
     return None

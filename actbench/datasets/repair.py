@@ -19,13 +19,16 @@ def _path(workspace: Workspace, dataset: str) -> Path:
 
 
 def load_suspects(workspace: Workspace, dataset: str) -> set[Path]:
-    if not (path := _path(workspace, dataset)).exists():
+    """Return the videos and arrays that the last `verify` found damaged."""
+    path = _path(workspace, dataset)
+    if not path.exists():
         return set()
     record = read_record(path, _Record, FORMAT, f"Run `actbench verify {dataset}` again.")
     return {workspace.root / suspect for suspect in record.paths}
 
 
 def save_suspects(workspace: Workspace, dataset: str, paths: set[Path]) -> None:
+    """Record the damaged paths for the next `prepare`, or clear the record if there are none."""
     if paths:
         record = _Record(tuple(map(workspace.portable, sorted(paths))))
         workspace.save_record(_path(workspace, dataset), record, FORMAT)

@@ -12,7 +12,7 @@ from actbench.cache.store import Cache
 from actbench.cache.zarr_reader import array_faults
 from actbench.datasets.files import is_video, walk_files
 from actbench.datasets.freshness import label_changes
-from actbench.datasets.leaks import find_leaks
+from actbench.datasets.leaks import find_leaks, named_source_leaks
 from actbench.datasets.manifest import Manifest, Video
 from actbench.errors import VideoError
 from actbench.flow.presets import PRESETS
@@ -25,22 +25,24 @@ from actbench.workspace import Workspace
 
 @dataclass(frozen=True)
 class Fault:
-    kind: str  # "missing", "changed", "bad video", "extra", "labels", "leak" or "cache"
+    """One thing that is wrong with a prepared dataset."""
+
+    kind: str  # "missing", "changed", "bad video", "extra", "labels", "leak", "no groups", "cache"
     text: str
     path: Path | None = None  # what `prepare` should read again
 
 
 def _undecodable(job: Job, pool: Pool) -> Iterator[Fault]:
+    """Yield a fault if the video cannot be decoded to its end."""
     try:
-        check_frame_count(
-            job.path, sum(1 for _ in pool.until_stopped(GreyFrames().compute(iter(()), job)))
-        )
+        frames = pool.until_stopped(GreyFrames().compute(iter(()), job))
+        check_frame_count(job.path, sum(1 for _ in frames))
     except VideoError as error:
         yield Fault("bad video", f"{job.path}: {error.cause}.", job.path)
 
 
 def _file_faults(video: Video, job: Job, pool: Pool, has_flow: bool) -> Iterator[Fault]:
-    """Bytes that have given flow once are not decoded again."""
+    """Yield the faults of a video's file. Bytes that have given flow are not decoded again."""
     if not video.path.is_file():
         yield Fault("missing", f"{video.path} has gone.", video.path)
         return
@@ -58,17 +60,19 @@ def _file_faults(video: Video, job: Job, pool: Pool, has_flow: bool) -> Iterator
 def _cache_faults(
     cache: Cache, video: Video, keys: Sequence[str], required: set[str]
 ) -> Iterator[Fault]:
+    """Yield the faults of a video's arrays. Only the `required` keys must have one."""
     for key in keys:
         path = cache.path_of(key, video.sha256)
         if path.exists():
-            yield from (
-                Fault("cache", f"{video.id}, {key}: {f}.", path) for f in array_faults(path)
-            )
+            for cause in array_faults(path):
+                yield Fault("cache", f"{video.id}, {key}: {cause}.", path)
         elif key in required:
             yield Fault("cache", f"{video.id}, {key}: all its chunks are missing.", path)
 
 
 def _extras(workspace: Workspace, manifest: Manifest) -> Iterator[Fault]:
+    """Yield a fault for each video in the dataset's folders that is not part of it."""
+
     def identity(path: Path) -> object:
         return path if manifest.own else path.name.lower()  # official files may have copies
 
@@ -80,7 +84,7 @@ def _extras(workspace: Workspace, manifest: Manifest) -> Iterator[Fault]:
 
 
 def verify(workspace: Workspace, manifest: Manifest, reporter: Reporter) -> list[Fault]:
-    """It writes nothing."""
+    """Return the faults of a dataset's videos, labels, splits and cache. It writes nothing."""
     cache = Cache(workspace)
     flows = [Flow(PRESETS[name]) for name in manifest.flows or [manifest.preset] if name in PRESETS]
     required = {f.key for f in (*flows, *imported_flows(workspace, manifest.name).values())}
@@ -89,6 +93,8 @@ def verify(workspace: Workspace, manifest: Manifest, reporter: Reporter) -> list
     faults += [Fault("labels", change) for change in label_changes(workspace, manifest)]
     for number in range(1, len(manifest.splits) + 1):
         faults += [Fault("leak", leak) for leak in find_leaks(manifest, number)]
+        if manifest.group_source == "none" and not manifest.split_given:
+            faults += [Fault("no groups", leak) for leak in named_source_leaks(manifest, number)]
     with (
         Pool(core_count(), ["cpu"]) as pool,
         reporter.bar("verifying", len(manifest.videos)) as advance,

@@ -7,6 +7,7 @@ from pathlib import Path
 import cv2
 
 from tests.benchmarks.flow import gpu, prepare, quality, size, speed
+from tests.benchmarks.groups import groups, groups_cost, groups_growth
 from tests.benchmarks.leaks import leaks
 from tests.benchmarks.loader import loader
 from tests.benchmarks.methods import compare, csp, descriptors
@@ -14,7 +15,8 @@ from tests.benchmarks.scale import long_video, many_videos
 from tests.helpers import DATA_VARIABLE
 
 USUAL = [speed, quality, size, prepare, gpu, loader, csp, descriptors, compare]
-PARTS = {part.__name__: part for part in (*USUAL, leaks, many_videos, long_video)}
+OTHERS = [leaks, many_videos, long_video, groups, groups_cost, groups_growth]
+PARTS = {part.__name__: part for part in (*USUAL, *OTHERS)}
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; default: the first nine")

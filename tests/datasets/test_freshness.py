@@ -35,7 +35,7 @@ def moved(request, _prepared, workspace):
     if request.param == 1:
         path = workspace.datasets / "mine.json"
         record = json.loads(path.read_text()) | {"format": 1}
-        for later in ("group_source", "split_given", "labels_sha256", "pending_flows"):
+        for later in list(record)[list(record).index("pending_flows") :]:
             del record[later]
         path.write_text(json.dumps(record))
     return workspace
