@@ -33,6 +33,7 @@ _SUMMARY_OF_KIND = {
     "flow": "flow from another release",
     "imported": "imported flow",
     "count": "frame counts",
+    "signature": "tiny frames, to find source groups",
 }
 
 

@@ -13,7 +13,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from actbench._utils.records import is_foreign
 from actbench.datasets.manifest import Manifest, find_manifest, manifest_paths
 from actbench.datasets.spec import load_spec, official_names
 from actbench.datasets.unpacked import Unpacked
@@ -76,8 +75,8 @@ class Inventory:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
         self.manifests: dict[str, Manifest] = {}
-        for name, path in manifest_paths(workspace).items():
-            manifest = None if is_foreign(path) else find_manifest(workspace, name)
+        for name in manifest_paths(workspace):
+            manifest = find_manifest(workspace, name)
             if manifest:
                 self.manifests[name] = manifest
 

@@ -16,6 +16,7 @@ _REMEDIES = {
     "labels": "`prepare` takes in the labels as they are now.",
     "leak": "A leak goes only when the split or the videos change.",
     "no groups": "`prepare` finds the source groups, and deals the folds anew.",
+    "misread": "`prepare` computes those videos again, and `run` then trains again.",
     "cache": "`prepare` computes missing and damaged flow again, unless it was imported.",
 }
 

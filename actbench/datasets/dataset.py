@@ -8,8 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from actbench._utils.arrays import Bytes, Floats
+from actbench._utils.progress import Reporter
 from actbench.cache.store import Cache
 from actbench.datasets.manifest import Manifest, Split, open_manifest
+from actbench.datasets.review import review
 from actbench.errors import InputError, lookup, some
 from actbench.flow.encodings import get_encoding
 from actbench.flow.presets import DEFAULT_PRESET, PRESETS
@@ -120,4 +122,5 @@ def open_dataset(
     `flow` names a preset. The default is `tvl1` if that was prepared, or else the newest that was.
     """
     workspace = Workspace.locate(home)
-    return Dataset(workspace, open_manifest(workspace, name), flow)
+    manifest = review(workspace, open_manifest(workspace, name), Reporter())
+    return Dataset(workspace, manifest, flow)

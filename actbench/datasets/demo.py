@@ -13,10 +13,12 @@ import numpy as np
 from actbench._utils.arrays import Array, Bytes
 from actbench._utils.opencv import cv2
 from actbench.datasets.catalogue import Catalogue, Lists
-from actbench.datasets.manifest import Split
-from actbench.errors import ActbenchError
+from actbench.datasets.manifest import Split, find_manifest
+from actbench.errors import ActbenchError, InputError
+from actbench.workspace import Workspace
 
 NAME = "demo"
+_MARK = ".actbench-demo"  # shows whose the folder is until the manifest is saved
 _SCENES = 12
 _SPLITS = 3
 _WIDTH = 96
@@ -85,3 +87,18 @@ def generate_demo(folder: Path) -> Catalogue:
     )
     groups = {video_id: f"scene{scene:02}" for video_id, scene in scenes.items()}
     return Catalogue(NAME, Lists(tuple(_MOTIONS), groups, splits), paths, (folder,), generated=True)
+
+
+def demo_in(workspace: Workspace) -> Catalogue:
+    """Write the videos into a workspace, but never over the user's own dataset or files."""
+    folder = workspace.root / "videos" / NAME
+    manifest = find_manifest(workspace, NAME)
+    remedy = "Give the demo another workspace with --home."
+    if manifest and not manifest.generated:
+        raise InputError(f"{workspace.root} has a dataset of your own named {NAME}. {remedy}")
+    is_ours = manifest is not None or (folder / _MARK).exists()
+    if not is_ours and folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise InputError(f"{folder} is not actbench's. {remedy}")
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / _MARK).touch()
+    return generate_demo(folder)

@@ -1,6 +1,7 @@
 """Fetches one of several archives from ordered mirrors. Only the right checksum is accepted."""
 
 import hashlib
+import itertools
 import re
 import time
 from collections.abc import Sequence
@@ -134,6 +135,13 @@ def _part(folder: Path, archive: Archive) -> Path:
     return folder / f"{archive.name}.part"
 
 
+def _set_aside(path: Path, reporter: Reporter) -> None:
+    """Rename a file that has an archive's name but not its checksum. It may be the user's own."""
+    names = (path.with_name(f"other-{number}-{path.name}") for number in itertools.count(1))
+    aside = path.rename(next(name for name in names if not name.exists()))
+    reporter.note(f"{path} does not have the published checksum. It is kept as {aside.name}.")
+
+
 def bytes_to_fetch(archive: Archive, folder: Path) -> int:
     """Return the most that is still to be downloaded of the archive."""
     had = max(_size(folder / archive.name), _size(_part(folder, archive)))
@@ -150,7 +158,7 @@ def download(
         if path.exists():
             if _is_right(path, archive):
                 return path
-            path.replace(_part(folder, archive))
+            _set_aside(path, reporter)
     offers = [(mirror, archive) for mirror in own_mirrors for archive in choices]
     offers += [(mirror, archive) for archive in choices for mirror in archive.mirrors]
     failures = []

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from actbench._utils.progress import Reporter
 from actbench._utils.records import hash_file
 from actbench.datasets.catalogue import Catalogue
 from actbench.datasets.files import is_video, walk_files
+from actbench.datasets.locate import read_again
 from actbench.datasets.manifest import Manifest, Split, Video
-from actbench.datasets.own import find_own
+from actbench.datasets.review import check_not_blank
 from actbench.errors import InputError, VideoError
 from actbench.workspace import Workspace
 
@@ -113,7 +113,7 @@ def label_changes(workspace: Workspace, manifest: Manifest) -> list[str]:
         # Its rows cannot be matched with files, so only its bytes can tell.
         return [f"{labels} has been edited."] if manifest.labels_sha256 else []
     try:
-        catalogue = find_own(manifest.name, manifest.folders, labels, workspace.root, Reporter())
+        catalogue = read_again(workspace, manifest)
     except InputError as error:
         return [str(error)]
     changes = [
@@ -130,6 +130,7 @@ def check_current(workspace: Workspace, manifest: Manifest) -> None:
     It writes nothing, and reads a video only if its size or time of change is new. A folder
     that is wholly out of reach is no change, since cached work needs no videos.
     """
+    check_not_blank(workspace, manifest)
     changes = [*label_changes(workspace, manifest), *_video_changes(workspace, manifest)]
     if not changes:
         return

@@ -88,7 +88,7 @@ def _search(
     """Return the links among the videos that the mask `wanted` picks."""
     indices: list[int] = []
     descriptors = None
-    for index in np.flatnonzero(wanted):
+    for index in np.flatnonzero(wanted).tolist():
         signature = read(videos[index])
         if signature is None:
             continue
@@ -96,7 +96,7 @@ def _search(
         if descriptors is None:
             descriptors = np.empty((wanted.sum(), *descriptor.shape), descriptor.dtype)
         descriptors[len(indices)] = descriptor
-        indices.append(int(index))
+        indices.append(index)
     places = np.array(indices, int)
     if descriptors is None:
         return Links(places, places, np.empty(0))

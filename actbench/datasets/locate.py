@@ -121,9 +121,9 @@ def locate(
     if given.mapping:
         raise InputError(f"{name} has its own labels and splits, so leave out --map.")
     if is_generated:
-        from actbench.datasets.demo import generate_demo
+        from actbench.datasets.demo import demo_in
 
-        return generate_demo(workspace.root / "videos" / name)
+        return demo_in(workspace)
     origin = _origin(given, before)
     if origin.labels:
         raise InputError(f"{name} has official labels. For --labels, choose another name.")

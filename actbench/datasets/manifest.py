@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Literal
 
 from actbench._utils.progress import counted
-from actbench._utils.records import digest, file_stamp, hash_file, read_record
+from actbench._utils.records import digest, file_stamp, hash_file, is_foreign, read_record
+from actbench.datasets.misread import MisreadRecord, find_misread_record
 from actbench.errors import InputError, VideoError, lookup
 from actbench.flow.presets import DEFAULT_PRESET, NO_FLOW
 from actbench.workspace import Workspace
@@ -102,6 +103,7 @@ class Manifest:
     fixed_camera_videos: int = 0  # those whose view is too common to count as one source
     split_given: bool = False  # if not, the splits are folds that `prepare` made
     labels_sha256: str | None = None  # of the labels file, as it was read
+    misread: tuple[str, ...] = ()  # the SHA-256 of each video that an earlier release misread
 
     @property
     def partial(self) -> bool:
@@ -132,7 +134,11 @@ class Manifest:
     def digest(self) -> str:
         """A digest of the classes, videos and splits. Only runs that share it are compared."""
         videos = sorted((video.id, video.label, video.group, video.sha256) for video in self.videos)
-        return digest([self.classes, videos, [split.digest for split in self.splits]])
+        parts = [self.classes, videos, [split.digest for split in self.splits]]
+        misread = {video.sha256 for video in self.videos}.intersection(self.misread)
+        if misread:  # so that the runs on what was misread are not taken for current
+            parts.append(sorted(misread))
+        return digest(parts)
 
     def with_paths(self, change: Callable[[Path], Path]) -> "Manifest":
         """Return a copy with `change` applied to every path."""
@@ -160,7 +166,28 @@ class Manifest:
 
 def manifest_paths(workspace: Workspace) -> dict[str, Path]:
     """Return the file of each prepared dataset, by name."""
-    return {path.stem: path for path in sorted(workspace.datasets.glob("[!.]*.json"))}
+    paths = sorted(workspace.datasets.glob("[!.]*.json"))
+    return {path.stem: path for path in paths if not is_foreign(path)}
+
+
+def mark_misread(manifest: Manifest, record: MisreadRecord | None) -> Manifest:
+    """Return the manifest with the record's misread videos marked, and their true frame counts."""
+    if record is None:
+        return manifest
+    new = {video.sha256 for video in manifest.videos if video.sha256 in record.misread}
+    new.difference_update(manifest.misread)
+    if not new:
+        return manifest
+    videos = tuple(
+        replace(video, frames=record.misread[video.sha256] or None)
+        if video.sha256 in new and video.frames
+        else video
+        for video in manifest.videos
+    )
+    manifest = replace(manifest, videos=videos, misread=tuple(sorted(new.union(manifest.misread))))
+    if all(video.frames for video in videos):
+        return manifest
+    return replace(manifest, flows=(), pending_flows=(*manifest.flows, *manifest.pending_flows))
 
 
 def _upgraded(manifest: Manifest) -> Manifest:
@@ -181,6 +208,8 @@ def find_manifest(workspace: Workspace, name: str) -> Manifest | None:
     manifest = read_record(path, Manifest, FORMAT, "Delete it and run `actbench prepare` again.")
     if manifest.group_source == "none":
         manifest = _upgraded(manifest)
+    if manifest.own:
+        manifest = mark_misread(manifest, find_misread_record(workspace))
     return manifest.with_paths(workspace.root.joinpath)
 
 

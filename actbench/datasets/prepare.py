@@ -19,6 +19,7 @@ from actbench.datasets.leaks import conflicting_labels, find_leaks
 from actbench.datasets.locate import DatasetSource, check_name, locate
 from actbench.datasets.manifest import Manifest, Video, find_manifest
 from actbench.datasets.repair import load_suspects, save_suspects
+from actbench.datasets.review import review
 from actbench.errors import InputError, VideoError, lookup, some
 from actbench.flow.encodings import get_encoding
 from actbench.flow.presets import DEFAULT_PRESET, NO_FLOW, PRESETS, get_preset
@@ -114,6 +115,7 @@ def _begin(
     suspects = load_suspects(workspace, catalogue.name)
     whole = _with_choices(build_manifest(catalogue, before, suspects, reporter), before, options)
     _refuse_missing(whole, before.absent if before and as_before else (), options.partial)
+    whole = review(workspace, whole, reporter)
     earlier_flows = (*before.flows, *before.pending_flows) if before else ()
     causes = {}
     if before and (as_before or options.skip_bad):

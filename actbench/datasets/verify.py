@@ -14,6 +14,7 @@ from actbench.datasets.files import is_video, walk_files
 from actbench.datasets.freshness import label_changes
 from actbench.datasets.leaks import find_leaks, named_source_leaks
 from actbench.datasets.manifest import Manifest, Video
+from actbench.datasets.review import find_misread
 from actbench.errors import VideoError
 from actbench.flow.presets import PRESETS
 from actbench.representations.base import Job
@@ -27,7 +28,7 @@ from actbench.workspace import Workspace
 class Fault:
     """One thing that is wrong with a prepared dataset."""
 
-    kind: str  # "missing", "changed", "bad video", "extra", "labels", "leak", "no groups", "cache"
+    kind: str  # a word such as "missing", "leak" or "cache"
     text: str
     path: Path | None = None  # what `prepare` should read again
 
@@ -91,6 +92,10 @@ def verify(workspace: Workspace, manifest: Manifest, reporter: Reporter) -> list
     keys = sorted(required.union(cache.stored_keys()))
     faults = list(_extras(workspace, manifest))
     faults += [Fault("labels", change) for change in label_changes(workspace, manifest)]
+    for video, misreading in find_misread(workspace, manifest, reporter).items():
+        faults.append(
+            Fault("misread", f"An earlier release misread {video.id}: {misreading.cause}.")
+        )
     for number in range(1, len(manifest.splits) + 1):
         faults += [Fault("leak", leak) for leak in find_leaks(manifest, number)]
         if manifest.group_source == "none" and not manifest.split_given:

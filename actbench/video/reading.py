@@ -8,6 +8,7 @@ from pathlib import Path
 
 import av
 from av.container import InputContainer
+from av.sidedata.sidedata import SideDataContainer
 from av.stream import Disposition
 from av.video.reformatter import ColorPrimaries, ColorTrc, VideoReformatter
 
@@ -67,7 +68,8 @@ class Orientation:
     """The quarter turn or reflection that is nearest to a frame's display matrix."""
 
     def __init__(self, frame: av.VideoFrame) -> None:
-        matrix = frame.side_data.get("DISPLAYMATRIX")
+        # `frame.side_data` would make a reference cycle, and keep the frame in memory.
+        matrix = SideDataContainer(frame).get("DISPLAYMATRIX")  # type: ignore[call-arg]
         # FFmpeg shows the pixel (x, y) at (a x + c y, b x + d y).
         a, b, c, d = struct.unpack_from("=2i4x2i", bytes(matrix)) if matrix else (1, 0, 0, 1)
         self.is_mirrored = a * d < b * c
@@ -108,19 +110,20 @@ class VideoReader:
         self._check_size(self._stream.width, self._stream.height)
         if self._format in _FORMATS_WITH_A_LENGTH:
             self._check_length(self._declared_frames())
-        self._decoded = self._decode()
-        first = next(self._decoded, None)
+        decoded = self._decode()
+        first = next(decoded, None)
         if first is None:
             raise VideoError(path, "it has no frames")
         self._check_size(first.width, first.height)
-        self._first = first
+        self._width = first.width
+        self._height = first.height
         self._orientation = Orientation(first)
+        self._decoded = chain(iter([first]), decoded)  # a list's iterator lets go of it at its end
+        self.info = self._describe(first)
 
-    def info(self) -> VideoInfo:
-        """Return what the headers and the first frame say."""
+    def _describe(self, first: av.VideoFrame) -> VideoInfo:
         streams = self._container.streams
         best = streams.best("video")
-        first = self._first
         return VideoInfo(
             declared_frames=self._declared_frames(),
             short_side_px=min(first.width, first.height),
@@ -137,7 +140,7 @@ class VideoReader:
     def frames(self, *, grey: bool, short_side_px: int | None) -> Iterator[Array]:
         """Yield uint8 frames, RGB or grey. Every size is made from the same full-size RGB."""
         reformatter = VideoReformatter()
-        for frame in chain([self._first], self._decoded):
+        for frame in self._decoded:
             picture = self._orientation.apply(self._to_rgb(frame, reformatter))
             if short_side_px:
                 picture = _shrink(picture, short_side_px)
@@ -150,8 +153,8 @@ class VideoReader:
         try:
             rgb = reformatter.reformat(
                 frame,
-                width=self._first.width,
-                height=self._first.height,
+                width=self._width,
+                height=self._height,
                 format="rgb24",
                 interpolation="BICUBIC",
                 threads=1,

@@ -32,7 +32,7 @@ def _answer(request: dict[str, Any], replies: IO[bytes]) -> dict[str, Any]:
         frames = video.frames(grey=request["grey"], short_side_px=request["short_side_px"])
         for frame in islice(frames, request["limit"]):
             _send(replies, {"shape": frame.shape}, frame.tobytes())
-        return {"info": asdict(video.info())}
+        return {"info": asdict(video.info)}
 
 
 def serve() -> None:

@@ -48,6 +48,7 @@ def test_clean_frees_only_what_was_named(tmp_path, workspace):
         clean(workspace, ["mos", "flow"], [], Log())
     assert clean(workspace, ["mos"], [], Log()) == before["mos encoding of tvl1 flow", "mine"]
     assert actbench("clean", "TVL1").stdout.startswith("Freed ")
+    clean(workspace, ["signature"], [], Log())
     assert total(workspace.cache) == before["fast flow", "mine"]
     assert open_dataset().preset == "fast"
     prepare_from(workspace, log=(log := Log()))
@@ -66,10 +67,10 @@ def test_flow_that_another_dataset_needs_is_kept(tmp_path, workspace):
     prepare_from(workspace, class_folders(tmp_path / "more", each=3), name="large")
     with pytest.raises(ActbenchError, match="--dataset"):
         clean(workspace, ["flow"], [], Log())
-    clean(workspace, ["flow"], ["large"], Log())
+    clean(workspace, ["flow", "signature"], ["large"], Log())
     assert contents(workspace.cache) == needed
     clean(workspace, ["flow"], ["small"], Log())
-    assert not contents(workspace.cache)
+    assert not list(workspace.cache.glob("flow-*"))
 
 
 def test_unused_arrays(tmp_path, workspace):

@@ -116,7 +116,9 @@ def test_a_moved_workspace_is_read_without_a_write_or_the_videos(tmp_path, works
     workspace.root.rename(moved)
 
     def stamps():
-        return {path: path.stat().st_ctime_ns for path in [moved, *moved.rglob("*")]}
+        paths = [moved, *moved.rglob("*")]
+        # `run` takes a lock where it can, to keep `clean` waiting.
+        return {p: p.stat().st_ctime_ns for p in paths if ".actbench-staging" not in p.parts}
 
     before = stamps()
     assert actbench("verify", "--home", moved).returncode == 0

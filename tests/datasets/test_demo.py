@@ -1,5 +1,11 @@
 from collections import defaultdict
 
+import pytest
+
+from actbench.datasets.demo import demo_in
+from actbench.errors import InputError
+from tests.helpers import class_folders, contents, prepare_from
+
 
 def test_a_scene_has_one_length_every_class_and_one_side_of_a_split(demo):
     scenes = defaultdict(list)
@@ -11,3 +17,18 @@ def test_a_scene_has_one_length_every_class_and_one_side_of_a_split(demo):
         assert sorted(video.label for video in videos) == list(range(len(demo.classes)))
         for split in demo.splits.values():
             assert len({video.id in split.test for video in videos}) == 1
+
+
+def test_the_users_files_are_not_overwritten(workspace):
+    own = workspace.root / "videos/demo/fall/scene00.avi"
+    own.parent.mkdir(parents=True)
+    own.write_bytes(b"mine")
+    with pytest.raises(InputError, match=r"not actbench's.*--home"):
+        demo_in(workspace)
+    assert list(contents(workspace.root).values()) == [b"mine"]
+
+
+def test_the_users_dataset_of_that_name_is_not_replaced(tmp_path, workspace):
+    prepare_from(workspace, class_folders(tmp_path / "videos"), name="demo", preset="none")
+    with pytest.raises(InputError, match="of your own named demo"):
+        demo_in(workspace)

@@ -63,16 +63,24 @@ def test_a_web_page_does_not_cost_what_was_fetched(tmp_path, serve):
     assert starts(second) == [1]
 
 
-@pytest.mark.parametrize("name", ["a b.zip", "a b.zip.part"])
 @pytest.mark.parametrize(
     ("there", "wanted"),
     [(DATA[:EIGHTH], [1]), (bytes(EIGHTH), [1, 0]), (DATA + DATA, [16, 0])],
     ids=["cut", "wrong", "long"],
 )
-def test_a_file_on_disk_is_never_trusted(tmp_path, serve, name, there, wanted):
-    (tmp_path / name).write_bytes(there)
+def test_a_partial_download_is_never_trusted(tmp_path, serve, there, wanted):
+    (tmp_path / "a b.zip.part").write_bytes(there)
     assert fetched(tmp_path, archive(mirror := serve(FILES))) == DATA
     assert starts(mirror) == wanted
+
+
+def test_another_file_with_the_published_name_is_kept(tmp_path, serve):
+    wanted = archive(serve(FILES))
+    for own in (b"my repacked copy", b"my second one"):
+        (tmp_path / "a b.zip").write_bytes(own)
+        assert download([wanted], tmp_path, (), Log()).read_bytes() == DATA
+    assert (tmp_path / "other-1-a b.zip").read_bytes() == b"my repacked copy"
+    assert (tmp_path / "other-2-a b.zip").read_bytes() == b"my second one"
 
 
 def test_the_users_mirror_is_asked_first_for_every_archive(tmp_path, serve):

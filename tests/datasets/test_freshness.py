@@ -6,7 +6,9 @@ import pytest
 
 from actbench import ActbenchError
 from actbench.datasets.freshness import check_current
-from actbench.datasets.manifest import find_manifest
+from actbench.datasets.locate import DatasetSource
+from actbench.datasets.manifest import find_manifest, open_manifest
+from actbench.datasets.prepare import Options, prepare_named
 from actbench.datasets.verify import verify
 from actbench.workspace import Workspace
 from tests.helpers import Log, class_folders, prepare_from, shifting, write_video
@@ -90,3 +92,18 @@ def test_the_same_meaning_or_an_absent_disk_is_no_change(moved):
     (moved.root / "videos").mkdir()
     labels.unlink()
     check(moved)
+
+
+def test_labels_that_are_saved_again_are_read_with_the_same_map(tmp_path, workspace):
+    labels = tmp_path / "labels.csv"
+    text = LABELS.replace("label", "what")
+    labels.write_text(text)
+    given = DatasetSource([class_folders(tmp_path / "videos")], labels, mapping=["what=label"])
+    prepare_named(workspace, "mine", given, Log(), Options(preset="none"))
+    labels.write_text(text + "\n")
+    check(workspace)
+
+
+def test_another_programs_file_is_no_dataset(moved):
+    (moved.datasets / "coco.json").write_text('{"images": []}')
+    assert open_manifest(moved, None).name == "mine"

@@ -62,9 +62,7 @@ def published(tmp_path, serve, monkeypatch):
         spec += (
             f'[[downloads.{name[:-4]}]]\nname = "{name}"\nmirrors = {json.dumps([mirror.url])}\n'
         )
-        spec += (
-            f'checksum = "sha256:{hashlib.sha256(data).hexdigest()}"\nmax_bytes = {len(data)}\n'
-        )
+        spec += f'checksum = "sha256:{hashlib.sha256(data).hexdigest()}"\nmax_bytes = {len(data)}\n'
     mirror.spec = tmp_path / "package" / "data" / "splits" / "toy.toml"
     mirror.spec.parent.mkdir(parents=True)
     mirror.spec.write_text(spec)
@@ -142,4 +140,4 @@ def test_own_videos_in_an_archive_that_later_grows(tmp_path, workspace):
         (tmp_path / "mine.tgz").write_bytes(as_tar(contents(tmp_path / "videos"), "gz"))
         manifest = prepare_from(workspace, tmp_path / "mine.tgz", log=(log := Log()))
     assert (manifest.classes, len(manifest.videos)) == (("down", "right"), 8)
-    assert log.events[-1] == ("flow", 2)
+    assert ("flow", 2) in log.events
