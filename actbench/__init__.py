@@ -6,15 +6,31 @@ from typing import TYPE_CHECKING, Any
 from actbench.errors import ActbenchError
 
 if TYPE_CHECKING:
+    from actbench.api import load_results, predict, prepare, run
     from actbench.datasets.dataset import open_dataset
     from actbench.flow.compute import optical_flow
     from actbench.flow.encodings import encode
     from actbench.interop.torch_data import TorchDataset
+    from actbench.results.results import Results
     from actbench.video.decoder import read_frames
 
-__all__ = ["ActbenchError", "TorchDataset", "encode", "open_dataset", "optical_flow", "read_frames"]
+__all__ = [
+    "ActbenchError",
+    "Results",
+    "TorchDataset",
+    "encode",
+    "load_results",
+    "open_dataset",
+    "optical_flow",
+    "predict",
+    "prepare",
+    "read_frames",
+    "run",
+]
 
 _MODULES = {
+    **dict.fromkeys(["load_results", "predict", "prepare", "run"], "actbench.api"),
+    "Results": "actbench.results.results",
     "TorchDataset": "actbench.interop.torch_data",
     "encode": "actbench.flow.encodings",
     "open_dataset": "actbench.datasets.dataset",

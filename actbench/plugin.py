@@ -1,21 +1,41 @@
-"""What another package needs to add a method. Unlike the rest of the inside, these names stay."""
+"""All that a user's method, representation or protocol needs. These names stay as they are."""
 
+from actbench._utils.keys import added_later
+from actbench._utils.text_table import Table
+from actbench.datasets.dataset import Dataset
+from actbench.datasets.manifest import Split
+from actbench.errors import InputError
+from actbench.experiment.runs import Run
 from actbench.flow.encodings import get_encoding
-from actbench.methods.base import Clip, Context, Method, Start, TrainingSet
-from actbench.representations.base import ItemWise, Representation
+from actbench.methods.base import Clip, Context, Method, Panel, Start, TrainingSet
+from actbench.protocols.base import Blocks, EvalSplit, Protocol
+from actbench.representations.base import ItemWise, Job, Representation, Summary
 from actbench.representations.flow import Encoded, to_pixels
-from actbench.representations.frames import Rgb
+from actbench.representations.frames import GreyFrames, Rgb
 
 __all__ = [
+    "Blocks",
     "Clip",
     "Context",
+    "Dataset",
     "Encoded",
+    "EvalSplit",
+    "GreyFrames",
+    "InputError",
     "ItemWise",
+    "Job",
     "Method",
+    "Panel",
+    "Protocol",
     "Representation",
     "Rgb",
+    "Run",
+    "Split",
     "Start",
+    "Summary",
+    "Table",
     "TrainingSet",
+    "added_later",
     "get_encoding",
     "to_pixels",
 ]

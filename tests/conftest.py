@@ -7,9 +7,12 @@ from hypothesis import settings
 
 from actbench import open_dataset
 from actbench._utils.progress import Reporter
+from actbench.cli.main import app
 from actbench.datasets import download
 from actbench.datasets.demo import generate_demo
 from actbench.datasets.prepare import Options, prepare
+from actbench.methods.registry import METHODS
+from actbench.protocols.registry import PROTOCOLS
 from actbench.workspace import Workspace
 from tests.helpers import DATA_VARIABLE
 from tests.mirrors import Mirror
@@ -32,6 +35,28 @@ def data():
 @pytest.fixture(autouse=True)
 def _private_home(tmp_path, monkeypatch):
     monkeypatch.setenv("ACTBENCH_HOME", str(tmp_path / "home"))
+
+
+@pytest.fixture(autouse=True)
+def _only_built_in_classes():
+    """Forgets the classes that a test hands over, as the end of a user's process would."""
+    yield
+    for registry in (METHODS, PROTOCOLS):
+        for name, cls in list(registry._classes.items()):
+            if not cls.__module__.startswith("actbench."):
+                del registry._classes[name]
+
+
+@pytest.fixture
+def command(capsys):
+    """Runs a command in this process, and returns what it prints to standard output."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        app([str(each) for each in arguments], standalone_mode=False)
+        return capsys.readouterr().out
+
+    return run
 
 
 @pytest.fixture

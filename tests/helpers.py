@@ -1,6 +1,7 @@
 """Real files and processes for tests."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -16,11 +17,13 @@ from actbench.datasets.catalogue import Catalogue, Lists
 from actbench.datasets.locate import DatasetSource
 from actbench.datasets.manifest import Split
 from actbench.datasets.prepare import Options, prepare_named
-from actbench.experiment.jobs import run_all
+from actbench.experiment.executor import Executor
 from actbench.experiment.names import make_entries
-from actbench.methods.base import Context
-from actbench.results.comparison import compare, run_board
-from actbench.results.selection import Selection
+from actbench.experiment.plan import Experiment
+from actbench.protocols.registry import get_protocol
+from actbench.results.comparison import compare
+from actbench.results.leaderboard import runs_leaderboard
+from actbench.results.selection import DatasetRuns, Selection
 
 ROOT = Path(__file__).parents[1]
 DATA_VARIABLE = "ACTBENCH_TEST_DATA"
@@ -161,12 +164,24 @@ class Trap:
 
 
 def compared(workspace, test="paired", **wanted):
-    return compare(run_board(workspace, Selection(**wanted)), test)
+    wanted = Selection(**wanted)
+    return compare(runs_leaderboard(DatasetRuns.load(workspace, wanted.dataset_name), wanted), test)
 
 
-def run_methods(dataset, *names, splits=(1,), seed=0, recipe=None, settings=None, **options):
-    entries, context = make_entries(names, recipe, settings), Context(seed, "cpu", Reporter())
-    return list(run_all(dataset, entries, splits, context, **options))
+def run_entries(dataset, entries, splits=(1,), seed=0, protocol="official", log=None, **options):
+    """`options` are the executor's."""
+    experiment = Experiment(dataset, get_protocol(protocol), entries, splits, [seed])
+    return [each.run for each in Executor("cpu", log or Reporter(), **options).run(experiment)]
+
+
+def run_methods(dataset, *names, recipe=None, settings=None, **options):
+    return run_entries(dataset, make_entries(names, recipe, settings), **options)
+
+
+def manual_files(page):
+    """The files that a page of the manual shows, by the name in their first line."""
+    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
+    return dict(re.findall(r"```\w+\n# (\S+)\n(.*?)```", text, re.S))
 
 
 def program(name):

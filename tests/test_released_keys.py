@@ -6,11 +6,10 @@ import shutil
 import pytest
 
 from actbench import open_dataset
-from actbench._utils.progress import Reporter
 from actbench.experiment.names import make_entries
-from actbench.experiment.runner import Runner
+from actbench.experiment.plan import Experiment
 from actbench.flow.presets import PRESETS
-from actbench.methods.base import Context
+from actbench.protocols.registry import get_protocol
 from actbench.representations.flow import Flow, FrameCount
 from tests.helpers import ROOT
 
@@ -28,9 +27,10 @@ def test_flow_keeps_its_keys():
     assert keys | {"none": FrameCount().key} == KEYS["flows"]
 
 
-def test_runs_and_their_inputs_keep_their_keys(toy):
-    runner = Runner(toy, Context(0, "cpu", Reporter()))
-    for name, key in KEYS["runs"]["official"].items():
-        config = runner._setup(make_entries([name])[0])
+@pytest.mark.parametrize("protocol", KEYS["runs"])
+def test_runs_and_their_inputs_keep_their_keys(toy, protocol):
+    for name, key in KEYS["runs"][protocol].items():
+        (entry,) = make_entries([name])
+        config = Experiment(toy, get_protocol(protocol), [entry]).configs[entry]
         assert config.inputs == KEYS["inputs"].get(name, {}), name
         assert config.key == key, name

@@ -8,10 +8,14 @@ import pytest
 
 from actbench import ActbenchError, open_dataset
 from actbench.datasets.verify import verify
+from actbench.experiment.clips import make_clip, method_context
+from actbench.experiment.currency import installed_variant
 from actbench.experiment.prediction import predict
-from actbench.experiment.protocols import Pairs
+from actbench.experiment.run_files import read_model
+from actbench.experiment.store import folder_of
 from actbench.methods.base import Context
 from actbench.nn.checkpoints import Checkpoints
+from actbench.protocols.pairs import Pairs
 from tests.helpers import ROOT, Log, compared, prepare_from
 
 
@@ -32,19 +36,23 @@ def test_format_1_opens_whole_after_a_move(released):
         assert np.median(video.flow(), axis=(0, 1, 2)) == pytest.approx(shift, abs=0.1)
         assert video.encoded("mos").shape == (video.frames - 1, 16, 20, 2)
     comparison = compared(released)
-    assert {row.name for row in comparison.board.rows} == {"majority", "length", "length+majority"}
+    assert {row.name for row in comparison.leaderboard.rows} == {
+        "majority",
+        "length",
+        "length+majority",
+    }
     assert not any("other videos" in note for note in comparison.notes)
-    for row in comparison.board.rows:
+    for row in comparison.leaderboard.rows:
         assert row.record.groups == tuple(dataset.videos[each].group for each in row.record.ids)
 
 
 def test_format_1_models_predict_and_its_archive_repairs(released):
     dataset = open_dataset("toy")
-    for row in compared(released).board.rows:
+    for row in compared(released).leaderboard.rows:
         (run,) = row.runs
         paths = [dataset.videos[each].path for each in run.record.ids]
         found = predict(released, run, paths, Context(0, "cpu", Log()))
-        np.testing.assert_allclose(found, run.scores, atol=0.2)
+        np.testing.assert_allclose(found, run.scores, atol=1e-6)
     assert Checkpoints(released.checkpoints / "toy" / "example.pt").load()["losses"] == [0.5]
     dataset.videos["down/0"].path.unlink()
     repaired = prepare_from(released, name="toy")
@@ -59,6 +67,18 @@ def test_a_later_format_is_refused(released, pattern):
         compared(released)
 
 
+def scores_from_the_cache(dataset, run):
+    variant = installed_variant(run.record, dataset.flow)
+    inputs = variant.inputs(dataset.flow)
+    videos = [video for video in dataset.manifest.videos if video.id in run.record.ids]
+    context = Context(0, "cpu", Log())
+    context = method_context(context, inputs, dataset.cache, videos, dataset.classes)
+    method = variant.method(variant.parameters, context)
+    method.restore(read_model(folder_of(dataset.cache.workspace, run.record)), 2)
+    tested = [dataset.videos[each] for each in run.record.ids]
+    return method.predict([make_clip(dataset.cache, v.sha256, v.frames, inputs) for v in tested])
+
+
 def test_format_2_opens_whole_and_its_models_predict(workspace):
     shutil.copytree(ROOT / "tests" / "workspaces" / "format2", workspace.root)
     dataset = open_dataset("toy")
@@ -66,12 +86,15 @@ def test_format_2_opens_whole_and_its_models_predict(workspace):
     for video in dataset.videos.values():
         shift = [video.label, 1 - video.label]
         assert np.median(video.flow(), axis=(0, 1, 2)) == pytest.approx(shift, abs=0.2)
-    (on_pairs,) = compared(workspace, pairs=Pairs(folds=2)).board.rows
+    (on_pairs,) = compared(workspace, protocol=Pairs(folds=2)).leaderboard.rows
     assert (on_pairs.name, len(on_pairs.record.groups)) == ("majority", 6)
-    rows = {row.record.setup.method: row.runs[0] for row in compared(workspace).board.rows}
-    assert rows.pop("outside").record.setup.imported
+    rows = {row.record.config.method: row.runs[0] for row in compared(workspace).leaderboard.rows}
+    assert rows.pop("outside").record.config.imported
     assert rows.keys() == {"csp", "hof", "gbh-bow", "gbh-fv"}
+    # Rounding chooses between this codebook's equal words, so its stored vectors are used.
+    bow = rows.pop("gbh-bow")
+    np.testing.assert_allclose(scores_from_the_cache(dataset, bow), bow.scores, atol=1e-6)
     for run in rows.values():
         paths = [dataset.videos[each].path for each in run.record.ids]
         found = predict(workspace, run, paths, Context(0, "cpu", Log()))
-        np.testing.assert_allclose(found, run.scores, atol=0.2)
+        np.testing.assert_allclose(found, run.scores, atol=1e-6)

@@ -1,8 +1,11 @@
 """How long jobs speak to whoever is watching."""
 
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Literal, Protocol
+
+from actbench._utils.text_table import plain
 
 Unit = Literal["steps", "bytes"]
 
@@ -20,10 +23,37 @@ class Reporter:
     def note(self, message: str) -> None:
         """Tell the user one thing."""
 
+    def result(self, line: str) -> None:
+        """Give the user a result, which by default is a note like any other."""
+        self.note(line)
+
     @contextmanager
     def bar(self, title: str, total: int, done: int = 0, unit: Unit = "steps") -> Iterator[Advance]:
         """Show a progress bar during the block, and yield the function that moves it on."""
         yield lambda state="", steps=1: None
+
+
+class TqdmReporter(Reporter):
+    """Writes to standard error in plain text, which a notebook shows as it comes."""
+
+    def note(self, message: str) -> None:
+        from tqdm import tqdm
+
+        tqdm.write(plain(message), file=sys.stderr)
+
+    @contextmanager
+    def bar(self, title: str, total: int, done: int = 0, unit: Unit = "steps") -> Iterator[Advance]:
+        from tqdm import tqdm
+
+        in_bytes = unit == "bytes"
+        bar = tqdm(desc=plain(title), total=total, initial=done, unit_scale=in_bytes, mininterval=1)
+
+        def advance(state: str = "", steps: int = 1) -> None:
+            bar.set_postfix_str(plain(state), refresh=False)
+            bar.update(steps)
+
+        with bar:
+            yield advance
 
 
 def duration_text(seconds: float) -> str:

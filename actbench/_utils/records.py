@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+import tempfile
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -75,6 +76,17 @@ def is_foreign(path: Path) -> bool:
         return path.exists()
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         return _FOREIGN_START.match(file.read(1024)) is not None
+
+
+def write_whole(path: Path, text: str) -> None:
+    """Write a text file. An earlier one stays as it is until the new one is whole."""
+    if path.exists() and not path.is_file():  # such as /dev/stdout
+        path.write_text(text, encoding="utf-8")
+        return
+    path = path.resolve()
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as folder:
+        Path(folder, path.name).write_text(text, encoding="utf-8")
+        Path(folder, path.name).replace(path)
 
 
 def write_record(path: Path, record: Any, version: int) -> None:

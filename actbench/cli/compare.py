@@ -1,3 +1,5 @@
+"""`actbench compare`."""
+
 import json
 from enum import StrEnum
 from pathlib import Path
@@ -5,20 +7,24 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from actbench._utils.terminal import err, out, say
 from actbench.cli.options import (
+    Against,
     Alpha,
     Home,
     Methods,
+    NameMapping,
     PairChoice,
+    ProtocolName,
     SplitChoice,
     TaskName,
     Test,
     TestChoice,
     Validation,
     chosen_home,
-    chosen_selection,
+    chosen_splits,
+    protocol_option,
 )
-from actbench.cli.terminal import err, print_table, say
 from actbench.errors import InputError
 
 if TYPE_CHECKING:
@@ -34,24 +40,21 @@ class Format(StrEnum):
 
 
 def print_comparison(comparison: "Comparison", output: Format = Format.TABLE) -> None:
-    from actbench.report.as_data import as_csv, as_json
-    from actbench.report.comparison_tables import tables
-    from actbench.report.markup import as_latex, as_markdown
-
+    """Print a comparison to standard output."""
     if output is Format.JSON:
-        print(json.dumps(as_json(comparison), indent=2, allow_nan=False))
+        print(json.dumps(comparison.to_dict(), indent=2, allow_nan=False))
     elif output is Format.CSV:
-        print(as_csv(comparison), end="")
+        print(comparison.to_csv(), end="")
         for note in comparison.notes:
             say(note, err)
-    elif output is Format.TABLE:
-        for table in tables(comparison):
-            print_table(table.title, table.headers, table.rows, table.text_columns, table.notes)
-        for note in comparison.notes:
-            say(note, wrap=True)
+    elif output is Format.MD:
+        print(comparison.to_markdown(), end="")
+    elif output is Format.LATEX:
+        print(comparison.to_latex(), end="")
     else:
-        write = as_markdown if output is Format.MD else as_latex
-        print(write(tables(comparison), comparison.notes), end="")
+        from actbench.report.formats import print_tables
+
+        print_tables(comparison, out)
 
 
 def compare(
@@ -60,7 +63,7 @@ def compare(
     datasets: Annotated[
         list[str] | None,
         typer.Option(
-            "--dataset", metavar="NAME", help="Default: the only one. Repeat for several."
+            "--dataset", metavar="NAME[@VERSION]", help="Default: the only one. Repeat for several."
         ),
     ] = None,
     task: TaskName = None,
@@ -71,11 +74,14 @@ def compare(
     lower_is_better: Annotated[
         bool, typer.Option("--lower-is-better", help="The table holds errors or times.")
     ] = False,
+    mapping: NameMapping = None,
     split: SplitChoice = None,
+    protocol: ProtocolName = None,
     validation: Validation = False,
     pairs: PairChoice = None,
     test: TestChoice = Test.PAIRED,
     alpha: Alpha = 0.05,
+    against: Against = None,
     output: Annotated[
         Format, typer.Option("--format", case_sensitive=False, help="How to print it.")
     ] = Format.TABLE,
@@ -89,34 +95,35 @@ def compare(
     home: Home = None,
 ) -> None:
     """Rank saved runs, and test whether they differ."""
-    from actbench.results import comparison
+    from actbench import api
     from actbench.results.baseline import load_baseline
-    from actbench.results.selection import chosen_rows
-    from actbench.workspace import Workspace
 
-    workspace = Workspace.locate(chosen_home(context, home))
-    names = list(dict.fromkeys(map(str.lower, datasets or [])))
-    first, others = next(iter(names), None), names[1:]
-    if table and (first or task or split or validation or pairs or baseline):
-        raise InputError("--table is tested by itself, so leave out the options that choose runs.")
-    if lower_is_better and not table:
-        raise InputError("--lower-is-better goes with --table.")
-    if baseline and others:
-        raise InputError("--baseline is for one dataset.")
-    recorded = baseline and load_baseline(baseline)
-    if recorded and not task:
-        first = first or recorded.leaderboard[0].dataset
-    wanted = chosen_selection(first, methods, split, task, validation, pairs)
     if table:
-        board = comparison.table_board(table, methods or [], lower_is_better)
-    elif others:
-        board = comparison.datasets_board(workspace, names, wanted)
-    else:
-        board = comparison.run_board(workspace, wanted)
-    print_comparison(comparison.compare(board, test.value, alpha), output)
-    if recorded:
-        recorded = recorded.only(methods) if methods else recorded
-        faults = list(recorded.faults(chosen_rows(workspace, wanted)[0], tolerance / 100))
+        from actbench.results.comparison import compare as test_leaderboard
+        from actbench.results.leaderboard import table_leaderboard
+
+        if datasets or task or split or protocol or validation or pairs or baseline:
+            raise InputError(
+                "--table is tested by itself, so leave out the options that choose runs."
+            )
+        leaderboard = table_leaderboard(table, methods or [], lower_is_better, mapping or [])
+        print_comparison(test_leaderboard(leaderboard, test.value, alpha, against), output)
+        return
+    if lower_is_better or mapping:
+        raise InputError("--lower-is-better and --map go with --table.")
+    if baseline and not task and not datasets:
+        datasets = [load_baseline(baseline).leaderboard[0].dataset]
+    results = api.load_results(
+        datasets,
+        methods,
+        protocol=protocol_option(protocol, validation, pairs, task),
+        splits=chosen_splits(split),
+        task=task,
+        home=chosen_home(context, home),
+    )
+    faults = results.regressions(baseline, tolerance) if baseline else []
+    print_comparison(results.compare(test.value, alpha=alpha, against=against), output)
+    if baseline:
         for line in faults or [f"No row is worse than in {baseline}."]:
             say(line, err)
         raise typer.Exit(bool(faults))

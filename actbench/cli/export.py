@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
+from actbench._utils.terminal import TerminalReporter, say
 from actbench.cli.options import DatasetName, Home, PreparedFlow, chosen_home
-from actbench.cli.terminal import TerminalReporter, say
 
 
 def export(

@@ -5,9 +5,8 @@ from typing import Annotated
 
 import typer
 
+from actbench._utils.terminal import TerminalReporter, say
 from actbench.cli.options import DatasetName, Home, NameMapping, Seed, chosen_home
-from actbench.cli.run import run_summary
-from actbench.cli.terminal import TerminalReporter, say
 
 app = typer.Typer(no_args_is_help=True, help="Take in another tool's scores or flow.")
 
@@ -42,6 +41,7 @@ def scores(
     """Put an outside model's predictions on the leaderboard."""
     from actbench.datasets.dataset import open_dataset
     from actbench.experiment.imported import Outsider
+    from actbench.experiment.summary import run_summary
     from actbench.interop.scores import import_scores
 
     who = Outsider(

@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand, TyperGroup
 
+from actbench._utils.terminal import TerminalReporter, err, say
 from actbench._version import __version__
 from actbench.cli import (
     clean,
@@ -22,12 +23,12 @@ from actbench.cli import (
     prepare,
     report,
     run,
+    runs,
     show,
     verify,
 )
 from actbench.cli.options import Home, chosen_home
 from actbench.cli.repeats import refuse_repeated_options
-from actbench.cli.terminal import TerminalReporter, err, say
 from actbench.errors import ActbenchError
 
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -85,9 +86,10 @@ app.command()(demo.demo)
 app.command()(prepare.prepare)
 app.command(cls=_CacheReader)(verify.verify)
 app.command()(run.run)
+app.add_typer(runs.app, name="runs")
 app.command()(compare.compare)
 app.command(cls=_CacheReader)(report.report)
-app.command(cls=_CacheReader)(predict.predict)
+app.command()(predict.predict)
 app.command(cls=_CacheReader)(show.show)
 app.command("list")(listing.list_all)
 app.command()(clean.clean)

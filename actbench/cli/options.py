@@ -1,15 +1,16 @@
 """Options that several commands share."""
 
+import re
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from actbench.errors import InputError
-
 if TYPE_CHECKING:
-    from actbench.results.selection import Selection
+    from actbench.protocols.registry import ProtocolChoice
+
+MAX_IN_A_RANGE = 100_000
 
 
 class Test(StrEnum):
@@ -34,17 +35,23 @@ DatasetName = Annotated[
     str | None, typer.Option("--dataset", metavar="NAME", help="Default: the only one.")
 ]
 SplitChoice = Annotated[
-    str | None, typer.Option("--split", metavar="K|all", help="A split from 1. Default: all.")
+    list[str] | None,
+    typer.Option("--split", metavar="K,...|all", help="Splits, counted from 1. Default: all."),
+]
+ProtocolName = Annotated[
+    str | None,
+    typer.Option("--protocol", metavar="NAME[...]", help="See `actbench list`. Default: official."),
+]
+Against = Annotated[
+    str | None, typer.Option(metavar="METHOD", help="Test each row against this one alone.")
 ]
 Device = Annotated[
     str, typer.Option(metavar="NAME", help="cpu, cuda, cuda:N, mps, or auto for any GPU.")
 ]
-Validation = Annotated[
-    bool, typer.Option("--validation", help="Use videos cut from training, not the test videos.")
-]
+Validation = Annotated[bool, typer.Option("--validation", help="Short for --protocol validation.")]
 PairChoice = Annotated[
     str | None,
-    typer.Option("--pairs", metavar="A,B,...|all", help="Cross-validate on each pair of classes."),
+    typer.Option("--pairs", metavar="A,B,...|all", help="The protocol pairs, on these classes."),
 ]
 PreparedFlow = Annotated[
     str | None,
@@ -79,41 +86,37 @@ TaskName = Annotated[
 
 
 def chosen_home(context: typer.Context, home: Path | None) -> Path | None:
-    """--home may stand before the command or after it."""
+    """Return --home, which may stand before the command or after it."""
     before: Path | None = context.obj
     return home or before
 
 
-def chosen_splits(choice: str | None, otherwise: list[int] | None = None) -> list[int] | None:
-    """None means all."""
-    if choice is None:
-        return otherwise
-    if choice.lower() == "all":
-        return None
-    if not choice.isdecimal():
-        raise typer.BadParameter(f"{choice!r} is neither a number nor 'all'.", param_hint="--split")
-    return [int(choice)]
+def listed_numbers(texts: list[str] | None, option: str) -> list[int]:
+    """Return the numbers in every use of an option, each of which is like 1, 0,1,2 or 0-4."""
+    numbers: list[int] = []
+    for part in ",".join(texts).split(",") if texts else []:
+        match = re.fullmatch(r"\s*(\d{1,10})(?:-(\d{1,10}))?\s*", part)
+        span = range(int(match[1]), int(match[2] or match[1]) + 1) if match else range(0)
+        if not 0 < len(span) <= MAX_IN_A_RANGE:
+            raise typer.BadParameter(
+                f"{part!r} is neither a number nor a range such as 1-3.", param_hint=option
+            )
+        numbers += span
+    return numbers
 
 
-def chosen_selection(
-    dataset: str | None,
-    names: list[str] | None,
-    split: str | None,
-    task: str | None,
-    validation: bool,
-    pairs: str | None,
-) -> "Selection":
-    from actbench.experiment.protocols import Pairs
+def chosen_splits(texts: list[str] | None) -> list[int] | str | None:
+    """Return what --split asks for: numbers, "all", or None if it was not given."""
+    if any(text.lower() == "all" for text in texts or []):
+        return "all"
+    return listed_numbers(texts, "--split") or None
+
+
+def protocol_option(
+    protocol: str | None, validation: bool, pairs: str | None, task: str | None = None
+) -> "ProtocolChoice | None":
+    """Return the protocol that three options ask for. --pairs keeps a task's other settings."""
     from actbench.experiment.tasks import load_task
-    from actbench.results.selection import Selection
+    from actbench.protocols.registry import chosen_protocol
 
-    protocol = None if pairs is None else Pairs.parse(pairs)
-    if not task:
-        return Selection(dataset, names or (), chosen_splits(split), None, validation, protocol)
-    if dataset:
-        raise InputError("A task names its own dataset. Give --task or --dataset, not both.")
-    chosen = load_task(task)
-    splits, validation = chosen_splits(split, chosen.splits), validation or chosen.validation
-    return Selection(
-        chosen.dataset, names or (), splits, chosen, validation, chosen.protocol(protocol)
-    )
+    return chosen_protocol(protocol, validation, pairs, load_task(task).protocol if task else None)

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
+from actbench._utils.terminal import TerminalReporter, say
 from actbench.cli.options import Device, Home, NameMapping, Scheduler, ShardChoice, chosen_home
-from actbench.cli.terminal import TerminalReporter, say
 from actbench.flow.presets import DEFAULT_PRESET, NO_FLOW, PRESETS
 
 
@@ -68,43 +68,35 @@ def prepare(
     home: Home = None,
 ) -> None:
     """Get a dataset, check it, decode it and cache its optical flow."""
-    from actbench.datasets.locate import DatasetSource
-    from actbench.datasets.prepare import Options, prepare_named, prepare_shard
-    from actbench.parallel.cluster import connected
-    from actbench.parallel.shard import Shard
-    from actbench.workspace import Workspace
+    from actbench import api
 
-    workspace = Workspace.locate(chosen_home(context, home))
-    given = DatasetSource(
-        sources=sources or (),
-        labels=labels,
-        download=download,
-        mirrors=mirrors or (),
-        mapping=mapping or (),
-    )
     words = (encode or "").lower().replace(",", " ").split()
-    encodings = [word for word in words if word != "none"] if words else None
-    share = None if shard is None else Shard.parse(shard)
-    reporter = TerminalReporter()
-    with connected(scheduler, workspace, reporter) as cluster:
-        options = Options(
-            preset=flow,
-            encodings=encodings,
-            device=device,
-            workers=workers,
-            partial=partial,
-            skip_bad=skip_bad,
-            cluster=cluster,
-            shard=share,
-        )
-        prepare_dataset = prepare_shard if share else prepare_named
-        manifest = prepare_dataset(workspace, name.lower(), given, reporter, options)
-    if not manifest:
+    dataset = api.prepare(
+        name,
+        source=sources,
+        labels=labels,
+        flow=flow,
+        mapping=mapping or (),
+        encode=[word for word in words if word != "none"] if words else None,
+        mirrors=mirrors or (),
+        download=download,
+        partial=partial,
+        skip_bad=skip_bad,
+        device=device,
+        workers=workers,
+        scheduler=scheduler,
+        shard=shard,
+        home=chosen_home(context, home),
+        progress=TerminalReporter(),
+    )
+    if not dataset:
         last = f"actbench prepare {name.lower()}"
         if skip_bad:
             last += " --skip-bad"
-        say(f"Shard {share} is done. When all are, `{last}` confirms that the dataset is ready.")
+        say(f"Shard {shard} is done. When all are, `{last}` confirms that the dataset is ready.")
         return
+    manifest = dataset.manifest
+    workspace = dataset.cache.workspace
     frames = sum(video.frames or 0 for video in manifest.videos)
     tested = ", ".join(f"{len(split.test):,}" for split in manifest.splits)
     say(

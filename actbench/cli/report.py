@@ -1,23 +1,28 @@
+"""`actbench report`."""
+
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from actbench._utils.terminal import say
 from actbench.cli.options import (
+    Against,
     Alpha,
     DatasetName,
     Home,
     Methods,
     PairChoice,
+    ProtocolName,
     SplitChoice,
     TaskName,
     Test,
     TestChoice,
     Validation,
     chosen_home,
-    chosen_selection,
+    chosen_splits,
+    protocol_option,
 )
-from actbench.cli.terminal import say
 from actbench.errors import InputError
 
 _OWN_TITLE = b": actbench report</title>"
@@ -35,24 +40,28 @@ def report(
     dataset: DatasetName = None,
     task: TaskName = None,
     split: SplitChoice = None,
+    protocol: ProtocolName = None,
     validation: Validation = False,
     pairs: PairChoice = None,
     test: TestChoice = Test.PAIRED,
     alpha: Alpha = 0.05,
+    against: Against = None,
     home: Home = None,
 ) -> None:
     """Write the leaderboard, tests and plots as one HTML file."""
-    from actbench.report.page import make_page
-    from actbench.results.comparison import compare, run_board
-    from actbench.workspace import Workspace
+    from actbench import api
 
     if out is None:
         out = Path("report.html")
         if out.exists() and _OWN_TITLE not in out.read_bytes():
             raise InputError(f"{out} is not a report. Name it with --out to replace it.")
-    workspace = Workspace.locate(chosen_home(context, home))
-    board = run_board(workspace, chosen_selection(dataset, methods, split, task, validation, pairs))
-    page = make_page(workspace, compare(board, test.value, alpha), plots)
-    out.parent.mkdir(parents=True, exist_ok=True)
-    out.write_text(page, encoding="utf-8")
-    say(f"Wrote {out}" + f", and its plots in {plots}" * bool(plots))
+    results = api.load_results(
+        dataset,
+        methods,
+        protocol=protocol_option(protocol, validation, pairs, task),
+        splits=chosen_splits(split),
+        task=task,
+        home=chosen_home(context, home),
+    )
+    results.report(out, plots=plots, test=test.value, alpha=alpha, against=against)
+    say(f"Wrote {out}, and its plots in {plots}" if plots else f"Wrote {out}")

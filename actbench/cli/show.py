@@ -1,18 +1,21 @@
+"""`actbench show`."""
+
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from actbench._utils.terminal import TerminalReporter, say
 from actbench.cli.options import (
     DatasetName,
     Home,
     PairChoice,
     PreparedFlow,
+    ProtocolName,
     TaskName,
     chosen_home,
-    chosen_selection,
+    protocol_option,
 )
-from actbench.cli.terminal import TerminalReporter, say
 from actbench.errors import InputError
 
 
@@ -44,35 +47,44 @@ def show(
     dataset: DatasetName = None,
     flow: PreparedFlow = None,
     task: TaskName = None,
+    protocol: ProtocolName = None,
     pairs: PairChoice = None,
     split: Annotated[
-        str | None, typer.Option(metavar="K", help="A run's split or pair. Default: the lowest.")
+        int | None, typer.Option(metavar="K", help="A run's split or pair. Default: the lowest.")
     ] = None,
     home: Home = None,
 ) -> None:
     """Draw a clip with its flow, or the pixels and patterns that csp has learnt."""
     from actbench.datasets.dataset import open_dataset
-    from actbench.methods.registry import all_methods
+    from actbench.experiment.tasks import load_task
+    from actbench.methods.registry import METHODS
     from actbench.report.pictures import save_picture
-    from actbench.results.selection import find_run
+    from actbench.results.selection import Selection, find_run
     from actbench.workspace import Workspace
 
-    workspace, video = Workspace.locate(chosen_home(context, home)), None
-    if not (task or pairs or split):
+    workspace = Workspace.locate(chosen_home(context, home))
+    video = None
+    if not (task or protocol or pairs or split):
         try:
             video = open_dataset(dataset, workspace.root, flow).find(name)
         except InputError:
-            if name.partition("[")[0] not in all_methods():
+            if name.partition("[")[0] not in METHODS.all():
                 raise
     if video:
-        save_picture(
-            video, out := out or _new_file(video.path.stem), frame, count, TerminalReporter()
-        )
+        out = out or _new_file(video.path.stem)
+        save_picture(video, out, frame, count, TerminalReporter())
     else:
         from actbench.report.model_picture import save_model_picture
 
-        run = find_run(
-            workspace, chosen_selection(dataset, [name], split, task, False, pairs), None
+        chosen_task = load_task(task) if task else None
+        wanted = Selection(
+            dataset=dataset or (chosen_task.dataset if chosen_task else None),
+            names=[name],
+            splits=[split] if split else None,
+            task=chosen_task,
+            protocol=protocol_option(protocol, False, pairs, task),
         )
-        save_model_picture(workspace, run, out := out or _new_file(run.record.setup.method))
+        run = find_run(workspace, wanted)
+        out = out or _new_file(run.record.config.method)
+        save_model_picture(workspace, run, out)
     say(f"Wrote {out}")

@@ -5,8 +5,8 @@ from typing import Annotated
 import typer
 
 from actbench._utils.progress import counted
+from actbench._utils.terminal import TerminalReporter, say
 from actbench.cli.options import Home, chosen_home
-from actbench.cli.terminal import TerminalReporter, say
 
 _REMEDIES = {
     "missing": "Put missing videos back. `prepare` restores those that came from an archive.",

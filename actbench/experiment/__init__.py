@@ -1,1 +1,1 @@
-"""Tasks, the runner, saved runs and metrics."""
+"""Experiments: tasks, the plan of jobs, the executor, fusions and saved runs."""

@@ -1,37 +1,42 @@
 """What the other processes do under torchrun, while rank 0 runs the command."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import replace
+from typing import TypeVar
 
+import cloudpickle
+
+from actbench._utils.devices import network_device
 from actbench._utils.progress import Reporter
-from actbench.datasets.dataset import open_dataset
+from actbench.datasets.dataset import Dataset
 from actbench.errors import DivergedError
 from actbench.experiment.model import Model
 from actbench.experiment.variants import Variant
 from actbench.methods.base import Context
 from actbench.parallel import distributed
+from actbench.protocols.base import EvalSplit
+
+T = TypeVar("T")
 
 
-@dataclass(frozen=True)
-class Fitting:
-    """What a helper needs to train alongside rank 0."""
-
-    home: Path
-    dataset: str
-    preset: str
-    classes: Sequence[str]
-    variant: Variant
-    ids: Sequence[str]
-    padded_frames: Sequence[int]
-    seed: int
-    checkpoint: Path
+def invite_workers(
+    variant: Variant, dataset: Dataset, ids: Sequence[str], context: Context, split: EvalSplit
+) -> None:
+    """Have every other process call `Model.fit` with these arguments."""
+    if distributed.world_size() > 1:
+        quiet = replace(context, reporter=Reporter())
+        distributed.broadcast(cloudpickle.dumps((variant, dataset, ids, quiet, split)))
 
 
-def help_train(device: str) -> None:
-    while fitting := distributed.broadcast(None):
-        dataset = open_dataset(fitting.dataset, fitting.home, fitting.preset).only(fitting.classes)
-        context = Context(fitting.seed, device, Reporter(), fitting.checkpoint)
-        with suppress(DivergedError):  # rank 0 has the same loss, and reports it
-            Model.fit(fitting.variant, dataset, fitting.ids, context, fitting.padded_frames)
+def as_rank_0(work: Callable[[], T], device: str) -> T | None:
+    """Return what `work` gives. Under torchrun, the other processes join its trainings instead."""
+    if distributed.world_size() == 1:
+        return work()
+    with distributed.process_group(network_device(device)):
+        if distributed.rank() == 0:
+            return work()
+        while message := distributed.broadcast(None):
+            with suppress(DivergedError):  # rank 0 has the same loss, and reports it
+                Model.fit(*cloudpickle.loads(message))
+    return None

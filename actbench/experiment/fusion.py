@@ -16,35 +16,36 @@ def _listed(values: Iterable[str | None]) -> str | None:
     return ", ".join(dict.fromkeys(filter(None, values))) or None
 
 
-def fusion_setup(method: str, parts: Sequence[tuple[float, RunConfig]]) -> RunConfig:
+def fusion_config(method: str, parts: Sequence[tuple[float, RunConfig]]) -> RunConfig:
+    """Return the configuration of a fusion of weighted parts."""
     first = parts[0][1]
     return RunConfig(
         dataset=first.dataset,
         dataset_digest=first.dataset_digest,
         method=method,
         version=VERSION,
-        recipe=_listed(setup.recipe for _, setup in parts),
+        recipe=_listed(config.recipe for _, config in parts),
         parameters={},
         inputs={},
-        validation=first.validation,
-        pairs=first.pairs,
-        parts=tuple(Part(setup.method, setup.key, weight) for weight, setup in parts),
+        protocol=first.protocol,
+        parts=tuple(Part(config.method, config.key, weight) for weight, config in parts),
     )
 
 
 def _scores_for(run: Run, ids: Sequence[str]) -> Floats:
     rows = {video_id: row for row, video_id in enumerate(run.record.ids)}
     if odd := sorted(rows.keys() ^ ids):
-        raise InputError(
-            f"Cannot fuse {run.record.name}: only some parts have scores for {some(odd)}."
-        )
+        raise InputError(f"Cannot fuse {run.name}: only some parts have scores for {some(odd)}.")
     return run.scores[[rows[video_id] for video_id in ids]]
 
 
-def fuse(setup: RunConfig, name: str, parts: Sequence[tuple[float, Run]]) -> Run:
-    """Scores are joined by id."""
-    records = [run.record for _, run in parts]
-    scores = np.sum([weight * _scores_for(run, records[0].ids) for weight, run in parts], axis=0)
+def fuse(config: RunConfig, name: str, parts: Sequence[Run]) -> Run:
+    """Return the weighted mean of the runs of a fusion's parts, joined by video id."""
+    records = [run.record for run in parts]
+    weighted = [
+        part.weight * _scores_for(run, records[0].ids)
+        for part, run in zip(config.parts, parts, strict=True)
+    ]
     made = [record.provenance for record in records]
     provenance = replace(
         made[0],
@@ -54,7 +55,33 @@ def fuse(setup: RunConfig, name: str, parts: Sequence[tuple[float, Run]]) -> Run
         precision=_listed(each.precision for each in made),
         seconds=round(sum(each.seconds for each in made), 2),
         finished=timestamp(),
+        defined_in="",
     )
-    control = all(record.control for record in records)
-    record = replace(records[0], setup=setup, name=name, control=control, provenance=provenance)
-    return Run(record, scores.astype(np.float32))
+    record = replace(
+        records[0],
+        config=config,
+        name=name,
+        control=all(record.control for record in records),
+        deterministic=all(record.deterministic for record in records),
+        provenance=provenance,
+    )
+    return Run(record, np.sum(weighted, axis=0).astype(np.float32))
+
+
+def up_to_date(run: Run, parts: Sequence[Run | None]) -> Run:
+    """Return a run with the scores that its parts now give, if it is a fusion.
+
+    If a part is gone the saved scores stand, and are marked if another part is newer.
+    """
+    record = run.record
+    present = [part for part in parts if part]
+    if not record.config.parts:
+        return run
+    if len(present) < len(parts):
+        if any(part.record.provenance.finished > record.provenance.finished for part in present):
+            return replace(run, alias=f"{run.name} (outdated)")
+        return run
+    fresh = fuse(record.config, record.name, present)
+    if fresh.record.ids == record.ids and np.allclose(fresh.scores, run.scores, rtol=0, atol=1e-6):
+        return run
+    return replace(fresh, alias=run.alias)

@@ -1,6 +1,5 @@
 """Saves an outside model's predictions as runs."""
 
-import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -10,22 +9,41 @@ from actbench._utils.arrays import Array
 from actbench._utils.progress import Reporter
 from actbench.datasets.dataset import Dataset
 from actbench.errors import InputError
-from actbench.experiment.runs import Provenance, Run, RunConfig, timestamp
-from actbench.experiment.trials import split_trials
+from actbench.experiment.run_files import MODEL, read_run
+from actbench.experiment.runs import Provenance, Run, timestamp
+from actbench.experiment.splits import base_config, checked_splits
+from actbench.experiment.store import folder_of, refresh_fusions, run_folders, save_runs
+from actbench.experiment.variants import Imported
+from actbench.protocols.registry import DEFAULT_PROTOCOL, get_protocol
 
-_LONGEST_NAME = 100
+MAX_NAME_LENGTH = 100
+
+
+def check_row_name(name: str, remedy: str = "") -> None:
+    """Raise unless a text can name a row."""
+    if not 0 < len(name.strip()) <= MAX_NAME_LENGTH or not name.isprintable():
+        raise InputError(f"A name is 1 to {MAX_NAME_LENGTH} printable characters. {remedy}".strip())
 
 
 @dataclass(frozen=True)
 class Outsider:
+    """What the user says about the model whose predictions are imported."""
+
     name: str
     seed: int = 0
     pretraining: str = "unknown"
     seconds: float = 0.0
 
     def __post_init__(self) -> None:
-        if not 0 < len(self.name.strip()) <= _LONGEST_NAME or not self.name.isprintable():
-            raise InputError(f"A name is 1 to {_LONGEST_NAME} printable characters. Give --name.")
+        check_row_name(self.name, "Give --name.")
+
+
+def imported_names(dataset: Dataset) -> set[str]:
+    """Return the names under which scores have been imported for a dataset."""
+    folders = run_folders(dataset.cache.workspace.runs / dataset.name)
+    one_per_row = {path.name.rpartition("-split")[0]: path for path in folders}
+    configs = [read_run(p).record.config for p in one_per_row.values() if not (p / MODEL).exists()]
+    return {config.method for config in configs if config.imported}
 
 
 def save_imported(
@@ -36,33 +54,33 @@ def save_imported(
     reporter: Reporter,
 ) -> list[Run]:
     """Save class probabilities, given by split and then by video id, as one run a split."""
-    setup = RunConfig(
-        dataset.name, dataset.manifest.digest, who.name, 1, None, {}, {}, imported=True
+    workspace = dataset.cache.workspace
+    protocol = get_protocol(DEFAULT_PROTOCOL)
+    entry = Imported(who.name)
+    config = entry.config(base_config(dataset, protocol), dataset.flow)
+    provenance = Provenance(
+        flow=None,
+        pretraining=who.pretraining,
+        device="unknown",
+        seconds=who.seconds,
+        finished=timestamp(),
+        packages={},
     )
-    made = Provenance(None, who.pretraining, "unknown", who.seconds, timestamp(), {})
-    workspace, runs = dataset.cache.workspace, []
-    for trial in split_trials(dataset, list(scores), validation=False):
-        record = trial.record(setup, f"{who.name}[imported]", False, who.seed, made)
-        runs.append(
-            Run(record, np.array([scores[trial.number][each] for each in trial.ids], np.float32))
-        )
-    folders = [run.record.setup.folder(workspace, run.record.split, who.seed) for run in runs]
-    with (
-        workspace.changing(folders[0].name.rpartition("-split")[0], reporter),
-        workspace.staging() as spare,
-    ):
-        for run, folder in zip(runs, folders, strict=True):
-            if (
-                folder.exists()
-                and not replace
-                and not np.array_equal(Run.load(folder).scores, run.scores)
-            ):
-                raise InputError(
-                    f"{run.record.name} has other scores for split {run.record.split} and seed"
-                    f" {who.seed}. Give another --name or --seed, or --replace."
-                )
-        for run, folder in zip(runs, folders, strict=True):
-            if folder.exists() and replace:
-                shutil.move(folder, spare)
-            run.save(workspace)
+    runs = []
+    for split in checked_splits(dataset, protocol, list(scores)):
+        rows = [scores[split.number][each] for each in split.videos.test_ids]
+        record = split.record(config, entry.row_name(), who.seed, provenance)
+        runs.append(Run(record, np.array(rows, np.float32)))
+    with workspace.changing(f"import-{config.key}", reporter):
+        new = [run for run in runs if replace or not folder_of(workspace, run.record).exists()]
+        for run in runs:
+            if not any(run is each for each in new):
+                saved = read_run(folder_of(workspace, run.record))
+                if not np.array_equal(saved.scores, run.scores):
+                    raise InputError(
+                        f"{run.name} has other scores for split {run.record.split} and seed"
+                        f" {who.seed}. Give another --name or --seed, or --replace."
+                    )
+        save_runs(workspace, new)
+        refresh_fusions(workspace, dataset.name)
     return runs

@@ -6,28 +6,55 @@ from typing import Any
 
 import numpy as np
 
-from actbench._utils.arrays import Floats
+from actbench._utils.arrays import Array, Floats
+from actbench._utils.probabilities import are_probabilities, from_logits
 from actbench._utils.records import digest
 from actbench.datasets.dataset import Dataset
 from actbench.errors import ActbenchError, InputError, some
 from actbench.experiment.clips import make_clip, method_context
 from actbench.experiment.variants import Variant
 from actbench.methods.base import Clip, Context, Method, TrainingSet
-from actbench.representations.base import Representation
+from actbench.protocols.base import EvalSplit
+
+_UNALTERED = EvalSplit(())
 
 
-def input_keys(variant: Variant, flow: Representation) -> dict[str, str]:
-    return {name: representation.key for name, representation in variant.inputs(flow).items()}
+def probabilities(method: Method[Any], clips: Sequence[Clip], class_count: int) -> Floats:
+    """Return a method's class probabilities for some clips, though it may give logits."""
+    scores = np.asarray(method.predict(clips), np.float64)
+    if scores.shape != (len(clips), class_count):
+        raise ActbenchError(
+            f"{method.name} must give a score for every video and class, in the shape"
+            f" {(len(clips), class_count)}, and it gave {scores.shape}."
+        )
+    if not np.isfinite(scores.max(axis=1)).all():  # the log of a probability may be -inf
+        raise ActbenchError(f"{method.name} did not give a finite score for every video and class.")
+    if are_probabilities(scores):
+        return scores.astype(np.float32)
+    method.context.reporter.note(
+        f"The scores of {method.name} are not probabilities, so they are taken as logits."
+    )
+    return from_logits(scores)
 
 
-def _clips(
-    variant: Variant, dataset: Dataset, ids: Sequence[str], padded_frames: Sequence[int]
-) -> list[Clip]:
-    inputs, padded = variant.inputs(dataset.flow), dict(enumerate(padded_frames))
-    videos = (dataset.videos[video_id] for video_id in ids)
-    return [
-        make_clip(dataset.cache, v.sha256, v.frames, inputs, padded.get(v.label, 0)) for v in videos
-    ]
+def checked_state(method: Method[Any]) -> dict[str, Array]:
+    """Return a method's state, which must be numbers, or else its saved model would not open."""
+    state = {name: np.asarray(value) for name, value in method.state().items()}
+    if objects := [name for name, array in state.items() if array.dtype.hasobject]:
+        raise ActbenchError(
+            f"The state of {method.name} must be arrays of numbers, unlike {some(objects)}."
+        )
+    return state
+
+
+def _clips(variant: Variant, dataset: Dataset, ids: Sequence[str], split: EvalSplit) -> list[Clip]:
+    inputs = variant.inputs(dataset.flow)
+    clips = []
+    for video_id in ids:
+        video = dataset.videos[video_id]
+        clip = make_clip(dataset.cache, video.sha256, video.frames, inputs)
+        clips.append(split.present(clip, video.label, inputs))
+    return clips
 
 
 @dataclass(frozen=True)
@@ -38,7 +65,7 @@ class Model:
     method: Method[Any]
     inputs: dict[str, str]
     training_ids: frozenset[str]
-    padded_frames: Sequence[int]  # by label, for a protocol that is known to leak
+    split: EvalSplit
 
     @classmethod
     def fit(
@@ -47,36 +74,36 @@ class Model:
         dataset: Dataset,
         ids: Sequence[str],
         context: Context,
-        padded_frames: Sequence[int] = (),
-        kept: dict[Hashable, Any] | None = None,
+        split: EvalSplit = _UNALTERED,
+        shared: dict[Hashable, Any] | None = None,
     ) -> "Model":
-        """`kept` carries work from one model to the next on these same videos."""
+        """Return a method fitted on some videos. `shared` carries work to the next one on them."""
         videos = [dataset.videos[video_id] for video_id in ids]
-        labels = np.array([video.label for video in videos], np.int64)
-        groups = np.unique([video.group for video in videos], return_inverse=True)[1]
-        clips = _clips(variant, dataset, ids, padded_frames)
+        training = TrainingSet(
+            clips=_clips(variant, dataset, ids, split),
+            labels=np.array([video.label for video in videos], np.int64),
+            groups=np.unique([video.group for video in videos], return_inverse=True)[1],
+            class_count=len(dataset.classes),
+            classes=dataset.classes,
+            _shared={} if shared is None else shared,
+        )
         inputs = variant.inputs(dataset.flow)
-        context = method_context(context, inputs, dataset.cache, dataset.manifest.videos)
+        context = method_context(
+            context, inputs, dataset.cache, dataset.manifest.videos, dataset.classes
+        )
         method = variant.method(variant.parameters, context)
-        method.fit(
-            TrainingSet(clips, labels, groups, len(dataset.classes), {} if kept is None else kept)
-        )
-        return cls(
-            variant, method, input_keys(variant, dataset.flow), frozenset(ids), padded_frames
-        )
+        method.fit(training)
+        return cls(variant, method, variant.input_keys(dataset.flow), frozenset(ids), split)
 
     def score(self, dataset: Dataset, ids: Sequence[str]) -> Floats:
-        """Class probabilities, a row for each id."""
+        """Return class probabilities, a row for each id."""
         name = self.method.name
-        if input_keys(self.variant, dataset.flow) != self.inputs:
+        if self.variant.input_keys(dataset.flow) != self.inputs:
             raise InputError(f"This {name} model was not trained on {dataset.preset} flow.")
         if seen := sorted(self.training_ids.intersection(ids)):
             raise InputError(f"This {name} model was trained on the test videos {some(seen)}.")
         # Lists run class by class, so the order comes from the files' contents instead.
         seed = self.method.context.seed
         order = np.argsort([digest([seed, dataset.videos[each].sha256]) for each in ids])
-        clips = _clips(self.variant, dataset, [ids[i] for i in order], self.padded_frames)
-        shuffled = np.asarray(self.method.predict(clips))
-        if shuffled.shape != (len(ids), len(dataset.classes)) or not np.isfinite(shuffled).all():
-            raise ActbenchError(f"{name} did not give a finite score for every video and class.")
-        return shuffled[np.argsort(order)].astype(np.float32)
+        clips = _clips(self.variant, dataset, [ids[i] for i in order], self.split)
+        return probabilities(self.method, clips, len(dataset.classes))[np.argsort(order)]

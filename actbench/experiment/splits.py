@@ -1,44 +1,111 @@
-"""A dataset's splits, checked, and validation videos cut from them."""
+"""A protocol's splits of a dataset, checked before anything is trained on them."""
 
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from actbench._utils.progress import ranges_text
 from actbench.datasets.dataset import Dataset
-from actbench.datasets.folds import make_folds
 from actbench.datasets.leaks import find_leaks
-from actbench.datasets.manifest import Manifest, Split
-from actbench.errors import InputError
-
-_SHARE, _MIN_SHARE = 1 / 4, 1 / 8
-
-
-def validation_split(manifest: Manifest, number: int) -> Split:
-    """About a quarter of training, by group. Groups that no split tests on go first."""
-    training_ids = set(manifest.splits[number - 1].train)
-    tested_ids = {video_id for split in manifest.splits for video_id in split.test}
-    tested = {video.group for video in manifest.videos if video.id in tested_ids}
-    training = [video for video in manifest.videos if video.id in training_ids]
-    pool = [video for video in training if video.group not in tested]
-    if len(pool) < _MIN_SHARE * len(training):
-        pool = training
-    held = make_folds(pool, max(round(len(pool) / (_SHARE * len(training) or 1)), 1))[0].test
-    return Split(tuple(sorted(training_ids.difference(held))), held)
+from actbench.errors import InputError, some
+from actbench.experiment.runs import Provenance, Record, RunConfig
+from actbench.protocols.base import EvalSplit, Protocol
+from actbench.protocols.identity import ProtocolConfig
 
 
-def checked_split(dataset: Dataset, number: int, validation: bool) -> Split:
-    if number not in dataset.splits:
-        choices = ", ".join(map(str, dataset.splits))
-        raise InputError(f"{dataset.name} has no split {number}. Choices: {choices}, all.")
-    split = validation_split(dataset.manifest, number) if validation else dataset.splits[number]
-    if not split.train or not split.test:
-        raise InputError(
-            f"{dataset.name} has {len(split.train)} training and {len(split.test)}"
-            f" {'validation' if validation else 'test'} videos in split {number}."
-            " Prepare more videos or groups, or choose another --split."
+def base_config(dataset: Dataset, protocol: Protocol) -> RunConfig:
+    """Return what all runs on a dataset under a protocol share, with no method yet."""
+    return RunConfig(
+        dataset=dataset.name,
+        dataset_digest=dataset.manifest.digest,
+        method="",
+        version=1,
+        recipe=None,
+        parameters={},
+        inputs={},
+        protocol=ProtocolConfig.of(protocol),
+    )
+
+
+@dataclass(frozen=True)
+class DatasetSplit:
+    """One of a protocol's splits, with the dataset that its ids belong to."""
+
+    dataset: Dataset  # with only the classes that take part
+    number: int
+    title: str
+    videos: EvalSplit
+
+    def record(self, config: RunConfig, name: str, seed: int, provenance: Provenance) -> Record:
+        """Return the record of a run on this split."""
+        manifest = self.dataset.manifest
+        tested = [self.dataset.videos[each] for each in self.videos.test_ids]
+        return Record(
+            config=config,
+            name=name,
+            control=False,
+            partial=manifest.partial,
+            generated=manifest.generated,
+            split=self.number,
+            split_digest=self.videos.digest,
+            seed=seed,
+            provenance=provenance,
+            classes=manifest.classes,
+            training_ids=tuple(self.videos.folds[0].train),
+            ids=self.videos.test_ids,
+            labels=tuple(video.label for video in tested),
+            excluded=tuple(each.video.id for each in manifest.excluded),
+            groups=tuple(video.group for video in tested),
         )
-    if len(dataset.classes) < 2:
-        raise InputError(f"{dataset.name} has only the class {dataset.classes[0]}. Add another.")
-    # An official split is the benchmark, whatever its flaws. A user's own can be put right.
+
+
+def _check_videos(split: DatasetSplit, protocol: Protocol) -> None:
+    dataset = split.dataset
+    where = f"{split.title} of the protocol {protocol.full_name}"
+    if not split.videos.folds:
+        raise InputError(f"There are no folds in {where}.")
+    for fold in split.videos.folds:
+        if not fold.train or not fold.test:
+            raise InputError(
+                f"{dataset.name} has {len(fold.train)} training and {len(fold.test)} test videos in"
+                f" {where}. Prepare more videos or groups, or choose another --split."
+            )
+        if unknown := sorted({*fold.train, *fold.test} - dataset.videos.keys()):
+            raise InputError(f"There are ids in {where} that are not its videos: {some(unknown)}.")
+        if both := sorted(set(fold.train).intersection(fold.test)):
+            raise InputError(f"There are videos on both sides of {where}: {some(both)}.")
+    if twice := [each for each, count in Counter(split.videos.test_ids).items() if count > 1]:
+        raise InputError(f"Some videos are tested twice in {where}: {some(twice)}.")
+
+
+def _check_own_split(dataset: Dataset, number: int) -> None:
+    """Refuse a user's split that leaks. A published one is the benchmark, whatever its flaws."""
     if dataset.manifest.own and (leak := next(find_leaks(dataset.manifest, number), None)):
         raise InputError(
             f"{leak} Change the split and prepare it again."
             f" `actbench verify {dataset.name}` names every such pair."
         )
-    return split
+
+
+def checked_splits(
+    dataset: Dataset, protocol: Protocol, numbers: Sequence[int] | None = None
+) -> list[DatasetSplit]:
+    """Return those of a protocol's splits, or by default all."""
+    if len(dataset.classes) < 2:
+        raise InputError(f"{dataset.name} has only the class {dataset.classes[0]}. Add another.")
+    known = protocol.split_numbers(dataset)
+    splits = []
+    for number in numbers or known:
+        if number not in known:
+            raise InputError(
+                f"{dataset.name} has no {protocol.split_noun} {number}."
+                f" Choices: {ranges_text(sorted(known))}, all."
+            )
+        videos = protocol.split(dataset, number)
+        part = dataset.only(videos.classes) if videos.classes else dataset
+        split = DatasetSplit(part, number, protocol.split_title(number, part.classes), videos)
+        _check_videos(split, protocol)
+        if own_number := protocol.dataset_split(dataset, number):
+            _check_own_split(dataset, own_number)
+        splits.append(split)
+    return splits

@@ -1,23 +1,36 @@
-"""A task names a dataset, methods and splits, in a TOML file."""
+"""A task names a dataset, a protocol, methods, splits and seeds, in a TOML file."""
 
+import os
+import re
 import tomllib
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    ValidationError,
+    model_validator,
+)
 
 from actbench._utils.records import first_problem
+from actbench._utils.registry import names_a_file
 from actbench._utils.resources import shipped_files
+from actbench._utils.terms import Term, parse_terms, sum_text
 from actbench.errors import InputError, lookup
 from actbench.experiment.metrics import Metric
-from actbench.experiment.protocols import Pairs
 from actbench.experiment.runs import RunConfig
-from actbench.experiment.terms import method_name, parse_terms
+from actbench.protocols.registry import task_protocol
+
+MAX_SEED = 2**32 - 1
 
 _Name = Annotated[str, StringConstraints(to_lower=True)]
+_Value = bool | int | float | str
 _STRICT = ConfigDict(frozen=True, extra="forbid", str_strip_whitespace=True)
+_CLASS_FILE = re.compile(r"(?P<before>(?:^|[+*])\s*)(?P<file>[^+*\[\]]+\.py)(?=:|\[|\+|$)")
 
 
 class Published(BaseModel):
@@ -31,49 +44,79 @@ class Published(BaseModel):
     by_split: dict[str, list[float]] = {}
 
     def figure(self, method: str, splits: Sequence[int]) -> float | None:
-        """As a fraction, if there is one for just those splits."""
+        """Return a method's figure as a fraction, if there is one for just those splits."""
         if len(splits) == 1 and splits[0] <= len(self.by_split.get(method, ())):
             return self.by_split[method][splits[0] - 1] / 100
         return self.mean[method] / 100 if method in self.mean and len(splits) == 3 else None
 
 
+def _method_name(term: Term) -> str:
+    if not names_a_file(term.name):
+        return term.name
+    from actbench.methods.registry import METHODS
+
+    return METHODS.get(term.name).name
+
+
 class Task(BaseModel):
+    """An experiment, and how to show its results."""
+
     model_config = _STRICT
 
     summary: str = ""
     dataset: _Name
     methods: list[str] = Field(min_length=1)
     recipe: _Name | None = None
-    settings: dict[_Name, bool | int | float | str] = {}
+    settings: dict[_Name, _Value | list[_Value]] = {}
+    protocol: Any  # its name, or a Protocol
     splits: list[int] | None = Field(default=None, min_length=1)  # None is all
-    validation: bool = False
-    pairs: Pairs | None = None
+    seeds: list[Annotated[int, Field(ge=0, le=MAX_SEED)]] = Field(default=[0], min_length=1)
     rank_by: Metric = "top1"
     published: Published | None = None
 
-    def protocol(self, given: Pairs | None) -> Pairs | None:
-        """Its own, on the classes that the user gave instead, if any."""
-        if given and self.pairs:
-            return replace(self.pairs, classes=given.classes)
-        return given or self.pairs
+    @model_validator(mode="before")
+    @classmethod
+    def _with_one_protocol(cls, keys: dict[str, Any]) -> dict[str, Any]:
+        keys = dict(keys)
+        protocol = task_protocol(keys)
+        return keys | {"protocol": protocol}
 
-    def covers(self, setup: RunConfig) -> bool:
-        """By method and recipe alone, so that runs with --set or --flow are shown too."""
+    def covers(self, config: RunConfig) -> bool:
+        """Return whether a row has one of its methods and recipes, whatever its other settings."""
         for text in self.methods:
-            recipes = {term.recipe or self.recipe for term in parse_terms(text)}
-            fits = None in recipes or not setup.recipe or set(setup.recipe.split(", ")) <= recipes
-            if fits and method_name(text) == setup.method:
+            terms = parse_terms(text)
+            names = [(term.weight, _method_name(term)) for term in terms]
+            name = sum_text(names) if len(names) > 1 else names[0][1]
+            recipes = {term.recipe or self.recipe for term in terms}
+            fits = None in recipes or not config.recipe or set(config.recipe.split(", ")) <= recipes
+            if fits and name == config.method.lower():
                 return True
         return False
 
 
-def load_task(name_or_file: str) -> Task:
-    path, shipped = Path(name_or_file).expanduser(), shipped_files("tasks")
-    if name_or_file in shipped or not (path.is_file() or path.suffix):
-        path = lookup(shipped, name_or_file, "task")
+def _beside(text: Any, folder: Path) -> Any:
+    """Return a name in which each FILE.py is looked for beside the task, if it is there."""
+
+    def located(match: re.Match[str]) -> str:
+        path = folder / match["file"]
+        return match["before"] + os.path.relpath(path) if path.is_file() else match[0]
+
+    return _CLASS_FILE.sub(located, text) if isinstance(text, str) else text
+
+
+def load_task(name_or_file: str | os.PathLike[str]) -> Task:
+    """Return a built-in task by its name, or the one in a TOML file."""
+    name = os.fspath(name_or_file)
+    path = Path(name).expanduser()
+    shipped = shipped_files("tasks")
+    if name in shipped or not (path.is_file() or path.suffix):
+        path = lookup(shipped, name, "task")
     try:
-        return Task.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        task = Task.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
     except ValidationError as error:
         raise InputError(f"The task {path} is not valid: {first_problem(error)}.") from error
     except ValueError as error:
         raise InputError(f"The task {path} is not TOML in UTF-8: {error}.") from error
+    methods = [_beside(text, path.parent) for text in task.methods]
+    protocol = _beside(task.protocol, path.parent)
+    return task.model_copy(update={"methods": methods, "protocol": protocol})

@@ -8,14 +8,23 @@ import numpy as np
 import torch
 
 from actbench._utils.progress import Reporter
-from actbench.cache.builder import bad_videos_error
-from actbench.datasets.dataset import open_dataset
+from actbench.datasets.dataset import Dataset, open_dataset
+from actbench.datasets.freshness import check_current
 from actbench.errors import InputError, lookup
 from actbench.experiment.clips import build_inputs
 from actbench.flow.encodings import ENCODINGS, get_encoding
-from actbench.methods.base import Context
+from actbench.protocols.validation import validation_split
 from actbench.representations.flow import Encoded, to_pixels
 from actbench.representations.frames import Rgb
+
+
+def _part_ids(dataset: Dataset, number: int, part: str) -> tuple[str, ...]:
+    """Return one side of a split. `subtrain` and `validation` together make up `train`."""
+    split = lookup({str(k): each for k, each in dataset.splits.items()}, str(number), "split")
+    lookup(dict.fromkeys(["train", "test", "subtrain", "validation"]), part, "part")
+    if part in ("subtrain", "validation"):
+        split = validation_split(dataset.manifest, int(number))
+    return split.train if part in ("train", "subtrain") else split.test
 
 
 class TorchDataset(torch.utils.data.Dataset[tuple[Any, int]]):
@@ -33,21 +42,22 @@ class TorchDataset(torch.utils.data.Dataset[tuple[Any, int]]):
         flow: str | None = None,
     ) -> None:
         dataset = open_dataset(name, home, flow)
-        chosen = lookup({str(k): each for k, each in dataset.splits.items()}, str(split), "split")
         inputs = {"flow": dataset.flow, "rgb": Rgb()}
         inputs |= {each: Encoded(dataset.flow, get_encoding(each)) for each in ENCODINGS}
         if length is not None and length < 1:
             raise InputError(f"length must be at least 1, or None, not {length}.")
-        self.ids = lookup({"train": chosen.train, "test": chosen.test}, part, "part")
-        self.classes, self._cache = dataset.classes, dataset.cache
-        self._input, self._in_steps = lookup(inputs, input, "input"), input == "flow"
-        self._length, self._at_random, self._transform = length, part == "train", transform
+        check_current(dataset.cache.workspace, dataset.manifest)
+        self.ids = _part_ids(dataset, split, part)
+        self.classes = dataset.classes
+        self._cache = dataset.cache
+        self._input = lookup(inputs, input, "input")
+        self._in_steps = input == "flow"
+        self._length = length
+        self._at_random = part in ("train", "subtrain")
+        self._transform = transform
         by_id = {video.id: video for video in dataset.manifest.videos}
         self._videos = [by_id[video_id] for video_id in self.ids]
-        if bad := build_inputs(
-            self._cache, [self._input], self._videos, Context(0, "auto", Reporter())
-        ):
-            raise bad_videos_error(bad, len(self.ids), f"Run `actbench verify {dataset.name}`.")
+        build_inputs(self._cache, [self._input], self._videos, Reporter())
 
     def __len__(self) -> int:
         return len(self.ids)

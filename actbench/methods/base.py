@@ -20,9 +20,9 @@ class Read(Protocol):
         name: str,
         start: int | None = None,
         stop: int | None = None,
-        pick: Transform | None = None,
+        transform: Transform | None = None,
     ) -> Array:
-        """The items `[start:stop]` of one of the method's inputs, each passed through `pick`."""
+        """Return the items `[start:stop]` of one of the method's inputs, each transformed."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,17 +43,20 @@ def _outside_a_run(wanted: Representation, clips: Sequence[Clip]) -> Iterator[Ar
 
 @dataclass(frozen=True)
 class TrainingSet:
+    """The labelled clips that a method is fitted on."""
+
     clips: Sequence[Clip]
     labels: Array  # from 0 to class_count - 1; some classes may be absent
     groups: Array  # equal for clips that were cut from one source
     class_count: int
-    _kept: dict[Hashable, Any] = field(default_factory=dict)
+    classes: Sequence[str] = ()  # their names, by label
+    _shared: dict[Hashable, Any] = field(default_factory=dict)
 
     def shared(self, key: Hashable, compute: Callable[[], T]) -> T:
-        """Computed once for all the models of a fold. `key` holds all that shapes it."""
-        if key not in self._kept:
-            self._kept[key] = compute()
-        value: T = self._kept[key]
+        """Return a value that all models of a fold compute once. `key` holds all that shapes it."""
+        if key not in self._shared:
+            self._shared[key] = compute()
+        value: T = self._shared[key]
         return value
 
 
@@ -68,12 +71,15 @@ class Panel:
 
 @dataclass(frozen=True)
 class Context:
+    """What a method is told about the run that it is part of."""
+
     seed: int
     device: str  # "auto", "cpu", "cuda", "cuda:N" or "mps"
     reporter: Reporter
     checkpoint: Path | None = None  # a file for a long fit to resume from
     inputs: Mapping[str, Representation] = field(default_factory=dict)  # as the method declared
     derive: Derive = _outside_a_run
+    classes: Sequence[str] = ()  # their names, by label
 
 
 @dataclass(frozen=True)
@@ -100,13 +106,19 @@ class FitInfo:
 
 @dataclass(frozen=True)
 class NoParameters:
-    pass
+    """The parameters of a method that has none."""
 
 
 class Method(ABC, Generic[P]):
+    """Fits on labelled clips, and scores unlabelled ones.
+
+    A subclass implements `fit`, `predict`, `state` and `restore`, and names what its clips must be
+    able to read in `inputs`. Everything else has a default.
+    """
+
     name: ClassVar[str]
-    version: ClassVar[int]  # raise it whenever the scores change
-    summary: ClassVar[str]
+    version: ClassVar[int] = 1  # raise it whenever a built-in method's scores change
+    summary: ClassVar[str] = ""
     parameter_class: ClassVar[type[Any]] = NoParameters  # a frozen dataclass
     recipes: ClassVar[Mapping[str, Mapping[str, Any]]] = {}  # named settings
     control: ClassVar[bool] = False  # shown on leaderboards, but tested only when named
@@ -121,15 +133,17 @@ class Method(ABC, Generic[P]):
 
     @classmethod
     def recipe_values(cls, recipe: str, settings: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Return the parameters that a recipe sets, given the user's own settings."""
         return cls.recipes[recipe]
 
     @classmethod
     def inputs(cls, parameters: P, flow: Representation) -> dict[str, Representation]:
-        """What its clips must be able to read, given the flow that the user chose."""
+        """Return what its clips must be able to read, given the flow that the user chose."""
         return {}
 
     @classmethod
     def start(cls, parameters: P) -> Start:
+        """Return the pretrained weights that it starts from."""
         return Start()
 
     @classmethod
@@ -139,20 +153,21 @@ class Method(ABC, Generic[P]):
 
     @classmethod
     def panels(cls, state: Mapping[str, Array], classes: Sequence[str]) -> list[Panel]:
-        """What `actbench show` draws of a saved model."""
+        """Return the pictures that `actbench show` draws of a saved model."""
         return []
 
     @abstractmethod
-    def fit(self, training: TrainingSet) -> None: ...
+    def fit(self, training: TrainingSet) -> None:
+        """Learn from the training clips."""
 
     @abstractmethod
     def predict(self, clips: Sequence[Clip]) -> Array:
-        """Class probabilities, (clips, class_count)."""
+        """Return class probabilities, or logits: (clips, class_count)."""
 
     @abstractmethod
     def state(self) -> dict[str, Array]:
-        """All that `fit` learnt, as arrays of numbers, so that opening it can run no code."""
+        """Return all that `fit` learnt as arrays of numbers, so that opening it runs no code."""
 
     @abstractmethod
     def restore(self, state: Mapping[str, Array], class_count: int) -> None:
-        """Instead of `fit`."""
+        """Take on what `state` returned, in place of `fit`."""

@@ -18,6 +18,7 @@ _NOT_IN_CSV = (
     "by_seed",
     "one_seed",
     "pairs",
+    "metrics",
     "excluded",
     "published",
     "dataset_digest",
@@ -26,6 +27,12 @@ _NOT_IN_CSV = (
 
 def _accuracies(row: Row) -> dict[str, float]:
     return {metric: row.score(metric) for metric in ("top1", "mean_class_accuracy")}
+
+
+def _metrics(row: Row) -> dict[str, float | None]:
+    """Return the protocol's own metrics, with None for one that the row lacks."""
+    means = {name: row.mean_of(metric) for name, metric in row.record.protocol.metrics().items()}
+    return {name: None if np.isnan(mean) else mean for name, mean in means.items()}
 
 
 def _by_split(row: Row) -> dict[str, dict[str, float]]:
@@ -68,27 +75,33 @@ def _entry(leaderboard: Leaderboard, entry: LeaderboardEntry) -> dict[str, Any]:
     if not row:
         return {"method": entry.name} | line
     record = row.record
-    setup = record.setup
+    config = record.config
+    protocol = record.protocol
+    pairs = protocol.split_classes(row)
     return line | {
-        "method": setup.method,
-        "recipe": setup.recipe,
-        "dataset": setup.dataset,
-        "dataset_digest": setup.dataset_digest,
+        "method": config.method,
+        "recipe": config.recipe,
+        "dataset": config.dataset,
+        "dataset_digest": config.dataset_digest,
         "splits": row.splits,
         "seeds": row.seeds,
         **_accuracies(row),
         "seed_spread": row.seed_spread(leaderboard.rank_by or "top1"),
         "by_split": _by_split(row),
-        "pairs": {str(k): classes for k, classes in row.pairs.items()} if row.pairs else None,
+        "pairs": {str(k): classes for k, classes in pairs.items()} if pairs else None,
         "flow": record.provenance.flow,
         "pretraining": record.provenance.pretraining,
         "control": record.control,
         "partial": record.partial,
         "excluded": list(record.excluded),
         "generated": record.generated,
-        "validation": setup.validation,
-        "uses_test_labels": setup.uses_test_labels,
+        "validation": protocol.for_tuning,
+        "uses_test_labels": protocol.uses_test_labels,
         "published": _published(leaderboard, row),
+        "protocol": protocol.full_name,
+        "metrics": _metrics(row),
+        "version": row.version,
+        "finished": row.finished,
     }
 
 
@@ -173,6 +186,7 @@ def _entry_cells(entry: dict[str, Any], with_published: bool) -> dict[str, Any]:
         "interval_high": high,
     }
     cells |= {key: value for key, value in entry.items() if key not in _NOT_IN_CSV}
+    cells |= entry.get("metrics", {})
     if with_published:
         published = entry["published"] or {}
         cells |= {f"published_{key}": published.get(key) for key in ("value", "metric", "source")}

@@ -36,7 +36,7 @@ class Mistake:
 def confusion(row: Row) -> tuple[list[str], Array]:
     """Return the classes, and the (true, predicted) counts over all of the row's runs."""
     names = list(dict.fromkeys(name for run in row.runs for name in run.record.classes))
-    if row.record.setup.pairs:
+    if len({run.record.classes for run in row.runs}) > 1:
         names.sort()
     indices = {name: index for index, name in enumerate(names)}
     counts = np.zeros((len(names), len(names)))
@@ -86,7 +86,7 @@ def commonest_mistakes(row: Row, count: int) -> list[Mistake]:
 
 def tag_tables(rows: Sequence[Row]) -> list[Table]:
     """Return accuracies by the conditions that HMDB51's authors put in each clip's name."""
-    if rows[0].record.setup.dataset not in _TAGGED_DATASETS:
+    if rows[0].record.config.dataset not in _TAGGED_DATASETS:
         return []
     # A line for each video, and a column for each row: the share of its runs that were right.
     accuracies = pd.DataFrame(

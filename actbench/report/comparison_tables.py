@@ -8,14 +8,14 @@ import numpy as np
 from actbench._utils.progress import ranges_text
 from actbench._utils.text_table import Table, p_text, percent, points
 from actbench.experiment.metrics import METRIC_TITLES, Metric
-from actbench.report import pair_tables
 from actbench.results.comparison import Comparison
-from actbench.results.evidence import CLASS_PAIRS
 from actbench.results.leaderboard import Leaderboard
+from actbench.results.rows import Row
 from actbench.stats.nemenyi import Nemenyi
 from actbench.stats.pairwise import Pairwise
 
 _MAX_FOR_ALL_PAIRS = 8
+_MAX_SPLIT_COLUMNS = 20
 _METRIC_HEADERS: dict[Metric, str] = {"top1": "Top-1", "mean_class_accuracy": "Mean\nclass"}
 
 
@@ -43,6 +43,10 @@ def _count_text(counts: list[int]) -> str:
     return "-".join(map(str, sorted({min(counts), max(counts)})))
 
 
+def _row_title(row: Row) -> str:
+    return f"{row.marked_name} (control)" if row.record.control else row.marked_name
+
+
 def _runs_table(leaderboard: Leaderboard, title: str, short: bool) -> Table:
     """Return the leaderboard of one dataset's runs."""
     rows = leaderboard.rows
@@ -52,9 +56,11 @@ def _runs_table(leaderboard: Leaderboard, title: str, short: bool) -> Table:
         named = [each for each in dict.fromkeys(pretrainings) if each != "none"]
         footnotes = {each: f"({number})" for number, each in enumerate(named, 1)}
     columns = {
-        "Method": [f"{row.name} (control)" if row.record.control else row.name for row in rows],
+        "Method": list(map(_row_title, rows)),
         "Pre-\ntrained": [footnotes.get(each, each) for each in pretrainings],
-        "Pairs" if rows[0].record.setup.pairs else "Splits": [ranges_text(r.splits) for r in rows],
+        f"{rows[0].record.protocol.split_noun.capitalize()}s": [
+            ranges_text(r.splits) for r in rows
+        ],
         "Seeds": [_count_text(row.seeds_per_split) for row in rows],
     }
     for metric, header in _METRIC_HEADERS.items():
@@ -92,22 +98,40 @@ def leaderboard_table(leaderboard: Leaderboard, short: bool = True) -> Table:
     return Table(title, ["Method", "Mean", "95% interval"], lines)
 
 
-def by_split(leaderboard: Leaderboard) -> Iterator[Table]:
+def _by_split(leaderboard: Leaderboard) -> Iterator[Table]:
     """Yield the table of each row's score on each split, if there are several splits."""
     rows = leaderboard.rows
-    if not rows or len(rows[0].splits) < 2:
+    if not rows or not 2 <= len(rows[0].splits) <= _MAX_SPLIT_COLUMNS:
         return
     metric = leaderboard.rank_by or "top1"
     headers = ["Method"]
     columns = [[row.name for row in rows]]
     for split in rows[0].splits:
         on_split = [row.on([split]) for row in rows]
-        headers.append(f"Split {split}")
+        headers.append(rows[0].on([split]).record.split_title.capitalize())
         columns.append([percent(row.score(metric)) for row in on_split])
         if leaderboard.published and leaderboard.published.by_split:
             headers.append("Pub-\nlished")
             columns.append([_optional(leaderboard.published_figure(row)) for row in on_split])
     yield Table(f"By split: {METRIC_TITLES[metric]}", headers, list(zip(*columns, strict=True)))
+
+
+def score_tables(leaderboard: Leaderboard) -> Iterator[Table]:
+    """Yield the protocol's own tables, or else those of its metrics and of each split."""
+    protocol = leaderboard.protocol
+    if not protocol:
+        return
+    own = protocol.tables(leaderboard)
+    if own is not None:
+        yield from own
+        return
+    if metrics := protocol.metrics():
+        lines = [
+            [row.name, *(_optional(row.mean_of(metric)) for metric in metrics.values())]
+            for row in leaderboard.rows
+        ]
+        yield Table(f"The metrics of {protocol.full_name}", ["Method", *metrics], lines)
+    yield from _by_split(leaderboard)
 
 
 def mean_ranks(comparison: Comparison, test: Nemenyi) -> Table:
@@ -202,12 +226,11 @@ def tables(comparison: Comparison) -> Iterator[Table]:
     leaderboard = comparison.leaderboard
     test = comparison.test
     yield leaderboard_table(leaderboard)
-    on_pairs = leaderboard.blocks.kind == CLASS_PAIRS
-    yield from pair_tables.accuracies(leaderboard) if on_pairs else by_split(leaderboard)
+    yield from score_tables(leaderboard)
+    if not test:
+        return
     if isinstance(test, Nemenyi):
         yield mean_ranks(comparison, test)
-        if on_pairs and (table := pair_tables.csp_against_hof(comparison, test_title(comparison))):
-            yield table
-            return
-    if test:
-        yield pairwise(comparison)
+    protocol = leaderboard.protocol
+    own = protocol.test_table(comparison, test_title(comparison)) if protocol else None
+    yield own or pairwise(comparison)

@@ -8,8 +8,10 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from actbench.errors import InputError
-from actbench.experiment.runs import Run, load_model
-from actbench.methods.registry import all_methods
+from actbench.experiment.run_files import read_model
+from actbench.experiment.runs import Run
+from actbench.experiment.store import folder_of
+from actbench.methods.registry import METHODS
 from actbench.report.plots import label, style
 from actbench.workspace import Workspace
 
@@ -23,18 +25,17 @@ def save_model_picture(workspace: Workspace, run: Run, out: Path) -> None:
             f"A model's picture has a name that ends in {', '.join(SUFFIXES)}, unlike {out}."
         )
     record = run.record
-    method = None if record.setup.imported else all_methods().get(record.setup.method)
+    method = None if record.config.imported else METHODS.all().get(record.config.method)
     panels = []
     if method:
-        ((_, folder),) = record.model_folders(workspace)
-        panels = method.panels(load_model(folder), record.classes)
+        panels = method.panels(read_model(folder_of(workspace, record)), record.classes)
     if not panels:
         raise InputError(f"{record.name} has nothing to draw. Name a video, or a run of csp.")
     columns = max(4, math.ceil(math.sqrt(len(panels))))
     rows = math.ceil(len(panels) / columns)
     with style():
         figure = Figure((2.2 * columns, 2.4 * rows + 0.6), layout="constrained")
-        fold = ", first fold" if record.setup.pairs else ""
+        fold = ", first fold" if set(record.training_ids) & set(record.ids) else ""
         figure.suptitle(
             f"{label(record.name)} on {record.dataset_title}, {label(record.split_title)}{fold}"
         )

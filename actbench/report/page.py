@@ -13,12 +13,13 @@ from actbench._utils.arrays import Array
 from actbench._utils.progress import duration_text
 from actbench._utils.text_table import Table, percent, plain
 from actbench.datasets.manifest import find_manifest
-from actbench.experiment.runs import Record, load_losses
-from actbench.report import breakdowns, comparison_tables, pair_tables, plots, verdict_plots
+from actbench.experiment.run_files import read_losses
+from actbench.experiment.runs import Record
+from actbench.experiment.store import folder_of
+from actbench.report import breakdowns, comparison_tables, plots, verdict_plots
 from actbench.report.markup import header_text
 from actbench.report.stills import stills
 from actbench.results.comparison import Comparison, compare
-from actbench.results.evidence import CLASS_PAIRS
 from actbench.results.leaderboard import Leaderboard
 from actbench.results.rows import Row, splits_text
 from actbench.stats.nemenyi import Nemenyi
@@ -54,7 +55,7 @@ def _curves(workspace: Workspace, rows: Sequence[Row]) -> dict[str, dict[int, li
         if len(curves) == MAX_DETAILED:
             break
         for run in row.runs:
-            losses = load_losses(workspace, run.record)
+            losses = read_losses(folder_of(workspace, run.record))
             if losses is not None:
                 curves[row.name][run.record.split].append(losses)
     return curves
@@ -105,9 +106,10 @@ def _setting_text(value: object) -> str:
 
 def _provenance(row: Row) -> tuple[dict[str, str], Table]:
     """Return the settings that all of a row's runs share, and a table with a line for each run."""
-    setup = row.record.setup
-    parts = (f"{part.weight:.3g} {part.method} ({part.key})" for part in setup.parts)
-    shared = asdict(setup) | {
+    config = row.record.config
+    parts = (f"{part.weight:.3g} {part.method} ({part.key})" for part in config.parts)
+    shared = asdict(config) | {
+        "protocol": row.record.protocol.full_name,
         "parts": " + ".join(parts),
         "flow": row.record.provenance.flow,
         "pretraining": row.record.provenance.pretraining,
@@ -122,9 +124,9 @@ def _stills(
     workspace: Workspace, leaderboard: Leaderboard, details: Sequence[_Detail]
 ) -> dict[str, str]:
     """Return a frame of each mistaken video by id, unless the dataset has changed."""
-    setup = leaderboard.rows[0].record.setup
-    manifest = find_manifest(workspace, setup.dataset)
-    if not manifest or manifest.digest != setup.dataset_digest:
+    config = leaderboard.rows[0].record.config
+    manifest = find_manifest(workspace, config.dataset)
+    if not manifest or manifest.digest != config.dataset_digest:
         return {}
     mistakes = (mistake for detail in details for mistake in detail.mistakes)
     ids = (each for mistake in mistakes for each in mistake.ids[:_STILLS_PER_MISTAKE])
@@ -148,8 +150,6 @@ def make_page(workspace: Workspace, comparison: Comparison, plot_folder: Path | 
                 plot_folder.mkdir(parents=True, exist_ok=True)
                 for suffix in PLOT_FORMATS:
                     figure.savefig(plot_folder / f"{name}.{suffix}")
-    on_pairs = leaderboard.blocks.kind == CLASS_PAIRS
-    by_split = pair_tables.accuracies if on_pairs else comparison_tables.by_split
     ranks = None
     if isinstance(by_rank.test, Nemenyi):
         ranks = comparison_tables.mean_ranks(by_rank, by_rank.test)
@@ -165,8 +165,10 @@ def make_page(workspace: Workspace, comparison: Comparison, plot_folder: Path | 
         leaderboard=leaderboard,
         splits=splits_text(rows[0]),
         leaderboard_table=comparison_tables.leaderboard_table(leaderboard, short=False),
-        by_split=list(by_split(leaderboard)),
-        on_pairs=on_pairs,
+        by_split=list(comparison_tables.score_tables(leaderboard)),
+        block_noun="class"
+        if leaderboard.blocks.kind == "classes"
+        else rows[0].record.protocol.split_noun,
         test_title=comparison_tables.test_title(comparison) if test else None,
         pairwise=comparison_tables.pairwise(comparison) if test else None,
         ranks=ranks,

@@ -2,24 +2,24 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass, fields, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
-import numpy as np
-
 from actbench._utils.arrays import Array
+from actbench._utils.code_digest import code_digest
+from actbench._utils.keys import NOT_IN_KEY, is_in_key, key_values
 from actbench._utils.progress import Reporter
 from actbench._utils.records import digest
 from actbench.video.decoder import Decoder
 
-NOT_IN_KEY = {"key": False}  # metadata of a field that another stands for
+__all__ = ["NOT_IN_KEY", "ItemWise", "Job", "Representation", "Summary"]
 
 
 @dataclass(frozen=True)
 class Job:
-    """One video, and the means to work on it."""
+    """One video, and the means to compute a representation of it."""
 
     path: Path
     decoder: Decoder
@@ -32,9 +32,14 @@ class Job:
 
 @dataclass(frozen=True)
 class Representation(ABC):
-    """Subclasses are frozen dataclasses whose fields are all that shapes their output."""
+    """An array that is computed from one video, and cached under its whole definition.
 
-    version: ClassVar[int]  # raise it whenever the output changes
+    A subclass is a frozen dataclass whose fields are all that shapes its output. It sets `name` and
+    `version` and implements `compute`. It overrides `source` if it starts from another
+    representation, and `length` if it does not give one item for each of its source's.
+    """
+
+    version: ClassVar[int] = 1  # raise it whenever a built-in one's output changes
     always_cache: ClassVar[bool] = False  # stored even when it is only a step towards another
     opaque: ClassVar[bool] = False  # items are the bytes of a file, of any length
     trial_frames: ClassVar[int] = 5  # enough to estimate its cost on a CPU
@@ -45,7 +50,7 @@ class Representation(ABC):
 
     @property
     def source(self) -> "Representation | None":
-        """What it is computed from. None means the video file."""
+        """The representation that it is computed from, or None for the video file."""
         return None
 
     @property
@@ -59,23 +64,19 @@ class Representation(ABC):
         return None
 
     def effort(self, frames: int) -> int:
-        """What the time to compute it grows with."""
+        """Return a number that the time to compute it is proportional to."""
         return self.length(frames)
 
     def length(self, frames: int) -> int:
-        """How many items a video of that many frames gives."""
+        """Return how many items a video of that many frames gives."""
         return self.source.length(frames) if self.source else frames
 
-    def motionless(self, like: Array) -> Array:
-        """For items between frames: the item between two equal ones."""
-        return np.zeros_like(like)
-
     def devices(self, choice: str, reporter: Reporter) -> list[str]:
-        """Where it can be computed, given the user's choice of device."""
+        """Return the devices on which to compute it, given the user's choice."""
         return ["cpu"]
 
     def made_by(self, job: Job) -> dict[str, str]:
-        """FitInfo to store with it that are no part of its key."""
+        """Return facts to store with it that are no part of its key."""
         return {}
 
     @abstractmethod
@@ -84,18 +85,21 @@ class Representation(ABC):
 
     @cached_property
     def definition(self) -> dict[str, Any]:
-        parameters = {
-            field.name: _plain(value)
-            for field in fields(self)
-            if (value := getattr(self, field.name)) is not self.source
-            and field.metadata != NOT_IN_KEY
-        }
-        return {
+        """All that shapes its output, as plain values."""
+        parameters = {}
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if value is not self.source and is_in_key(field, value):
+                parameters[field.name] = _plain(value)
+        definition = {
             "name": self.name,
             "version": self.version,
             "parameters": parameters,
             "source": self.source.definition if self.source else None,
         }
+        if code := code_digest(type(self)):
+            definition["code"] = code
+        return definition
 
     @cached_property
     def key(self) -> str:
@@ -104,7 +108,7 @@ class Representation(ABC):
 
 @dataclass(frozen=True)
 class ItemWise(Representation):
-    """One item for each of its source's, so any range of it can be derived on reading."""
+    """A representation with one item for each of its source's. A subclass implements `convert`."""
 
     pointwise: ClassVar[bool] = False  # each pixel depends on that pixel alone
     of: Representation
@@ -122,7 +126,7 @@ class ItemWise(Representation):
 
 @dataclass(frozen=True)
 class Summary(Representation):
-    """One item for a whole video."""
+    """A representation with one item for a whole video."""
 
     def effort(self, frames: int) -> int:
         return frames
@@ -132,6 +136,10 @@ class Summary(Representation):
 
 
 def _plain(value: Any) -> Any:
-    if is_dataclass(value) and not isinstance(value, type):
-        return {"kind": type(value).__name__, **asdict(value)}
-    return value
+    """Return a field's value for a definition. A dataclass is known by its `key_name`."""
+    if not is_dataclass(value) or isinstance(value, type):
+        return value
+    plain = {"kind": getattr(value, "key_name", type(value).__name__), **key_values(value)}
+    if code := code_digest(type(value)):
+        plain["code"] = code
+    return plain

@@ -149,9 +149,6 @@ class Encoded(ItemWise):
     def convert(self, item: Array) -> Array:
         return self.encoding.encode(to_pixels(item))
 
-    def motionless(self, like: Array) -> Array:
-        return self.convert(np.zeros_like(like))
-
 
 @dataclass(frozen=True)
 class Shrunk(ItemWise):

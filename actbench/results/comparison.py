@@ -4,35 +4,29 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 
 from actbench._utils.arrays import Array
 from actbench._utils.progress import counted
 from actbench.errors import InputError, lookup, some
-from actbench.results.evidence import CLASS_PAIRS
-from actbench.results.leaderboard import (
-    Leaderboard,
-    LeaderboardEntry,
-    datasets_board,
-    run_board,
-    table_board,
-)
+from actbench.results.leaderboard import Leaderboard, LeaderboardEntry
+from actbench.results.rows import row_names
 from actbench.stats.nemenyi import Nemenyi, nemenyi
 from actbench.stats.outcomes import POWER
 from actbench.stats.paired import paired
 from actbench.stats.pairwise import Pairwise
 from actbench.stats.wilcoxon import wilcoxon
 
-__all__ = ["Comparison", "TestName", "compare", "datasets_board", "run_board", "table_board"]
-
 TestName = Literal["paired", "nemenyi", "wilcoxon"]
 MAX_TESTED = 500
+MIN_ALPHA = 1e-6
+MAX_ALPHA = 0.5
 TRAINED_MODELS = "these trained models"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Comparison:
     """A leaderboard with its test. Methods are given by their indices in `tested`."""
 
@@ -45,14 +39,9 @@ class Comparison:
     against: str | None = None  # the row that the others are tested against
 
     @property
-    def board(self) -> Leaderboard:
-        """The leaderboard."""
-        return self.leaderboard
-
-    @property
     def has_verdicts(self) -> bool:
-        """Whether the test gives verdicts. Pairs that share a class are not independent blocks."""
-        return self.block_kind != CLASS_PAIRS
+        """Whether the test gives verdicts, which it cannot on blocks that are not independent."""
+        return self.test_name == "paired" or not self.leaderboard.blocks.dependence
 
     @cached_property
     def one_seed(self) -> list[str]:
@@ -83,13 +72,51 @@ class Comparison:
             return np.full_like(self.test.detectable_gaps, np.nan)
         return self.test.detectable_gaps
 
+    # The renderers import this module, so each is imported when it is used.
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return what `compare --format json` prints, as plain data."""
+        from actbench.report.as_data import as_json
+
+        return as_json(self)
+
+    def to_csv(self) -> str:
+        """Return what `compare --format csv` prints."""
+        from actbench.report.as_data import as_csv
+
+        return as_csv(self)
+
+    def to_markdown(self) -> str:
+        """Return what `compare --format md` prints."""
+        from actbench.report.comparison_tables import tables
+        from actbench.report.markup import as_markdown
+
+        return as_markdown(tables(self), self.notes)
+
+    def to_latex(self) -> str:
+        """Return what `compare --format latex` prints."""
+        from actbench.report.comparison_tables import tables
+        from actbench.report.markup import as_latex
+
+        return as_latex(tables(self), self.notes)
+
+    def __repr__(self) -> str:
+        from actbench.report.formats import as_text
+
+        return as_text(self)
+
+    def _repr_html_(self) -> str:
+        from actbench.report.formats import as_html
+
+        return as_html(self)
+
 
 def _find_baseline(entries: Sequence[LeaderboardEntry], name: str) -> str:
     """Return the name of the one row that a row's or a method's name stands for."""
     choices = defaultdict(list)
     for entry in entries:
         if entry.row:
-            for alias in {entry.row.record.name, entry.row.record.setup.method}:
+            for alias in row_names(entry.row.runs[0]):
                 choices[alias].append(entry.name)
     choices.update({entry.name: [entry.name] for entry in entries})
     found = lookup(choices, name, "row to test against")
@@ -159,11 +186,7 @@ def _test_notes(comparison: Comparison) -> list[str]:
     if len(comparison.tested) < len(comparison.leaderboard.entries):
         notes.append("Controls are tested only when named, as each added row weakens the test.")
     if not comparison.has_verdicts:
-        notes.append(
-            "Taking pairs as blocks is the CSP paper's procedure. Pairs share classes, so these"
-            " p-values are too small, and give no verdict. For verdicts use --test paired."
-        )
-        return notes
+        return [*notes, comparison.leaderboard.blocks.dependence]
     notes += _seed_notes(comparison)
     notes += _detectable_gap_notes(comparison)
     if comparison.test.too_few_blocks:
@@ -188,6 +211,9 @@ def compare(
         alpha: the chance of any false verdict.
         against: a row, or a method with one row. Only its pairs are tested and corrected for.
     """
+    lookup(dict.fromkeys(get_args(TestName)), test_name, "test")
+    if not MIN_ALPHA <= alpha <= MAX_ALPHA:
+        raise InputError(f"alpha must be from {MIN_ALPHA:f} to {MAX_ALPHA}, not {alpha}.")
     entries = leaderboard.entries
     if against is not None:
         against = _find_baseline(entries, against)

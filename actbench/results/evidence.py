@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,28 +12,6 @@ from actbench.experiment.runs import Run
 from actbench.results.rows import Row
 from actbench.stats.outcomes import Outcomes
 from actbench.stats.seeds import SeedNoise
-
-CLASS_PAIRS = "class pairs"
-
-
-@dataclass(frozen=True)
-class Blocks:
-    """Each method's score in each block, such as a class or a dataset."""
-
-    kind: str  # in the plural
-    names: list[str]
-    values: Array  # (blocks, methods)
-
-
-def blocks_of(rows: Sequence[Row], metric: Metric) -> Blocks:
-    """Return each row's accuracy on each class, or on each pair of classes."""
-    first = rows[0]
-    if first.record.setup.pairs:
-        names = [first.on([pair]).record.split_title for pair in first.splits]
-        return Blocks(CLASS_PAIRS, names, np.column_stack([row.by_split(metric) for row in rows]))
-    tested = np.unique(np.concatenate([run.labels for run in first.runs]))
-    names = [first.record.classes[label] for label in tested]
-    return Blocks("classes", names, np.column_stack([row.class_accuracies for row in rows]))
 
 
 def seed_noise(methods: Sequence[Sequence[Row]], metric: Metric) -> SeedNoise:

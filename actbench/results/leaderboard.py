@@ -11,13 +11,13 @@ from actbench._utils.text_table import points
 from actbench.errors import InputError, lookup, some
 from actbench.experiment.metrics import Metric
 from actbench.experiment.tasks import Published
-from actbench.results.evidence import Blocks, blocks_of, outcomes_of, seed_noise
+from actbench.protocols.base import Blocks, Protocol
+from actbench.results.evidence import outcomes_of, seed_noise
 from actbench.results.rows import Row, rank, splits_text
-from actbench.results.selection import Selection, chosen_rows
+from actbench.results.selection import DatasetRuns, Selection
 from actbench.results.user_table import read_table
 from actbench.stats.outcomes import Outcomes, accuracy_interval, mean_interval
 from actbench.stats.seeds import SeedNoise
-from actbench.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -52,6 +52,11 @@ class Leaderboard:
         """The entries' runs. Only the leaderboard of one dataset has any."""
         return [entry.row for entry in self.entries if entry.row]
 
+    @property
+    def protocol(self) -> Protocol | None:
+        """The protocol of its runs, if it has any."""
+        return self.rows[0].record.protocol if self.rows else None
+
     def score_text(self, value: float) -> str:
         """Return a score or a gap as text: accuracy in points, a user's numbers in their unit."""
         return points(value) if self.rank_by else f"{value:z.4g}"
@@ -60,10 +65,10 @@ class Leaderboard:
         """Return the published score of a row's method on the row's splits, if there is one."""
         if not self.published:
             return None
-        return self.published.figure(row.record.setup.method, row.splits)
+        return self.published.figure(row.record.config.method, row.splits)
 
 
-def rows_board(
+def rows_leaderboard(
     rows: Sequence[Row], splits: Sequence[int] | None = None, rank_by: Metric = "top1"
 ) -> Leaderboard:
     """Return the leaderboard of one dataset's rows, on `splits` or else on all that they share."""
@@ -83,9 +88,9 @@ def rows_board(
         for row, shares in zip(rows, outcomes.shares.T, strict=True)
     ]
     return Leaderboard(
-        title=rows[0].record.dataset_title,
+        title=rows[0].runs[0].dataset_title,
         entries=entries,
-        blocks=blocks_of(rows, rank_by),
+        blocks=rows[0].record.protocol.blocks(rows, rank_by),
         block_seeds=seed_noise([[row] for row in rows], "mean_class_accuracy"),
         outcomes=outcomes,
         notes=notes,
@@ -93,11 +98,11 @@ def rows_board(
     )
 
 
-def run_board(workspace: Workspace, wanted: Selection) -> Leaderboard:
+def runs_leaderboard(dataset: DatasetRuns, wanted: Selection) -> Leaderboard:
     """Return the leaderboard of the saved runs that a selection asks for."""
-    rows, notes = chosen_rows(workspace, wanted)
+    rows, notes = dataset.rows(wanted)
     task = wanted.task
-    leaderboard = rows_board(rows, wanted.splits, task.rank_by if task else "top1")
+    leaderboard = rows_leaderboard(rows, wanted.splits, task.rank_by if task else "top1")
     entries = leaderboard.entries
     if wanted.names:
         entries = [replace(entry, tested=True) for entry in entries]
@@ -109,7 +114,7 @@ def run_board(workspace: Workspace, wanted: Selection) -> Leaderboard:
     )
 
 
-def _blocks_board(
+def _blocks_leaderboard(
     title: str,
     names: Sequence[str],
     blocks: Blocks,
@@ -138,7 +143,7 @@ def _blocks_board(
     )
 
 
-def table_board(
+def table_leaderboard(
     path: Path,
     names: Sequence[str] = (),
     lower_is_better: bool = False,
@@ -152,7 +157,7 @@ def table_board(
     columns = {name: column for column, name in enumerate(methods)}
     chosen = list(dict.fromkeys(names or methods))
     values = blocks.values[:, [lookup(columns, name, "column") for name in chosen]]
-    return _blocks_board(
+    return _blocks_leaderboard(
         path.name,
         chosen,
         replace(blocks, values=values),
@@ -177,7 +182,7 @@ def _across_datasets(mean: LeaderboardEntry, parts: Sequence[LeaderboardEntry]) 
     )
 
 
-def merge_boards(leaderboards: Sequence[Leaderboard]) -> Leaderboard:
+def datasets_leaderboard(leaderboards: Sequence[Leaderboard]) -> Leaderboard:
     """Return the leaderboard of the rows that several datasets share, with each as a block."""
     found: dict[str, list[LeaderboardEntry]] = {}
     for leaderboard in leaderboards:
@@ -197,7 +202,7 @@ def merge_boards(leaderboards: Sequence[Leaderboard]) -> Leaderboard:
     scores = np.column_stack([[part.score for part in parts] for parts in shared.values()])
     rows = [[part.row for part in parts if part.row] for parts in shared.values()]
     metric = leaderboards[0].rank_by or "top1"
-    merged = _blocks_board(
+    merged = _blocks_leaderboard(
         "; ".join(titles),
         list(shared),
         Blocks("datasets", titles, scores),
@@ -206,8 +211,3 @@ def merge_boards(leaderboards: Sequence[Leaderboard]) -> Leaderboard:
     )
     entries = [_across_datasets(entry, shared[entry.name]) for entry in merged.entries]
     return replace(merged, entries=entries, rank_by=metric)
-
-
-def datasets_board(workspace: Workspace, datasets: Sequence[str], wanted: Selection) -> Leaderboard:
-    """Return the leaderboard of the saved runs on several datasets, with each as a block."""
-    return merge_boards([run_board(workspace, replace(wanted, dataset=name)) for name in datasets])

@@ -1,17 +1,18 @@
 """Runs gathered into rows, and ranked on the splits that all the rows share."""
 
 import math
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean, stdev
+from typing import Literal
 
 import numpy as np
 
 from actbench._utils.arrays import Array
 from actbench._utils.progress import ranges_text
-from actbench.errors import InputError, lookup, some
+from actbench.errors import InputError, some
 from actbench.experiment.metrics import Metric, accuracy, class_accuracies
 from actbench.experiment.runs import Record, Run
 
@@ -22,6 +23,7 @@ class Row:
 
     name: str
     runs: tuple[Run, ...]
+    version: Literal["newest", "older"] | None = None  # among the rows that share its name
 
     @property
     def record(self) -> Record:
@@ -37,10 +39,9 @@ class Row:
         return sorted({run.record.seed for run in self.runs})
 
     @property
-    def pairs(self) -> dict[int, tuple[str, ...]] | None:
-        """The classes of each pair, if it was run on pairs."""
-        on_pairs = self.record.setup.pairs
-        return {run.record.split: run.record.classes for run in self.runs} if on_pairs else None
+    def marked_name(self) -> str:
+        """Its name, and whether it is the newest if it has several versions."""
+        return f"{self.name} ({self.version})" if self.version else self.name
 
     @property
     def finished(self) -> str:
@@ -71,6 +72,10 @@ class Row:
     def score(self, metric: Metric) -> float:
         """Return the mean over splits, in which a split with more seeds weighs no more."""
         return float(self.by_split(metric).mean())
+
+    def mean_of(self, metric: Callable[[Run], float]) -> float:
+        """Return the same mean of one of its protocol's own metrics."""
+        return fmean(fmean(map(metric, runs)) for runs in self._runs_by_split)
 
     @property
     def seeds_per_split(self) -> list[int]:
@@ -124,39 +129,42 @@ class Row:
 
 def splits_text(row: Row) -> str:
     """Return a row's splits in words, such as "splits 1-3"."""
-    noun = "pair" if row.record.setup.pairs else "split"
+    noun = row.record.protocol.split_noun
     if len(row.splits) > 1:
         noun += "s"
     return f"{noun} {ranges_text(row.splits)}"
 
 
+def _versioned_name(run: Run) -> str:
+    return f"{run.name}@{run.record.config.key[:6]}"
+
+
+def row_names(run: Run) -> set[str]:
+    """Return every name by which a user can ask for a run's row."""
+    return {run.name, _versioned_name(run), run.record.name, run.record.config.method}
+
+
 def make_rows(runs: Sequence[Run]) -> list[Row]:
     """Gather runs into rows. Rows that would share a name get a suffix from their keys."""
-    grouped: dict[str, list[Run]] = defaultdict(list)
+    by_key: dict[str, list[Run]] = defaultdict(list)
     for run in runs:
-        grouped[run.record.setup.key].append(run)
-    # Runs from two releases can have one name, but not the same method or flow behind it.
-    titles = {
-        key: (group[0].record.name, group[0].record.dataset_title) for key, group in grouped.items()
-    }
-    uses = Counter(titles.values())
+        by_key[run.record.config.key].append(run)
+    # Runs can have one name, but not the same code, weights or flow behind it.
+    namesakes: dict[tuple[str, ...], list[Row]] = defaultdict(list)
+    for group in by_key.values():
+        first = group[0]
+        title = (first.name, first.dataset, first.record.protocol.full_name)
+        namesakes[title].append(Row(first.name, tuple(group)))
     rows = []
-    for key, group in grouped.items():
-        name = group[0].record.name
-        if uses[titles[key]] > 1:
-            name += f"@{key[:6]}"
-        rows.append(Row(name, tuple(group)))
+    for versions in namesakes.values():
+        if len(versions) == 1:
+            rows += versions
+            continue
+        newest = max(versions, key=lambda row: row.finished)
+        for row in versions:
+            name = _versioned_name(row.runs[0])
+            rows.append(Row(name, row.runs, "newest" if row is newest else "older"))
     return rows
-
-
-def select_rows(rows: Sequence[Row], names: Sequence[str]) -> list[Row]:
-    """Return the rows with these names. A method's name stands for all its rows."""
-    choices: dict[str, list[Row]] = defaultdict(list)
-    for row in rows:
-        for name in {row.name, row.record.name, row.record.setup.method}:
-            choices[name].append(row)
-    chosen = (row for name in names for row in lookup(choices, name, "method with runs"))
-    return list({row.name: row for row in chosen}.values())
 
 
 def _splits_by_row(rows: Sequence[Row]) -> str:

@@ -1,108 +1,235 @@
 """Which saved runs may stand side by side."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
+from actbench._utils.registry import names_a_file
+from actbench._utils.terms import PLUS, parse_name
+from actbench.datasets.group_notes import group_notes
 from actbench.datasets.manifest import Manifest, choose_dataset, find_manifest
-from actbench.errors import InputError, some
-from actbench.experiment.protocols import Pairs
-from actbench.experiment.runs import Run, datasets_with_runs, load_runs
+from actbench.errors import InputError, lookup, some
+from actbench.experiment.runs import Run
+from actbench.experiment.store import datasets_with_runs, load_runs
 from actbench.experiment.tasks import Task
-from actbench.results.rows import Row, make_rows, select_rows
+from actbench.protocols.identity import ProtocolConfig
+from actbench.protocols.registry import DEFAULT_PROTOCOL, PROTOCOLS, ProtocolChoice, get_protocol
+from actbench.results.rows import Row, make_rows, row_names
 from actbench.workspace import Workspace
 
 
 @dataclass(frozen=True)
 class Selection:
-    dataset: str | None = None
-    names: Sequence[str] = ()  # methods or rows; none means all
+    """The runs that a user asks for. What is left empty narrows nothing."""
+
+    dataset: str | None = None  # NAME, or NAME@VERSION
+    names: Sequence[str] = ()  # methods or rows
     splits: Sequence[int] | None = None
     task: Task | None = None
-    validation: bool = False
-    pairs: Pairs | None = None
+    protocol: ProtocolChoice | None = None
+
+    @property
+    def dataset_name(self) -> str | None:
+        return self.dataset and self.dataset.partition("@")[0]
+
+    @property
+    def dataset_version(self) -> str:
+        return (self.dataset or "").partition("@")[2].lower()
+
+    @property
+    def row_names(self) -> list[str]:
+        """The names, in which each FILE.py:CLASS has given way to its method's name."""
+        return [_without_files(name) for name in self.names]
 
 
-def _of_one_protocol(runs: list[Run], wanted: Selection, notes: list[str]) -> list[Run]:
-    dataset = runs[0].record.setup.dataset
-    if not (runs := [run for run in runs if run.record.setup.validation == wanted.validation]):
-        how = "without" if wanted.validation else "with"
-        raise InputError(f"All runs on {dataset} were made {how} --validation.")
-    protocols, pairs = {run.record.setup.pairs for run in runs}, wanted.pairs
-    if not (pairs or wanted.task) and len(protocols) == 1:
-        (pairs,) = protocols
-    if pairs not in protocols:
-        if wanted.task or pairs:
-            option = "--task" if wanted.task else "--pairs"
-            raise InputError(f"That has no runs yet. Make them with `actbench run {option}`.")
-        raise InputError(
-            f"{dataset} has runs on several sets of pairs. Choose with --task or --pairs."
-        )
-    if len(protocols) > 1 and not (pairs or wanted.task):
-        notes.append("Runs on class pairs are left out. See them with --task or --pairs.")
-    return [run for run in runs if run.record.setup.pairs == pairs]
+def _finished(run: Run) -> str:
+    return run.record.provenance.finished
 
 
-def _of_one_version(runs: list[Run], manifest: Manifest | None, notes: list[str]) -> list[Run]:
-    """The prepared one if it has any runs, or else that of the latest."""
-    dataset = runs[0].record.setup.dataset
-    if manifest and any(run.record.setup.dataset_digest == manifest.digest for run in runs):
-        version = manifest.digest
-    else:
-        latest = max(runs, key=lambda run: run.record.provenance.finished)
-        version = latest.record.setup.dataset_digest
-        if manifest:
-            notes.append(f"These runs are on other videos than the {dataset} now prepared.")
-    current = [run for run in runs if run.record.setup.dataset_digest == version]
-    if others := len(runs) - len(current):
-        notes.append(
-            f"Runs left out for being on another subset or version of {dataset}: {others}."
-        )
-    if excluded := current[0].record.excluded:
-        notes.append(f"Bad videos left out with --skip-bad: {some(excluded, 10)}.")
-    return current
+def _without_files(name: str) -> str:
+    if ".py" not in name:
+        return name
+    from actbench.methods.registry import METHODS
+
+    parts = []
+    for part in PLUS.split(name):
+        weight, star, term = part.rpartition("*")
+        method, bracket, details = term.partition("[")
+        if names_a_file(method):
+            method = METHODS.get(method).name
+        parts.append(weight + star + method + bracket + details)
+    return "+".join(parts)
 
 
 def _with_groups(runs: list[Run], manifest: Manifest | None, notes: list[str]) -> list[Run]:
-    """Runs of format 1 did not record them."""
-    if not (lacking := {each for run in runs if not run.record.groups for each in run.record.ids}):
+    """Return the runs with their test videos' sources, which format 1 did not record."""
+    lacking = {each for run in runs if not run.record.groups for each in run.record.ids}
+    if not lacking:
         return runs
     groups = {video.id: video.group for video in manifest.every_video} if manifest else {}
-    groups |= {
-        i: g for run in runs for i, g in zip(run.record.ids, run.record.groups, strict=False)
-    }
+    for run in runs:
+        groups.update(zip(run.record.ids, run.record.groups, strict=False))
     if unknown := lacking.difference(groups):
         notes.append(
             f"The sources of {len(unknown):,} videos are not known, so each counts as its own."
         )
-    return [
-        Run(replace(run.record, groups=tuple(groups.get(i, i) for i in run.record.ids)), run.scores)
-        for run in runs
-    ]
+    filled = []
+    for run in runs:
+        own = tuple(groups.get(each, each) for each in run.record.ids)
+        filled.append(replace(run, record=replace(run.record, groups=own)))
+    return filled
 
 
-def chosen_rows(workspace: Workspace, wanted: Selection) -> tuple[list[Row], list[str]]:
-    """The named rows, or else the task's, or else all. Also, notes on what was left out."""
-    if not (choices := datasets_with_runs(workspace)):
-        raise InputError(f"There are no runs in {workspace.root}. Make one with `actbench run`.")
-    dataset, notes = choose_dataset(choices, wanted.dataset, "dataset with runs"), list[str]()
-    manifest = find_manifest(workspace, dataset)
-    runs = _of_one_protocol(load_runs(workspace, dataset), wanted, notes)
-    runs = _with_groups(_of_one_version(runs, manifest, notes), manifest, notes)
-    if wanted.task and not (runs := [run for run in runs if wanted.task.covers(run.record.setup)]):
-        raise InputError("This task has no runs yet. Make them with `actbench run --task`.")
-    rows = make_rows(runs)
-    return select_rows(rows, wanted.names) if wanted.names else rows, notes
+def _under(runs: list[Run], choice: ProtocolChoice, exactly: bool) -> list[Run]:
+    """Return the runs under a protocol. A bare name also fits its other parameters."""
+    name = parse_name(choice, "protocol").name if isinstance(choice, str) else ""
+    if name and not names_a_file(name) and name not in PROTOCOLS.all():
+        title = str(choice).replace(" ", "")  # its class is not at hand
+    else:
+        title = get_protocol(choice).full_name
+    fitting = [run for run in runs if run.record.protocol.full_name == title]
+    if not fitting and not exactly and isinstance(choice, str):
+        fitting = [run for run in runs if run.record.config.protocol.name == title]
+    if not fitting:
+        remedy = "Make them with `actbench run --task`." if exactly else _choices(runs)
+        raise InputError(f"There are no runs under the protocol {title}. {remedy}")
+    return fitting
 
 
-def find_run(workspace: Workspace, wanted: Selection, seed: int | None) -> Run:
-    """The run of the one named row, by default with the lowest split and seed."""
-    (name,), (rows, _) = wanted.names, chosen_rows(workspace, wanted)
-    row, *others = [row for row in rows if row.name == name] or rows
-    if others:
+def _choices(runs: Sequence[Run]) -> str:
+    titles = sorted({run.record.protocol.full_name for run in runs})
+    return f"Choose with --protocol: {some(titles, 10)}."
+
+
+def _under_one_protocol(runs: list[Run], is_chosen: bool, notes: list[str]) -> list[Run]:
+    """Return the runs under the official protocol or the only one, and its latest code."""
+    candidates = [run for run in runs if is_chosen or not run.record.protocol.for_tuning]
+    if not candidates:
+        raise InputError(f"All these runs are for tuning, and not test results. {_choices(runs)}")
+    official = [run for run in candidates if run.record.protocol.full_name == DEFAULT_PROTOCOL]
+    if not official and len({run.record.protocol.full_name for run in candidates}) > 1:
+        raise InputError(f"There are runs under several protocols. {_choices(runs)}")
+    latest = max(official or candidates, key=_finished).record
+    chosen: ProtocolConfig = latest.config.protocol
+    others = {run.record.protocol.full_name for run in runs if run.record.config.protocol != chosen}
+    if latest.protocol.full_name in others:
+        notes.append(f"Runs under an earlier version of {latest.protocol.full_name} are left out.")
+    if others := others - {latest.protocol.full_name}:
+        notes.append(
+            f"Runs under other protocols are left out. See --protocol {some(sorted(others))}."
+        )
+    return [run for run in runs if run.record.config.protocol == chosen]
+
+
+@dataclass(frozen=True)
+class DatasetRuns:
+    """Some runs on one dataset, in any of its versions."""
+
+    runs: Sequence[Run]
+    manifest: Manifest | None = field(repr=False)  # the version now prepared
+
+    @classmethod
+    def load(cls, workspace: Workspace, dataset: str | None) -> "DatasetRuns":
+        """Return all the runs on the named dataset, or on the only one that has any."""
+        choices = datasets_with_runs(workspace)
+        if not choices:
+            raise InputError(
+                f"There are no runs in {workspace.root}. Make one with `actbench run`."
+            )
+        name = choose_dataset(choices, dataset, "dataset with runs")
+        manifest = find_manifest(workspace, name)
+        runs = load_runs(workspace, name)
+        if manifest:
+            runs = [
+                replace(run, on_other_version=run.record.config.dataset_digest != manifest.digest)
+                for run in runs
+            ]
+        return cls(runs, manifest)
+
+    def matching(self, wanted: Selection) -> list[Run]:
+        """Return the runs that fit a selection, under any protocol and version that it allows."""
+        runs = list(self.runs)
+        if wanted.dataset_version:
+            versions = {run.record.config.dataset_version: None for run in runs}
+            lookup(versions, wanted.dataset_version, f"version of {wanted.dataset_name}")
+            runs = [r for r in runs if r.record.config.dataset_version == wanted.dataset_version]
+        if wanted.protocol:
+            runs = _under(runs, wanted.protocol, exactly=wanted.task is not None)
+        if wanted.task:
+            task = wanted.task
+            covered = {run.record.config.key: run.record.config for run in runs}
+            keys = {key for key, config in covered.items() if task.covers(config)}
+            runs = [run for run in runs if run.record.config.key in keys]
+            if not runs:
+                raise InputError("This task has no runs yet. Make them with `actbench run --task`.")
+        if wanted.names:
+            by_name: dict[str, set[str]] = {}
+            for run in runs:
+                for name in row_names(run):
+                    by_name.setdefault(name, set()).add(run.record.config.key)
+            names = wanted.row_names
+            keys = {key for name in names for key in lookup(by_name, name, "method with runs")}
+            runs = [run for run in runs if run.record.config.key in keys]
+        return runs
+
+    def of_one_version(self, runs: list[Run], notes: list[str]) -> list[Run]:
+        """Return those on the prepared version if there are any, or else on that of the latest."""
+        current = [run for run in runs if not run.on_other_version]
+        version = max(current or runs, key=_finished).record.config.dataset_digest
+        elsewhere: dict[str, set[str]] = {}
+        for run in runs:
+            config = run.record.config
+            if config.dataset_digest != version:
+                elsewhere.setdefault(f"{config.dataset}@{config.dataset_version}", set()).add(
+                    run.name
+                )
+        for dataset, names in sorted(elsewhere.items()):
+            notes.append(
+                f"Not ranked here, as they were run on other videos, labels or splits:"
+                f" {some(sorted(names), 10)}. See them with --dataset {dataset}."
+            )
+        runs = [run for run in runs if run.record.config.dataset_digest == version]
+        record = runs[0].record
+        if runs[0].on_other_version:
+            notes.append(
+                f"These runs are on other videos than the {record.config.dataset} now prepared."
+            )
+        elif self.manifest:
+            notes += group_notes(self.manifest)
+        if record.excluded:
+            notes.append(f"Bad videos left out with --skip-bad: {some(record.excluded, 10)}.")
+        return _with_groups(runs, self.manifest, notes)
+
+    def rows(self, wanted: Selection) -> tuple[list[Row], list[str]]:
+        """Return the rows that can be ranked together, and notes on what was left out."""
+        notes: list[str] = []
+        runs = _under_one_protocol(self.matching(wanted), bool(wanted.protocol), notes)
+        return self.as_rows(self.of_one_version(runs, notes)), notes
+
+    def as_rows(self, runs: Sequence[Run]) -> list[Row]:
+        """Return some of the runs as rows, which are named as they are among all the runs."""
+        named = {row.record.config.key: row for row in make_rows(self.runs)}
+        return [replace(named[row.record.config.key], runs=row.runs) for row in make_rows(runs)]
+
+
+def find_run(workspace: Workspace, wanted: Selection, seed: int | None = None) -> Run:
+    """Return the run of the one named row, by default with the lowest split and seed.
+
+    Of several versions of a row, it takes the one that the installed code gives, or the newest.
+    """
+    from actbench.experiment.currency import why_outdated
+
+    (name,) = wanted.row_names
+    rows, _ = DatasetRuns.load(workspace, wanted.dataset_name).rows(wanted)
+    rows = [row for row in rows if name in (row.name, row.runs[0].name)] or rows
+    if len({row.runs[0].name for row in rows}) > 1:
         raise InputError(f"{name} has several rows. Name one: {some((r.name for r in rows), 20)}.")
+    if len(rows) > 1:
+        rows = [row for row in rows if not why_outdated(workspace, row.record)] or rows
+    row = max(rows, key=lambda row: row.finished)
     runs = {(run.record.split, run.record.seed): run for run in row.runs}
     splits = wanted.splits or row.splits
-    if not (fitting := [(k, n) for k, n in runs if k in splits and seed in (None, n)]):
-        made = some((f"split {k} with seed {n}" for k, n in sorted(runs)), 10)
+    fitting = [(split, each) for split, each in runs if split in splits and seed in (None, each)]
+    if not fitting:
+        made = some((f"split {split} with seed {each}" for split, each in sorted(runs)), 10)
         raise InputError(f"{row.name} was not run so. It has {made}.")
     return runs[min(fitting)]

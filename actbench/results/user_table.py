@@ -15,7 +15,7 @@ from actbench._utils.csv_io import Row, Sheet
 from actbench._utils.number_cells import numbers
 from actbench._utils.roles import IGNORE, Roles, map_option
 from actbench.errors import some
-from actbench.results.evidence import Blocks
+from actbench.protocols.base import Blocks
 from actbench.results.table_columns import ROLES, Layout, find_layout, without_summary_columns
 from actbench.results.table_rows import score_rows
 from actbench.results.table_sheet import read_table_sheet

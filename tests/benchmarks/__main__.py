@@ -12,10 +12,11 @@ from tests.benchmarks.leaks import leaks
 from tests.benchmarks.loader import loader
 from tests.benchmarks.methods import compare, csp, descriptors
 from tests.benchmarks.scale import long_video, many_videos
+from tests.benchmarks.verdicts import verdicts
 from tests.helpers import DATA_VARIABLE
 
 USUAL = [speed, quality, size, prepare, gpu, loader, csp, descriptors, compare]
-OTHERS = [leaks, many_videos, long_video, groups, groups_cost, groups_growth]
+OTHERS = [leaks, many_videos, long_video, groups, groups_cost, groups_growth, verdicts]
 PARTS = {part.__name__: part for part in (*USUAL, *OTHERS)}
 
 parser = argparse.ArgumentParser(description=__doc__)

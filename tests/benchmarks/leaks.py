@@ -12,15 +12,15 @@ from actbench.datasets.folds import make_folds
 from actbench.experiment.clips import build_inputs
 from actbench.experiment.model import Model
 from actbench.experiment.names import make_entries
-from actbench.experiment.protocols import Pairs
 from actbench.experiment.tasks import load_task
-from actbench.experiment.trials import pair_trial
 from actbench.methods.base import Context
+from actbench.protocols.padding import PaddedSplit
+from actbench.protocols.pairs import Pairs
 from actbench.workspace import Workspace
 from tests.benchmarks.measuring import show
 from tests.helpers import prepare_from
 
-CLASSES = load_task("csp-pairs-jhmdb").pairs.classes
+CLASSES = load_task("csp-pairs-jhmdb").protocol.classes
 PADDED_FRAMES = (646, 130)  # the longest clips of HMDB51's brush_hair and cartwheel
 CONTEXT = Context(0, "cpu", Reporter())
 
@@ -33,22 +33,25 @@ def _halves(dataset, name):
     return Dataset(dataset.cache.workspace, replace(whole, classes=("a", "b"), videos=videos))
 
 
-def _accuracies(trial, variants):
-    right, dataset = np.zeros(len(variants)), trial.dataset
-    for fold in trial.folds:
-        labels, kept = [dataset.videos[each].label for each in fold.test], {}
+def _accuracies(dataset, variants):
+    folds = Pairs(folds=5).split(dataset, 1).folds
+    split = PaddedSplit(folds, frames_by_label=PADDED_FRAMES)
+    right = np.zeros(len(variants))
+    for fold in folds:
+        labels = [dataset.videos[each].label for each in fold.test]
+        shared = {}
         for place, variant in enumerate(variants):
-            model = Model.fit(variant, dataset, fold.train, CONTEXT, trial.padded_frames, kept)
+            model = Model.fit(variant, dataset, fold.train, CONTEXT, split, shared)
             right[place] += (model.score(dataset, fold.test).argmax(axis=1) == labels).sum()
-    return right / len(trial.ids)
+    return right / len(split.test_ids)
 
 
 def _padding(dataset):
-    trials = [pair_trial(_halves(dataset, name), 1, "ab", Pairs(folds=5)) for name in CLASSES]
-    for title, padded, settings in (
-        ("resampled to one length", PADDED_FRAMES, {}),
-        ("padded, unscaled", PADDED_FRAMES, {"frames": 0, "scaling": "none"}),
-        ("padded, scaled by total energy", PADDED_FRAMES, {"frames": 0}),
+    halves = [_halves(dataset, name) for name in CLASSES]
+    for title, settings in (
+        ("resampled to one length", {}),
+        ("padded, unscaled", {"frames": 0, "scaling": "none"}),
+        ("padded, scaled by total energy", {"frames": 0}),
     ):
         names = [
             f"csp[classifier={c},features={f}]" for c in ("lda", "forest") for f in ("var", "more")
@@ -58,11 +61,9 @@ def _padding(dataset):
             dataset.cache,
             variants[0].inputs(dataset.flow).values(),
             dataset.manifest.videos,
-            CONTEXT,
+            Reporter(),
         )
-        found = np.mean(
-            [_accuracies(replace(t, padded_frames=padded), variants) for t in trials], axis=0
-        )
+        found = np.mean([_accuracies(each, variants) for each in halves], axis=0)
         for name, accuracy in zip(names, found, strict=True):
             show(f"{title}: {name[15:-1]}", 100 * accuracy)
 

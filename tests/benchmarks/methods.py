@@ -14,6 +14,7 @@ from actbench import optical_flow, read_frames
 from actbench._utils.arrays import nearest_indices
 from actbench.datasets.official import find_official
 from actbench.experiment.runs import Provenance, Record, Run, RunConfig
+from actbench.experiment.store import save_runs
 from actbench.features import csp as ours
 from actbench.features.descriptors import get_descriptor
 from actbench.workspace import Workspace
@@ -90,12 +91,13 @@ def _save_generated_runs(workspace, lists):
         for method in range(METHODS):
             scores = random.normal(size=(len(labels), len(lists.classes))).astype(np.float32)
             scores[range(len(labels)), labels] += 2 + method / 50
-            setup = RunConfig("ucf101", "generated", name := f"method{method}", 1, None, {}, {})
+            config = RunConfig("ucf101", "generated", name := f"method{method}", 1, None, {}, {})
             videos = (lists.classes, split.train, split.test, tuple(labels), (), groups)
-            Run(
-                Record(setup, name, False, False, True, number, split.digest, 0, made, *videos),
+            run = Run(
+                Record(config, name, False, False, True, number, split.digest, 0, made, *videos),
                 scores,
-            ).save(workspace)
+            )
+            save_runs(workspace, [run])
 
 
 def compare(data):

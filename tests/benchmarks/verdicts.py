@@ -3,11 +3,8 @@
 Runs are simulated on JHMDB's splits and source groups, and go through the code that `compare` uses.
 """
 
-import argparse
-import os
 from dataclasses import dataclass, replace
 from itertools import product
-from pathlib import Path
 
 import numpy as np
 from scipy import special
@@ -15,10 +12,9 @@ from scipy import special
 from actbench.datasets.official import find_official
 from actbench.experiment.runs import Provenance, Record, Run, RunConfig
 from actbench.results.comparison import compare
-from actbench.results.leaderboard import merge_boards, rows_board
+from actbench.results.leaderboard import datasets_leaderboard, rows_leaderboard
 from actbench.results.rows import Row
 from tests.benchmarks.measuring import show
-from tests.helpers import DATA_VARIABLE
 
 TESTS = ("paired", "nemenyi", "wilcoxon")
 FIXED = 0  # in place of a number of seeds: a deterministic method
@@ -59,7 +55,7 @@ class Simulator:
         self.one_hot = np.eye(len(classes), dtype=np.float32)
         self.records = [
             Record(
-                setup=RunConfig("simulated", "digest", "method", 1, None, {}, {}),
+                config=RunConfig("simulated", "digest", "method", 1, None, {}, {}),
                 name="method",
                 control=False,
                 partial=False,
@@ -100,12 +96,12 @@ class Simulator:
                 record = replace(record, seed=seed, deterministic=seeds == FIXED)
                 runs.append(self._run(record, own_difficulty, accuracy + noise * luck))
             rows.append(Row(f"method{method}", tuple(runs)))
-        return rows_board(rows)
+        return rows_leaderboard(rows)
 
     def leaderboard(self, case):
         luck = self.random.normal(size=(len(case.seeds), max(*case.seeds, 1)))
         leaderboards = [self._dataset(case, luck) for _ in range(case.datasets)]
-        return merge_boards(leaderboards) if case.datasets > 1 else leaderboards[0]
+        return datasets_leaderboard(leaderboards) if case.datasets > 1 else leaderboards[0]
 
     def verdict_rates(self, case, trials, tests=TESTS, against=None):
         """Return each test's share of trials with a verdict about methods that is not unclear."""
@@ -185,9 +181,3 @@ def verdicts(data, trials=500):
     simulator = _jhmdb(data)
     _false_verdicts(simulator, trials)
     _power(simulator, trials // 2)
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=500, help="for each case")
-    verdicts(Path(os.environ[DATA_VARIABLE]), parser.parse_args().trials)

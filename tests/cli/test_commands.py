@@ -46,8 +46,9 @@ def test_the_demo_learns_motion_offline_in_its_own_workspace(tmp_path, workspace
     named = actbench("compare", "mos", "length", "--home", home, "--format", "json")
     assert json.loads(named.stdout)["test"]["better"] == {"mos[tiny]": ["length"], "length": []}
     assert imported_by("compare", "--home", home) == "['numpy', 'scipy']"
-    again = actbench("run", "--task", "demo", "--home", home)
-    assert (len(again.stdout.splitlines()), again.stderr) == (12, "")
+    again = actbench("run", "--task", "demo", "--seed", 0, "--home", home)
+    assert again.stdout.count("(reused)\n") == 12
+    assert "Running" not in again.stderr
 
 
 def test_a_real_subset_from_prepare_to_compare(data):

@@ -10,7 +10,7 @@ def test_the_csp_task_from_run_to_the_papers_tables_and_pictures(demo, tmp_path)
     text = shipped_files("tasks")["csp-pairs"].read_text().replace("hmdb51", "demo")
     classes = 'classes = ["fall", "shake", "spin"]\nfolds = 2\n'
     (task := tmp_path / "task.toml").write_text(text.partition("classes = ")[0] + classes)
-    ran = actbench("run", "--task", task)
+    ran = actbench("run", "--task", task, "--seed", 0)
     assert ran.returncode == 0, ran.stderr
     assert len(ran.stdout.splitlines()) == 22
     shown = actbench("compare", "--task", task, "--test", "nemenyi").stdout

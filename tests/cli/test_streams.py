@@ -15,7 +15,8 @@ from tests.helpers import Trap, actbench, contents, run_python
 def test_the_seven_rows_and_a_fused_prediction(tmp_path, demo, workspace):
     task = tmp_path / "task.toml"
     task.write_text(shipped_files("tasks")["mos-ucf101"].read_text().replace('"ucf101"', '"demo"'))
-    ran = actbench("run", "--task", task, "--recipe", "tiny", "--split", 2, "--set", "epochs=10")
+    options = ("--recipe", "tiny", "--split", 2, "--seed", 0, "--set", "epochs=10")
+    ran = actbench("run", "--task", task, *options)
     assert (len(ran.stdout.splitlines()), ran.stderr.count("Running ")) == (7, 3), ran.stderr
     assert "Warning" not in ran.stderr
     rows = json.loads(actbench("compare", "--task", task, "--format", "json").stdout)["leaderboard"]
@@ -27,7 +28,7 @@ def test_the_seven_rows_and_a_fused_prediction(tmp_path, demo, workspace):
     assert ("89.3%" in table, "by mean class accuracy" in table, "Caetano" in table) == (True,) * 3
 
     code = "import sys\nfrom actbench.cli.main import app\napp(sys.argv[1:], standalone_mode=False)"
-    fusing = ("run", "mos+3*temporal", "--recipe", "tiny", "--split", 2, "--set", "epochs=10")
+    fusing = ("run", "mos+3*temporal", *options)
     assert run_python(code + "\nsys.exit('torch' in sys.modules)", *fusing).returncode == 0
 
     new = shutil.copy(demo.videos["fall/scene01"].path, tmp_path / "[new].avi")
@@ -57,7 +58,7 @@ def test_validation_runs_are_never_ranked_with_test_runs(demo):
     assert (
         "demo (generated videos) (validation)" in actbench("run", "length", "--validation").stdout
     )
-    assert "with --validation" in actbench("compare").stderr
+    assert "--protocol: validation" in actbench("compare").stderr
     actbench("run", "majority")
     for options, method in [((), "majority"), (("--validation",), "length")]:
         rows = json.loads(actbench("compare", "--format", "json", *options).stdout)["leaderboard"]

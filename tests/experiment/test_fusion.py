@@ -4,12 +4,10 @@ import numpy as np
 import pytest
 
 from actbench import ActbenchError
-from actbench._utils.progress import Reporter
 from actbench.experiment.fusion import fuse
-from actbench.experiment.jobs import run_all
 from actbench.experiment.names import make_entries
 from actbench.experiment.runs import Run
-from actbench.methods.base import Context
+from tests.helpers import run_entries
 
 
 @pytest.mark.parametrize(
@@ -61,13 +59,13 @@ def test_a_wrong_name_is_explained(text, cause):
 
 def test_missing_parts_run_first_and_scores_join_by_id(demo):
     entries = make_entries(["majority+3*length", "majority", "length"])
-    fused, majority, length = run_all(demo, entries, [1], Context(0, "cpu", Reporter()))
+    fused, majority, length = run_entries(demo, entries)
     np.testing.assert_allclose(fused.scores, (majority.scores + 3 * length.scores) / 4, atol=1e-6)
     assert length.record.provenance.finished <= fused.record.provenance.finished
 
     def with_rows(rows):
         other = Run(replace(length.record, ids=length.record.ids[rows]), length.scores[rows])
-        return fuse(fused.record.setup, "both", [(0.25, majority), (0.75, other)]).scores
+        return fuse(fused.record.config, "both", [majority, other]).scores
 
     np.testing.assert_array_equal(with_rows(np.s_[::-1]), fused.scores)
     with pytest.raises(ActbenchError, match=f"only some parts .* {length.record.ids[0]}"):

@@ -3,7 +3,7 @@ import pytest
 
 from actbench import ActbenchError
 from actbench.experiment.imported import Outsider
-from actbench.experiment.runs import load_runs
+from actbench.experiment.store import load_runs
 from actbench.interop.scores import import_scores
 from tests.helpers import Log, actbench, compared, run_methods
 

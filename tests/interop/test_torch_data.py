@@ -15,8 +15,15 @@ def test_items_are_the_cached_data_with_their_labels(demo):
     np.testing.assert_array_equal(
         repeated[video.frames - 1].permute(1, 2, 0), video.encoded("mos")[0]
     )
-    with pytest.raises(actbench.ActbenchError, match="Choices: test, train"):
+    with pytest.raises(actbench.ActbenchError, match="Choices: subtrain, test, train, validation"):
         actbench.TorchDataset(part="val")
+
+
+def test_the_validation_part_is_the_protocols_and_is_cut_from_training(demo):
+    (run,) = actbench.run("majority", protocol="validation", splits=2, progress=False).runs
+    assert actbench.TorchDataset(split=2, part="validation").ids == run.record.ids
+    subtrain = actbench.TorchDataset(split=2, part="subtrain").ids
+    assert sorted(subtrain + run.record.ids) == sorted(demo.splits[2].train)
 
 
 def test_it_feeds_a_data_loader_with_workers(demo):

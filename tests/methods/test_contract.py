@@ -10,15 +10,14 @@ from actbench._utils.progress import Reporter
 from actbench.datasets.dataset import Dataset
 from actbench.datasets.manifest import Split
 from actbench.experiment.clips import build_inputs
-from actbench.experiment.jobs import run_all
 from actbench.experiment.model import Model
 from actbench.experiment.names import make_entries
 from actbench.experiment.prediction import predict
 from actbench.experiment.variants import setting_names
 from actbench.methods.base import Context
-from actbench.methods.registry import all_methods
+from actbench.methods.registry import METHODS
 from actbench.report.as_data import as_json
-from tests.helpers import compared
+from tests.helpers import compared, run_entries
 
 QUICK = {
     "epochs": 1,
@@ -34,9 +33,9 @@ QUICK = {
 CONTEXT = Context(0, "cpu", Reporter())
 
 
-@pytest.fixture(params=[*all_methods(), "tsn[input=xy]", "tsn[input=mos]", "mos[frame_px=0]"])
+@pytest.fixture(params=[*METHODS.all(), "tsn[input=xy]", "tsn[input=mos]", "mos[frame_px=0]"])
 def variant(request):
-    method = all_methods()[request.param.partition("[")[0]]
+    method = METHODS.all()[request.param.partition("[")[0]]
     settings = {key: QUICK[key] for key in setting_names(method) if key in QUICK}
     return make_entries([request.param], "tiny" if method.recipes else None, settings)[0]
 
@@ -54,7 +53,7 @@ def demo(demo, workspace):
 
 def fit(variant, dataset, ids):
     build_inputs(
-        dataset.cache, variant.inputs(dataset.flow).values(), dataset.manifest.videos, CONTEXT
+        dataset.cache, variant.inputs(dataset.flow).values(), dataset.manifest.videos, Reporter()
     )
     return Model.fit(variant, dataset, ids, CONTEXT)
 
@@ -78,7 +77,7 @@ def test_scores_are_probabilities_that_repeat_and_ignore_test_labels(demo, varia
 
 
 def test_a_row_says_how_it_was_made_and_its_saved_model_gives_its_scores(demo, workspace, variant):
-    (run,) = run_all(Dataset(workspace, demo.manifest, "fast"), [variant], [2], CONTEXT)
+    (run,) = run_entries(Dataset(workspace, demo.manifest, "fast"), [variant], [2])
     (row,) = as_json(compared(workspace))["leaderboard"]
     assert (row["splits"], row["recipe"], row["pretraining"]) == ([2], variant.recipe, None)
     assert ("flow=fast" in row["name"]) == (row["flow"] == "fast") == variant.uses_flow

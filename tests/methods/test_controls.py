@@ -2,11 +2,11 @@ import numpy as np
 
 from actbench._utils.progress import Reporter
 from actbench.methods.base import Clip, Context, NoParameters, TrainingSet
-from actbench.methods.registry import get_method
+from actbench.methods.registry import METHODS
 
 
 def predictions(name, lengths):
-    method = get_method(name)(NoParameters(), Context(0, "cpu", Reporter()))
+    method = METHODS.get(name)(NoParameters(), Context(0, "cpu", Reporter()))
     clips = [Clip(frames, None) for frames in (10, 11, 12, 13, 40, 41, 42, 43, 44)]
     method.fit(TrainingSet(clips, np.array([1] * 4 + [3] * 5), np.arange(9), 5))
     return method.predict([Clip(frames, None) for frames in lengths]).argmax(axis=1).tolist()

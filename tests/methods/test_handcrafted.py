@@ -4,13 +4,11 @@ import numpy as np
 import pytest
 
 from actbench import ActbenchError
-from actbench.experiment.jobs import run_all
 from actbench.experiment.names import make_entries
-from actbench.experiment.protocols import Pairs
-from actbench.methods.base import Context
+from actbench.protocols.pairs import Pairs
 from actbench.representations import descriptors
 from actbench.representations.descriptors import Descriptors, Sample
-from tests.helpers import Log, run_methods
+from tests.helpers import Log, run_entries, run_methods
 
 SMALL = {"samples": 2000, "words": 8}
 
@@ -24,7 +22,7 @@ def test_streamed_descriptors_give_the_scores_of_stored_ones(demo, workspace, mo
     assert pickle.loads(pickle.dumps(entries)) == entries
     for limit, videos_stored in ((1000, 0), (10**9, 96)):
         monkeypatch.setattr(descriptors, "_MAX_TRAJECTORY_BYTES", limit)
-        (run,) = run_all(demo, entries, [1], Context(0, "cpu", log := Log()))
+        (run,) = run_entries(demo, entries, log=(log := Log()))
         assert len(stored(workspace, "dt")) == videos_stored
         assert ("so they are streamed" in log.text) == (not videos_stored)
         assert stored(workspace, "sample") == {demo.videos[i].sha256 for i in demo.splits[1].train}
@@ -45,5 +43,5 @@ def test_a_sample_is_drawn_evenly_from_a_whole_video():
 
 
 def test_padded_clips_are_refused(demo):
-    with pytest.raises(ActbenchError, match="padded clips"):
-        run_methods(demo, "hof-bow", pairs=Pairs(("fall", "rise"), padded=True))
+    with pytest.raises(ActbenchError, match="need whole clips"):
+        run_methods(demo, "hof-bow", protocol=Pairs(("fall", "rise"), padded=True))

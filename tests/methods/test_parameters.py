@@ -8,12 +8,12 @@ from pydantic import TypeAdapter
 
 from actbench import ActbenchError
 from actbench.experiment.names import make_entries
-from actbench.methods.registry import all_methods
+from actbench.methods.registry import METHODS
 from tests.helpers import run_methods
 
 
 def test_every_setting_has_a_description_and_every_number_a_range():
-    for method in all_methods().values():
+    for method in METHODS.all().values():
         if not method.__module__.startswith("actbench."):
             continue
         properties = TypeAdapter(method.parameter_class).json_schema()["properties"]

@@ -9,7 +9,8 @@ import torch
 
 from actbench import ActbenchError
 from actbench.experiment.names import make_entries
-from actbench.experiment.runs import load_model, load_runs
+from actbench.experiment.run_files import read_model
+from actbench.experiment.store import load_runs
 from actbench.nn.checkpoints import Checkpoints
 from actbench.nn.optimisers import make_scheduler
 from actbench.nn.recipe import Recipe
@@ -175,7 +176,7 @@ def test_two_processes_under_torchrun_train_as_one(demo, workspace, torchrun):
     assert (result.returncode, len(result.stdout.splitlines())) == (0, 1), result.stderr
     (shared,) = workspace.runs.glob("demo/mos-*")
     assert json.loads((shared / "run.json").read_text())["provenance"]["processes"] == 2
-    for name, weights in load_model(alone).items():
-        np.testing.assert_allclose(load_model(shared)[name], weights, atol=1e-4)
+    for name, weights in read_model(alone).items():
+        np.testing.assert_allclose(read_model(shared)[name], weights, atol=1e-4)
     curves = [np.loadtxt(each / "curve.csv", delimiter=",", skiprows=1) for each in (alone, shared)]
     np.testing.assert_allclose(*curves, rtol=1e-3)

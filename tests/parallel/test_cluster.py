@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from actbench.errors import ActbenchError
-from actbench.experiment.runs import load_runs
+from actbench.experiment.store import load_runs
 from actbench.parallel import cluster as cluster_module
 from actbench.parallel.cluster import connected
 from actbench.workspace import Workspace

@@ -6,8 +6,8 @@ from functools import partial
 import pytest
 
 from actbench import ActbenchError, open_dataset
-from actbench.experiment.runs import load_runs
-from actbench.parallel.process import on_cores, run_in_subprocess
+from actbench.experiment.store import load_runs
+from actbench.parallel.process import run_in_subprocess, run_in_subprocesses
 from actbench.parallel.shard import Shard
 from actbench.workspace import Workspace
 from tests.helpers import actbench, class_folders, contents, prepare_from, run_methods
@@ -41,7 +41,7 @@ def test_shards_share_out_the_runs_and_the_last_fuses(demo, workspace):
 
 
 def test_a_jobs_error_or_crash_is_reported_and_ends_the_others(tmp_path):
-    with pytest.raises(ActbenchError, match="ended with status 3"):
+    with pytest.raises(ActbenchError, match="process has died"):
         run_in_subprocess(partial(os._exit, 3))
     with pytest.raises(ActbenchError, match="A shard is I/N"):
-        list(on_cores([partial(time.sleep, 600), partial(Shard.parse, "9/8")], 2))
+        list(run_in_subprocesses([partial(time.sleep, 600), partial(Shard.parse, "9/8")], 2))

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from actbench.errors import ActbenchError
-from actbench.parallel.process import on_cores
+from actbench.parallel.process import run_in_subprocesses
 from tests.helpers import DATA_VARIABLE
 from tests.regression import gate
 
@@ -24,7 +24,7 @@ if __name__ == "__main__":
             for name, make in datasets.items()
         ]
         try:
-            list(on_cores(jobs, len(jobs)))
+            list(run_in_subprocesses(jobs, len(jobs)))
         except ActbenchError as error:
             sys.exit(str(error))
     print(f"Every accuracy is within its tolerance, on {' and '.join(datasets)}.")

@@ -52,7 +52,7 @@ def measure(dataset, methods=()):
 def faults(dataset, methods=()):
     """A rise counts too, since a leak looks like one."""
     baseline, rows = measure(dataset, methods)
-    return list(baseline.faults(rows, tolerance=0, or_better=True))
+    return baseline.faults(rows, dataset.cache.workspace, tolerance=0, either_way=True)
 
 
 def record(dataset):

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from actbench.experiment import model
-from actbench.methods.registry import all_methods
+from actbench.methods.registry import METHODS
 from actbench.representations import flow
 from actbench.results.baseline import load_baseline
 from tests.regression import gate
@@ -23,8 +23,8 @@ def test_shuffled_labels_fail_it(demo, workspace, monkeypatch):
     workspace.runs.rename(workspace.root / "sound")
     honest = model.TrainingSet
 
-    def shuffled(*arguments):
-        training = honest(*arguments)
+    def shuffled(**fields):
+        training = honest(**fields)
         return replace(training, labels=np.random.default_rng(0).permutation(training.labels))
 
     monkeypatch.setattr(model, "TrainingSet", shuffled)
@@ -33,7 +33,7 @@ def test_shuffled_labels_fail_it(demo, workspace, monkeypatch):
 
 
 def test_every_file_of_methods_is_in_it():
-    methods = all_methods()
+    methods = METHODS.all()
     for dataset in ("demo", "jhmdb"):
         names = {each.method for each in load_baseline(gate.recorded_path(dataset)).leaderboard}
         covered = {methods[name].__module__ for name in names & methods.keys()}

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from actbench.experiment.runs import Provenance, Record, Run, RunConfig
+from actbench.experiment.store import save_runs
 
 LABELS = (0, 0, 0, 1, 2)  # the fourth class has no test video
 
@@ -21,12 +22,12 @@ def save(workspace):
         backwards=False,
         split_digest="",
         deterministic=False,
-        **setup,
+        **config,
     ):
         """`right` has a 1 for each test video that the run gets right."""
         order = slice(None, None, -1 if backwards else 1)
         record = Record(
-            setup=replace(RunConfig("toy", "digest", name, 1, None, {}, {}), **setup),
+            config=replace(RunConfig("toy", "digest", name, 1, None, {}, {}), **config),
             name=name,
             control=control,
             partial=False,
@@ -43,6 +44,6 @@ def save(workspace):
             deterministic=deterministic,
         )
         predictions = [label if hit == "1" else 3 for label, hit in zip(LABELS, right, strict=True)]
-        Run(record, np.eye(4, dtype=np.float32)[predictions[order]]).save(workspace)
+        save_runs(workspace, [Run(record, np.eye(4, dtype=np.float32)[predictions[order]])])
 
     return save

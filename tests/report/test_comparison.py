@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
+from actbench import load_results
 from actbench.errors import ActbenchError
 from actbench.experiment.tasks import Task
 from actbench.report.as_data import as_json
 from actbench.report.comparison_tables import pairwise
-from actbench.results.comparison import compare, datasets_board
-from actbench.results.selection import Selection
+from actbench.results.comparison import compare
 from tests.helpers import compared
 
 
@@ -61,8 +61,10 @@ def test_only_shared_splits_count(workspace, save):
 
 def test_versions_of_a_method_are_separate_rows(workspace, save):
     save("one", "11111")
-    save("one", "00000", version=2)
+    save("one", "00000", version=2, day=2)
     rows = compared(workspace, names=["one"]).leaderboard.rows
+    assert [row.version for row in rows] == ["older", "newest"]
+    assert f"{rows[1].name} (newest)" in str(compared(workspace))
     assert [row.score("top1") for row in rows] == [1, 0]
     assert names_and_splits(compared(workspace, names=[rows[1].name])) == [(rows[1].name, [1])]
 
@@ -72,7 +74,8 @@ def test_subsets_of_a_dataset_are_never_ranked_together(workspace, save):
     save("new", "10000", day=2)
     comparison = compared(workspace)
     assert names_and_splits(comparison) == [("new", [1])]
-    assert "another subset" in comparison.notes[0]
+    assert "old. See them with --dataset toy@subset" in comparison.notes[0]
+    assert names_and_splits(compared(workspace, dataset="toy@subset")) == [("old", [1])]
 
 
 def test_what_is_missing_or_damaged_is_named(workspace, save):
@@ -132,7 +135,7 @@ def test_datasets_as_blocks(workspace, save):
         save("good", right, dataset=dataset)
         save("poor", "10000", dataset=dataset)
     save("lonely", "11111", dataset="a")
-    result = as_json(compare(datasets_board(workspace, ["a", "b"], Selection()), "wilcoxon"))
+    result = load_results(["a", "b"]).compare("wilcoxon").to_dict()
     scores = {row["name"]: row["score"] for row in result["leaderboard"]}
     assert scores == pytest.approx({"good": 0.8, "poor": 0.2})
     assert (result["test"]["blocks"], result["test"]["block_kind"]) == (2, "datasets")
@@ -149,7 +152,7 @@ def test_a_seeds_luck_adds_up_over_splits_and_datasets(workspace, save):
             (2, 1, "11000"),
         ):
             save("one", right, split=split, seed=seed, dataset=dataset)
-    both = datasets_board(workspace, ["a", "b"], Selection())
+    both = load_results(["a", "b"]).compare().leaderboard
     for leaderboard in (compared(workspace, dataset="a").leaderboard, both):
         assert leaderboard.entries[0].seed_scores == pytest.approx({0: 0.4, 1: 0.7})
         seeds = leaderboard.outcomes.seeds

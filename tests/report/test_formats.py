@@ -2,6 +2,7 @@ import csv
 import io
 import json
 import subprocess
+from functools import partial
 
 import pytest
 from markdown_it import MarkdownIt
@@ -99,6 +100,7 @@ def test_latex_compiles(comparison, tmp_path):
 
 @pytest.mark.slow
 def test_a_baseline_fails_only_for_what_got_worse(workspace, save, tmp_path):
+    save = partial(save, imported=True)
     save("steady", "11100")
     save("changing", "11100")
     (path := tmp_path / "b.json").write_text(json.dumps(as_json(compared(workspace))))

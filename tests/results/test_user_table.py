@@ -7,7 +7,8 @@ import pytest
 
 from actbench.errors import InputError
 from actbench.report.as_data import as_json
-from actbench.results.comparison import compare, table_board
+from actbench.results.comparison import compare
+from actbench.results.leaderboard import table_leaderboard
 from actbench.results.user_table import read_table
 from tests.helpers import actbench
 
@@ -73,7 +74,7 @@ def test_a_doubtful_table_is_refused(sheet, text, cause):
 @pytest.mark.parametrize("test", ["paired", "nemenyi", "wilcoxon"])
 def test_lower_can_be_better(sheet, test):
     path = sheet("set,slow,quick\n" + "".join(f"s{i},{i + 5},{i}\n" for i in range(9)))
-    result = as_json(compare(table_board(path, lower_is_better=True), test))
+    result = as_json(compare(table_leaderboard(path, lower_is_better=True), test))
     assert [(row["name"], row["score"]) for row in result["leaderboard"]] == [
         ("quick", 4),
         ("slow", 9),

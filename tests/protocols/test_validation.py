@@ -4,7 +4,7 @@ import pytest
 
 from actbench.datasets.manifest import Manifest, Video
 from actbench.datasets.official import find_official
-from actbench.experiment.splits import validation_split
+from actbench.protocols.validation import validation_split
 
 
 @pytest.mark.parametrize("name", ["jhmdb", "ucf101", "hmdb51"])

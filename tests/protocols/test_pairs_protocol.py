@@ -7,10 +7,11 @@ import pytest
 from actbench import ActbenchError, open_dataset
 from actbench.datasets.dataset import Dataset
 from actbench.experiment.clips import make_clip
-from actbench.experiment.protocols import Pairs
-from actbench.experiment.trials import pair_trials
+from actbench.experiment.splits import checked_splits
 from actbench.features import csp
 from actbench.flow.encodings import XY
+from actbench.protocols.padding import PaddedSplit
+from actbench.protocols.pairs import Pairs
 from actbench.representations.flow import Encoded
 from tests.helpers import compared, prepare_from, run_methods, write_video
 
@@ -20,16 +21,19 @@ FALL_RISE = Pairs(("rise", "fall"), folds=4)
 def test_pairs_are_balanced_and_folds_keep_sources_whole(demo, workspace):
     videos = [v for v in demo.manifest.videos if v.label != 0 or v.group > "scene04"]
     uneven = Dataset(workspace, replace(demo.manifest, videos=tuple(videos)))
-    trials = pair_trials(uneven, None, Pairs())
-    assert [trial.number for trial in trials] == list(range(1, 29))
-    trial = trials[0]
-    assert Counter(trial.dataset.videos[each].label for each in set(trial.ids)) == {0: 7, 1: 7}
-    for fold in trial.folds:
+    splits = checked_splits(uneven, Pairs())
+    assert [split.number for split in splits] == list(range(1, 29))
+    split = splits[0]
+    assert Counter(split.dataset.videos[each].label for each in set(split.videos.test_ids)) == {
+        0: 7,
+        1: 7,
+    }
+    for fold in split.videos.folds:
         train, test = ({demo.videos[each].group for each in ids} for ids in (fold.train, fold.test))
         assert train.isdisjoint(test)
-        assert sorted(fold.train + fold.test) == sorted(trial.ids)
-    assert pair_trials(uneven, [1], Pairs())[0].folds == trial.folds
-    assert pair_trials(uneven, [1], Pairs(seed=1))[0].folds != trial.folds
+        assert sorted(fold.train + fold.test) == sorted(split.videos.test_ids)
+    assert checked_splits(uneven, Pairs(), [1])[0].videos.folds == split.videos.folds
+    assert checked_splits(uneven, Pairs(seed=1), [1])[0].videos.folds != split.videos.folds
 
 
 def test_a_class_from_one_source_is_refused(demo, workspace):
@@ -37,9 +41,7 @@ def test_a_class_from_one_source_is_refused(demo, workspace):
         replace(v, group="film") if v.id.startswith("fall") else v for v in demo.manifest.videos
     ]
     with pytest.raises(ActbenchError, match="at least 2 source groups"):
-        pair_trials(
-            Dataset(workspace, replace(demo.manifest, videos=tuple(videos))), None, FALL_RISE
-        )
+        checked_splits(Dataset(workspace, replace(demo.manifest, videos=tuple(videos))), FALL_RISE)
 
 
 def test_models_share_a_folds_filters_which_see_only_its_training_clips(demo, monkeypatch):
@@ -48,12 +50,12 @@ def test_models_share_a_folds_filters_which_see_only_its_training_clips(demo, mo
         csp, "contrasts", lambda s, labels: sizes.append(len(s)) or contrasts(s, labels)
     )
     names = ["csp[q=3]", "csp[features=more,classifier=knn]", "hof", "csp+hof"]
-    together = run_methods(demo, *names, settings={"shrinkage": 0.5}, pairs=FALL_RISE)
+    together = run_methods(demo, *names, settings={"shrinkage": 0.5}, protocol=FALL_RISE)
     assert sizes == [18] * 4
     assert together[0].record.classes == ("fall", "rise")
     assert together[2].correct.mean() > 0.9
     assert together[3].record.ids == together[2].record.ids
-    (alone,) = run_methods(demo, names[1], settings={"shrinkage": 0.5}, seed=1, pairs=FALL_RISE)
+    (alone,) = run_methods(demo, names[1], settings={"shrinkage": 0.5}, seed=1, protocol=FALL_RISE)
     np.testing.assert_array_equal(alone.scores, together[1].scores)
 
 
@@ -71,7 +73,7 @@ def test_length_does_not_leak_unless_clips_are_padded_by_class(workspace, tmp_pa
 
     def accuracy(method, **protocol):
         pairs, settings = Pairs(folds=5, **protocol), {"features": "more", "shrinkage": 0.5}
-        (run,) = run_methods(open_dataset(), method, settings=settings, pairs=pairs)
+        (run,) = run_methods(open_dataset(), method, settings=settings, protocol=pairs)
         return run.correct.mean()
 
     assert accuracy("csp") == pytest.approx(0.5, abs=0.12)
@@ -81,20 +83,21 @@ def test_length_does_not_leak_unless_clips_are_padded_by_class(workspace, tmp_pa
 
 def test_padded_runs_are_marked_and_ranked_apart(demo, workspace):
     padded = replace(FALL_RISE, padded=True, grouped=False)
-    run_methods(demo, "hof[classifier=knn]", pairs=padded)
-    run_methods(demo, "hof[classifier=lda]", pairs=FALL_RISE)
-    board = compared(workspace, pairs=padded).board
+    run_methods(demo, "hof[classifier=knn]", protocol=padded)
+    run_methods(demo, "hof[classifier=lda]", protocol=FALL_RISE)
+    board = compared(workspace, protocol=padded).leaderboard
     assert "uses test labels" in board.title
     assert [row.name for row in board.rows] == ["hof[classifier=knn]"]
-    with pytest.raises(ActbenchError, match="several sets of pairs"):
+    with pytest.raises(ActbenchError, match="several protocols"):
         compared(workspace)
     run_methods(demo, "length")
-    assert [row.name for row in compared(workspace).board.rows] == ["length"]
+    assert [row.name for row in compared(workspace).leaderboard.rows] == ["length"]
 
 
 def test_nothing_moves_between_the_copies_of_a_padded_frame(demo):
     video, inputs = demo.videos["fall/scene00"], {"flow": demo.flow, "xy": Encoded(demo.flow, XY())}
-    plain, padded = (make_clip(demo.cache, video.sha256, video.frames, inputs, n) for n in (0, 50))
+    plain = make_clip(demo.cache, video.sha256, video.frames, inputs)
+    padded = PaddedSplit([], frames_by_label=[50]).present(plain, 0, inputs)
     flows = padded.read("flow")
     moving = flows.any(axis=(1, 2, 3))
     assert (padded.frames, len(flows)) == (50, 49)

@@ -5,6 +5,7 @@ import textwrap
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 from rich import box
 from rich.cells import cell_len
@@ -22,8 +23,14 @@ from rich.table import Table
 from actbench._utils.progress import Advance, Reporter, Unit, duration_text
 from actbench._utils.text_table import plain
 
-out = Console(markup=False, emoji=False, highlight=False)
-err = Console(markup=False, emoji=False, highlight=False, stderr=True)
+
+def plain_console(**options: Any) -> Console:
+    """Return a console that takes no text for markup."""
+    return Console(markup=False, emoji=False, highlight=False, force_jupyter=False, **options)
+
+
+out = plain_console()
+err = plain_console(stderr=True)
 
 _LOG_INTERVAL_S = 30
 _COLUMN_GAP = 2
@@ -53,13 +60,13 @@ def _wrapped(cell: str, width: int) -> str:
     return "\n".join(line.rstrip() for line in lines)
 
 
-def _widths(lines: Sequence[Sequence[str]], text_columns: int) -> list[int]:
+def _widths(lines: Sequence[Sequence[str]], text_columns: int, total: int) -> list[int]:
     """Return the columns' widths, after narrowing the widest text until the table fits."""
     widths = [
         max(cell_len(line) for cell in column for line in cell.split("\n"))
         for column in zip(*lines, strict=True)
     ]
-    for _ in range(sum(widths) + _COLUMN_GAP * (len(widths) - 1) - out.width):
+    for _ in range(sum(widths) + _COLUMN_GAP * (len(widths) - 1) - total):
         widest = max(range(text_columns), key=widths.__getitem__)
         if widths[widest] > _MIN_TEXT_WIDTH:
             widths[widest] -= 1
@@ -72,10 +79,11 @@ def print_table(
     rows: Iterable[Sequence[str]],
     text_columns: int = 1,
     notes: Sequence[str] = (),
+    console: Console = out,
 ) -> None:
     """Print a table that fits the terminal. The columns after `text_columns` hold numbers."""
     lines = [[plain(cell) for cell in line] for line in (headers, *rows)]
-    widths = _widths(lines, text_columns)
+    widths = _widths(lines, text_columns, console.width)
     table = Table(
         box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, _COLUMN_GAP - 1)
     )
@@ -86,18 +94,21 @@ def print_table(
         )
     for line in lines[1:]:
         table.add_row(*map(_wrapped, line, widths))
-    say(title, wrap=True)
-    out.print(table)
+    say(title, console, wrap=True)
+    console.print(table)
     for note in notes:
-        say(note, wrap=True)
-    out.print()
+        say(note, console, wrap=True)
+    console.print()
 
 
 class TerminalReporter(Reporter):
-    """Prints notes and progress bars to standard error."""
+    """Prints results to standard output, and notes and progress bars to standard error."""
 
     def note(self, message: str) -> None:
         say(message, err)
+
+    def result(self, line: str) -> None:
+        say(line)
 
     @contextmanager
     def bar(self, title: str, total: int, done: int = 0, unit: Unit = "steps") -> Iterator[Advance]:

@@ -4,19 +4,13 @@ import numpy as np
 import pytest
 
 from actbench import ActbenchError
-from actbench._utils.progress import Reporter
 from actbench.datasets.dataset import Dataset
 from actbench.datasets.manifest import Split
-from actbench.experiment.jobs import run_all
 from actbench.experiment.names import make_entries
-from actbench.experiment.runs import load_runs
+from actbench.experiment.store import load_runs
 from actbench.experiment.variants import Variant
-from actbench.methods.base import Context, Method, NoParameters
-from tests.helpers import contents
-
-
-def run(dataset, variants, splits=(1,), seed=0):
-    return list(run_all(dataset, variants, splits, Context(seed, "cpu", Reporter())))
+from actbench.methods.base import Method, NoParameters
+from tests.helpers import contents, run_entries
 
 
 class Spy(Method):
@@ -40,18 +34,19 @@ class Spy(Method):
     def predict(self, clips):
         assert set(vars(clips[0])) == {"frames", "read"}
         scores = np.zeros((len(clips), self.count))
-        scores[:, 0] = range(len(clips))
-        scores[:, 1] = [np.abs(clip.read("flow", 0, 1)).sum() for clip in clips]
+        scores[:, 0] = np.arange(len(clips)) / 100
+        scores[:, 1] = [np.abs(clip.read("flow", 0, 1)).sum() / 2**24 for clip in clips]
+        scores[:, 2] = 1 - scores.sum(axis=1)
         return scores
 
 
 def test_test_videos_arrive_shuffled_and_scores_are_saved_by_id(demo, workspace):
-    run(demo, [Variant(Spy, None, NoParameters())])
+    run_entries(demo, [Variant(Spy, None, NoParameters())])
     (saved,) = load_runs(workspace, "demo")
     videos = [demo.videos[each] for each in saved.record.ids]
     assert saved.record.ids == demo.splits[1].test
     assert list(saved.record.labels) == [video.label for video in videos]
-    assert saved.scores[:, 1].tolist() == [np.abs(video.flow(0, 1)).sum() * 32 for video in videos]
+    assert saved.scores[:, 1].tolist() == [np.abs(v.flow(0, 1)).sum() / 2**19 for v in videos]
     assert abs(np.corrcoef(saved.scores[:, 0], saved.record.labels)[0, 1]) < 0.5
 
 
@@ -61,31 +56,31 @@ def test_a_failure_is_never_saved(demo, workspace):
             return super().predict(clips) * np.nan
 
     with pytest.raises(ActbenchError, match="finite"):
-        run(demo, [Variant(Broken, None, NoParameters())])
+        run_entries(demo, [Variant(Broken, None, NoParameters())])
     assert not load_runs(workspace, "demo")
 
 
 def test_a_repeat_is_free_but_a_new_seed_or_version_is_not(demo, workspace, monkeypatch):
     (variant,) = make_entries(["length"])
-    assert len(run(demo, [variant], splits=None)) == 3
+    assert len(run_entries(demo, [variant], splits=None)) == 3
     before = contents(workspace.runs)
     with monkeypatch.context() as patch:
         patch.setattr(variant.method, "fit", None)
-        run(demo, [variant], splits=None)
+        run_entries(demo, [variant], splits=None)
     assert contents(workspace.runs) == before
-    run(demo, [variant], seed=1)
+    run_entries(demo, [variant], seed=1)
     monkeypatch.setattr(variant.method, "version", 2)
-    run(demo, [variant])
+    run_entries(demo, [variant])
     assert len(load_runs(workspace, "demo")) == 5
 
 
 def test_a_run_builds_what_it_needs_and_records_how_it_was_made(demo, workspace):
     variants = make_entries(["mos", "majority"], "tiny", {"epochs": "1", "threshold": "130"})
     mos, majority = (
-        each.record for each in run(Dataset(workspace, demo.manifest, "fast"), variants)
+        each.record for each in run_entries(Dataset(workspace, demo.manifest, "fast"), variants)
     )
     assert (mos.name, majority.name) == ("mos[tiny,flow=fast,epochs=1,threshold=130]", "majority")
-    assert (workspace.cache / mos.setup.inputs["flow"]).is_dir()
+    assert (workspace.cache / mos.config.inputs["flow"]).is_dir()
     assert (mos.split_digest, mos.training_ids) == (demo.splits[1].digest, demo.splits[1].train)
     assert (mos.provenance.device, mos.provenance.pretraining) == ("cpu", None)
     assert {"actbench", "torch", "python"} <= mos.provenance.packages.keys()
@@ -94,7 +89,7 @@ def test_a_run_builds_what_it_needs_and_records_how_it_was_made(demo, workspace)
 def test_an_absent_or_empty_split_is_named(demo, workspace):
     variants = make_entries(["majority"])
     with pytest.raises(ActbenchError, match="no split 4"):
-        run(demo, variants, [4])
+        run_entries(demo, variants, [4])
     lopsided = replace(demo.manifest, splits=(Split(demo.splits[1].train, ()),))
     with pytest.raises(ActbenchError, match="64 training and 0 test"):
-        run(Dataset(workspace, lopsided), variants)
+        run_entries(Dataset(workspace, lopsided), variants)

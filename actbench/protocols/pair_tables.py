@@ -1,19 +1,23 @@
 """The CSP paper's tables, for runs on pairs of classes."""
 
+from __future__ import annotations
+
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from actbench._utils.text_table import Table, p_text, points
-from actbench.results.comparison import Comparison
-from actbench.results.leaderboard import Leaderboard
-from actbench.results.rows import Row
+
+if TYPE_CHECKING:
+    from actbench.results.comparison import Comparison
+    from actbench.results.leaderboard import Leaderboard
+    from actbench.results.rows import Row
 
 _MAX_COLUMNS = 7  # and the controls
 
 
 def _parameters(row: Row) -> dict[str, Any]:
-    return row.record.setup.parameters
+    return row.record.config.parameters
 
 
 def _in_order(rows: Sequence[Row]) -> list[Row]:
@@ -21,16 +25,16 @@ def _in_order(rows: Sequence[Row]) -> list[Row]:
 
     def key(row: Row) -> Any:
         values = sorted(_parameters(row).items())
-        return row.record.setup.method, [(isinstance(v, str), v) for _, v in values], row.name
+        return row.record.config.method, [(isinstance(v, str), v) for _, v in values], row.name
 
     return sorted(rows, key=key)
 
 
 def _label(row: Row, among: Sequence[Row], without: Sequence[str] = ()) -> list[str]:
     """Return a row's method, and the parameters that tell it from that method's other rows."""
-    method = row.record.setup.method
+    method = row.record.config.method
     own = _parameters(row)
-    siblings = [_parameters(each) for each in among if each.record.setup.method == method]
+    siblings = [_parameters(each) for each in among if each.record.config.method == method]
     if siblings.count(own) > 1:  # they differ in something else, such as flow
         return [row.name]
     words = [method]
@@ -98,8 +102,8 @@ def csp_against_hof(comparison: Comparison, title: str) -> Table | None:
     assert test
     indices = {name: index for index, name in enumerate(comparison.tested)}
     rows = _in_order([row for row in comparison.leaderboard.rows if row.name in indices])
-    csp = [row for row in rows if row.record.setup.method == "csp"]
-    hof = [row for row in rows if row.record.setup.method == "hof"]
+    csp = [row for row in rows if row.record.config.method == "csp"]
+    hof = [row for row in rows if row.record.config.method == "hof"]
     if comparison.against or not csp or not hof or len(csp) + len(hof) < len(rows):
         return None
     return Table(

@@ -1,0 +1,365 @@
+"""The Python API: prepare, run, load_results and predict. The commands call these and print.
+
+Each imports what it needs when it is called, so that reading results never loads the rest.
+"""
+
+import functools
+import operator
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from actbench._utils.code_digest import forget_code_digests
+from actbench._utils.progress import Reporter, TqdmReporter
+from actbench.errors import InputError
+from actbench.experiment.tasks import MAX_SEED, load_task
+from actbench.protocols.registry import DEFAULT_PROTOCOL, ProtocolChoice, get_protocol
+from actbench.results.results import Results
+from actbench.results.selection import DatasetRuns, Selection, find_run
+from actbench.workspace import Workspace
+
+if TYPE_CHECKING:
+    from actbench.datasets.dataset import Dataset
+    from actbench.experiment.names import MethodChoice
+    from actbench.experiment.prediction import Prediction
+    from actbench.parallel.cluster import Cluster
+
+PathLike = str | os.PathLike[str]
+
+
+def _listed(values: Any) -> list[Any]:
+    """Return one value, several or none as a list."""
+    if values is None:
+        return []
+    if isinstance(values, str) or not isinstance(values, Iterable):
+        return [values]
+    return list(values)
+
+
+def _numbers(values: int | Iterable[int] | None, what: str) -> list[int]:
+    """Return whole numbers, each once."""
+    try:
+        numbers = [operator.index(value) for value in _listed(values)]
+    except TypeError as error:
+        raise InputError(f"{what} must be whole numbers, not {values!r}.") from error
+    if any(not 0 <= number <= MAX_SEED for number in numbers):
+        raise InputError(f"{what} must be from 0 to {MAX_SEED:,}, not {values!r}.")
+    return list(dict.fromkeys(numbers))
+
+
+def _splits(
+    splits: int | Iterable[int] | str | None, otherwise: list[int] | None
+) -> list[int] | None:
+    """Return the numbers of the splits, or None for all."""
+    if isinstance(splits, str) and splits == "all":
+        return None
+    return _numbers(splits, "splits") or otherwise  # type: ignore[arg-type]
+
+
+def _reporter(progress: bool | Reporter) -> Reporter:
+    if isinstance(progress, Reporter):
+        return progress
+    return TqdmReporter() if progress else Reporter()
+
+
+def _name(method: "MethodChoice") -> str:
+    if isinstance(method, str):
+        return method
+    from actbench.methods.registry import METHODS
+
+    return METHODS.adopt(method).name
+
+
+def prepare(
+    name: str,
+    source: PathLike | Iterable[PathLike] | None = None,
+    labels: PathLike | None = None,
+    flow: str | None = None,
+    *,
+    mapping: Mapping[str, str] | Iterable[str] = (),
+    encode: str | Iterable[str] | None = None,
+    mirrors: str | Iterable[str] = (),
+    download: bool = False,
+    partial: bool = False,
+    skip_bad: bool = False,
+    device: str = "auto",
+    workers: int | None = None,
+    scheduler: str | None = None,
+    shard: str | None = None,
+    home: PathLike | None = None,
+    progress: bool | Reporter = True,
+) -> "Dataset | None":
+    """Get a dataset, check it, decode it, cache its flow, and return it. Nothing is done twice.
+
+    Args:
+        name: `"ucf101"`, `"hmdb51"`, `"jhmdb"`, or a name for your own.
+        source: Folders or archives. Default: the last ones, or else a download.
+        labels: A table of videos and their labels. Default: the last one, or else class folders.
+        flow: A preset, or `"none"`. Default: the last one, or else `"tvl1"`.
+        mapping: The role of each column or folder that would be unclear, by its name.
+        encode: Encodings to store too, for faster reading: `"mos"`, `"xy"`.
+        mirrors: Web folders of the archives, which are tried first.
+        download: Whether to download, though a source was given last time.
+        partial: Whether to accept a subset of the videos.
+        skip_bad: Whether to leave out the videos that fail.
+        device: As for `run`.
+        workers: Videos at a time. Default: one a core, or 16 a GPU.
+        scheduler: As for `run`.
+        shard: `"I/N"`, to do only share I of N. It returns None until the last share is done.
+        home: The workspace.
+        progress: Whether to show progress on standard error.
+    """
+    from actbench.datasets.dataset import Dataset
+    from actbench.datasets.locate import DatasetSource
+    from actbench.datasets.prepare import Options, prepare_named, prepare_shard
+    from actbench.parallel.cluster import connected
+    from actbench.parallel.shard import Shard
+
+    workspace = Workspace.locate(home)
+    reporter = _reporter(progress)
+    if isinstance(mapping, Mapping):
+        mapping = [f"{column}={role}" for column, role in mapping.items()]
+    given = DatasetSource(
+        sources=[Path(each) for each in _listed(source)],
+        labels=Path(labels) if labels else None,
+        download=download,
+        mirrors=_listed(mirrors),
+        mapping=_listed(mapping),
+    )
+    chosen_shard = None if shard is None else Shard.parse(shard)
+    with connected(scheduler, workspace, reporter) as cluster:
+        options = Options(
+            preset=flow,
+            encodings=None if encode is None else _listed(encode),
+            device=device,
+            workers=workers,
+            partial=partial,
+            skip_bad=skip_bad,
+            cluster=cluster,
+            shard=chosen_shard,
+        )
+        prepare_dataset = prepare_shard if chosen_shard else prepare_named
+        manifest = prepare_dataset(workspace, name.lower(), given, reporter, options)
+    if not manifest:
+        return None
+    return Dataset(
+        workspace, manifest, manifest.preset if manifest.preset in manifest.flows else None
+    )
+
+
+def _default_recipe(device: str, cluster: "Cluster | None", reporter: Reporter) -> str:
+    from actbench._utils.devices import devices
+
+    (chosen,) = cluster.each([functools.partial(devices, device)]) if cluster else [devices(device)]
+    if chosen == ["cpu"]:
+        reporter.note("Using the recipe small, as no CUDA GPU is in use. See --recipe.")
+        return "small"
+    reporter.note("Using the recipe paper, as a CUDA GPU is in use. See --recipe.")
+    return "paper"
+
+
+def run(
+    methods: "MethodChoice | Iterable[MethodChoice] | None" = None,
+    dataset: "str | Dataset | None" = None,
+    protocol: ProtocolChoice | None = None,
+    splits: int | Iterable[int] | str | None = None,
+    seeds: int | Iterable[int] | None = None,
+    *,
+    task: PathLike | None = None,
+    recipe: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    flow: str | None = None,
+    force: bool = False,
+    device: str = "auto",
+    scheduler: str | None = None,
+    shard: str | None = None,
+    home: PathLike | None = None,
+    progress: bool | Reporter = True,
+) -> Results:
+    """Train and evaluate methods, save their runs, and return them. Saved ones are reused.
+
+    Args:
+        methods: Names such as `"mos[epochs=5]"`, `"a+2*b"` or `"FILE.py:CLASS"`, or subclasses of
+            `actbench.plugin.Method`.
+        dataset: A prepared dataset or its name. Default: the only one.
+        protocol: A name such as `"pairs[folds=5]"`, or a `Protocol`. Default: `"official"`.
+        splits: Numbers from 1, or `"all"`, which is the default.
+        seeds: Default: 0.
+        task: A task's name or file, in place of `methods` and `dataset`. Arguments override it.
+        recipe: For the methods that have recipes. Default: `"paper"` on CUDA, else `"small"`.
+        settings: Parameters for the methods that have them. Under `"validation"`, a list of
+            values is a sweep.
+        flow: The name of a flow. Default: the prepared one.
+        force: Whether to train again what has been saved, and replace it.
+        device: `"cpu"`, `"cuda"`, `"cuda:N"`, `"mps"`, or `"auto"` for any GPU.
+        scheduler: The address of a Dask scheduler whose workers do the work.
+        shard: `"I/N"`, to do only share I of N.
+        home: The workspace. Default: ACTBENCH_HOME, else the user's data folder.
+        progress: Whether to show progress and each score on standard error.
+    """
+    from actbench._utils.devices import check_device
+    from actbench.datasets.dataset import Dataset, open_dataset
+    from actbench.datasets.freshness import check_current
+    from actbench.experiment.ddp_worker import as_rank_0
+    from actbench.experiment.executor import Executor
+    from actbench.experiment.imported import imported_names
+    from actbench.experiment.names import make_entries
+    from actbench.experiment.plan import Experiment
+    from actbench.experiment.summary import reported
+    from actbench.parallel import distributed
+    from actbench.parallel.cluster import connected
+    from actbench.parallel.shard import Shard
+
+    forget_code_digests()
+    check_device(device)
+    reporter = _reporter(progress) if distributed.rank() == 0 else Reporter()
+    names: list[MethodChoice] = _listed(methods)
+    values = {key.lower(): value for key, value in (settings or {}).items()}
+    chosen_seeds = _numbers(seeds, "seeds")
+    chosen_task = load_task(task) if task else None
+    if chosen_task:
+        if names or dataset:
+            raise InputError("A task names its own methods and dataset. Leave them out.")
+        names = list(chosen_task.methods)
+        dataset = chosen_task.dataset
+        protocol = protocol or chosen_task.protocol
+        recipe = recipe or chosen_task.recipe
+        values = {**chosen_task.settings, **values}
+        chosen_seeds = chosen_seeds or _numbers(chosen_task.seeds, "seeds")
+    if not names:
+        raise InputError("Name a method, or a task with --task. `actbench list` shows both.")
+    if scheduler and distributed.world_size() > 1:
+        raise InputError("Use torchrun or --scheduler, not both.")
+    if isinstance(dataset, Dataset):
+        home = home or dataset.cache.workspace.root
+        flow = flow or dataset.preset
+        dataset = dataset.name
+    chosen_protocol = get_protocol(protocol or DEFAULT_PROTOCOL)
+    chosen_shard = None if shard is None else Shard.parse(shard)
+    workspace = Workspace.locate(home)
+
+    with workspace.using(reporter), connected(scheduler, workspace, reporter) as cluster:
+        opened = open_dataset(dataset, workspace.root, flow)
+        check_current(workspace, opened.manifest)
+        entries = make_entries(
+            names,
+            recipe and recipe.lower(),
+            values,
+            default_recipe=functools.cache(
+                functools.partial(_default_recipe, device, cluster, reporter)
+            ),
+            imported=imported_names(opened),
+            may_sweep=chosen_protocol.for_tuning,
+        )
+        experiment = Experiment(
+            dataset=opened,
+            protocol=chosen_protocol,
+            entries=entries,
+            split_numbers=_splits(splits, chosen_task.splits if chosen_task else None),
+            seeds=chosen_seeds or [0],
+        )
+        executor = Executor(device, reporter, cluster, chosen_shard, force)
+        runs = as_rank_0(lambda: reported(executor.run(experiment), reporter), device)
+    if not runs:
+        return Results(workspace, [])
+    wanted = Selection(
+        names=() if chosen_task else list(dict.fromkeys(each.name for each in runs)),
+        task=chosen_task and chosen_task.model_copy(update={"recipe": recipe}),
+        protocol=chosen_protocol,
+    )
+    return Results(workspace, [(DatasetRuns(runs, opened.manifest), wanted)])
+
+
+def load_results(
+    dataset: str | Sequence[str] | None = None,
+    methods: "MethodChoice | Iterable[MethodChoice] | None" = None,
+    protocol: ProtocolChoice | None = None,
+    splits: int | Iterable[int] | str | None = None,
+    *,
+    task: PathLike | None = None,
+    home: PathLike | None = None,
+) -> Results:
+    """Return saved runs.
+
+    Args:
+        dataset: A name, `"NAME@VERSION"` for an earlier version, or several names, which then are
+            the blocks of a test. Default: the only one that has runs.
+        methods: Names of methods or rows, or classes. Default: all.
+        protocol: Default: all.
+        splits: Default: all.
+        task: A task's name or file, for its dataset, protocol, methods and published figures.
+        home: The workspace.
+    """
+    forget_code_digests()
+    workspace = Workspace.locate(home)
+    datasets: list[str | None] = list(dict.fromkeys(name.lower() for name in _listed(dataset)))
+    chosen_task = load_task(task) if task else None
+    if chosen_task:
+        if any(name and name.partition("@")[0] != chosen_task.dataset for name in datasets):
+            raise InputError("A task names its own dataset. Give --task or --dataset, not both.")
+        datasets = datasets or [chosen_task.dataset]
+        protocol = protocol or chosen_task.protocol
+    loaded = []
+    for name in datasets or [None]:
+        wanted = Selection(
+            dataset=name,
+            names=[_name(method) for method in _listed(methods)],
+            splits=_splits(splits, chosen_task.splits if chosen_task else None),
+            task=chosen_task,
+            protocol=protocol,
+        )
+        runs = DatasetRuns.load(workspace, wanted.dataset_name)
+        runs.matching(wanted)  # so that a wrong name fails here
+        loaded.append((runs, wanted))
+    return Results(workspace, loaded)
+
+
+def predict(
+    method: "MethodChoice",
+    videos: PathLike | Iterable[PathLike],
+    dataset: str | None = None,
+    *,
+    protocol: ProtocolChoice | None = None,
+    split: int | None = None,
+    seed: int | None = None,
+    device: str = "auto",
+    home: PathLike | None = None,
+    progress: bool | Reporter = True,
+) -> "list[Prediction]":
+    """Return the `video`, `label` and `scores` by class that a saved run gives each video file.
+
+    Args:
+        method: The name of a method or a row that has been run, or a method's class.
+        videos: One file or several.
+        dataset: The one that it was run on, or `"NAME@VERSION"`. Default: the only one.
+        protocol: The one that it was run under. Default: `"official"`, or else the only one.
+        split: Default: the lowest that was run.
+        seed: Default: the lowest that was run.
+        device: As for `run`.
+        home: The workspace.
+        progress: Whether to show progress on standard error.
+    """
+    from actbench._utils.devices import check_device
+    from actbench.experiment import prediction
+    from actbench.methods.base import Context
+
+    forget_code_digests()
+    check_device(device)
+    workspace = Workspace.locate(home)
+    reporter = _reporter(progress)
+    paths = [Path(video).expanduser() for video in _listed(videos)]
+    if not paths:
+        return []
+    wanted = Selection(dataset, [_name(method)], _splits(split, None), protocol=protocol)
+    found = find_run(workspace, wanted, seed)
+    record = found.record
+    reporter.note(
+        f"Using {found.name} on {found.dataset_title}, {record.split_title}, seed {record.seed}."
+    )
+    with workspace.using(reporter):
+        scores = prediction.predict(workspace, found, paths, Context(record.seed, device, reporter))
+    return [
+        prediction.Prediction.of(path, record.classes, row)
+        for path, row in zip(paths, scores, strict=True)
+    ]

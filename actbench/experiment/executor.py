@@ -1,0 +1,153 @@
+"""Runs an experiment's jobs: in this process, in others, on Dask's workers, or a shard of them."""
+
+from collections import defaultdict, deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+
+from actbench._utils.devices import core_count
+from actbench._utils.progress import Reporter
+from actbench.datasets.dataset import Dataset
+from actbench.experiment.clips import build_inputs
+from actbench.experiment.fusion import fuse, up_to_date
+from actbench.experiment.job import Job
+from actbench.experiment.plan import Experiment
+from actbench.experiment.run_files import read_run
+from actbench.experiment.runs import Run
+from actbench.experiment.store import load_aliases, refresh_fusions, save_runs
+from actbench.experiment.variants import Entry, Fusion
+from actbench.parallel import distributed
+from actbench.parallel.cluster import Cluster
+from actbench.parallel.process import run_in_subprocess, run_in_subprocesses
+from actbench.parallel.shard import Shard
+from actbench.representations.base import Representation
+
+_FITS_WORTH_A_PROCESS = 30
+
+
+@dataclass(frozen=True)
+class Finished:
+    """A run that is saved."""
+
+    run: Run
+    reused: bool  # it was there before this experiment
+
+
+def _suits_a_process(job: Job) -> bool:
+    """Return whether a job keeps to one core, for long enough to pay for starting a process."""
+    variants = job.missing()
+    fits = len(variants) * len(job.split.videos.folds)
+    return fits >= _FITS_WORTH_A_PROCESS and all(each.method.single_threaded for each in variants)
+
+
+@dataclass(frozen=True)
+class Executor:
+    """Where and how an experiment runs."""
+
+    device: str = "auto"
+    reporter: Reporter = field(default_factory=Reporter)
+    cluster: Cluster | None = None
+    shard: Shard | None = None
+    force: bool = False
+
+    def run(self, experiment: Experiment) -> Iterator[Finished]:
+        """Yield each entry's run for each seed and split, in that order, as soon as it is saved.
+
+        A shard trains only its share, and leaves out the runs that are not there when it ends.
+        """
+        experiment.check_imports()
+        jobs = [
+            job
+            for number, job in enumerate(experiment.jobs(self.force))
+            if (not self.shard or self.shard.has(number)) and job.missing()
+        ]
+        trained = {job.folder(variant) for job in jobs for variant in job.missing()}
+        waiting = deque(
+            (entry, split.number, seed)
+            for entry in experiment.entries
+            for seed in experiment.seeds
+            for split in experiment.splits
+        )
+        unfinished = set(trained)
+
+        def ready() -> Iterator[Finished]:
+            while waiting:
+                entry, split, seed = waiting[0]
+                parts = [experiment.folder(part, split, seed) for part in entry.weights()]
+                if unfinished.intersection(parts):
+                    return
+                waiting.popleft()
+                if all(map(Path.exists, parts)):
+                    yield _collect(experiment, entry, split, seed, trained)
+
+        yield from ready()
+        for job in self._execute(experiment.dataset, jobs):
+            unfinished.difference_update(map(job.folder, job.configs))
+            yield from ready()
+        if jobs:
+            refresh_fusions(experiment.dataset.cache.workspace, experiment.dataset.name)
+
+    def _build_inputs(self, dataset: Dataset, jobs: Sequence[Job]) -> None:
+        needed: dict[Representation, set[str]] = defaultdict(set)
+        for job in jobs:
+            ids = {each for fold in job.split.videos.folds for each in (*fold.train, *fold.test)}
+            for variant in job.missing():
+                for representation in variant.inputs(dataset.flow).values():
+                    needed[representation] |= ids
+        for representation, ids in needed.items():
+            videos = [video for video in dataset.manifest.videos if video.id in ids]
+            build_inputs(
+                dataset.cache, [representation], videos, self.reporter, self.device, self.cluster
+            )
+
+    def _execute(self, dataset: Dataset, jobs: Sequence[Job]) -> Iterator[Job]:
+        """Yield each job when it is done."""
+        self._build_inputs(dataset, jobs)
+        cores = core_count() if distributed.world_size() == 1 else 1
+        elsewhere = [job for job in jobs if self.cluster or _suits_a_process(job)]
+        if not self.cluster and min(cores, len(elsewhere)) < 2:
+            elsewhere = []
+        if elsewhere:
+            calls = [partial(_run_quietly, job, self.device, n) for n, job in enumerate(elsewhere)]
+            if self.cluster:
+                numbers = self.cluster.each([partial(run_in_subprocess, call) for call in calls])
+            else:
+                numbers = run_in_subprocesses(calls, cores)
+            with self.reporter.bar("jobs", len(calls)) as advance:
+                for number in numbers:
+                    advance()
+                    yield elsewhere[number]
+        done = set(elsewhere)
+        for job in jobs:
+            if job not in done:
+                job.run(self.device, self.reporter)
+                yield job
+
+
+def _run_quietly(job: Job, device: str, number: int) -> int:
+    job.run(device, Reporter())
+    return number
+
+
+def _collect(
+    experiment: Experiment, entry: Entry, split: int, seed: int, trained: set[Path]
+) -> Finished:
+    """Return the saved run of an entry. A fusion is saved first, if its parts give other scores."""
+    folder = experiment.folder(entry, split, seed)
+    reused = folder not in trained
+    if isinstance(entry, Fusion):
+        workspace = experiment.dataset.cache.workspace
+        folders = [experiment.folder(part, split, seed) for part in entry.weights()]
+        parts = [read_run(each) for each in folders]
+        reused = folder.exists() and trained.isdisjoint(folders)
+        if reused:
+            saved = read_run(folder)
+            reused = up_to_date(saved, parts) is saved
+        if not reused:
+            name = entry.row_name(experiment.dataset.preset)
+            with workspace.changing(folder.name, Reporter()):
+                save_runs(workspace, [fuse(experiment.configs[entry], name, parts)])
+    run = read_run(folder)
+    alias = load_aliases(folder.parent).get(run.record.config.key, "")
+    return Finished(replace(run, alias=alias), reused)

@@ -1,0 +1,168 @@
+"""A job trains some variants on the folds of one split with one seed, and saves a run for each."""
+
+import inspect
+import platform
+import time
+from collections.abc import Hashable, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from actbench._utils.arrays import Array
+from actbench._utils.code_digest import code_digest
+from actbench._utils.progress import Reporter
+from actbench.errors import DivergedError, InputError, some
+from actbench.experiment.ddp_worker import invite_workers
+from actbench.experiment.model import Model, checked_state
+from actbench.experiment.runs import Provenance, Run, RunConfig, timestamp
+from actbench.experiment.splits import DatasetSplit
+from actbench.experiment.store import run_folder, save_runs
+from actbench.experiment.variants import Variant
+from actbench.methods.base import Context, FitInfo
+from actbench.parallel import distributed
+from actbench.workspace import Workspace
+
+_RECORDED_PACKAGES = (
+    "actbench",
+    "av",
+    "decord2",
+    "numba",
+    "numpy",
+    "opencv-contrib-python-headless",
+    "scikit-learn",
+    "timm",
+    "torch",
+)
+
+
+@cache
+def _package_versions() -> dict[str, str]:
+    found = {
+        name: distribution.version
+        for name in _RECORDED_PACKAGES
+        for distribution in metadata.distributions(name=name)
+    }
+    return {"python": platform.python_version(), **found}
+
+
+def _defined_in(method: type) -> str:
+    """Return FILE.py:CLASS for a user's method that has a file."""
+    file = getattr(inspect.getmodule(method), "__file__", None)
+    return f"{file}:{method.__name__}" if file and code_digest(method) else ""
+
+
+@dataclass
+class _Outcome:
+    """One variant's results so far. Its state and fit_info are those of the first fold."""
+
+    scores: list[Array] = field(default_factory=list)
+    seconds: float = 0.0
+    state: dict[str, Array] = field(default_factory=dict)
+    fit_info: FitInfo = field(default_factory=FitInfo)
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """The unit of work that the executor hands out. It can be pickled."""
+
+    configs: Mapping[Variant, RunConfig]
+    split: DatasetSplit
+    seed: int
+    force: bool = False  # train again what has been saved
+
+    @property
+    def _workspace(self) -> Workspace:
+        return self.split.dataset.cache.workspace
+
+    def folder(self, variant: Variant) -> Path:
+        return run_folder(self._workspace, self.configs[variant], self.split.number, self.seed)
+
+    def missing(self) -> list[Variant]:
+        """Return the variants that it has yet to train."""
+        return [each for each in self.configs if self.force or not self.folder(each).exists()]
+
+    def run(self, device: str, reporter: Reporter) -> None:
+        """Train and save what is missing. Its inputs must be in the cache."""
+        dataset = self.split.dataset
+        # The locks also find a read-only workspace before the training, not after it.
+        with ExitStack() as locks:
+            for name in sorted(self.folder(variant).name for variant in self.configs):
+                locks.enter_context(self._workspace.changing(name, reporter))
+            if variants := self.missing():
+                names = some(variant.row_name(dataset.preset) for variant in variants)
+                reporter.note(
+                    f"Running {names} on {dataset.name}, {self.split.title}, seed {self.seed}."
+                )
+                self._train(variants, Context(self.seed, device, reporter))
+
+    def _checkpoint(self, variant: Variant, fold: int) -> Path:
+        name = self.folder(variant).name
+        if fold > 0:
+            name += f"-fold{fold}"
+        return self._workspace.checkpoints / self.split.dataset.name / f"{name}.pt"
+
+    def _fit(
+        self, variant: Variant, fold: int, context: Context, shared: dict[Hashable, Any]
+    ) -> Model:
+        if code_digest(variant.method) != self.configs[variant].code:  # in another process
+            raise InputError(
+                f"The code of {variant.method_name} changed while it ran. Run it again."
+            )
+        dataset = self.split.dataset
+        ids = self.split.videos.folds[fold].train
+        checkpoint = self._checkpoint(variant, fold)
+        context = replace(context, checkpoint=checkpoint)
+        if variant.method.shares_training:
+            invite_workers(variant, dataset, ids, context, self.split.videos)
+        try:
+            return Model.fit(variant, dataset, ids, context, self.split.videos, shared)
+        except DivergedError:
+            checkpoint.unlink(missing_ok=True)
+            raise
+
+    def _train(self, variants: list[Variant], context: Context) -> None:
+        """Train fold by fold, so that the variants can share what they fit."""
+        outcomes = {variant: _Outcome() for variant in variants}
+        folds = self.split.videos.folds
+        for number, fold in enumerate(folds):
+            shared: dict[Hashable, Any] = {}
+            for variant, outcome in outcomes.items():
+                start = time.perf_counter()
+                model = self._fit(variant, number, context, shared)
+                outcome.scores.append(model.score(self.split.dataset, fold.test))
+                outcome.seconds += time.perf_counter() - start
+                outcome.seconds += model.method.fit_info.earlier_seconds
+                if number == 0:
+                    outcome.state = checked_state(model.method)
+                    outcome.fit_info = model.method.fit_info
+        for variant, outcome in outcomes.items():
+            self._save(variant, outcome)
+            for number in range(len(folds)):
+                self._checkpoint(variant, number).unlink(missing_ok=True)
+
+    def _save(self, variant: Variant, outcome: _Outcome) -> None:
+        method = variant.method
+        flow = self.split.dataset.preset
+        provenance = Provenance(
+            flow=flow if variant.uses_flow else None,
+            pretraining=method.start(variant.parameters).name,
+            device=outcome.fit_info.device,
+            seconds=round(outcome.seconds, 2),
+            finished=timestamp(),
+            packages=_package_versions(),
+            precision=outcome.fit_info.precision,
+            processes=distributed.world_size() if method.shares_training else 1,
+            defined_in=_defined_in(method),
+        )
+        record = replace(
+            self.split.record(self.configs[variant], variant.row_name(flow), self.seed, provenance),
+            control=method.control,
+            deterministic=method.deterministic(variant.parameters),
+        )
+        run = Run(record, np.concatenate(outcome.scores))
+        save_runs(self._workspace, [run], outcome.state, outcome.fit_info.curve)

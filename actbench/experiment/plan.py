@@ -1,0 +1,88 @@
+"""An experiment, and the jobs that it expands into."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from actbench._utils.progress import ranges_text
+from actbench.datasets.dataset import Dataset
+from actbench.errors import InputError
+from actbench.experiment.job import Job
+from actbench.experiment.run_files import read_run
+from actbench.experiment.runs import RunConfig
+from actbench.experiment.splits import DatasetSplit, base_config, checked_splits
+from actbench.experiment.store import run_folder
+from actbench.experiment.variants import Entry, Imported, Variant, variants_of
+from actbench.protocols.base import Protocol
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """Methods to run on a dataset under a protocol, for some splits and seeds."""
+
+    dataset: Dataset
+    protocol: Protocol
+    entries: Sequence[Entry]
+    split_numbers: Sequence[int] | None = None  # None is all
+    seeds: Sequence[int] = (0,)
+
+    @cached_property
+    def splits(self) -> list[DatasetSplit]:
+        return checked_splits(self.dataset, self.protocol, self.split_numbers)
+
+    @cached_property
+    def configs(self) -> dict[Entry, RunConfig]:
+        """The configuration of each entry, and of each part of a fusion."""
+        base = base_config(self.dataset, self.protocol)
+        parts = [part for entry in self.entries for part in entry.weights()]
+        return {each: each.config(base, self.dataset.flow) for each in [*parts, *self.entries]}
+
+    def folder(self, entry: Entry, split: int, seed: int) -> Path:
+        """Return where the run of an entry, or of one of its parts, is saved."""
+        return run_folder(self.dataset.cache.workspace, self.configs[entry], split, seed)
+
+    def check_imports(self) -> None:
+        """Raise unless every imported part has class scores for each split and seed."""
+        for part in self.configs:
+            if not isinstance(part, Imported):
+                continue
+            for seed in self.seeds:
+                folders = {s.number: self.folder(part, s.number, seed) for s in self.splits}
+                if lacking := [number for number, path in folders.items() if not path.exists()]:
+                    raise InputError(
+                        f"{part.row_name()} has no scores for {self.protocol.split_noun}"
+                        f" {ranges_text(sorted(lacking))} with seed {seed} under the protocol"
+                        f" {self.protocol.full_name}. Import them, or give the --split and --seed"
+                        " that `actbench runs` shows."
+                    )
+                is_fused = any(e != part and part in e.weights() for e in self.entries)
+                if is_fused and all(map(_has_only_predictions, folders.values())):
+                    raise InputError(
+                        f"{part.row_name()} has a predicted class for each video, and a fusion"
+                        " needs a score for each class. Import those with --replace."
+                    )
+
+    def _batches(self) -> Iterator[list[Variant]]:
+        """Yield the variants that train together, so as to share the work of each fold."""
+        variants = dict.fromkeys(each for entry in self.entries for each in variants_of(entry))
+        has_folds = any(len(split.videos.folds) > 1 for split in self.splits)
+        together = [each for each in variants if has_folds and each.method.single_threaded]
+        if together:
+            yield together
+        yield from ([each] for each in variants if each not in together)
+
+    def jobs(self, force: bool = False) -> list[Job]:
+        """Return every job, finished or not, in an order that all shards agree on."""
+        return [
+            Job({variant: self.configs[variant] for variant in batch}, split, seed, force)
+            for batch in self._batches()
+            for seed in self.seeds
+            for split in self.splits
+        ]
+
+
+def _has_only_predictions(folder: Path) -> bool:
+    return bool(np.isin(read_run(folder).scores, (0, 1)).all())

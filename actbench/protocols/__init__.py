@@ -1,0 +1,1 @@
+"""Protocols, which turn a dataset into evaluation splits: the base class, and one file each."""

@@ -1,0 +1,131 @@
+"""Cross-validation on each pair of classes, as in the CSP paper."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations, islice
+from math import comb
+from typing import TYPE_CHECKING, Annotated, Any
+
+import numpy as np
+from pydantic import BeforeValidator, ConfigDict, Field, with_config
+
+from actbench._utils.records import digest
+from actbench._utils.text_table import Table
+from actbench.datasets.folds import make_folds
+from actbench.errors import InputError, lookup
+from actbench.protocols import pair_tables
+from actbench.protocols.base import Blocks, EvalSplit, Protocol
+from actbench.protocols.padding import PaddedSplit
+from actbench.protocols.registry import register
+
+if TYPE_CHECKING:
+    from actbench.datasets.dataset import Dataset
+    from actbench.experiment.metrics import Metric
+    from actbench.results.comparison import Comparison
+    from actbench.results.leaderboard import Leaderboard
+    from actbench.results.rows import Row
+
+MAX_CLASSES = 200
+
+_DEPENDENCE = (
+    "Taking pairs as blocks is the CSP paper's procedure. Pairs share classes, so these"
+    " p-values are too small, and give no verdict. For verdicts use --test paired."
+)
+
+
+def _listed(names: Any) -> Any:
+    return names.split(",") if isinstance(names, str) else names
+
+
+@register
+@with_config(ConfigDict(extra="forbid", str_strip_whitespace=True))
+@dataclass(frozen=True)
+class Pairs(Protocol):
+    """Cross-validates on each pair of some classes. The pairs take the place of splits."""
+
+    name = "pairs"
+    summary = "Cross-validation on each pair of classes, as in the CSP paper"
+    split_noun = "pair"
+    many_splits = True
+
+    classes: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()  # empty means all
+    folds: Annotated[int, Field(ge=2, le=100)] = 10
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0  # of the balancing and the folds
+    grouped: bool = True
+    padded: bool = False  # each clip to the longest of its class
+
+    def __post_init__(self) -> None:
+        if len(set(self.classes)) == 1:
+            raise InputError("pairs need at least 2 different classes")
+        object.__setattr__(self, "classes", tuple(sorted(set(self.classes))))
+
+    def _paired_classes(self, dataset: "Dataset") -> Sequence[str]:
+        return self.classes or sorted(dataset.classes)
+
+    def split_numbers(self, dataset: "Dataset") -> Sequence[int]:
+        for name in self.classes:
+            lookup(dict.fromkeys(dataset.classes), name, f"{dataset.name} class")
+        count = len(self._paired_classes(dataset))
+        if not 2 <= count <= MAX_CLASSES:
+            raise InputError(f"Pairs are made of 2 to {MAX_CLASSES} classes, not {count:,}.")
+        return range(1, comb(count, 2) + 1)
+
+    def dataset_split(self, dataset: "Dataset", number: int) -> None:
+        return None
+
+    def split(self, dataset: "Dataset", number: int) -> EvalSplit:
+        """Return the folds of a pair, whose larger class is cut to the size of the smaller."""
+        classes = next(islice(combinations(self._paired_classes(dataset), 2), number - 1, None))
+        pair = dataset.only(classes)
+        shuffled = sorted(pair.manifest.videos, key=lambda video: digest([self.seed, video.id]))
+        by_label = [[video for video in shuffled if video.label == label] for label in range(2)]
+        size = min(map(len, by_label))
+        videos = by_label[0][:size] + by_label[1][:size]
+        if not self.grouped:
+            videos = [replace(video, group=video.id) for video in videos]
+        folds = [fold for fold in make_folds(videos, self.folds, self.seed) if fold.test]
+        trained = [{pair.videos[each].label for each in fold.train} for fold in folds]
+        if not folds or min(map(len, trained)) < 2:
+            raise InputError(
+                f"{' and '.join(classes)} cannot be cut into folds that all train on both."
+                " Each class needs videos from at least 2 source groups."
+            )
+        if self.padded:
+            longest = [max(video.frames or 0 for video in each) for each in by_label]
+            return PaddedSplit(folds, classes, longest)
+        return EvalSplit(folds, classes)
+
+    @property
+    def marks(self) -> list[str]:
+        marks = ["class pairs"]
+        if self.padded:
+            marks.append("uses test labels")
+        if not self.grouped:
+            marks.append("folds mix sources")
+        return marks
+
+    @property
+    def uses_test_labels(self) -> bool:
+        return self.padded
+
+    def split_title(self, number: int, classes: Sequence[str]) -> str:
+        return " / ".join(classes)
+
+    def split_classes(self, row: "Row") -> dict[int, tuple[str, ...]]:
+        return {run.record.split: run.record.classes for run in row.runs}
+
+    def blocks(self, rows: Sequence["Row"], metric: "Metric") -> Blocks:
+        pairs = self.split_classes(rows[0])
+        names = [self.split_title(number, pairs[number]) for number in rows[0].splits]
+        values = np.column_stack([row.by_split(metric) for row in rows])
+        return Blocks("class pairs", names, values, _DEPENDENCE)
+
+    def tables(self, leaderboard: "Leaderboard") -> Iterator[Table]:
+        return pair_tables.accuracies(leaderboard)
+
+    def test_table(self, comparison: "Comparison", title: str) -> Table | None:
+        return (
+            pair_tables.csp_against_hof(comparison, title)
+            if comparison.test_name == "nemenyi"
+            else None
+        )

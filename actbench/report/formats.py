@@ -1,0 +1,53 @@
+"""A whole comparison as text for a terminal, and as HTML for a notebook."""
+
+import io
+from html import escape
+
+from rich.console import Console
+
+from actbench._utils.terminal import plain_console, print_table, say
+from actbench._utils.text_table import Table
+from actbench.report.comparison_tables import tables
+from actbench.report.markup import header_text, one_line
+from actbench.results.comparison import Comparison
+
+
+def print_tables(comparison: Comparison, console: Console) -> None:
+    """Print a comparison's tables and notes, fitted to a console's width."""
+    for table in tables(comparison):
+        print_table(
+            table.title, table.headers, table.rows, table.text_columns, table.notes, console
+        )
+    for note in comparison.notes:
+        say(note, console, wrap=True)
+
+
+def as_text(comparison: Comparison) -> str:
+    """Return what `actbench compare` prints."""
+    text = io.StringIO()
+    print_tables(comparison, plain_console(file=text))
+    return text.getvalue().rstrip("\n")
+
+
+def _element(tag: str, text: str, align: str = "left") -> str:
+    # Notebooks would set the text between two dollar signs as mathematics.
+    style = f'class="tex2jax_ignore mathjax_ignore" style="text-align: {align}"'
+    return f"<{tag} {style}>{escape(one_line(text))}</{tag}>"
+
+
+def _html_table(table: Table) -> str:
+    def line(tag: str, cells: list[str]) -> str:
+        aligns = ["left" if n < table.text_columns else "right" for n in range(len(cells))]
+        return f"<tr>{''.join(map(_element, [tag] * len(cells), cells, aligns))}</tr>"
+
+    head = line("th", [header_text(each) for each in table.headers])
+    body = "".join(line("td", list(row)) for row in table.rows)
+    notes = "".join(_element("p", note) for note in table.notes)
+    title = _element("h4", table.title)
+    return f"{title}<table><thead>{head}</thead><tbody>{body}</tbody></table>{notes}"
+
+
+def as_html(comparison: Comparison) -> str:
+    """Return a comparison's tables and notes as a fragment of HTML."""
+    parts = [_html_table(table) for table in tables(comparison)]
+    return "\n".join(parts + [_element("p", note) for note in comparison.notes])

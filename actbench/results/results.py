@@ -1,0 +1,148 @@
+"""Saved runs, as the Python API hands them over."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from actbench._utils.records import write_whole
+from actbench.errors import InputError
+from actbench.experiment.metrics import mean_class_accuracy, top1
+from actbench.experiment.runs import Run
+from actbench.protocols.registry import ProtocolChoice
+from actbench.results.comparison import Comparison, TestName, compare
+from actbench.results.leaderboard import Leaderboard, datasets_leaderboard, runs_leaderboard
+from actbench.results.rows import make_rows
+from actbench.results.selection import DatasetRuns, Selection
+from actbench.workspace import Workspace
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_COLUMNS = ["method", "dataset", "protocol", "split", "seed", "top1", "mean_class_accuracy"]
+
+
+def _line(row_name: str, run: Run) -> dict[str, Any]:
+    record = run.record
+    line = {
+        "method": row_name,
+        "dataset": run.dataset,
+        "protocol": record.protocol.full_name,
+        "split": record.split,
+        "seed": record.seed,
+        "top1": top1(run),
+        "mean_class_accuracy": mean_class_accuracy(run),
+    }
+    return line | {name: metric(run) for name, metric in record.protocol.metrics().items()}
+
+
+@dataclass(frozen=True, repr=False)
+class Results:
+    """Some saved runs, from `actbench.run` or `actbench.load_results`."""
+
+    _workspace: Workspace
+    _datasets: Sequence[tuple[DatasetRuns, Selection]]
+
+    @cached_property
+    def runs(self) -> list[Run]:
+        """The runs, each with its `scores` (videos, classes), `labels` and `predictions`."""
+        runs = []
+        for dataset, wanted in self._datasets:
+            of_version = dataset.of_one_version(dataset.matching(wanted), notes=[])
+            runs += [
+                run
+                for run in of_version
+                if run.record.split in (wanted.splits or [run.record.split])
+            ]
+        return runs
+
+    def to_dataframe(self) -> "pd.DataFrame":
+        """Return a line for each run, with its accuracies as fractions.
+
+        The columns are `method`, `dataset`, `protocol`, `split`, `seed`, `top1` and
+        `mean_class_accuracy`, and then any metrics that the protocol adds.
+        """
+        import pandas as pd
+
+        lines = [_line(row.name, run) for row in make_rows(self.runs) for run in row.runs]
+        frame = pd.DataFrame(lines) if lines else pd.DataFrame(columns=_COLUMNS)
+        return frame.sort_values(_COLUMNS[:5], ignore_index=True)
+
+    def _leaderboard(self, protocol: ProtocolChoice | None) -> Leaderboard:
+        if not self._datasets:
+            raise InputError("There are no runs to compare.")
+        leaderboards = []
+        for dataset, wanted in self._datasets:
+            leaderboards.append(
+                runs_leaderboard(dataset, replace(wanted, protocol=protocol or wanted.protocol))
+            )
+        return leaderboards[0] if len(leaderboards) == 1 else datasets_leaderboard(leaderboards)
+
+    def compare(
+        self,
+        test: TestName = "paired",
+        *,
+        alpha: float = 0.05,
+        against: str | None = None,
+        protocol: ProtocolChoice | None = None,
+    ) -> Comparison:
+        """Return the leaderboard with a significance test.
+
+        It prints as `actbench compare` does, and a notebook shows it as tables.
+
+        Args:
+            test: `paired`, `nemenyi` or `wilcoxon`.
+            alpha: The chance of any false verdict.
+            against: A row. Only the others' differences from it are then tested.
+            protocol: The one to compare under, if there are runs under several.
+        """
+        return compare(self._leaderboard(protocol), test, alpha, against)
+
+    def report(
+        self,
+        out: str | os.PathLike[str],
+        *,
+        plots: str | os.PathLike[str] | None = None,
+        test: TestName = "paired",
+        alpha: float = 0.05,
+        against: str | None = None,
+        protocol: ProtocolChoice | None = None,
+    ) -> None:
+        """Write the page of `actbench report` to `out`, and any plots to the folder `plots`."""
+        from actbench.report.page import make_page
+
+        if len(self._datasets) > 1:
+            raise InputError("A report is of one dataset.")
+        comparison = self.compare(test, alpha=alpha, against=against, protocol=protocol)
+        page = make_page(self._workspace, comparison, Path(plots) if plots else None)
+        Path(out).parent.mkdir(parents=True, exist_ok=True)
+        write_whole(Path(out), page)
+
+    def regressions(self, baseline: str | os.PathLike[str], tolerance: float = 1.0) -> list[str]:
+        """Return a sentence for each row that fails the gate of `compare --baseline`.
+
+        Args:
+            baseline: A file of what `compare --format json` printed.
+            tolerance: The fall that is forgiven, in points.
+        """
+        from actbench.results.baseline import load_baseline
+
+        if len(self._datasets) != 1:
+            raise InputError("A baseline is for one dataset.")
+        ((dataset, wanted),) = self._datasets
+        rows, _ = dataset.rows(wanted)
+        recorded = load_baseline(Path(baseline))
+        if wanted.names:
+            recorded = recorded.only(wanted.row_names)
+        return recorded.faults(rows, self._workspace, tolerance / 100)
+
+    def __len__(self) -> int:
+        return len(self.runs)
+
+    def __repr__(self) -> str:
+        return repr(self.to_dataframe())
+
+    def _repr_html_(self) -> str:
+        return str(self.to_dataframe().to_html(max_rows=60))
