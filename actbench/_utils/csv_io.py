@@ -71,7 +71,7 @@ def lines_text(rows: Sequence[Row]) -> str:
     return some(f"line {row.line} ({' '.join(filter(None, row.cells))[:40]})" for row in rows)
 
 
-def _check_format(path: Path) -> None:
+def _check_format(path: Path, allow_json: bool) -> None:
     if path.stat().st_size > MAX_BYTES:
         raise ValueError(f"it passes the limit of {MAX_BYTES:,} bytes")
     start = b""
@@ -79,15 +79,17 @@ def _check_format(path: Path) -> None:
         with path.open("rb") as file:
             start = file.read(8)
     for kind, (magic, suffixes) in _OTHER_FORMATS.items():
+        if allow_json and kind == "JSON":
+            continue
         if path.suffix.lower() in suffixes or (magic and re.match(magic, start)):
             raise ValueError(f"it is {kind}. Save its contents as CSV")
 
 
 @contextmanager
-def reading(path: Path, what: str) -> Iterator[str]:
+def reading(path: Path, what: str, *, allow_json: bool = False) -> Iterator[str]:
     """Yield a file's text, and turn any ValueError into an InputError that names the file."""
     try:
-        _check_format(path)
+        _check_format(path, allow_json)
         yield path.read_text(encoding="utf-8-sig")
     except UnicodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Save it as CSV UTF-8.") from error
@@ -129,10 +131,15 @@ def _regular_rows(text: str, separator: str) -> int:
     return max(widths.values(), default=0)
 
 
+def plain_text(text: str) -> str:
+    """Return the text without invisible characters and Markdown's fences. No line moves."""
+    text = _NO_BREAK_SPACE.sub(" ", _ZERO_WIDTH_SPACE.sub("", text))
+    return _FENCE.sub("", text)
+
+
 def split_rows(text: str) -> tuple[Iterator[Row], list[Row]]:
     """Return the rows that are not empty, and any prose around a Markdown table."""
-    text = _NO_BREAK_SPACE.sub(" ", _ZERO_WIDTH_SPACE.sub("", text))
-    text = _FENCE.sub("", text)
+    text = plain_text(text)
     start = text[:1_000_000]
     if _MARKDOWN_RULE.search(start):
         rows = list(_markdown_rows(text))

@@ -131,7 +131,7 @@ def _fill_on_worker(cache: Cache, plan: Plan, device: str) -> list[VideoError | 
     workers = 1 if devices == ["cpu"] else max(thread_count(devices) // worker_threads(), 1)
     outcomes = list(_fill(cache, plan, Pool(workers, devices)))
     for error in outcomes:
-        if error and not error.path.is_file():  # which must not pass for a bad video
+        if error and not error.path.exists():  # which must not pass for a bad video
             raise ClusterError(f"A worker does not see {error.path}. All machines need it there.")
     return outcomes
 

@@ -5,11 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from actbench._utils.progress import Reporter
-from actbench._utils.records import file_stamp, hash_file
 from actbench.datasets.catalogue import Catalogue
 from actbench.datasets.folds import make_folds
 from actbench.datasets.manifest import Excluded, Manifest, Split, Video
 from actbench.errors import some
+from actbench.video.frame_folder import hash_video, video_stamp
 
 
 def _hashed_videos(
@@ -23,11 +23,11 @@ def _hashed_videos(
     with reporter.bar("checking files", len(catalogue.paths)) as advance:
         for video_id, path in catalogue.paths.items():
             old = known.get(video_id)
-            stamp = file_stamp(path)
+            stamp = video_stamp(path)
             if old and old.path == path and old.stamp == stamp and path not in suspects:
                 sha256 = old.sha256
             else:
-                sha256 = hash_file(path)
+                sha256 = hash_video(path)
             if old and old.sha256 != sha256:
                 changed.append(video_id)
             videos.append(
@@ -59,6 +59,7 @@ def _only(split: Split, ids: set[str]) -> Split:
     return Split(
         train=tuple(sorted(ids.intersection(split.train))),
         test=tuple(sorted(ids.intersection(split.test))),
+        validation=tuple(sorted(ids.intersection(split.validation))),
     )
 
 
@@ -80,7 +81,7 @@ def build_manifest(
 ) -> Manifest:
     """Return the catalogue's manifest. Groups that have yet to be found are marked as pending."""
     labels = catalogue.origin.labels
-    labels_sha256 = hash_file(labels) if labels and labels.is_file() else None
+    labels_sha256 = catalogue.origin.labels_sha256()
     known = {video.id: video for video in before.every_video} if before else {}
     videos = _hashed_videos(catalogue, known, suspects, reporter)
     absent = catalogue.lists.groups.keys() - catalogue.paths.keys()

@@ -1,18 +1,18 @@
 """Reads videos that are labelled by the folders that hold them."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import pairwise, takewhile
-from pathlib import Path
 
+from actbench._utils.progress import counted
 from actbench._utils.roles import IGNORE, Roles, map_option, map_options
-from actbench.datasets.files import VIDEO_SUFFIXES, is_video
+from actbench.datasets.contents import VideoFile
+from actbench.datasets.files import VIDEO_SUFFIXES, is_gif
 from actbench.datasets.listing import (
     COLUMN_ROLES,
     Column,
     Folders,
     Listing,
-    VideoFile,
     level_columns,
 )
 from actbench.datasets.sides import holds_sides, side_named, side_of
@@ -26,12 +26,13 @@ def _wrappers(videos: Sequence[VideoFile]) -> list[str]:
     return shared[:-1] if shared and side_named(shared[-1]) else shared
 
 
-def _listing(folders: Folders) -> Listing:
-    files = folders.files()
-    videos = list({file.path: file for file in files if is_video(file.parts[-1])}.values())
+def _listing(folders: Folders, roles: Roles) -> Listing:
+    found = folders.contents.videos
+    videos = [video for video in found if not roles.among(video.parts[-1], [IGNORE])]
     if not videos:
         raise InputError(
             f"No video is in {folders}. Their names end in {' '.join(VIDEO_SUFFIXES)}."
+            " A folder of numbered pictures is a video too."
         )
     by_folder = defaultdict(list)
     for video in videos:
@@ -42,12 +43,12 @@ def _listing(folders: Folders) -> Listing:
         folders=[video.parts[len(wrappers[video.folder]) : -1] for video in videos],
     )
     unused = [f"the top folder {'/'.join(each)}" for each in wrappers.values() if each]
-    others = Counter(Path(f.parts[-1]).suffix.lower() for f in files if not is_video(f.parts[-1]))
+    if len(videos) < len(found):
+        unused.append(f"{counted(len(found) - len(videos), 'video')}, as --map says")
+    others = folders.contents.others()
     if others:
-        kinds = (
-            f"{count:,} {suffix or 'with no suffix'}" for suffix, count in others.most_common()
-        )
-        unused.append(f"files that are not videos ({some(kinds, 5)})")
+        kinds = (f"{count:,} {kind}" for kind, count in others.most_common())
+        unused.append(f"files that are not taken for videos ({some(kinds, 5)})")
     return Listing(videos, columns, unused)
 
 
@@ -88,7 +89,7 @@ def _label_level(listing: Listing, roles: Roles) -> Column | None:
 
 def read_class_folders(folders: Folders, roles: Roles) -> tuple[Listing, str]:
     """Return the videos with a column for each level of folders, and the level of the classes."""
-    listing = _listing(folders)
+    listing = _listing(folders, roles)
     names = [level.name for level in listing.columns]
     for name in names:
         listing = listing.without_ignored(name, roles)
@@ -102,6 +103,8 @@ def read_class_folders(folders: Folders, roles: Roles) -> tuple[Listing, str]:
 
     loose = [v for i, v in enumerate(listing.videos) if not label or not label.values[i]]
     remedy = "Put each in a folder named for its class, or label them with --labels FILE"
+    if all(is_gif(video.parts[-1]) for video in loose):
+        remedy += f". If GIFs are not clips, give {map_option('*.gif', IGNORE)}"
     sides = [level for level in listing.columns if holds_sides(level, roles)]
     if sides:
         remedy = f"The folders {some(sides[0].distinct)} look like a split. {remedy}"

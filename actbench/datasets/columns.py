@@ -11,12 +11,13 @@ from dataclasses import dataclass
 from actbench._utils.number_cells import is_number, whole_number
 from actbench._utils.roles import IGNORE, Roles, folded, map_option, map_options, words
 from actbench.datasets.listing import COLUMN_ROLES, Column, Listing
-from actbench.datasets.sides import holds_sides, side_named, sides_remedy
+from actbench.datasets.sides import holds_sides, side_named, side_of, sides_remedy
 from actbench.errors import some
 
 _ROLE_WORDS = {
     "label": {"label", "class", "action", "activity", "category", "target"},
-    "group": {"group", "subject", "person", "actor", "source", "participant", "performer"},
+    "group": {"group", "subject", "person", "actor", "source", "participant", "performer"}
+    | {"youtube"},
     "split": {"split", "subset", "set", "partition"},
     "fold": {"fold", "kfold"},
 }
@@ -105,6 +106,8 @@ def _split(columns: Sequence[Column], roles: Roles) -> tuple[Column | None, bool
 
     def gives_split(column: Column) -> bool:
         role = _role(column, roles)
+        if column.is_lists and not role and any(side_of(v, roles) for v in column.distinct):
+            return True
         if roles.among(column.name, COLUMN_ROLES) or folded(column.name) == "split":
             return role in ("split", "fold")
         if len(column.distinct) < 2:
@@ -156,6 +159,10 @@ def _could_matter(
         return False
     if label.settles(column):
         return False  # such as the class's number, or its family
+    if split and column.is_lists and column.repeats(split):
+        return False
+    if split and split.settles(column) and all(map(side_named, column.distinct)):
+        return False  # the same split again, as in folders named train and test
     if split:
         crosses_classes = column.is_level and label.is_level and not column.settles(label)
         return (not group and column.settles(split)) or crosses_classes

@@ -106,8 +106,8 @@ class Dataset:
         videos = self.videos.values()
         path = Path(name).expanduser()
         found = [video for video in videos if name in (video.path.name, video.path.stem)]
-        if path.is_file():
-            namesakes = (v for v in videos if v.path.name == path.name and v.path.is_file())
+        if path.exists():
+            namesakes = (v for v in videos if v.path.name == path.name and v.path.exists())
             found = [video for video in namesakes if video.path.samefile(path)] or found
         if len(found) > 1:
             raise InputError(f"{name} fits several videos: {some((v.id for v in found), 10)}.")

@@ -7,11 +7,14 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from actbench.errors import InputError
+from actbench.video.frame_folder import is_picture
 
 MAX_FILES = 2_000_000
+MAX_PICTURES = 200_000_000  # which are counted apart, as a clip may be a folder of frames
 VIDEO_SUFFIXES = (
     *(".avi", ".mkv", ".mov", ".mp4", ".webm"),
     *(".3gp", ".flv", ".m2ts", ".m4v", ".mpeg", ".mpg", ".mts", ".ogv", ".wmv"),
+    *(".gif", ".ts"),
 )
 _SYSTEM_NAMES = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found")
 
@@ -26,34 +29,44 @@ def is_video(name: str) -> bool:
     return name.lower().endswith(VIDEO_SUFFIXES)
 
 
+def is_gif(name: str) -> bool:
+    """Return whether a file's name is a GIF's, which may be a clip or only a picture of one."""
+    return name.lower().endswith(".gif")
+
+
 def _leads_back(folder: Path, ancestors: Sequence[Path]) -> bool:
     return any(ancestor.is_relative_to(folder) for ancestor in ancestors)
 
 
-def walk_files(source: Path, skip: Path | None = None) -> Iterator[Path]:
-    """Yield every file below `source` and outside `skip` that is not hidden, through links too.
+def walk_folders(source: Path, skip: Path | None = None) -> Iterator[tuple[Path, list[str]]]:
+    """Yield each folder from `source` down with the names of its files, through links too.
 
-    A broken link counts as a file, so that its video is missed, not forgotten.
+    Hidden ones and `skip` are left out. A broken link counts as a file, so that its video is
+    missed, not forgotten.
     """
     count = 0
+    pictures = 0
     pending = [(source, [source.resolve()])]
     while pending:
         folder, ancestors = pending.pop()
         with os.scandir(folder) as listing:
             entries = sorted((e for e in listing if not is_hidden(e.name)), key=lambda e: e.name)
         count += len(entries)
-        if count > MAX_FILES:
-            raise InputError(f"{source} passes the limit of {MAX_FILES:,} files.")
-        below = []
-        for entry in entries:
-            path = folder / entry.name
-            if not entry.is_dir():
-                yield path
-                continue
-            real = path.resolve()
+        pictures += sum(is_picture(entry.name) for entry in entries)
+        if count - pictures > MAX_FILES or pictures > MAX_PICTURES:
+            raise InputError(
+                f"{source} passes the limit of {MAX_FILES:,} files and {MAX_PICTURES:,} pictures."
+            )
+        yield folder, [entry.name for entry in entries if not entry.is_dir()]
+        for entry in filter(os.DirEntry.is_dir, reversed(entries)):
+            real = (folder / entry.name).resolve()
             if real != skip and not _leads_back(real, ancestors):
-                below.append((path, [*ancestors, real]))
-        pending += reversed(below)
+                pending.append((folder / entry.name, [*ancestors, real]))
+
+
+def walk_files(source: Path, skip: Path | None = None) -> Iterator[Path]:
+    """Yield every file that `walk_folders` finds."""
+    return (folder / name for folder, names in walk_folders(source, skip) for name in names)
 
 
 class FileIndex:

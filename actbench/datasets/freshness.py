@@ -3,13 +3,12 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from actbench._utils.records import hash_file
 from actbench.datasets.catalogue import Catalogue
-from actbench.datasets.files import is_video, walk_files
+from actbench.datasets.contents import Contents
 from actbench.datasets.locate import read_again
 from actbench.datasets.manifest import Manifest, Split, Video
 from actbench.datasets.review import check_not_blank
-from actbench.errors import InputError, VideoError
+from actbench.errors import InputError, VideoError, some
 from actbench.workspace import Workspace
 
 _CHANGES_SHOWN = 3
@@ -20,8 +19,8 @@ def _is_out_of_reach(workspace: Workspace, folder: Path, videos: Sequence[Video]
     try:
         if any(video.path.exists() for video in videos if video.path.is_relative_to(folder)):
             return False
-        files = walk_files(folder, workspace.root)
-        return not any(is_video(path.name) and path.is_file() for path in files)
+        found = Contents.of([folder], workspace.root).videos
+        return not any(each.path and each.path.exists() for each in found)
     except OSError:
         return True
 
@@ -79,7 +78,8 @@ def _group_changes(manifest: Manifest, catalogue: Catalogue) -> Iterator[str]:
 
 
 def _sides(split: Split) -> dict[str, str]:
-    return dict.fromkeys(split.train, "training") | dict.fromkeys(split.test, "test")
+    sides = {"training": split.train, "validation": split.validation, "test": split.test}
+    return {video_id: side for side, ids in sides.items() for video_id in ids}
 
 
 def _split_changes(manifest: Manifest, catalogue: Catalogue) -> Iterator[str]:
@@ -103,9 +103,9 @@ def label_changes(workspace: Workspace, manifest: Manifest) -> list[str]:
 
     A file that was saved again with the same meaning has none, nor has one that is out of reach.
     """
-    labels = manifest.origin.labels
+    labels = some(map(str, manifest.origin.label_files))
     try:
-        if labels is None or hash_file(labels) == manifest.labels_sha256:
+        if not labels or manifest.origin.labels_sha256() in (None, manifest.labels_sha256):
             return []
     except OSError:
         return []

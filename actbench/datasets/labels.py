@@ -1,91 +1,103 @@
-"""Reads a labels file: a CSV with a row for each video."""
+"""Reads labels files of any format, and joins them with the videos that they list."""
 
-import re
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from actbench._utils import csv_io
-from actbench._utils.roles import IGNORE, Roles, folded, map_option
-from actbench.datasets.columns import role_named
-from actbench.datasets.files import is_video
-from actbench.datasets.listing import Column, Folders, Listing, VideoFile, level_columns
+from actbench._utils.roles import IGNORE, Roles, folded
+from actbench.datasets.formats import json_records
+from actbench.datasets.formats.export import CLASSES, RECORD, export_lists
+from actbench.datasets.formats.huggingface import is_metadata, read_metadata
+from actbench.datasets.formats.kinetics import read_kinetics
+from actbench.datasets.formats.plain_list import read_plain_list
+from actbench.datasets.formats.something import read_something
+from actbench.datasets.formats.spreadsheet import is_heading, read_spreadsheet
+from actbench.datasets.formats.table import Table
+from actbench.datasets.listing import Column, Folders, Listing, level_columns, short_names
+from actbench.datasets.matching import VideoIndex, find_videos
+from actbench.datasets.sides import side_of
 from actbench.errors import some
 
-
-def _video_column(sheet: csv_io.Sheet, roles: Roles) -> int:
-    """Return the mapped column, or the one named video, or the only one that holds videos."""
-    columns = [i for i in sheet.filled if roles.peek(sheet.name(i)) in (None, "video")]
-    mapped = [i for i in columns if roles.of(sheet.name(i))]
-    named = [i for i in columns if folded(sheet.name(i)) == "video"]
-    holding = [i for i in columns if 2 * sum(map(is_video, sheet.column(i))) > len(sheet.rows)]
-    found = mapped or named or holding
-    if len(found) != 1:
-        options = some((map_option(sheet.name(i), "video") for i in found or columns), 6)
-        raise ValueError(f"it is not clear which column holds the videos. Give one of {options}")
-    if is_video(sheet.header[found[0]]):
-        raise ValueError("no header row names its columns. Add one, such as video,label")
-    return found[0]
+_LIST_COLUMN = "list"
 
 
-def _parts_below(written: str, folders: Sequence[Path], line: int) -> tuple[str, ...]:
-    if not written:
-        raise ValueError(f"line {line} has no video. Give every row one")
-    if re.search("[\0-\x1f]", written):
-        raise ValueError(f"line {line} has a control character or a stray quote in its video")
-    path = PurePosixPath(written.replace("\\", "/"))
-    if path.is_absolute() or Path(written).is_absolute():
-        real = Path(written).parent.resolve() / path.name
-        for folder in folders:
-            if real.is_relative_to(folder):
-                return real.relative_to(folder).parts
-    elif ".." not in path.parts and path.parts:
-        return path.parts
-    raise ValueError(f"line {line}: {written} is not a path below the --from folder")
-
-
-def _find_videos(
-    sheet: csv_io.Sheet, column: int, folders: Sequence[Path], files: Sequence[VideoFile]
-) -> list[VideoFile]:
-    """Return each row's file. Paths are compared as macOS and Windows compare them."""
-    by_path = defaultdict(list)
-    for file in files:
-        by_path[folded("/".join(file.parts))].append(file)
-    videos = []
-    for line, cells in sheet.rows:
-        parts = _parts_below(cells[column], folders, line)
-        near = by_path.get(folded("/".join(parts)), [VideoFile(None, parts)])
-        file, *rivals = [each for each in near if each.parts == parts] or near
-        if rivals:
-            raise ValueError(f"line {line}: {cells[column]} may be {file.path} or {rivals[0].path}")
-        videos.append(replace(file, line=line))
-    return videos
-
-
-def read_labels(text: str, folders: Folders, roles: Roles) -> Listing:
-    """Return the videos that a labels file lists, with its columns and those of their folders."""
-
-    def is_heading(cell: str) -> bool:
-        is_mapped = roles.peek(cell) not in (None, IGNORE, "train", "test")
-        return is_mapped or folded(cell) == "video" or role_named(cell) == "label"
-
-    sheet = csv_io.read_sheet(text, is_heading)
+def _read_table(path: Path, text: str, index: VideoIndex, roles: Roles) -> Table:
+    """Return a file's rows, from the first reader that knows its format."""
+    if path.suffix.lower() in json_records.SUFFIXES:
+        sheet = json_records.json_sheet(text, roles)
+        table = read_something(sheet)
+    else:
+        table = read_plain_list(text, index, roles)
+        if table:
+            return table
+        sheet = csv_io.read_sheet(text, lambda cell: is_heading(cell, roles))
     csv_io.check_headings(sheet, sheet.filled)
-    video_column = _video_column(sheet, roles)
-    files = folders.files()
-    videos = _find_videos(sheet, video_column, folders.paths, files)
+    if not any(roles.peek(sheet.name(i)) == "video" for i in sheet.filled):
+        table = table or read_metadata(sheet, path, index.folders.paths)
+        table = table or read_kinetics(sheet, index)
+    return table or read_spreadsheet(sheet, index, roles)
 
-    headed = (i for i, name in enumerate(sheet.header) if name or any(sheet.column(i)))
-    columns = [Column(sheet.name(i), sheet.column(i)) for i in headed if i != video_column]
+
+def _read_file(path: Path, name: str, index: VideoIndex, roles: Roles) -> Listing:
+    """Return one file's listing. `name` tells it from the others, and is empty if it is alone."""
+    with csv_io.reading(path, "labels", allow_json=True) as text:
+        table = _read_table(path, text, index, roles)
+        videos, notes = find_videos(table, side_of(name or path.name, roles), index)
+    videos = [replace(video, list_name=name) for video in videos]
+    return Listing(videos, table.columns, table.unused, [*table.notes, *notes])
+
+
+def _joined(listings: Sequence[Listing]) -> Listing:
+    """Return the rows of all. A column that a file lacks is empty in its rows."""
+    names = {folded(column.name): column.name for each in listings for column in each.columns}
+    values: dict[str, list[str]] = {key: [] for key in names}
+    for each in listings:
+        own = {folded(column.name): column.values for column in each.columns}
+        for key in names:
+            values[key] += own.get(key, [""] * len(each.videos))
+    return Listing(
+        videos=[video for each in listings for video in each.videos],
+        columns=[Column(name, values[key]) for key, name in names.items()],
+        unused=list(dict.fromkeys(text for each in listings for text in each.unused)),
+        notes=list(dict.fromkeys(text for each in listings for text in each.notes)),
+    )
+
+
+def read_labels(paths: Sequence[Path], folders: Folders, roles: Roles) -> Listing:
+    """Return the videos that labels files list, with their columns and those of their folders.
+
+    The names of several files are a column too, which is how one list a side gives a split.
+    """
+    index = VideoIndex(folders)
+    names = short_names(paths) if len(paths) > 1 else [""]
+    listings = [_read_file(p, name, index, roles) for p, name in zip(paths, names, strict=True)]
+    listing = _joined(listings) if len(listings) > 1 else listings[0]
+    videos = listing.videos
+
+    taken = {folded(column.name) for column in listing.columns}
     sources = [folders.names.get(video.folder, "") for video in videos]
     levels = level_columns(sources, [video.parts[:-1] for video in videos])
-    taken = {folded(column.name) for column in columns}
-    columns += [level for level in levels if level.name not in taken]
+    columns = [*listing.columns, *(level for level in levels if level.name not in taken)]
+    if len(paths) > 1:
+        name = f"{_LIST_COLUMN}0" if _LIST_COLUMN in taken else _LIST_COLUMN
+        columns.append(Column(name, [video.list_name for video in videos], is_lists=True))
 
-    unused = [csv_io.lines_text(sheet.spare)] if sheet.spare else []
-    listed = {video.parts for video in videos}
-    unlisted = [f.parts for f in files if is_video(f.parts[-1]) and f.parts not in listed]
+    unused = list(listing.unused)
+    listed = {(video.folder, video.parts) for video in videos}
+    unlisted = [f.parts for f in folders.contents.videos if (f.folder, f.parts) not in listed]
     if unlisted and any(video.folder for video in videos):
         unused.append(f"videos that the labels do not list ({some(map('/'.join, unlisted))})")
-    return Listing(videos, columns, unused)
+    return replace(listing, columns=columns, unused=unused)
+
+
+def labels_inside(folders: Folders, roles: Roles) -> tuple[list[Path], Path | None]:
+    """Return the labels that come with the videos, and their classes, if a format says where."""
+    paths = [file.path for file in folders.contents.files if file.path]
+    exports = [path.parent for path in paths if path.name == RECORD]
+    videos = [video.path for video in folders.contents.videos if video.path]
+    # An export that only lies somewhere beside the videos does not label them.
+    if exports and all(video.is_relative_to(exports[0]) for video in videos):
+        return export_lists(exports[0]), exports[0] / CLASSES
+    metadata = filter(is_metadata, paths)
+    return [path for path in metadata if not roles.among(path.name, [IGNORE])], None

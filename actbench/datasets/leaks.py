@@ -9,21 +9,31 @@ from actbench.errors import some
 
 Pair = tuple[Video, Video]  # one that is trained on, and one that is tested on
 
+# Two sides of a split that must share no source, as a sentence tells of them.
+_TESTING = "trains on {} and tests on {}"
+_VALIDATING = "trains on {} and validates on {}"
+_TUNING = "validates on {} and tests on {}"
+
 
 def _pairs_sharing(
-    manifest: Manifest, number: int, key: Callable[[Video], Hashable | None]
+    manifest: Manifest, number: int, key: Callable[[Video], Hashable | None], sides: str = _TESTING
 ) -> list[Pair]:
     """Return each test video whose key is that of a training video, after one such video."""
     split = manifest.splits[number - 1]
+    first, second = {
+        _TESTING: (split.train, split.test),
+        _VALIDATING: (split.train, split.validation),
+        _TUNING: (split.validation, split.test),
+    }[sides]
     videos = {video.id: video for video in manifest.videos}
-    trained = {key(videos[video_id]): videos[video_id] for video_id in split.train}
+    trained = {key(videos[video_id]): videos[video_id] for video_id in first}
     trained.pop(None, None)
-    tested = [(key(videos[video_id]), videos[video_id]) for video_id in split.test]
+    tested = [(key(videos[video_id]), videos[video_id]) for video_id in second]
     return [(trained[value], video) for value, video in tested if value in trained]
 
 
-def _sentence(number: int, pair: Pair, reason: str) -> str:
-    return f"Split {number} trains on {pair[0].id} and tests on {pair[1].id}, {reason}."
+def _sentence(number: int, pair: Pair, reason: str, sides: str) -> str:
+    return f"Split {number} {sides.format(pair[0].id, pair[1].id)}, {reason}."
 
 
 def _named_source(video: Video) -> tuple[str, int] | None:
@@ -32,30 +42,37 @@ def _named_source(video: Video) -> tuple[str, int] | None:
     return (source, video.label) if source else None
 
 
-def named_source_leaks(manifest: Manifest, number: int) -> Iterator[str]:
+def named_source_leaks(manifest: Manifest, number: int, sides: str = _TESTING) -> Iterator[str]:
     """Yield a sentence for each test video whose name gives the source of a training video."""
-    for pair in _pairs_sharing(manifest, number, _named_source):
+    for pair in _pairs_sharing(manifest, number, _named_source, sides):
         source = source_in_name(pair[1].path.name)
-        yield _sentence(number, pair, f"whose names give one source, {source}")
+        yield _sentence(number, pair, f"whose names give one source, {source}", sides)
 
 
-def find_leaks(manifest: Manifest, number: int) -> Iterator[str]:
+def find_leaks(manifest: Manifest, number: int, sides: str = _TESTING) -> Iterator[str]:
     """Yield a sentence for each test video of a split that surely shares a source with training.
 
     Groups that were guessed from content are no proof. `suspected_leaks` gives those.
     """
-    for pair in _pairs_sharing(manifest, number, lambda video: video.sha256):
-        yield _sentence(number, pair, "the same bytes")
+    for pair in _pairs_sharing(manifest, number, lambda video: video.sha256, sides):
+        yield _sentence(number, pair, "the same bytes", sides)
     if manifest.groups_found:
-        yield from named_source_leaks(manifest, number)
+        yield from named_source_leaks(manifest, number, sides)
         return
 
     def group(video: Video) -> Hashable:
         # The official HMDB51 and JHMDB lists keep sources apart only within a class.
         return video.group if manifest.own else (video.group, video.label)
 
-    for pair in _pairs_sharing(manifest, number, group):
-        yield _sentence(number, pair, f"both of the group {pair[1].group}")
+    for pair in _pairs_sharing(manifest, number, group, sides):
+        yield _sentence(number, pair, f"both of the group {pair[1].group}", sides)
+
+
+def validation_leaks(manifest: Manifest, number: int) -> Iterator[str]:
+    """Yield a sentence for each source that a user's validation side shares with another side."""
+    if manifest.splits[number - 1].validation:
+        yield from find_leaks(manifest, number, _VALIDATING)
+        yield from find_leaks(manifest, number, _TUNING)
 
 
 def suspected_leaks(manifest: Manifest, number: int) -> list[Pair]:

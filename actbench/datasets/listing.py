@@ -9,31 +9,13 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from actbench._utils.roles import IGNORE, Roles
-from actbench.datasets.files import walk_files
+from actbench._utils.roles import CLASS, IGNORE, Roles
+from actbench.datasets.contents import Contents, VideoFile
 from actbench.errors import some
 
 COLUMN_ROLES = ("video", "label", "group", "split", "fold", IGNORE)
-VALUE_ROLES = ("train", "test", IGNORE)
+VALUE_ROLES = ("train", "val", "test", IGNORE, CLASS)
 ROLES = tuple(dict.fromkeys([*COLUMN_ROLES, *VALUE_ROLES]))
-
-
-@dataclass(frozen=True)
-class VideoFile:
-    """A video that was found, or that a file lists."""
-
-    folder: Path | None  # the --from folder; None if the video is listed but not there
-    parts: tuple[str, ...]  # its path below that folder
-    line: int = 0  # in the labels file
-
-    @property
-    def path(self) -> Path | None:
-        return self.folder and self.folder.joinpath(*self.parts)
-
-    @property
-    def place(self) -> str:
-        """Where a message sends the user."""
-        return f"line {self.line}" if self.line else str(self.path)
 
 
 @dataclass(frozen=True)
@@ -43,6 +25,7 @@ class Column:
     name: str
     values: list[str]
     is_level: bool = False  # of folders
+    is_lists: bool = False  # it holds the name of each row's labels file
 
     @cached_property
     def distinct(self) -> list[str]:
@@ -51,6 +34,8 @@ class Column:
     @property
     def source(self) -> str:
         """What a message calls it."""
+        if self.is_lists:
+            return "the names of the labels files"
         return f"the folders of {self.name}" if self.is_level else f"the column {self.name!r}"
 
     @property
@@ -60,7 +45,10 @@ class Column:
 
     def settles(self, other: "Column") -> bool:
         """Return whether videos that share a value here always share one in the other column."""
-        return len(set(zip(self.values, other.values, strict=True))) == len(set(self.values))
+        pairs = set(zip(self.values, other.values, strict=True))
+        if other.is_level:  # a video that is not there is in no folder
+            pairs = {pair for pair in pairs if pair[1]}
+        return len(pairs) == len({value for value, _ in pairs})
 
     def repeats(self, other: "Column") -> bool:
         """Return whether both columns divide the videos in the same way."""
@@ -74,6 +62,7 @@ class Listing:
     videos: list[VideoFile]
     columns: list[Column]
     unused: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # on how it was read
 
     def column(self, name: str) -> Column:
         return next(column for column in self.columns if column.name == name)
@@ -91,6 +80,7 @@ class Listing:
             [self.videos[i] for i in kept],
             [replace(each, values=[each.values[i] for i in kept]) for each in self.columns],
             [*self.unused, f"the videos of {some(values)} ({count:,}), {reason}"],
+            self.notes,
         )
 
     def without_ignored(self, name: str, roles: Roles) -> "Listing":
@@ -116,6 +106,15 @@ def level_columns(sources: Sequence[str], folders: Sequence[Sequence[str]]) -> l
     return columns
 
 
+def short_names(paths: Sequence[Path]) -> list[str]:
+    """Return the shortest endings of the paths that tell them all apart."""
+    for length in range(1, max(len(path.parts) for path in paths) + 1):
+        names = ["/".join(path.parts[-length:]) for path in paths]
+        if len(set(names)) == len(names):
+            break
+    return names
+
+
 @dataclass(frozen=True)
 class Folders:
     """The folders that a user gave with --from."""
@@ -126,23 +125,14 @@ class Folders:
 
     @cached_property
     def names(self) -> dict[Path | None, str]:
-        """The shortest ending of each one's path, or its archive's, that tells them all apart."""
-        shown = {folder: self.archives.get(folder, folder) for folder in self.paths}
-        for length in range(1, max(len(path.parts) for path in shown.values()) + 1):
-            names: dict[Path | None, str] = {
-                folder: "/".join(path.parts[-length:]) for folder, path in shown.items()
-            }
-            if len(set(names.values())) == len(names):
-                break
-        return names
+        """What tells each one, or its archive, from the others."""
+        shown = [self.archives.get(folder, folder) for folder in self.paths]
+        return dict(zip(self.paths, short_names(shown), strict=True))
 
     def __str__(self) -> str:
         return some(str(self.archives.get(folder, folder)) for folder in self.paths)
 
-    def files(self) -> list[VideoFile]:
-        """Return every file below them, whatever its suffix."""
-        return [
-            VideoFile(folder, path.parts[len(folder.parts) :])
-            for folder in self.paths
-            for path in walk_files(folder, self.skip)
-        ]
+    @cached_property
+    def contents(self) -> Contents:
+        """Everything below them."""
+        return Contents.of(self.paths, self.skip)

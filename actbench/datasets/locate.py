@@ -8,7 +8,8 @@ from pathlib import Path
 from actbench._utils.progress import Reporter
 from actbench._utils.roles import Roles, map_option
 from actbench.datasets.catalogue import Catalogue
-from actbench.datasets.listing import ROLES
+from actbench.datasets.labels import labels_inside
+from actbench.datasets.listing import ROLES, Folders
 from actbench.datasets.manifest import Manifest, Origin, manifest_paths
 from actbench.datasets.official import find_official
 from actbench.datasets.own import find_own
@@ -24,10 +25,11 @@ class DatasetSource:
     """What the user said about where the videos are. The rest is as it was last time."""
 
     sources: Sequence[Path] = ()
-    labels: Path | None = None
+    labels: Path | Sequence[Path] | None = None
     download: bool = False
     mirrors: Sequence[str] = ()
     mapping: Sequence[str] = ()  # each `--map NAME=ROLE`
+    classes: Path | None = None
 
     @property
     def as_before(self) -> bool:
@@ -48,13 +50,43 @@ def check_name(name: str) -> None:
         raise InputError(f"Did you mean {meant!r}? If not, choose a name less like it.")
 
 
+def _absolute(path: Path) -> Path:
+    """Return a file's whole path. A link keeps its own name, which may say `train` or `test`."""
+    return path.expanduser().parent.resolve() / path.name
+
+
 def _origin(given: DatasetSource, before: Manifest | None) -> Origin:
     if given.sources and given.download:
         raise InputError("Give --from or --download, not both.")
     last = before.origin if before and not given.download else Origin()
     sources = tuple(source.expanduser().resolve() for source in given.sources)
-    labels = given.labels.expanduser().resolve() if given.labels else last.labels
-    return Origin(sources or last.sources, labels, last.mapping)
+    files = [given.labels] if isinstance(given.labels, Path) else given.labels or ()
+    labels = tuple(dict.fromkeys(map(_absolute, files)))
+    origin = Origin(sources or last.sources, mapping=last.mapping)
+    if labels:
+        is_same = set(labels) == set(last.label_files)
+    elif last.labels_found:  # they are looked for again
+        is_same = origin.sources == last.sources
+    else:
+        labels = last.label_files
+        is_same = True
+    last_classes = last.classes if is_same else None
+    return origin.with_labels(labels, _absolute(given.classes) if given.classes else last_classes)
+
+
+def _with_labels_inside(
+    origin: Origin, folders: Folders, before: Manifest | None, roles: Roles, reporter: Reporter
+) -> Origin:
+    """Return the origin with the labels that came with its videos, if it has no others."""
+    files, classes = ([], None) if origin.labels else labels_inside(folders, roles)
+    if not files:
+        return origin
+    names = some(map(str, files))
+    if before and before.origin.sources == origin.sources and not before.origin.labels:
+        reporter.note(f"The folders give the classes, as last time. For {names}, use --labels.")
+        return origin
+    reporter.note(f"Using the labels in {names}.")
+    return replace(origin.with_labels(files, origin.classes or classes), labels_found=True)
 
 
 def _archives(workspace: Workspace, name: str) -> dict[Path, Path]:
@@ -89,17 +121,17 @@ def _locate_own(
             raise InputError(f"{error} For your own videos, add --from DIR.") from error
         raise InputError(f"{name} cannot be downloaded. Say where its videos are, with --from DIR.")
     if origin.labels and given.sources and not given.labels:
-        reporter.note(f"Using the labels in {origin.labels}, as last time.")
+        reporter.note(f"Using the labels in {some(map(str, origin.label_files))}, as last time.")
     roles = Roles(given.mapping, ROLES, remembered=origin.mapping)
-    folders = sources.local(origin.sources)
-    archives = _archives(workspace, name)
+    folders = Folders(sources.local(origin.sources), workspace.root, _archives(workspace, name))
+    origin = _with_labels_inside(origin, folders, before, roles, reporter)
     catalogue = find_own(
-        name, folders, origin.labels, workspace.root, reporter, roles=roles, archives=archives
+        name, folders, origin.label_files, reporter, classes=origin.classes, roles=roles
     )
     kept = [entry.rsplit("=", 1) for entry in roles.used if entry in origin.mapping]
     if kept:
         reporter.note(f"Using {' '.join(map_option(*each) for each in kept)}, as last time.")
-    if before:
+    if before and not origin.classes:
         catalogue = _in_stored_order(catalogue, before, reporter)
     return replace(catalogue, origin=replace(origin, mapping=roles.used))
 
@@ -125,8 +157,9 @@ def locate(
 
         return demo_in(workspace)
     origin = _origin(given, before)
-    if origin.labels:
-        raise InputError(f"{name} has official labels. For --labels, choose another name.")
+    if origin.labels or origin.classes:
+        option = "--labels" if origin.labels else "--classes"
+        raise InputError(f"{name} has official labels. For {option}, choose another name.")
     if origin.sources:
         folders = sources.local(origin.sources)
     else:
@@ -143,11 +176,10 @@ def read_again(workspace: Workspace, manifest: Manifest) -> Catalogue:
     is_format_1 = manifest.labels_sha256 is None
     return find_own(
         manifest.name,
-        manifest.folders,
-        manifest.origin.labels,
-        workspace.root,
+        Folders(manifest.folders, workspace.root, _archives(workspace, manifest.name)),
+        manifest.origin.label_files,
         Reporter(),
+        classes=manifest.origin.classes,
         roles=Roles((), ROLES, remembered=manifest.origin.mapping),
-        archives=_archives(workspace, manifest.name),
         only=("label", "group", "split") if is_format_1 else None,
     )

@@ -1,16 +1,17 @@
 """The record of a prepared dataset: its classes, videos and splits."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
 from actbench._utils.progress import counted
-from actbench._utils.records import digest, file_stamp, hash_file, is_foreign, read_record
+from actbench._utils.records import digest, hash_file, is_foreign, read_record
 from actbench.datasets.misread import MisreadRecord, find_misread_record
 from actbench.errors import InputError, VideoError, lookup
 from actbench.flow.presets import DEFAULT_PRESET, NO_FLOW
+from actbench.video.frame_folder import hash_video, video_stamp
 from actbench.workspace import Workspace
 
 FORMAT = 2  # format 1 lacks the fields from pending_flows on
@@ -34,7 +35,7 @@ def marks(partial: bool, excluded: int, generated: bool) -> str:
 
 @dataclass(frozen=True)
 class Video:
-    """One labelled file of a dataset."""
+    """One labelled file of a dataset, or folder of frames."""
 
     id: str  # "class/stem"
     label: int
@@ -46,9 +47,9 @@ class Video:
 
     def check_unchanged(self) -> None:
         """Raise a VideoError unless the file is the one whose hash its work is cached under."""
-        if not self.path.is_file():
+        if not self.path.exists():
             raise VideoError(self.path, "it has gone since the dataset was prepared")
-        if file_stamp(self.path) != self.stamp and hash_file(self.path) != self.sha256:
+        if video_stamp(self.path) != self.stamp and hash_video(self.path) != self.sha256:
             raise VideoError(self.path, "it has changed since the dataset was prepared")
 
 
@@ -58,10 +59,14 @@ class Split:
 
     train: tuple[str, ...]
     test: tuple[str, ...]
+    validation: tuple[str, ...] = ()  # a user's own third side, which only tuning scores
 
     @property
     def digest(self) -> str:
-        return digest({"train": sorted(self.train), "test": sorted(self.test)})
+        sides = {"train": sorted(self.train), "test": sorted(self.test)}
+        if self.validation:
+            sides["validation"] = sorted(self.validation)
+        return digest(sides)
 
 
 @dataclass(frozen=True)
@@ -79,6 +84,26 @@ class Origin:
     sources: tuple[Path, ...] = ()
     labels: Path | None = None
     mapping: tuple[str, ...] = ()  # each `--map NAME=ROLE`
+    more_labels: tuple[Path, ...] = ()  # the labels files after the first
+    classes: Path | None = None
+    labels_found: bool = False  # among the videos, rather than named by the user
+
+    @property
+    def label_files(self) -> tuple[Path, ...]:
+        return (self.labels, *self.more_labels) if self.labels else ()
+
+    def with_labels(self, files: Sequence[Path], classes: Path | None) -> "Origin":
+        """Return a copy with those labels files and that file of classes."""
+        first = files[0] if files else None
+        return replace(self, labels=first, more_labels=tuple(files[1:]), classes=classes)
+
+    def labels_sha256(self) -> str | None:
+        """Return the SHA-256 of the labels file, or a digest of several and of the classes."""
+        paths = [path for path in (*self.label_files, self.classes) if path]
+        if not all(path.is_file() for path in paths):
+            return None
+        hashes = list(map(hash_file, paths))
+        return digest(hashes) if len(hashes) > 1 else next(iter(hashes), None)
 
 
 @dataclass(frozen=True)
@@ -102,7 +127,7 @@ class Manifest:
     group_source: GroupSource = "none"
     fixed_camera_videos: int = 0  # those whose view is too common to count as one source
     split_given: bool = False  # if not, the splits are folds that `prepare` made
-    labels_sha256: str | None = None  # of the labels file, as it was read
+    labels_sha256: str | None = None  # of the labels and classes, as they were read
     misread: tuple[str, ...] = ()  # the SHA-256 of each video that an earlier release misread
 
     @property
@@ -146,17 +171,16 @@ class Manifest:
         def moved(video: Video) -> Video:
             return replace(video, path=change(video.path))
 
-        labels = self.origin.labels
+        origin = self.origin.with_labels(
+            list(map(change, self.origin.label_files)),
+            self.origin.classes and change(self.origin.classes),
+        )
         return replace(
             self,
             videos=tuple(map(moved, self.videos)),
             excluded=tuple(replace(each, video=moved(each.video)) for each in self.excluded),
             folders=tuple(map(change, self.folders)),
-            origin=replace(
-                self.origin,
-                sources=tuple(map(change, self.origin.sources)),
-                labels=labels and change(labels),
-            ),
+            origin=replace(origin, sources=tuple(map(change, origin.sources))),
         )
 
     def save(self, workspace: Workspace) -> None:

@@ -3,21 +3,24 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Container, Mapping, Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path, PurePosixPath
+from collections.abc import Container, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
-from actbench._utils import csv_io
 from actbench._utils.number_cells import whole_number
-from actbench._utils.progress import Reporter, counted
+from actbench._utils.progress import Reporter
 from actbench._utils.roles import IGNORE, Roles, folded, map_option
 from actbench.datasets.catalogue import Catalogue, Lists
 from actbench.datasets.class_folders import read_class_folders
+from actbench.datasets.class_numbers import check_one_kind, with_class_names
 from actbench.datasets.columns import Meaning, interpret
+from actbench.datasets.contents import VideoFile
+from actbench.datasets.formats.class_list import ClassList, read_class_list
+from actbench.datasets.given_splits import given_folds, given_splits
 from actbench.datasets.labels import read_labels
-from actbench.datasets.listing import ROLES, Folders, Listing, VideoFile
+from actbench.datasets.listing import ROLES, Folders, Listing
 from actbench.datasets.manifest import Split
-from actbench.datasets.sides import fold_values, in_order, tested_values
+from actbench.datasets.sides import in_order
 from actbench.errors import InputError, some
 
 
@@ -26,7 +29,8 @@ class _Entry:
     file: VideoFile
     label: str
     group: str
-    side: str  # its value in the split column
+    side: str  # its first value in the split column
+    rows: dict[str, VideoFile] = field(default_factory=dict)  # by each such value
 
 
 def _check_cell(value: str, role: str, video: VideoFile, column_name: str) -> None:
@@ -35,7 +39,7 @@ def _check_cell(value: str, role: str, video: VideoFile, column_name: str) -> No
         raise ValueError(f"{video.place} has no {role}. Give every video one{remedy}")
     if video.line and re.search("[\r\n]", value):
         raise ValueError(f"{video.place} ends a cell of several lines. Look for a stray quote")
-    if video.line and re.search("[\0-\x1f]", value):
+    if video.line and re.search("[\0-\x1f\ud800-\udfff]", value):
         raise ValueError(f"{video.place} has a control character in a cell")
 
 
@@ -74,20 +78,24 @@ def _entries(listing: Listing, meaning: Meaning) -> list[_Entry]:
     labels = _values(listing, meaning.label, "label")
     groups = _values(listing, meaning.group, "group")
     sides = _values(listing, meaning.split, "split")
+    # Each of several splits has its own lists, which then name a video again.
+    may_recur = meaning.split is not None and listing.column(meaning.split).is_lists
     entries: dict[object, _Entry] = {}
     for entry in map(_Entry, listing.videos, labels, groups, sides):
         first = entries.setdefault((entry.file.folder, entry.file.parts), entry)
-        if (entry.label, entry.group, entry.side) != (first.label, first.group, first.side):
+        is_other_side = entry.side != first.side and not may_recur
+        if is_other_side or (entry.label, entry.group) != (first.label, first.group):
             raise ValueError(
                 f"{entry.file.place}: {'/'.join(entry.file.parts)} is also on {first.file.place},"
                 " with other values"
             )
+        first.rows.setdefault(entry.side, entry.file)
     return list(entries.values())
 
 
 def _by_id(entries: Sequence[_Entry], folders: Folders) -> dict[str, _Entry]:
     """Return the entries by id: class/stem, or the class and the path where two would share it."""
-    short = [f"{entry.label}/{PurePosixPath(entry.file.parts[-1]).stem}" for entry in entries]
+    short = [f"{entry.label}/{entry.file.stem}" for entry in entries]
     uses = Counter(short)
     path_uses = Counter((entry.label, entry.file.parts) for entry in entries)
     named: dict[str, _Entry] = {}
@@ -115,27 +123,9 @@ def _splits(
     """Return the user's splits, and a sentence about them."""
     if meaning.split is None:
         return (), "Split: none is given, so folds are made."
-    column = listing.column(meaning.split)
-    if meaning.is_folds:
-        tests = [{value} for value in fold_values(column, roles)]
-    else:
-        tests = [tested_values(column, roles)]
-    splits = tuple(
-        Split(
-            train=tuple(each for each, entry in entries.items() if entry.side not in tested),
-            test=tuple(each for each, entry in entries.items() if entry.side in tested),
-        )
-        for tested in tests
-    )
-    if meaning.is_folds:
-        how = f"{some((min(tested) for tested in tests), 10)} are tested in turn"
-    else:
-        trained = [value for value in column.distinct if value not in tests[0]]
-        how = (
-            f"{counted(len(splits[0].train), 'video')} for training ({some(trained)}),"
-            f" and {len(splits[0].test):,} for testing ({some(sorted(tests[0]))})"
-        )
-    return splits, f"Split, from {column.source}: {how}."
+    rows = {video_id: entry.rows for video_id, entry in entries.items()}
+    make = given_folds if meaning.is_folds else given_splits
+    return make(listing.column(meaning.split), rows, roles)
 
 
 def _catalogue(
@@ -143,16 +133,25 @@ def _catalogue(
     folders: Folders,
     listing: Listing,
     meaning: Meaning,
+    class_list: ClassList | None,
     roles: Roles,
     reporter: Reporter,
 ) -> Catalogue:
     for column_name in filter(None, (meaning.label, meaning.split)):
         listing = listing.without_ignored(column_name, roles)
+    if class_list:
+        listing = with_class_names(listing, meaning.label, class_list, roles)
+    else:
+        check_one_kind(listing, meaning.label)
     entries = _by_id(_entries(listing, meaning), folders)
-    classes = tuple(in_order(list({entry.label for entry in entries.values()})))
+    labels = {entry.label for entry in entries.values()}
+    order = class_list.names.values() if class_list else in_order(list(labels))
+    classes = tuple(each for each in order if each in labels)
     splits, split_note = _splits(listing, meaning, entries, roles)
     roles.check_used(column.name for column in listing.columns)
 
+    for note in listing.notes:
+        reporter.note(note)
     source = listing.column(meaning.label).source
     reporter.note(f"Classes, from {source}: {some(classes, 12)}.")
     reporter.note(split_note)
@@ -171,7 +170,7 @@ def _catalogue(
         slashed_classes={each: e.label for each, e in entries.items() if "/" in e.label},
     )
     listed = {video_id: entry.file.path for video_id, entry in entries.items()}
-    paths = {video_id: path for video_id, path in listed.items() if path and path.is_file()}
+    paths = {video_id: path for video_id, path in listed.items() if path and path.exists()}
     return Catalogue(
         name, lists, paths, tuple(folders.paths), own=True, groups_given=bool(meaning.group)
     )
@@ -179,38 +178,38 @@ def _catalogue(
 
 def find_own(
     name: str,
-    paths: Sequence[Path],
-    labels: Path | None,
-    skip: Path | None,
+    folders: Folders,
+    labels: Sequence[Path],
     reporter: Reporter,
     *,
+    classes: Path | None = None,
     roles: Roles | None = None,
-    archives: Mapping[Path, Path] | None = None,
     only: Container[str] | None = None,
 ) -> Catalogue:
     """Return the catalogue of the videos below some folders, and say how they were understood.
 
     Args:
-        labels: A labels file. Without one, the folders name the classes.
-        skip: A folder not to look into.
+        labels: Labels files. With none, the folders name the classes.
+        classes: A file that gives the classes their names and order.
         roles: The user's `--map` options.
-        archives: The archive that each unpacked folder came from.
-        only: The columns of the labels file to read, if not all.
+        only: The columns of the labels to read, if not all.
     """
-    folders = Folders(paths, skip, archives or {})
     roles = roles or Roles((), ROLES)
-    if labels:
-        with csv_io.reading(labels, "labels") as text:
-            listing = read_labels(text, folders, roles)
-            if only is not None:
-                columns = [column for column in listing.columns if folded(column.name) in only]
-                listing = replace(listing, columns=columns)
-            return _catalogue(name, folders, listing, interpret(listing, roles), roles, reporter)
+    class_list = read_class_list(classes) if classes else None
     try:
-        listing, label_level = read_class_folders(folders, roles)
+        label_level = None
+        if labels:
+            listing = read_labels(labels, folders, roles)
+        else:
+            listing, label_level = read_class_folders(folders, roles)
+        if labels and only is not None:
+            listing = replace(
+                listing, columns=[c for c in listing.columns if folded(c.name) in only]
+            )
         meaning = interpret(listing, roles, label_level)
-        return _catalogue(name, folders, listing, meaning, roles, reporter)
+        return _catalogue(name, folders, listing, meaning, class_list, roles, reporter)
     except InputError:
         raise
     except ValueError as error:
-        raise InputError(f"Cannot use {folders}: {error}.") from error
+        what = f"the labels in {some(map(str, labels))}" if labels else folders
+        raise InputError(f"Cannot use {what}: {error}.") from error

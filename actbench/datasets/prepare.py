@@ -15,7 +15,7 @@ from actbench.cache.zarr_reader import array_faults
 from actbench.datasets.build_manifest import build_manifest, leave_out, with_groups
 from actbench.datasets.catalogue import Catalogue
 from actbench.datasets.group_notes import group_notes
-from actbench.datasets.leaks import conflicting_labels, find_leaks
+from actbench.datasets.leaks import conflicting_labels, find_leaks, validation_leaks
 from actbench.datasets.locate import DatasetSource, check_name, locate
 from actbench.datasets.manifest import Manifest, Video, find_manifest
 from actbench.datasets.repair import load_suspects, save_suspects
@@ -252,6 +252,9 @@ def _report(manifest: Manifest, reporter: Reporter) -> None:
     leak = next((leak for number in numbers for leak in find_leaks(manifest, number)), None)
     if leak:
         reporter.note(f"{leak} `actbench run` refuses such a split, and `verify` names every pair.")
+    leak = next((leak for number in numbers for leak in validation_leaks(manifest, number)), None)
+    if leak:
+        reporter.note(f"{leak} The protocol validation refuses such a split.")
 
 
 def _finish(workspace: Workspace, plan: _Plan, options: Options, reporter: Reporter) -> Manifest:

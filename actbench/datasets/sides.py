@@ -1,7 +1,9 @@
 """Tells from a column's values which videos are for training, and which for testing."""
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from actbench._utils.number_cells import whole_number
 from actbench._utils.roles import IGNORE, Roles, map_option, map_options, words
@@ -12,13 +14,26 @@ MAX_FOLDS = 100
 _SIDE_WORDS = {
     "train": re.compile(r"train(ing|val)?(set|data|list)?"),
     "test": re.compile(r"(test(ing)?|holdout|heldout)(set|data|list)?"),
-    "val": re.compile(r"(val(id|idation)?|dev|eval(uation)?)(set|data|list)?"),
+    "val": re.compile(r"(val(id|idate|idation)?|dev|eval(uation)?)(set|data|list)?"),
 }
+_SIDE_OF_A_LIST = re.compile(r".*_(train|val|test)_split_\d+_\w+\.txt")  # as mmaction2 names them
+_SIDES = ("train", "val", "test")
 _NEVER_TESTED = "-1"  # as in scikit-learn's PredefinedSplit
+
+
+@dataclass(frozen=True)
+class Sides:
+    """The values of a column that make each side of one split."""
+
+    train: list[str]
+    validation: list[str]
+    test: list[str]
 
 
 def side_named(name: str) -> str | None:
     """Return train, val or test if the name has a word for just one, as `videos_val` has."""
+    if match := _SIDE_OF_A_LIST.fullmatch(name):
+        return match[1]
     found = {side for side, word in _SIDE_WORDS.items() if any(map(word.fullmatch, words(name)))}
     if found == {"train", "val"}:
         return "train"
@@ -28,7 +43,7 @@ def side_named(name: str) -> str | None:
 def side_of(name: str, roles: Roles) -> str | None:
     """Return the side that `--map` gives a value, or else the one that it names."""
     role = roles.peek(name)
-    return role if role in ("train", "test") else side_named(name)
+    return role if role in _SIDES else side_named(name)
 
 
 def holds_sides(column: Column, roles: Roles) -> bool:
@@ -63,37 +78,39 @@ def _unknown_sides(column: Column, unknown: Sequence[str]) -> ValueError:
     )
 
 
-def tested_values(column: Column, roles: Roles) -> set[str]:
-    """Return the values of a split column that are for testing: `val` is, if no `test` is."""
-    mapped = {value: roles.among(value, ["train", "test"]) for value in column.distinct}
-    sides = {value: role or side_named(value) for value, role in mapped.items()}
-    unknown = [value for value, side in sides.items() if side is None]
-    if unknown:
-        raise _unknown_sides(column, unknown)
-    train, val, test = (
-        [value for value in sides if sides[value] == side] for side in ("train", "val", "test")
-    )
+def _sides(column: Column, named: dict[str, str | None]) -> Sides:
+    """Return the sides of one split. `val` is the test side if there is no other."""
+    train, val, test = ([value for value in named if named[value] == side] for side in _SIDES)
     if not train or not (val or test):
         raise ValueError(
-            f"the split in {column.title} has only {some(sides)}, and both sides need videos."
+            f"the split in {column.title} has only {some(named)}, and both sides need videos."
             f" To have folds made instead, give {map_option(column.name, IGNORE)}"
         )
-    if val and test:
-        raise ValueError(
-            f"the split in {column.title} has both {val[0]} and {test[0]}."
-            f" Give {map_options(val, 'train')} to train on the first too,"
-            f" {map_options(val, IGNORE)} to leave it out,"
-            f" or {map_options(test, IGNORE)} to test on it"
-        )
-    for values in (train, val or test):
+    return Sides(train, val, test) if test else Sides(train, [], val)
+
+
+def split_sides(column: Column, roles: Roles) -> list[Sides]:
+    """Return the sides that a column names. Numbered lists may give several splits."""
+    mapped = {value: roles.among(value, _SIDES) for value in column.distinct}
+    named = {value: role or side_named(value) for value, role in mapped.items()}
+    unknown = [value for value, side in named.items() if side is None]
+    if unknown:
+        raise _unknown_sides(column, unknown)
+    by_number: dict[str, dict[str, str | None]] = defaultdict(dict)
+    for value, side in named.items():
+        by_number[_digits(value)][value] = side
+    if column.is_lists and all(len(set(each.values())) > 1 for each in by_number.values()):
+        return [_sides(column, by_number[number]) for number in in_order(list(by_number))]
+    sides = _sides(column, named)
+    for values in (sides.train, sides.validation, sides.test):
         # As in train1/, test1/, train2/, test2/, which are several splits of the same videos.
         if len(set(map(_digits, values))) > 1 and not any(map(mapped.get, values)):
-            side = "train" if values is train else "test"
             raise ValueError(
-                f"the split in {column.title} has {some(values)}. Give {map_options(values, side)}"
-                f" to join them, or {map_options(values[1:], IGNORE)} to use the first"
+                f"the split in {column.title} has {some(values)}."
+                f" Give {map_options(values, str(named[values[0]]))} to join them,"
+                f" or {map_options(values[1:], IGNORE)} to use the first"
             )
-    return set(val or test)
+    return [sides]
 
 
 def _digits(name: str) -> str:

@@ -10,7 +10,7 @@ from rich.filesize import decimal
 
 from actbench._utils.progress import Reporter
 from actbench.datasets.archives import is_archive
-from actbench.datasets.files import is_hidden, is_video, walk_files
+from actbench.datasets.files import is_gif, is_hidden, is_video, walk_files
 from actbench.datasets.rar import check_unpacker
 from actbench.datasets.spec import Archive, Spec
 from actbench.datasets.unpacked import Unpacked
@@ -58,7 +58,8 @@ class Sources:
 
     def _archives_in(self, folder: Path) -> list[Path]:
         """Return the archives that a folder with no video holds, or else those it once held."""
-        if any(is_video(path.name) for path in walk_files(folder, self.workspace.root)):
+        names = (path.name for path in walk_files(folder, self.workspace.root))
+        if any(is_video(name) and not is_gif(name) for name in names):
             return []
         held = {p for p in folder.iterdir() if is_archive(p.name) and not is_hidden(p.name)}
         once_held = {each.archive for each in self._unpacked if each.archive.parent == folder}

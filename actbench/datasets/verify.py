@@ -6,13 +6,13 @@ from pathlib import Path
 
 from actbench._utils.devices import core_count
 from actbench._utils.progress import Reporter
-from actbench._utils.records import hash_file
 from actbench.cache.pool import Pool
 from actbench.cache.store import Cache
 from actbench.cache.zarr_reader import array_faults
-from actbench.datasets.files import is_video, walk_files
+from actbench.datasets.contents import Contents
+from actbench.datasets.files import is_gif
 from actbench.datasets.freshness import label_changes
-from actbench.datasets.leaks import find_leaks, named_source_leaks
+from actbench.datasets.leaks import find_leaks, named_source_leaks, validation_leaks
 from actbench.datasets.manifest import Manifest, Video
 from actbench.datasets.review import find_misread
 from actbench.errors import VideoError
@@ -21,6 +21,7 @@ from actbench.representations.base import Job
 from actbench.representations.flow import Flow, check_frame_count
 from actbench.representations.frames import GreyFrames
 from actbench.representations.imported import imported_flows
+from actbench.video.frame_folder import hash_video
 from actbench.workspace import Workspace
 
 
@@ -44,11 +45,11 @@ def _undecodable(job: Job, pool: Pool) -> Iterator[Fault]:
 
 def _file_faults(video: Video, job: Job, pool: Pool, has_flow: bool) -> Iterator[Fault]:
     """Yield the faults of a video's file. Bytes that have given flow are not decoded again."""
-    if not video.path.is_file():
+    if not video.path.exists():
         yield Fault("missing", f"{video.path} has gone.", video.path)
         return
     try:
-        changed = hash_file(video.path) != video.sha256
+        changed = hash_video(video.path) != video.sha256
     except OSError as error:
         yield Fault("bad video", f"{video.path}: {error.strerror}.", video.path)
         return
@@ -78,10 +79,14 @@ def _extras(workspace: Workspace, manifest: Manifest) -> Iterator[Fault]:
         return path if manifest.own else path.name.lower()  # official files may have copies
 
     known = {identity(video.path) for video in manifest.every_video}
-    for folder in filter(Path.is_dir, manifest.folders):
-        for path in walk_files(folder, workspace.root):
-            if is_video(path.name) and identity(path) not in known:
-                yield Fault("extra", f"{path} is not part of {manifest.name}.")
+    has_gifs = any(is_gif(video.path.name) for video in manifest.every_video)
+    has_frames = any(video.path.is_dir() for video in manifest.every_video)
+    for video in Contents.of(list(filter(Path.is_dir, manifest.folders)), workspace.root).videos:
+        assert video.path
+        # Pictures beside a dataset of video files are seldom clips.
+        is_like_others = has_frames if video.frames else has_gifs or not is_gif(video.path.name)
+        if is_like_others and identity(video.path) not in known:
+            yield Fault("extra", f"{video.path} is not part of {manifest.name}.")
 
 
 def verify(workspace: Workspace, manifest: Manifest, reporter: Reporter) -> list[Fault]:
@@ -98,6 +103,7 @@ def verify(workspace: Workspace, manifest: Manifest, reporter: Reporter) -> list
         )
     for number in range(1, len(manifest.splits) + 1):
         faults += [Fault("leak", leak) for leak in find_leaks(manifest, number)]
+        faults += [Fault("leak", leak) for leak in validation_leaks(manifest, number)]
         if manifest.group_source == "none" and not manifest.split_given:
             faults += [Fault("no groups", leak) for leak in named_source_leaks(manifest, number)]
     with (

@@ -19,6 +19,7 @@ from actbench._utils.records import read_record, write_record
 from actbench.cache.builder import bad_videos_error, build, stream_items
 from actbench.cache.pool import Pool
 from actbench.datasets.dataset import Dataset
+from actbench.datasets.formats.export import RECORD
 from actbench.datasets.manifest import Video
 from actbench.errors import InputError, some
 from actbench.flow.encodings import XY
@@ -30,7 +31,6 @@ from actbench.representations.frames import Jpegs
 from actbench.workspace import publish
 
 FORMAT = 1
-_RECORD = "actbench-export.json"
 _UNFINISHED = ".unfinished"
 _LOCK = ".lock"
 _JPEG_OPTIONS = (cv2.IMWRITE_JPEG_QUALITY, 95)
@@ -54,7 +54,7 @@ def _claimed(out: Path, settings: Export) -> Iterator[None]:
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is not an empty folder. Give a new one.")
     out.mkdir(parents=True, exist_ok=True)
-    record = out / _RECORD
+    record = out / RECORD
     # A record with nothing beside it guards no files, and a full disk may have cut it short.
     if all(path == record for path in out.iterdir()):
         write_record(record, settings, FORMAT)

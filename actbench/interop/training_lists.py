@@ -8,6 +8,7 @@ from pathlib import Path
 from actbench._utils.progress import Reporter
 from actbench._utils.text_table import one_line
 from actbench.datasets.dataset import Dataset
+from actbench.datasets.formats.export import CLASSES
 from actbench.errors import some
 
 FRAMES_FOLDER = "rawframes"
@@ -25,11 +26,13 @@ def _list_name(dataset: Dataset, part: str, split: int, kind: str) -> str:
 
 
 def _split_lists(dataset: Dataset, kind: str, lines: Mapping[str, str]) -> dict[str, str]:
-    """Return every split's two lists by file name, given each video's line without its label."""
+    """Return every split's lists by file name, given each video's line without its label."""
     lists = {}
     for number, split in dataset.splits.items():
-        # Both tools call the test set val.
-        for part, ids in (("train", split.train), ("val", split.test)):
+        parts = {"train": split.train, "val": split.test}  # both tools call the test set val
+        if split.validation:
+            parts |= {"val": split.validation, "test": split.test}
+        for part, ids in parts.items():
             text = "".join(f"{lines[each]} {dataset.videos[each].label}\n" for each in ids)
             lists[_list_name(dataset, part, number, kind)] = text
     return lists
@@ -64,11 +67,12 @@ def _mmaction2_settings(dataset: Dataset, out: Path, start_index: int, videos: P
         "# Datasets for mmaction2 1.x, on split 1. Add a pipeline to each.",
         f"num_classes = {len(dataset.classes)}",
     ]
+    parts = ["train", "val", "test"] if dataset.splits[1].validation else ["train", "val"]
     for name, kind, reader, settings in sections:
-        for part in ("train", "val"):
+        for part in parts:
             list_file = out / _list_name(dataset, part, 1, kind)
             values = {"type": reader, "ann_file": str(list_file), **settings}
-            if part == "val":
+            if part != "train":
                 values["test_mode"] = True
             lines.append(f"{name}_{part} = dict(")
             lines += [f"    {key}={value!a}," for key, value in values.items()]
@@ -88,7 +92,7 @@ def mmaction2_files(
     dataset: Dataset, out: Path, folders: Mapping[str, str], start_index: int, reporter: Reporter
 ) -> dict[str, str]:
     """Return the text of the classes and of mmaction2's lists and settings, by path in `out`."""
-    files = {"classes.txt": _class_list(dataset, reporter)}
+    files = {CLASSES: _class_list(dataset, reporter)}
     files |= _split_lists(dataset, "rawframes", _frame_lines(dataset, folders, 0))
     files |= _split_lists(dataset, "rawframes_flow", _frame_lines(dataset, folders, -1))
     videos = dataset.videos.values()

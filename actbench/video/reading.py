@@ -98,6 +98,32 @@ def _shrink(picture: Array, short_side_px: int) -> Array:
     return cv2.resize(picture, size, interpolation=cv2.INTER_AREA)
 
 
+def resized(picture: Array, *, grey: bool, short_side_px: int | None) -> Array:
+    """Return a full-size RGB picture at the size that is asked for, and in grey if it is."""
+    if short_side_px:
+        picture = _shrink(picture, short_side_px)
+    return cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY) if grey else picture
+
+
+def check_size(path: Path, width: int, height: int) -> None:
+    """Raise a VideoError if frames of that size pass the limits."""
+    short, long = sorted((width, height))
+    if not short:  # FFmpeg found no picture to measure, so decoding will say what is wrong
+        return
+    if short < MIN_SIDE_PX or long > min(MAX_SIDE_PX, MAX_ASPECT * max(short, 256)):
+        raise VideoError(
+            path,
+            f"it is {width}x{height}, and the limits are {MIN_SIDE_PX} to"
+            f" {MAX_SIDE_PX} px a side and a shape of {MAX_ASPECT} to 1",
+        )
+
+
+def check_length(path: Path, count: int) -> None:
+    """Raise a VideoError if that many frames pass the limit."""
+    if count > MAX_FRAMES:
+        raise VideoError(path, f"it passes the limit of {MAX_FRAMES:,} frames")
+
+
 class VideoReader:
     """The main stream of an open file. Its first frame sets the size and orientation of all."""
 
@@ -107,14 +133,14 @@ class VideoReader:
         self._format = container.format.name.partition(",")[0]
         self._stream = _main_stream(path, container)
         self._stream.codec_context.thread_count = 1  # videos are decoded side by side instead
-        self._check_size(self._stream.width, self._stream.height)
+        check_size(path, self._stream.width, self._stream.height)
         if self._format in _FORMATS_WITH_A_LENGTH:
-            self._check_length(self._declared_frames())
+            check_length(path, self._declared_frames())
         decoded = self._decode()
         first = next(decoded, None)
         if first is None:
             raise VideoError(path, "it has no frames")
-        self._check_size(first.width, first.height)
+        check_size(path, first.width, first.height)
         self._width = first.width
         self._height = first.height
         self._orientation = Orientation(first)
@@ -142,11 +168,7 @@ class VideoReader:
         reformatter = VideoReformatter()
         for frame in self._decoded:
             picture = self._orientation.apply(self._to_rgb(frame, reformatter))
-            if short_side_px:
-                picture = _shrink(picture, short_side_px)
-            if grey:
-                picture = cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)
-            yield picture
+            yield resized(picture, grey=grey, short_side_px=short_side_px)
 
     def _to_rgb(self, frame: av.VideoFrame, reformatter: VideoReformatter) -> Array:
         """Convert by the frame's own matrix and range. HDR is not tone-mapped."""
@@ -185,7 +207,7 @@ class VideoReader:
             last_is_partial = is_partial or (last_is_partial and packet is None)
             for frame in frames:
                 count += 1
-                self._check_length(count)
+                check_length(self._path, count)
                 yield frame
         if is_broadcast and (failures or last_is_partial):
             raise VideoError(self._path, "the file is cut short, in the middle of a frame")
@@ -213,21 +235,6 @@ class VideoReader:
             return 0
         seconds = max(self._container.duration or 0, 0) / av.time_base
         return round(seconds * fps)
-
-    def _check_size(self, width: int, height: int) -> None:
-        short, long = sorted((width, height))
-        if not short:  # FFmpeg found no picture to measure, so decoding will say what is wrong
-            return
-        if short < MIN_SIDE_PX or long > min(MAX_SIDE_PX, MAX_ASPECT * max(short, 256)):
-            raise VideoError(
-                self._path,
-                f"it is {width}x{height}, and the limits are {MIN_SIDE_PX} to"
-                f" {MAX_SIDE_PX} px a side and a shape of {MAX_ASPECT} to 1",
-            )
-
-    def _check_length(self, count: int) -> None:
-        if count > MAX_FRAMES:
-            raise VideoError(self._path, f"it passes the limit of {MAX_FRAMES:,} frames")
 
     def _damaged(self, count: int) -> VideoError:
         return VideoError(self._path, f"it is damaged, and decoding stops at frame {count:,}")

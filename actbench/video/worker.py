@@ -9,6 +9,7 @@ import json
 import os
 import signal
 import sys
+from contextlib import nullcontext
 from dataclasses import asdict
 from itertools import islice
 from pathlib import Path
@@ -26,9 +27,12 @@ def _send(replies: IO[bytes], message: dict[str, Any], payload: bytes = b"") -> 
 
 def _answer(request: dict[str, Any], replies: IO[bytes]) -> dict[str, Any]:
     """Send the frames that are asked for, and return the message that follows them."""
-    from actbench.video.reading import open_video  # here, so that a failure gets a reply
+    # Imported here, so that a failure gets a reply.
+    from actbench.video.picture_reader import PictureReader
+    from actbench.video.reading import open_video
 
-    with open_video(Path(request["path"])) as video:
+    path = Path(request["path"])
+    with nullcontext(PictureReader(path)) if path.is_dir() else open_video(path) as video:
         frames = video.frames(grey=request["grey"], short_side_px=request["short_side_px"])
         for frame in islice(frames, request["limit"]):
             _send(replies, {"shape": frame.shape}, frame.tobytes())

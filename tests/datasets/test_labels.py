@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from actbench._utils.roles import Roles
-from actbench.datasets.listing import ROLES
+from actbench.datasets.listing import ROLES, Folders
 from actbench.datasets.own import find_own
 from actbench.errors import InputError
 from tests.helpers import Log, Trap
@@ -30,7 +30,9 @@ def read(tmp_path):
     def read(text, *mapping, log=None):
         path = tmp_path / "a.csv"
         path.write_bytes(text if isinstance(text, bytes) else text.encode())
-        return find_own("mine", [tmp_path], path, None, log or Log(), roles=Roles(mapping, ROLES))
+        return find_own(
+            "mine", Folders([tmp_path]), [path], log or Log(), roles=Roles(mapping, ROLES)
+        )
 
     return read
 
@@ -83,7 +85,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(read, text):
     ("text", "cause"),
     [
         ("", "no header row"),
-        ("a.mp4,b\nc.mp4,d", "no header row"),
+        ("a.mp4,b,p\nc.mp4,d,q", "no header row"),
         ("video,label\n", "no videos"),
         (CLEAN.encode("cp1252"), "CSV UTF-8"),
         (CLEAN.encode("utf-16"), "CSV UTF-8"),
@@ -149,8 +151,6 @@ def test_columns_that_cannot_matter_are_named_as_unused(read):
         ({"part": "A A A A B B"}, "--map A=train --map B=test", 6, ["45"]),
         ({"is_test": "0 0 0 0 1 1"}, "--map 0=train --map 1=test", 6, ["45"]),
         ({"split": "1 1 2 2 3 3"}, "--map split=fold", 6, ["01", "23", "45"]),
-        ({"split": "train train val val test test"}, "--map val=train", 6, ["45"]),
-        ({"split": "train train val val test test"}, "--map test=ignore", 4, ["23"]),
         ({"subject": "p p q q r r", "source": "u v w u v w"}, "--map subject=group", 3, []),
         ({"t_start": "0 1 2 3 4 5"}, "--map t_start=ignore", 6, []),
     ],

@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 from actbench._utils.roles import Roles
 from actbench.cli.main import app
-from actbench.datasets.listing import ROLES
+from actbench.datasets.listing import ROLES, Folders
 from actbench.datasets.locate import DatasetSource, locate, read_again
 from actbench.datasets.manifest import find_manifest
 from actbench.datasets.own import find_own
@@ -24,11 +24,9 @@ def found(folder, names, labels=None, below=("",), log=None, mapping=()):
         (folder / name).touch()
     if labels:
         (folder / "labels.csv").write_text(labels, encoding="utf-8")
-    folders = [folder / name for name in below]
-    path = labels and folder / "labels.csv"
-    return find_own(
-        "mine", folders, path, folder / "home", log or Log(), roles=Roles(mapping, ROLES)
-    )
+    folders = Folders([folder / name for name in below], skip=folder / "home")
+    files = [folder / "labels.csv"] if labels else []
+    return find_own("mine", folders, files, log or Log(), roles=Roles(mapping, ROLES))
 
 
 def two_sides(train, test):
@@ -87,7 +85,6 @@ def test_side_folders_are_a_split_not_classes(tmp_path, names, below):
         (two_sides("x", "y"), ["x", "y"], "--map level0=ignore", []),
         (two_sides("p1", "p2"), [""], "--map level2=label --map level1=group", []),
         ("a/p1/1.avi b/p1/2.avi a/p2/3.avi", [""], "--map level2=group", []),
-        (two_sides("train", "test") + " val/a/4.avi", [""], "--map val=ignore", [("a/3",)]),
         (two_sides("train", "test") + " more/a/4.avi", [""], "--map more=ignore", [("a/3",)]),
         (two_sides("train", "train"), [""], "--map level1=ignore", []),
         ("a/1.avi b/2.avi a/3.avi", ["a", "b"], "--map level0=label", []),
@@ -106,7 +103,8 @@ def test_a_doubtful_layout_stops_with_options_that_work(tmp_path, names, below, 
     ("names", "cause"),
     [
         ("a/1.avi 2.avi", "no class folder"),
-        ("a/1.jpg", "No video"),
+        ("a/cover.jpg", "No video"),
+        ("a/1.jpg a/2.jpg b/1.jpg b/2.jpg", "no class folder"),
         ("train/1.avi test/2.avi", "look like a split"),
         ("walk/1.avi Walk/2.avi", "Spell them alike"),
         (f"{two_sides('train1', 'test1')} {two_sides('train2', 'test2')}", "to use the first"),

@@ -1,0 +1,97 @@
+"""What lies below the folders that a user gave: videos, folders of frames, and other files."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+
+from actbench.datasets.files import is_gif, is_video, walk_folders
+from actbench.video.frame_folder import frame_names, is_picture
+
+
+@dataclass(frozen=True)
+class VideoFile:
+    """A video that was found, or that a file lists."""
+
+    folder: Path | None  # the --from folder; None if the video is listed but not there
+    parts: tuple[str, ...]  # its path below that folder
+    frames: int = 0  # how many pictures it has, if it is a folder of frames
+    line: int = 0  # in the labels file
+    list_name: str = ""  # of that file, if there are several
+
+    @property
+    def path(self) -> Path | None:
+        return self.folder and self.folder.joinpath(*self.parts)
+
+    @property
+    def stem(self) -> str:
+        """Its name without any suffix."""
+        return self.parts[-1] if self.frames else PurePosixPath(self.parts[-1]).stem
+
+    @property
+    def place(self) -> str:
+        """Where a message sends the user."""
+        if not self.line:
+            return str(self.path)
+        return f"line {self.line} of {self.list_name}" if self.list_name else f"line {self.line}"
+
+
+@dataclass(frozen=True)
+class Contents:
+    """Everything that is not hidden. Pictures are only counted, as there may be millions."""
+
+    files: list[VideoFile]
+    frame_folders: list[VideoFile]
+    other_pictures: Counter[str]  # those that are no frames, by suffix
+
+    @classmethod
+    def of(cls, folders: Sequence[Path], skip: Path | None = None) -> "Contents":
+        """Return what is below the folders and outside `skip`."""
+        contents = cls([], [], Counter())
+        for top in folders:
+            for folder, names in walk_folders(top, skip):
+                parts = folder.parts[len(top.parts) :]
+                pictures = set(filter(is_picture, names))
+                contents.files.extend(
+                    VideoFile(top, (*parts, n)) for n in names if n not in pictures
+                )
+                frames = frame_names(pictures) if parts else []
+                if frames:
+                    contents.frame_folders.append(VideoFile(top, parts, len(frames)))
+                others = pictures.difference(frames)
+                contents.other_pictures.update(n[n.rindex(".") :].lower() for n in others)
+        return contents
+
+    def _outermost_frame_folders(self) -> list[VideoFile]:
+        """Return those that are inside no other, as a clip's masks are."""
+        found = {each.path: each for each in self.frame_folders if each.path}
+        holders = {parent for path in found for parent in path.parents}
+        # One picture, such as a class's cover, does not make a clip of a folder that holds clips.
+        found = {p: each for p, each in found.items() if each.frames > 1 or p not in holders}
+        return [each for path, each in found.items() if found.keys().isdisjoint(path.parents)]
+
+    @cached_property
+    def videos(self) -> list[VideoFile]:
+        """The clips, where no labels file says which they are.
+
+        Folders of frames count only if there is no video file, as they are mostly made from those.
+        For the same reason a GIF does not count beside another clip of its name.
+        """
+        files = list({file.path: file for file in self.files if is_video(file.parts[-1])}.values())
+        clips = [file for file in files if not is_gif(file.parts[-1])]
+        frame_folders = [] if clips else self._outermost_frame_folders()
+        names = {(clip.folder, clip.parts[:-1], clip.stem) for clip in [*clips, *frame_folders]}
+
+        def is_preview(file: VideoFile) -> bool:
+            return is_gif(file.parts[-1]) and (file.folder, file.parts[:-1], file.stem) in names
+
+        return [*(file for file in files if not is_preview(file)), *frame_folders]
+
+    def others(self) -> Counter[str]:
+        """Return how many things are not among `videos`, by their suffix or kind."""
+        used = {video.path for video in self.videos}
+        unused = (file for file in self.files if file.path not in used)
+        kinds = Counter(Path(file.parts[-1]).suffix.lower() or "with no suffix" for file in unused)
+        kinds.update("folders of frames" for each in self.frame_folders if each.path not in used)
+        return kinds + self.other_pictures

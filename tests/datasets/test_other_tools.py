@@ -1,0 +1,125 @@
+"""Real videos in other tools' layouts, from `prepare` on."""
+
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from actbench import open_dataset
+from actbench.datasets.freshness import check_current
+from actbench.datasets.locate import DatasetSource
+from actbench.datasets.manifest import find_manifest
+from actbench.datasets.prepare import Options, prepare_named
+from actbench.datasets.verify import verify
+from actbench.errors import InputError
+from actbench.interop.denseflow import export
+from tests.helpers import Log, class_folders, prepare_from, shifting
+from tests.videos import encode_video
+
+QUICK = {"preset": "none", "workers": 1}
+
+
+def write_frames(folder, frames):
+    folder.mkdir(parents=True)
+    for index, frame in enumerate(frames, 1):
+        Image.fromarray(frame).save(folder / f"{index}.png")
+
+
+def write_gif(path, frames):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    first, *rest = map(Image.fromarray, frames)
+    first.save(path, save_all=True, append_images=rest, duration=40)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "write"), [("", write_frames), (".gif", write_gif), (".ts", encode_video)]
+)
+def test_frames_gifs_and_transport_streams_give_their_motion(tmp_path, workspace, suffix, write):
+    for name, shift in (("right", (2, 0)), ("down", (0, 2))):
+        write(tmp_path / "data" / name / f"clip{suffix}", shifting(11, shift))
+    manifest = prepare_from(workspace, tmp_path / "data", preset="dis", workers=1)
+    videos = open_dataset().videos
+    assert [video.frames for video in videos.values()] == [11, 11]
+    medians = [np.median(video.flow(), axis=(0, 1, 2)) for video in videos.values()]
+    np.testing.assert_allclose(medians, [(0, 2), (2, 0)], atol=0.2)
+    assert verify(workspace, manifest, Log()) == []
+
+
+def test_a_frame_that_is_changed_or_lost_is_noticed(tmp_path, workspace):
+    for seed, name in enumerate(["a/1", "b/2"]):
+        write_frames(tmp_path / "data" / name, shifting(3, seed=seed))
+    manifest = prepare_from(workspace, tmp_path / "data", **QUICK)
+    check_current(workspace, manifest)
+    (tmp_path / "data/a/1/3.png").unlink()
+    with pytest.raises(InputError, match="a/1: it has changed"):
+        check_current(workspace, manifest)
+    assert [video.frames for video in prepare_from(workspace).videos] == [2, 3]
+
+
+def three_lists(folder, **numbers):
+    for side, number in numbers.items():
+        (folder / f"{side}.txt").write_text(f"down/{number}.avi 1\nright/{number}.avi 0\n")
+    (folder / "names.txt").write_text("right\ndown\n")
+    return DatasetSource(
+        [class_folders(folder / "videos")],
+        labels=[folder / f"{side}.txt" for side in numbers],
+        classes=folder / "names.txt",
+    )
+
+
+def test_lists_and_classes_are_remembered_and_watched(tmp_path, workspace):
+    given = three_lists(tmp_path, train=0, val=1, test=2)
+    manifest = prepare_named(workspace, "mine", given, Log(), Options(**QUICK))
+    assert manifest.classes == ("right", "down")
+    assert prepare_from(workspace) == manifest == find_manifest(workspace, "mine")
+    (tmp_path / "val.txt").write_text("down/1.avi 1\n")
+    (tmp_path / "train.txt").write_text("down/0.avi 1\nright/0.avi 0\nright/1.avi 0")
+    with pytest.raises(InputError, match="right/1 is now among the training videos"):
+        check_current(workspace, manifest)
+
+
+def test_metadata_that_comes_later_does_not_relabel_a_prepared_dataset(tmp_path, workspace):
+    videos = class_folders(tmp_path / "videos", each=1)
+    first = prepare_from(workspace, videos, **QUICK)
+    (videos / "metadata.csv").write_text("file_name,label\ndown/0.avi,x\nright/0.avi,y")
+    log = Log()
+    assert prepare_from(workspace, videos, log=log).digest == first.digest
+    assert "metadata.csv, use --labels" in log.text
+    assert prepare_from(workspace, videos, name="new", **QUICK).classes == ("x", "y")
+    assert prepare_from(workspace, name="new").classes == ("x", "y")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("has_validation", [False, True])
+def test_prepare_reads_what_export_writes(tmp_path, workspace, has_validation):
+    given = three_lists(tmp_path, train=0, val=1, test=2)
+    if not has_validation:
+        given = DatasetSource([class_folders(tmp_path / "other", classes=("10", "2"))])
+    first = prepare_named(workspace, "test7", given, Log(), Options(preset="dis", workers=1))
+    export(open_dataset(), tmp_path / "out", bound_px=20, start_index=0, reporter=Log())
+
+    def described(manifest):
+        videos = {video.id: (video.label, video.frames) for video in manifest.videos}
+        return manifest.classes, videos, manifest.splits
+
+    assert described(prepare_from(workspace, tmp_path / "out", **QUICK)) == described(first)
+    for source, pattern in [
+        (given.sources[0], "*_videos.txt"),
+        (tmp_path / "out/rawframes", "*_rawframes_flow.txt"),
+        (tmp_path / "out", "tsn/*_flow.txt"),
+    ]:
+        lists = list((tmp_path / "out").glob(pattern))
+        again = DatasetSource([source], lists, classes=tmp_path / "out/classes.txt")
+        manifest = prepare_named(workspace, "again", again, Log(), Options(**QUICK))
+        assert described(manifest) == described(first)
+
+
+def test_a_copy_across_the_validation_side_is_named(tmp_path, workspace):
+    given = three_lists(tmp_path, train=0, val=1, test=2)
+    shutil.copy(tmp_path / "videos/down/2.avi", tmp_path / "videos/down/1.avi")
+    log = Log()
+    manifest = prepare_named(workspace, "mine", given, log, Options(**QUICK))
+    leak = "Split 1 validates on down/1 and tests on down/2, the same bytes."
+    assert leak in log.text
+    assert [fault.text for fault in verify(workspace, manifest, Log())] == [leak]
