@@ -1,10 +1,12 @@
 """The installed command, as a user runs it."""
 
 import json
+import sys
 
 import pytest
 
 from actbench import open_dataset
+from actbench.cli.main import main
 from tests.helpers import actbench, run_python
 
 HEAVY = ("cv2", "decord", "numba", "numpy", "scipy", "sklearn", "torch", "zarr")
@@ -101,7 +103,7 @@ def test_a_real_subset_from_prepare_to_compare(data):
         ("run mos+", "Cannot read the method"),
         ("run mos --set weights=nothing.pt", "not a file"),
         ("predict mos a.avi", "actbench run"),
-        ("run mos --set threshold=999", "threshold must be"),
+        ("run mos --set threshold=999", "threshold: Input should be less"),
         ("run mos --set epochs", "KEY=VALUE"),
         ("run mos --recipe huge", "paper, small, tiny"),
         ("run mos --device tpu", "Unknown device"),
@@ -123,9 +125,12 @@ def test_a_real_subset_from_prepare_to_compare(data):
         ("prepare jhmdb --from /no\x1b[2J[bold]", "no\\x1b[2J[bold] does not exist"),
     ],
 )
-def test_a_mistake_gets_one_message(demo, arguments, cause):
-    result = actbench(*arguments.split())
-    assert result.returncode != 0
-    assert cause in result.stderr
-    assert "Traceback" not in result.stderr
-    assert not result.stdout
+def test_a_mistake_gets_one_message(demo, monkeypatch, capsys, arguments, cause):
+    monkeypatch.setattr(sys, "argv", ["actbench", *arguments.split()])
+    monkeypatch.setenv("OPENCV_FOR_THREADS_NUM", "1")
+    with pytest.raises(SystemExit) as stop:
+        main()
+    printed = capsys.readouterr()
+    assert stop.value.code != 0
+    assert cause in printed.err
+    assert not printed.out

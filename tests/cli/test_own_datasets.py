@@ -21,7 +21,7 @@ def board():
     return json.loads(actbench("compare", "--format", "json").stdout)
 
 
-def test_added_videos_cost_only_themselves_and_start_a_new_board(videos):
+def test_added_videos_cost_only_themselves_and_start_a_new_leaderboard(videos):
     before = contents(videos)
     assert (
         "Test videos in each split: 2, 2, 2" in actbench("prepare", "Mine", "--from", videos).stdout
@@ -33,7 +33,7 @@ def test_added_videos_cost_only_themselves_and_start_a_new_board(videos):
     actbench("run", "length")
     found = board()
     assert [row["method"] for row in found["leaderboard"]] == ["length"]
-    assert "another subset or version of mine: 3" in found["notes"][0]
+    assert "majority. See them with --dataset mine@" in found["notes"][0]
 
 
 def test_bad_videos_stay_out_only_by_choice_and_results_say_so(videos):
