@@ -74,9 +74,10 @@ def _name(method: "MethodChoice") -> str:
 def prepare(
     name: str,
     source: PathLike | Iterable[PathLike] | None = None,
-    labels: PathLike | None = None,
+    labels: PathLike | Iterable[PathLike] | None = None,
     flow: str | None = None,
     *,
+    classes: PathLike | None = None,
     mapping: Mapping[str, str] | Iterable[str] = (),
     encode: str | Iterable[str] | None = None,
     mirrors: str | Iterable[str] = (),
@@ -95,8 +96,10 @@ def prepare(
     Args:
         name: `"ucf101"`, `"hmdb51"`, `"jhmdb"`, or a name for your own.
         source: Folders or archives. Default: the last ones, or else a download.
-        labels: A table of videos and their labels. Default: the last one, or else class folders.
+        labels: Tables or lists of videos and their labels. Default: the last ones, or else
+            class folders.
         flow: A preset, or `"none"`. Default: the last one, or else `"tvl1"`.
+        classes: A file of the classes' names, for labels that are numbers.
         mapping: The role of each column or folder that would be unclear, by its name.
         encode: Encodings to store too, for faster reading: `"mos"`, `"xy"`.
         mirrors: Web folders of the archives, which are tried first.
@@ -122,7 +125,8 @@ def prepare(
         mapping = [f"{column}={role}" for column, role in mapping.items()]
     given = DatasetSource(
         sources=[Path(each) for each in _listed(source)],
-        labels=Path(labels) if labels else None,
+        labels=[Path(each) for each in _listed(labels or None)],
+        classes=Path(classes) if classes else None,
         download=download,
         mirrors=_listed(mirrors),
         mapping=_listed(mapping),

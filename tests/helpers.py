@@ -79,7 +79,7 @@ def class_folders(folder, classes=("down", "right"), each=3, frames=4, shape=(32
 
 
 def prepare_from(workspace, *sources, name="mine", labels=None, mirrors=(), log=None, **options):
-    given = DatasetSource(sources, labels, mirrors=mirrors)
+    given = DatasetSource(sources, [labels] if labels else [], mirrors=mirrors)
     return prepare_named(workspace, name, given, log or Log(), Options(device="cpu", **options))
 
 

@@ -86,17 +86,24 @@ def _check_format(path: Path, allow_json: bool) -> None:
 
 
 @contextmanager
-def reading(path: Path, what: str, *, allow_json: bool = False) -> Iterator[str]:
-    """Yield a file's text, and turn any ValueError into an InputError that names the file."""
+def blaming(path: Path, what: str) -> Iterator[None]:
+    """Turn any ValueError into an InputError that names the file."""
     try:
-        _check_format(path, allow_json)
-        yield path.read_text(encoding="utf-8-sig")
+        yield
     except UnicodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Save it as CSV UTF-8.") from error
     except InputError:
         raise
     except (ValueError, csv.Error) as error:
         raise InputError(f"Cannot use the {what} in {path}: {error}.") from error
+
+
+@contextmanager
+def reading(path: Path, what: str, *, allow_json: bool = False) -> Iterator[str]:
+    """Yield a file's text, and blame the file for any ValueError."""
+    with blaming(path, what):
+        _check_format(path, allow_json)
+        yield path.read_text(encoding="utf-8-sig")
 
 
 def _csv_rows(text: str, separator: str) -> Iterator[Row]:

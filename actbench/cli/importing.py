@@ -16,8 +16,15 @@ def scores(
     context: typer.Context,
     file: Annotated[
         Path,
-        typer.Argument(metavar="FILE", help="A CSV of video, and prediction or a column a class."),
+        typer.Argument(
+            metavar="FILE",
+            help="A CSV of videos and predictions, an .npy or .npz file, or VideoMAE's 0.txt.",
+        ),
     ],
+    videos: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="A list of the videos of an array's rows, in order."),
+    ] = None,
     name: Annotated[
         str | None, typer.Option("--name", metavar="NAME", help="Default: the file's stem.")
     ] = None,
@@ -42,10 +49,11 @@ def scores(
     from actbench.datasets.dataset import open_dataset
     from actbench.experiment.imported import Outsider
     from actbench.experiment.summary import run_summary
+    from actbench.interop.score_file import default_name
     from actbench.interop.scores import import_scores
 
     who = Outsider(
-        name=file.stem if name is None else name,
+        name=default_name(file) if name is None else name,
         seed=seed,
         pretraining=pretraining,
         seconds=seconds,
@@ -59,6 +67,7 @@ def scores(
         replace=replace,
         reporter=TerminalReporter(),
         mapping=mapping or (),
+        videos=videos,
     )
     for run in runs:
         say(run_summary(run))

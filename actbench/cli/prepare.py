@@ -24,8 +24,15 @@ def prepare(
         ),
     ] = None,
     labels: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="A CSV of video, label, and optionally group and split."),
+        list[Path] | None,
+        typer.Option(
+            metavar="FILE",
+            help="A CSV of video, label, and optionally group and split, or another tool's list;"
+            " repeat for a file a side.",
+        ),
+    ] = None,
+    classes: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The classes' names, in their order.")
     ] = None,
     mapping: NameMapping = None,
     mirrors: Annotated[
@@ -76,6 +83,7 @@ def prepare(
         source=sources,
         labels=labels,
         flow=flow,
+        classes=classes,
         mapping=mapping or (),
         encode=[word for word in words if word != "none"] if words else None,
         mirrors=mirrors or (),

@@ -25,7 +25,7 @@ class DatasetSource:
     """What the user said about where the videos are. The rest is as it was last time."""
 
     sources: Sequence[Path] = ()
-    labels: Path | Sequence[Path] | None = None
+    labels: Sequence[Path] = ()
     download: bool = False
     mirrors: Sequence[str] = ()
     mapping: Sequence[str] = ()  # each `--map NAME=ROLE`
@@ -60,8 +60,7 @@ def _origin(given: DatasetSource, before: Manifest | None) -> Origin:
         raise InputError("Give --from or --download, not both.")
     last = before.origin if before and not given.download else Origin()
     sources = tuple(source.expanduser().resolve() for source in given.sources)
-    files = [given.labels] if isinstance(given.labels, Path) else given.labels or ()
-    labels = tuple(dict.fromkeys(map(_absolute, files)))
+    labels = tuple(dict.fromkeys(map(_absolute, given.labels)))
     origin = Origin(sources or last.sources, mapping=last.mapping)
     if labels:
         is_same = set(labels) == set(last.label_files)

@@ -1,4 +1,4 @@
-"""Reads an outside model's CSV: for each video, a predicted class or a score for every class."""
+"""Reads an outside model's file: for each video, a predicted class or a score for every class."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -12,7 +12,8 @@ from actbench._utils.arrays import Array
 from actbench._utils.csv_io import Row, Sheet
 from actbench._utils.roles import CLASS, IGNORE, Roles, folded, map_option
 from actbench.datasets.sides import side_named
-from actbench.errors import some
+from actbench.errors import InputError, some
+from actbench.interop import score_arrays, videomae
 from actbench.interop.class_names import ClassNames
 from actbench.interop.score_columns import ScoreColumns
 
@@ -104,19 +105,51 @@ def _with_lists_spread(sheet: Sheet, class_count: int) -> Sheet:
     return sheet
 
 
-def read_scores(
-    path: Path, classes: Sequence[str], true_label: TrueLabel, mapping: Sequence[str] = ()
-) -> tuple[list[Scored], list[str]]:
-    """Return each line's probabilities, and notes on what was scored and what is unused.
+def _read_sheet(
+    path: Path, videos: Path | None, class_count: int, true_label: TrueLabel, roles: Roles
+) -> tuple[Sheet, list[str]]:
+    """Return a file of any format as a sheet, with notes on how it was read."""
+    if path.suffix.lower() in score_arrays.SUFFIXES:
 
-    `mapping` holds each `--map NAME=ROLE`.
-    """
-    roles = Roles(mapping, ROLES)
+        def is_name(text: str) -> bool:
+            return true_label(text) is not None
+
+        return score_arrays.array_sheet(path, videos, class_count, is_name, roles)
+    if videos:
+        raise InputError(f"--videos goes with an .npy or .npz file. {path} names its own videos.")
+    outputs = videomae.output_files(path)
+    if outputs:
+        sheet, note = videomae.videomae_sheet(outputs, class_count)
+        return sheet, [note]
     with csv_io.reading(path, "scores") as text:
         sheet = csv_io.read_sheet(
             text, lambda cell: folded(cell) in _VIDEO_HEADINGS or roles.peek(cell) == "video"
         )
-        sheet = _with_lists_spread(sheet, len(classes))
+    return _with_lists_spread(sheet, class_count), []
+
+
+def default_name(path: Path) -> str:
+    """Return what to call a file's scores: its stem, or for VideoMAE's `0.txt` its folder."""
+    if path.is_dir():
+        return path.resolve().name
+    is_numbered_output = path.stem.isdecimal() and videomae.output_files(path)
+    return path.resolve().parent.name if is_numbered_output else path.stem
+
+
+def read_scores(
+    path: Path,
+    classes: Sequence[str],
+    true_label: TrueLabel,
+    mapping: Sequence[str] = (),
+    videos: Path | None = None,
+) -> tuple[list[Scored], list[str]]:
+    """Return each video's probabilities, and notes on what was scored and what is unused.
+
+    `mapping` holds each `--map NAME=ROLE`, and `videos` lists those of an array's rows.
+    """
+    roles = Roles(mapping, ROLES)
+    with csv_io.blaming(path, "scores"):
+        sheet, format_notes = _read_sheet(path, videos, len(classes), true_label, roles)
         video = _video_column(sheet, true_label, roles)
         split = _split_column(sheet, classes, roles)
         splits: Sequence[int | None] = [None] * len(sheet.rows)
@@ -150,4 +183,5 @@ def read_scores(
     if unused:
         notes.append(f"Unused: {'; '.join(unused)}.")
     rows = zip(sheet.rows, splits, reading.scores, strict=True)
-    return [Scored(row.line, row.cells[video], k, scores) for row, k, scores in rows], notes
+    scored = [Scored(row.line, row.cells[video], k, scores) for row, k, scores in rows]
+    return scored, [*format_notes, *notes]

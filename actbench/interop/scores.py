@@ -90,10 +90,11 @@ def import_scores(
     replace: bool,
     reporter: Reporter,
     mapping: Sequence[str] = (),
+    videos: Path | None = None,
 ) -> list[Run]:
     """Save a file's predictions as one run a split. Nothing is saved unless all of it is right.
 
-    `mapping` holds each `--map NAME=ROLE`.
+    `mapping` holds each `--map NAME=ROLE`, and `videos` lists those of an array's rows.
     """
     ids = Ids([*dataset.videos, *_left_out(dataset)])
 
@@ -102,7 +103,7 @@ def import_scores(
         video = dataset.videos.get(min(fitting)) if len(fitting) == 1 else None
         return None if video is None else video.label
 
-    rows, notes = read_scores(path, dataset.classes, true_label, mapping)
+    rows, notes = read_scores(path, dataset.classes, true_label, mapping, videos)
     by_split = defaultdict(list)
     for row in rows:
         if row.split is None:

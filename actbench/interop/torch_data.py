@@ -19,7 +19,7 @@ from actbench.representations.frames import Rgb
 
 
 def _part_ids(dataset: Dataset, number: int, part: str) -> tuple[str, ...]:
-    """Return one side of a split. `subtrain` and `validation` together make up `train`."""
+    """Return one side of a split. `subtrain` and `validation` are those of that protocol."""
     split = lookup({str(k): each for k, each in dataset.splits.items()}, str(number), "split")
     lookup(dict.fromkeys(["train", "test", "subtrain", "validation"]), part, "part")
     if part in ("subtrain", "validation"):

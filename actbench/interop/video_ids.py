@@ -13,10 +13,12 @@ class Ids:
     def __init__(self, ids: Iterable[str]) -> None:
         self._ids = set(ids)
         self._by_ending: dict[tuple[str, ...], set[str]] = defaultdict(set)
+        self._by_first_part: dict[str, set[str]] = defaultdict(set)
         for video_id in self._ids:
             parts = tuple(folded(video_id).split("/"))
             for start in range(len(parts)):
                 self._by_ending[parts[start:]].add(video_id)
+            self._by_first_part[parts[-1].partition(".")[0]].add(video_id)
 
     def fitting(self, text: str) -> set[str]:
         """Return the ids that the text may stand for. The longest ending that fits any decides."""
@@ -30,4 +32,4 @@ class Ids:
             for start in range(len(parts)):
                 if parts[start:] in self._by_ending:
                     return self._by_ending[parts[start:]]
-        return set()
+        return self._by_first_part.get(folded(path), set())  # VideoMAE cuts a name at its first dot

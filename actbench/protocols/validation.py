@@ -1,10 +1,12 @@
-"""Validation videos, cut from each split's training videos by source group."""
+"""Validation videos: the user's own, or some that are cut from training by source group."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from actbench.datasets.folds import make_folds
+from actbench.datasets.leaks import validation_leaks
 from actbench.datasets.manifest import Manifest, Split
+from actbench.errors import InputError
 from actbench.protocols.base import EvalSplit, Protocol
 from actbench.protocols.registry import register
 
@@ -16,11 +18,21 @@ _MIN_SHARE = 1 / 8
 
 
 def validation_split(manifest: Manifest, number: int) -> Split:
-    """Return a split's training videos with about a quarter of them held out, by group.
+    """Return a split's training videos, and the user's validation side in place of its test side.
 
-    Groups that no split tests on are taken first, if they hold enough videos.
+    If there is none, about a quarter of the training videos are held out, by group. Groups that no
+    split tests on are taken first, if they hold enough videos.
     """
-    training_ids = set(manifest.splits[number - 1].train)
+    given = manifest.splits[number - 1]
+    if given.validation:
+        leak = next(validation_leaks(manifest, number), None)
+        if leak:
+            raise InputError(
+                f"{leak} Change the split and prepare it again."
+                f" `actbench verify {manifest.name}` names every such pair."
+            )
+        return Split(given.train, given.validation)
+    training_ids = set(given.train)
     tested_ids = {video_id for split in manifest.splits for video_id in split.test}
     tested_groups = {video.group for video in manifest.videos if video.id in tested_ids}
     training = [video for video in manifest.videos if video.id in training_ids]
@@ -35,10 +47,10 @@ def validation_split(manifest: Manifest, number: int) -> Split:
 @register
 @dataclass(frozen=True)
 class Validation(Protocol):
-    """Scores videos that are cut from training, so that settings can be chosen on them."""
+    """Scores videos that are held out of training and testing, for choosing settings."""
 
     name = "validation"
-    summary = "A quarter of each split's training videos, for tuning"
+    summary = "Your validation side, or a quarter of the training videos, for tuning"
     for_tuning = True
 
     def split(self, dataset: "Dataset", number: int) -> EvalSplit:

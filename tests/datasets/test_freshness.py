@@ -98,7 +98,7 @@ def test_labels_that_are_saved_again_are_read_with_the_same_map(tmp_path, worksp
     labels = tmp_path / "labels.csv"
     text = LABELS.replace("label", "what")
     labels.write_text(text)
-    given = DatasetSource([class_folders(tmp_path / "videos")], labels, mapping=["what=label"])
+    given = DatasetSource([class_folders(tmp_path / "videos")], [labels], mapping=["what=label"])
     prepare_named(workspace, "mine", given, Log(), Options(preset="none"))
     labels.write_text(text + "\n")
     check(workspace)

@@ -1,18 +1,23 @@
 """Real videos in other tools' layouts, from `prepare` on."""
 
+import contextlib
 import shutil
 
 import numpy as np
 import pytest
 from PIL import Image
+from typer.testing import CliRunner
 
+import actbench
 from actbench import open_dataset
+from actbench.cli.main import app
 from actbench.datasets.freshness import check_current
 from actbench.datasets.locate import DatasetSource
 from actbench.datasets.manifest import find_manifest
 from actbench.datasets.prepare import Options, prepare_named
 from actbench.datasets.verify import verify
 from actbench.errors import InputError
+from actbench.experiment.store import load_runs
 from actbench.interop.denseflow import export
 from tests.helpers import Log, class_folders, prepare_from, shifting
 from tests.videos import encode_video
@@ -123,3 +128,18 @@ def test_a_copy_across_the_validation_side_is_named(tmp_path, workspace):
     leak = "Split 1 validates on down/1 and tests on down/2, the same bytes."
     assert leak in log.text
     assert [fault.text for fault in verify(workspace, manifest, Log())] == [leak]
+    with pytest.raises(InputError, match=leak):
+        actbench.run("majority", protocol="validation")
+
+
+def test_a_validation_side_is_scored_by_its_protocol_and_never_trained_on(tmp_path, workspace):
+    three_lists(tmp_path, train=0, val=1, test=2)
+    command = ["prepare", "mine", "--flow", "none", "--workers", "1", "--from", "videos"]
+    command += ["--labels", "train.txt", "--labels", "val.txt", "--labels", "test.txt"]
+    with contextlib.chdir(tmp_path):
+        assert CliRunner().invoke(app, [*command, "--classes", "names.txt"]).exit_code == 0
+    for protocol in ("official", "validation"):
+        actbench.run("majority", protocol=protocol, progress=False)
+    records = [run.record for run in load_runs(workspace, "mine")]
+    assert {record.training_ids for record in records} == {("down/0", "right/0")}
+    assert {record.ids for record in records} == {("down/1", "right/1"), ("down/2", "right/2")}

@@ -13,6 +13,7 @@ from actbench._utils.roles import folded
 from actbench.datasets.formats.export import CLASSES, is_export
 
 MAX_CLASSES = 100_000
+_NAME_HEADINGS = ("name", "class", "class_name", "label")
 _GAP = r"(?P<gap> *[\t,;:|] *|\.? +)"
 _NUMBERED = (
     re.compile(rf'"?(?P<number>\d{{1,9}})"?{_GAP}(?P<name>.+)'),
@@ -67,9 +68,27 @@ def _numbered_lines(lines: list[str], pattern: re.Pattern[str]) -> dict[int, str
     return _by_number(pairs) if counts_up or all(m["gap"].strip(" .") for m in matches) else None
 
 
+def _from_table(path: Path, text: str) -> ClassList:
+    """Read a table that has more columns than a number and a name."""
+    sheet = csv_io.read_sheet(text, lambda cell: folded(cell) in _NAME_HEADINGS)
+    numbers = [i for i in sheet.filled if all(map(str.isdecimal, sheet.column(i)))]
+    names = [
+        i for i in sheet.filled if folded(sheet.name(i)) in _NAME_HEADINGS and i not in numbers
+    ]
+    if len(numbers) != 1 or len(names) != 1:
+        raise ValueError("it must have one column of numbers, and one that is headed name")
+    pairs = [(int(cells[numbers[0]]), cells[names[0]]) for _, cells in sheet.rows]
+    others = (sheet.name(i) for i in sheet.filled if i not in (*numbers, *names))
+    unused = tuple(f"the column {name!r} of {path.name}" for name in others)
+    return ClassList(path, _by_number(pairs), is_numbered=True, unused=unused)
+
+
 def _from_lines(path: Path, text: str) -> ClassList:
     stripped = (line.strip().rstrip(",;\t ") for line in csv_io.plain_text(text).split("\n"))
     lines = [line for line in stripped if line]
+    headings = [folded(cell).strip('"') for cell in re.split(r"[\t,;|]", "".join(lines[:1]))]
+    if len(headings) > 2 and set(headings) & set(_NAME_HEADINGS):
+        return _from_table(path, text)
     for pattern in _NUMBERED:
         top = next((i for i, line in enumerate(lines[:5]) if pattern.fullmatch(line)), 0)
         names = _numbered_lines(lines[top:], pattern)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from actbench._utils.csv_io import Row, Sheet
+from actbench._utils.csv_io import Row, Sheet, plain_text
 from actbench._utils.roles import Roles, map_option
 from actbench.datasets.columns import role_named
 
@@ -45,7 +45,7 @@ def _cell(line: int, key: str, value: Any, roles: Roles) -> str:
 def json_sheet(text: str, roles: Roles) -> Sheet:
     """Return the records as rows. A key that a record lacks gives an empty cell."""
     try:
-        records = list(_records(text))
+        records = list(_records(plain_text(text)))
     except json.JSONDecodeError as error:
         raise ValueError(f"line {error.lineno} is not JSON: {error.msg.lower()}") from error
     except RecursionError as error:

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Callable
 from itertools import takewhile
 from pathlib import PurePosixPath
+from statistics import mode
 from typing import NamedTuple
 
 from actbench._utils import csv_io
@@ -88,19 +89,26 @@ def list_lines(
     return lines[len(titles) :], [csv_io.Row(each.line, [texts[each.line]]) for each in titles]
 
 
-def _check_shape(each: ListLine, first: ListLine) -> None:
+def _check_shape(each: ListLine, usual_count: int) -> None:
     numbers = list(map(whole_number, each.cells))
     if len(each.cells) > 1 and None in numbers:
         raise ValueError("no header row names its columns. Add one, such as video,label")
-    if not each.cells and first.cells:
+    if not each.cells and usual_count:
         raise ValueError(f"line {each.line} has no label. Give every video one")
-    if len(each.cells) != len(first.cells) or len(each.cells) > 2:
+    if len(each.cells) != usual_count or len(each.cells) > 2:
         raise ValueError(
             f"line {each.line} has {' '.join(each.cells)!r} after its video. A line is"
             " `path label` or `folder frames label`, all lines alike, and a video has one class"
         )
     if each.cells and each.cells[-1].startswith("-"):
         raise ValueError(f"line {each.line} has the label {each.cells[-1]}, which stands for none")
+
+
+def _check_numbered(lines: list[ListLine]) -> None:
+    """Raise for a label such as `NaN` in a list whose labels are numbers."""
+    odd = [each for each in lines if each.cells and whole_number(each.cells[-1]) is None]
+    if 0 < 4 * len(odd) < len(lines):
+        raise ValueError(f"line {odd[0].line} has the label {odd[0].cells[-1]!r} among numbers")
 
 
 def _check_frame_count(each: ListLine, index: VideoIndex) -> None:
@@ -140,8 +148,10 @@ def read_plain_list(text: str, index: VideoIndex, roles: Roles) -> Table | None:
     if found is None:
         return None
     lines, titles = found
+    usual_count = mode([len(each.cells) for each in lines if each.cells] or [0])
     for each in lines:
-        _check_shape(each, lines[0])
+        _check_shape(each, usual_count)
+    _check_numbered(lines)
     columns = [Column("label", list(map(_label, lines)))]
     if len(lines[0].cells) == 2:
         columns.append(Column(_FRAMES, [each.cells[0] for each in lines]))
