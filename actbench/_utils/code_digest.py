@@ -191,6 +191,13 @@ def code_digest(cls: type) -> str:
     return str(getattr(cls, _ATTRIBUTE))
 
 
+def value_digest(value: Any) -> str:
+    """Return the digest of an object as it is now: its data, and the user's code it reaches."""
+    walk = _Walk(set())
+    walk.add(value)
+    return walk.hash.hexdigest()[:16]
+
+
 def forget_code_digests() -> None:
     """Have every class read again, as a notebook may have redefined what it calls."""
     while _remembered:

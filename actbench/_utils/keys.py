@@ -32,13 +32,17 @@ def is_in_key(declared: Field[Any], value: Any) -> bool:
 
 
 def key_values(parameters: Any) -> dict[str, Any]:
-    """Return the fields of a dataclass that belong in a key, with nested ones as dicts."""
+    """Return the fields of a dataclass that belong in a key, with nested ones as dicts.
+
+    Its property `key_overrides`, if it has one, adds what the fields only point to, such as the
+    digest of a file.
+    """
     values = {}
     for declared in fields(parameters):
         value = getattr(parameters, declared.name)
         if is_in_key(declared, value):
             values[declared.name] = _plain(value)
-    return values
+    return values | getattr(parameters, "key_overrides", {})
 
 
 def _plain(value: Any) -> Any:

@@ -54,7 +54,8 @@ def weights_digest(name: str) -> str:
 def first_problem(error: ValidationError) -> str:
     """Return the first of pydantic's complaints, as `field: message`."""
     problem = error.errors()[0]
-    where = ".".join(map(str, problem["loc"]))
+    # In a union such as a number or "auto", pydantic also names the member that it tried.
+    where = ".".join(str(part) for part in problem["loc"] if "constrained-" not in str(part))
     message = problem["msg"].removeprefix("Value error, ")
     return f"{where}: {message}" if where else message
 

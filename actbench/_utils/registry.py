@@ -34,7 +34,7 @@ def _name_after_itself(cls: Any) -> None:
     cls.name = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "-", cls.__name__).lower().strip("_")
 
 
-def _run_file(path: Path) -> ModuleType:
+def run_file(path: Path) -> ModuleType:
     """Return a Python file as a module. It can import the files beside it, as a script can."""
     import cloudpickle
 
@@ -146,7 +146,7 @@ class Registry(Generic[T]):
         return dict(sorted(self._classes.items()))
 
     def _from_file(self, path: Path, name: str | None) -> type[T]:
-        module = _run_file(path.expanduser().resolve())
+        module = run_file(path.expanduser().resolve())
         classes = {key: value for key, value in vars(module).items() if isinstance(value, type)}
         if name in classes:
             return self.adopt(classes[name])

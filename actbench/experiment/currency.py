@@ -43,6 +43,11 @@ def installed_variant(record: Record, flow: StoredFlow) -> Variant:
             f"The code of {config.method} has changed since {record.name} was run. Run it again."
         )
     variant = Variant.settle(method, config.recipe, config.parameters)
+    if config.code == code and any(
+        config.parameters.get(name) != value
+        for name, value in getattr(variant.parameters, "key_overrides", {}).items()
+    ):
+        raise InputError(f"The backbone or the texts of {record.name} have changed. Run it again.")
     if config.code == code and variant.input_keys(flow) != config.inputs:
         raise InputError(
             f"{record.name} was trained on other inputs than it would get now. Run it again."

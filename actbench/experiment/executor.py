@@ -89,6 +89,8 @@ class Executor:
             refresh_fusions(experiment.dataset.cache.workspace, experiment.dataset.name)
 
     def _build_inputs(self, dataset: Dataset, jobs: Sequence[Job]) -> None:
+        for variant in dict.fromkeys(each for job in jobs for each in job.missing()):
+            variant.method.check(variant.parameters, dataset.classes)
         needed: dict[Representation, set[str]] = defaultdict(set)
         for job in jobs:
             ids = {each for fold in job.split.videos.folds for each in (*fold.train, *fold.test)}

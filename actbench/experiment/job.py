@@ -37,6 +37,8 @@ _RECORDED_PACKAGES = (
     "scikit-learn",
     "timm",
     "torch",
+    "torchvision",
+    "transformers",
 )
 
 

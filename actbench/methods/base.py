@@ -142,6 +142,10 @@ class Method(ABC, Generic[P]):
         return {}
 
     @classmethod
+    def check(cls, parameters: P, classes: Sequence[str]) -> None:
+        """Raise if it could not run on those classes. It is asked before any video is decoded."""
+
+    @classmethod
     def start(cls, parameters: P) -> Start:
         """Return the pretrained weights that it starts from."""
         return Start()

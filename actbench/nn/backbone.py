@@ -6,8 +6,8 @@ import timm
 import torch
 from torch import nn
 
+from actbench.encoders.timm_models import check_input_size, create_model
 from actbench.errors import InputError
-from actbench.features.image_models import check_input_size, create_model
 from actbench.nn.recipe import Recipe
 
 

@@ -7,12 +7,16 @@ memory for the `paper` recipe.
 import math
 import os
 import shutil
+import sys
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
+import cloudpickle
 import torch
 from torch.utils.data import BatchSampler, DataLoader, Dataset, default_collate
 
@@ -95,14 +99,39 @@ class Loader:
                 "multiprocessing_context": "spawn",
                 "pin_memory": self.device.startswith("cuda"),
             }
-        samples = _ErrorsAsSamples(dataset)
-        for chunk in DataLoader(samples, batch_sampler=chunks, collate_fn=_collate, **options):
+        samples: Any = _ErrorsAsSamples(dataset)
+        if self.workers:
+            samples = _SentByValue(cloudpickle.dumps(samples))
+        with _main_hidden() if self.workers else nullcontext():
+            loaded = iter(DataLoader(samples, batch_sampler=chunks, collate_fn=_collate, **options))
+        for chunk in loaded:
             if isinstance(chunk, Exception):
                 raise chunk
             yield chunk
 
     def _concatenate(self, chunks: Iterable[torch.Tensor]) -> torch.Tensor:
         return torch.cat([to_device(chunk, self.device) for chunk in chunks])
+
+
+@contextmanager
+def _main_hidden() -> Iterator[None]:
+    """Keep the processes that are spawned meanwhile from running the user's script again."""
+    main = sys.modules["__main__"]
+    sys.modules["__main__"] = ModuleType("__main__")
+    try:
+        yield
+    finally:
+        sys.modules["__main__"] = main
+
+
+@dataclass(frozen=True)
+class _SentByValue:
+    """Arrives in a worker as the pickled dataset, with any classes from the user's script."""
+
+    pickled: bytes
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return cloudpickle.loads, (self.pickled,)
 
 
 @dataclass(frozen=True)

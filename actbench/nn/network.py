@@ -1,7 +1,7 @@
 """Networks from clips to logits, on a device and in a precision."""
 
 from abc import ABC, abstractmethod
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -20,17 +20,26 @@ _PIXELS_PER_MICRO_BATCH = 32 * 224**2
 class VideoClassifier(nn.Module, ABC):
     """A network that the trainer can train.
 
-    A subclass moves itself to `device`, and implements `forward` and `head_parameters`.
+    A subclass moves itself to `device`, and implements the abstract methods. It scales its
+    input, which has `channels`, with the buffers `mean` and `factor`.
     """
 
-    def __init__(self, recipe: Recipe, device: str) -> None:
+    mean: torch.Tensor
+    factor: torch.Tensor
+
+    def __init__(
+        self, recipe: Recipe, channels: int, device: str, images_per_view: int = 1
+    ) -> None:
         super().__init__()
+        self.register_buffer("mean", torch.zeros(channels, 1, 1))
+        self.register_buffer("factor", torch.ones(channels, 1, 1))
         self.recipe = recipe
         self.device = torch.device(device)
         self.precision = choose_precision(recipe.precision, device)
         self.micro_batch_size = _CUDA_MICRO_BATCH_SIZE  # the most views in one forward pass
         if self.device.type != "cuda":
-            self.micro_batch_size = _PIXELS_PER_MICRO_BATCH // recipe.input_px**2
+            pixels_per_view = images_per_view * recipe.input_px**2
+            self.micro_batch_size = max(_PIXELS_PER_MICRO_BATCH // pixels_per_view, 1)
 
     @abstractmethod
     def forward(self, views: torch.Tensor) -> torch.Tensor:
@@ -39,6 +48,16 @@ class VideoClassifier(nn.Module, ABC):
     @abstractmethod
     def head_parameters(self) -> list[nn.Parameter]:
         """Return the parameters whose learning rate the recipe's `head_rate` multiplies."""
+
+    def set_normalisation(self, mean: Array, std: Array) -> None:
+        """Set how the input is scaled, from the statistics of one frame's channels."""
+        for buffer, values in ((self.mean, mean), (self.factor, self.recipe.gain / std)):
+            for_every_frame = np.resize(values, buffer.shape).astype(np.float32)
+            buffer.copy_(torch.from_numpy(for_every_frame))
+
+    @abstractmethod
+    def rgb_normalisation(self) -> tuple[Array, Array]:
+        """Return the mean and standard deviation, in levels to 255, that its backbone expects."""
 
     def train(self, mode: bool = True) -> Self:
         """Set the mode, but keep frozen the batch normalisations that the recipe freezes."""
@@ -64,22 +83,15 @@ class StackedFrameClassifier(VideoClassifier):
     `channels` is time times channel. Saved models hold the names `backbone`, `mean` and `factor`.
     """
 
-    mean: torch.Tensor
-    factor: torch.Tensor
-
     def __init__(self, backbone: nn.Module, recipe: Recipe, channels: int, device: str) -> None:
-        super().__init__(recipe, device)
+        super().__init__(recipe, channels, device)
         self.backbone = backbone
-        self.register_buffer("mean", torch.zeros(channels, 1, 1))
-        self.register_buffer("factor", torch.ones(channels, 1, 1))
         self._memory_format = torch.contiguous_format if device == "mps" else torch.channels_last
         self.to(device, memory_format=self._memory_format)  # type: ignore[call-overload]
 
-    def set_normalisation(self, mean: Array, std: Array) -> None:
-        """Set how the input is scaled, from the statistics of one frame's channels."""
-        for buffer, values in ((self.mean, mean), (self.factor, self.recipe.gain / std)):
-            for_every_frame = np.resize(values, buffer.shape).astype(np.float32)
-            buffer.copy_(torch.from_numpy(for_every_frame))
+    def rgb_normalisation(self) -> tuple[Array, Array]:
+        config: Any = self.backbone.pretrained_cfg
+        return 255 * np.array(config["mean"]), 255 * np.array(config["std"])
 
     def head_parameters(self) -> list[nn.Parameter]:
         return classifier_parameters(self.backbone)

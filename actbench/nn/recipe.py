@@ -16,6 +16,13 @@ CROP_SIDES_PX = (256, 224, 192, 168)
 Backbone = Annotated[str, Field(description="The name of a timm model")]
 Pretrained = Annotated[bool, Field(description="Start from the weights on huggingface.co")]
 WeightsFile = Annotated[str, Field(description="A safetensors or torch file to start from instead")]
+Epochs = Annotated[
+    int, Field(ge=0, le=10_000, description="The most samples of each video, or 0 for no limit")
+]
+Batch = Annotated[int, Field(ge=2, le=4096, description="Samples in a step, over all processes")]
+TestSamples = Annotated[
+    int, Field(ge=1, le=100, description="Evenly spaced starts in a test video")
+]
 
 
 @dataclass(frozen=True)
@@ -32,15 +39,11 @@ class Recipe:
     segments: Annotated[
         int, Field(ge=1, le=16, description="Views whose logits are averaged before the loss")
     ] = 1
-    epochs: Annotated[
-        int, Field(ge=0, le=10_000, description="The most samples of each video, or 0 for no limit")
-    ] = 30
+    epochs: Epochs = 30
     steps: Annotated[
         int, Field(ge=0, le=10**7, description="The most optimiser steps, or 0 for no limit")
     ] = 0
-    batch: Annotated[
-        int, Field(ge=2, le=4096, description="Samples in a step, over all processes")
-    ] = 30
+    batch: Batch = 30
     balanced: Annotated[bool, Field(description="Draw classes uniformly, not videos")] = False
     optimiser: Annotated[
         Literal["adamw", "sgd"], Field(description="AdamW, or SGD with a momentum of 0.9")
@@ -84,9 +87,7 @@ class Recipe:
     test_crop_px: Annotated[
         int, Field(ge=64, le=LAYOUT_HEIGHT_PX, description="The side of a test crop, on that frame")
     ] = 224
-    test_samples: Annotated[
-        int, Field(ge=1, le=100, description="Evenly spaced starts in a test video")
-    ] = 5
+    test_samples: TestSamples = 5
     precision: Annotated[
         Literal["auto", "float32", "bfloat16"],
         Field(description="The type to compute in. auto is the device's fastest"),

@@ -156,3 +156,28 @@ class ViewSampler:
         if self.encoding:
             self.encoding.negate_x(view.transpose(0, 2, 3, 1))
         return view
+
+
+@dataclass(frozen=True)
+class ClipSampler(ViewSampler):
+    """Cuts views whose frames are `stride` apart.
+
+    With a stride of 0, or in a clip that is too short for it, they spread over the whole clip.
+    """
+
+    stride: int
+
+    def _offsets(self, clip: FrameSequence) -> Array:
+        """Return the frames of a view, counted from its first."""
+        steps = np.arange(self.length)
+        if self.stride and (self.length - 1) * self.stride < clip.length:
+            return steps * self.stride
+        return steps * clip.length // self.length
+
+    def _start_count(self, clip: FrameSequence) -> int:
+        return clip.length - int(self._offsets(clip)[-1])
+
+    def _read(self, clip: FrameSequence, start: int, transform: Transform | None) -> Bytes:
+        indices, repeats = np.unique(start + self._offsets(clip), return_inverse=True)
+        frames = [clip.read(index, index + 1, transform) for index in indices.tolist()]
+        return np.concatenate(frames)[repeats]

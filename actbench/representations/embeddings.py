@@ -1,61 +1,80 @@
-"""The embeddings of a few frames of a video, from a frozen image model."""
+"""The embeddings of a few views of a video, from a frozen model."""
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from actbench._utils.arrays import Array, nearest_indices
-from actbench._utils.devices import network_device
-from actbench._utils.opencv import cv2
+from actbench._utils.arrays import Array
+from actbench._utils.devices import devices, network_device
+from actbench._utils.keys import added_later
 from actbench._utils.progress import Reporter
-from actbench._utils.records import weights_digest
+from actbench.encoders.spec import BackboneSpec
+from actbench.encoders.views import clip_indices, spatial_crops
+from actbench.errors import InputError, VideoError
 from actbench.representations.base import NOT_IN_KEY, Job, Representation
 from actbench.representations.frames import ColourFrames
 
 if TYPE_CHECKING:
-    from actbench.features.image_models import ImageEncoder
+    from actbench.encoders.frozen import FrozenEncoder
 
-
-def _centre_crop(frame: Array, size_px: int) -> Array:
-    """Return the frame's largest central square, resized to `size_px` a side."""
-    height, width = frame.shape[:2]
-    side = min(height, width)
-    top = (height - side) // 2
-    left = (width - side) // 2
-    square = frame[top : top + side, left : left + side]
-    interpolation = cv2.INTER_AREA if side > size_px else cv2.INTER_CUBIC
-    return cv2.resize(square, (size_px, size_px), interpolation=interpolation)
+# A library's own preprocessing gets frames at their own size, up to this.
+_MAX_SHORT_SIDE_PX = 720
 
 
 @dataclass(frozen=True)
 class Embeddings(Representation):
-    """Its items are float32 (features,), one for each of `count` evenly spaced frames."""
+    """Its items are float32 (features,), one for each view: a crop of a clip, or of a frame.
+
+    X-CLIP's are (1 + patches, features). The first row is the embedding, and the others are what
+    its prompt generator reads.
+    """
 
     version = 1
     always_cache = True
-    backbone: str
+    trial_frames = 8  # fewer videos are tried, as each costs as much as it will later
+    spec: BackboneSpec = field(metadata=NOT_IN_KEY)
+    backbone: str  # empty for one that is known by its content alone
     pretrained: bool
-    weights: str = field(metadata=NOT_IN_KEY)
     weights_sha256: str
     input_px: int
-    count: int
+    count: int  # of frames in a clip
     frames: ColourFrames = field(default_factory=ColourFrames)
+    revision: str = added_later("")
+    stride: int = added_later(0)
+    clips: int = added_later(1)
+    crops: int = added_later(1)
+    precision: str = added_later("auto")
 
     @classmethod
     def of(
-        cls, backbone: str, *, pretrained: bool, weights: str, input_px: int, count: int
+        cls,
+        spec: BackboneSpec,
+        *,
+        input_px: int = 0,
+        frames: int = 0,
+        stride: int | None = None,
+        clips: int = 1,
+        crops: int = 1,
+        precision: str = "auto",
     ) -> "Embeddings":
-        """Return the representation, keyed by the content of the file `weights` if there is one."""
+        """Return a backbone's embeddings. What is not given is the model's own."""
+        if input_px and not spec.input_px:
+            raise InputError(f"{spec.name} has its own preprocessing, so it takes no input_px.")
         return cls(
-            backbone=backbone,
-            pretrained=pretrained,
-            weights=weights,
-            weights_sha256=weights_digest(weights) if weights else "",
-            input_px=input_px,
-            count=count,
+            spec=spec,
+            backbone="" if spec.is_local else spec.name,
+            pretrained=spec.pretrained,
+            weights_sha256=spec.weights_sha256,
+            input_px=input_px or spec.input_px,
+            count=spec.frame_count(frames),
+            frames=ColourFrames() if spec.library == "timm" else ColourFrames(_MAX_SHORT_SIDE_PX),
+            revision=spec.revision,
+            stride=spec.sampling.stride if stride is None else stride,
+            clips=clips,
+            crops=crops,
+            precision=precision,
         )
 
     @property
@@ -67,35 +86,35 @@ class Embeddings(Representation):
         return self.frames
 
     def length(self, frames: int) -> int:
-        return self.count
+        return self.clips * self.crops * (1 if self.spec.is_video else self.count)
 
     def devices(self, choice: str, reporter: Reporter) -> list[str]:
-        device = network_device(choice)
-        self._encoder(device).load()
-        return [device]
+        """Return every chosen GPU, each with the model loaded, so that faults precede decoding."""
+        first = network_device(choice)
+        chosen = devices(choice) if first.startswith("cuda") else [first]
+        for device in chosen:
+            self._encoder(device)
+        return chosen
 
     def made_by(self, job: Job) -> dict[str, str]:
         return {"device": job.device.partition(":")[0]}
 
     def compute(self, items: Iterator[Array], job: Job) -> Iterator[Array]:
         assert job.frames
-        frame_count = min(job.frames, job.frame_limit or job.frames)
-        repeats = Counter(nearest_indices(frame_count, self.count).tolist())
-        images = [
-            _centre_crop(frame, self.input_px)
-            for index, frame in enumerate(items)
-            for _ in range(repeats[index])
-        ]
-        yield from self._encoder(job.device).embed(np.stack(images))
+        length = min(job.frames, job.frame_limit or job.frames)
+        clips = clip_indices(length, frames=self.count, stride=self.stride, clips=self.clips)
+        wanted = set(clips.flat)
+        kept = {index: frame for index, frame in enumerate(items) if index in wanted}
+        if len(kept) < len(wanted):
+            raise VideoError(job.path, f"it no longer gives the {job.frames:,} frames that it had")
+        encoder = self._encoder(job.device)
+        for indices in clips:
+            for crop in spatial_crops(np.stack([kept[index] for index in indices]), self.crops):
+                yield from encoder.embed(crop)
 
-    def _encoder(self, device: str) -> "ImageEncoder":
-        from actbench.features.image_models import ImageEncoder  # it imports torch
+    def _encoder(self, device: str) -> "FrozenEncoder":
+        from actbench.encoders.frozen import EncoderSetup, frozen_encoder  # it imports torch
 
-        return ImageEncoder(
-            backbone=self.backbone,
-            pretrained=self.pretrained,
-            weights=self.weights,
-            weights_sha256=self.weights_sha256,
-            input_px=self.input_px,
-            device=device,
-        )
+        view_frames = self.count if self.spec.is_video else 1
+        setup = EncoderSetup(self.spec, self.input_px, view_frames, self.precision)
+        return frozen_encoder(setup, device)

@@ -17,6 +17,7 @@ from actbench.experiment.variants import setting_names
 from actbench.methods.base import Context
 from actbench.methods.registry import METHODS
 from actbench.report.as_data import as_json
+from tests.encoders.small_models import save_small_model
 from tests.helpers import compared, run_entries
 
 QUICK = {
@@ -34,9 +35,11 @@ CONTEXT = Context(0, "cpu", Reporter())
 
 
 @pytest.fixture(params=[*METHODS.all(), "tsn[input=xy]", "tsn[input=mos]", "mos[frame_px=0]"])
-def variant(request):
+def variant(request, tmp_path):
     method = METHODS.all()[request.param.partition("[")[0]]
     settings = {key: QUICK[key] for key in setting_names(method) if key in QUICK}
+    if method.name == "zero-shot":
+        settings |= {"backbone": save_small_model("clip", tmp_path / "clip"), "input_px": 0}
     return make_entries([request.param], "tiny" if method.recipes else None, settings)[0]
 
 

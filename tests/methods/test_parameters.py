@@ -32,6 +32,8 @@ def test_every_setting_has_a_description_and_every_number_a_range():
         ("temporal[bound_px=inf]", "bound_px.* finite"),
         ("tsn[flows=65]", "flows.* 64"),
         ("probe[c=0]", "c: .*greater"),
+        ("knn[input_px=8]", "input_px must be 0, or at least 32"),
+        ("knn[frames=256,clips=5]", "frames times clips"),
         ("csp[grid=0]", "grid.* 1"),
         ("csp[shrinkage=1.5]", "shrinkage.* 1"),
         ("hof[size_px=7]", "size_px must be 0, or at least 8"),

@@ -10,6 +10,7 @@ import torch
 
 from actbench._utils.progress import Reporter
 from actbench._utils.torch_devices import to_device
+from actbench.encoders.spec import resolve
 from actbench.nn.datasets import EvaluationViews, TrainingViews
 from actbench.nn.loader import Loader
 from actbench.nn.network import StackedFrameClassifier
@@ -61,7 +62,7 @@ def test_embedding_threads_never_use_the_device_together(monkeypatch):
 
     for name in ("to", "float", "cpu"):
         monkeypatch.setattr(torch.Tensor, name, watched(getattr(torch.Tensor, name)))
-    embeddings = Embeddings.of("micro_net", pretrained=False, weights="", input_px=32, count=2)
+    embeddings = Embeddings.of(resolve("micro_net", pretrained=False), input_px=32, frames=2)
 
     def embed(_):
         embeddings.devices("cpu", Reporter())  # as each thread of a Dask worker does

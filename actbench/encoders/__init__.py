@@ -1,0 +1,1 @@
+"""Pretrained models of any library, behind one interface: from frames to features."""

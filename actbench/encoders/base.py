@@ -1,0 +1,107 @@
+"""The interface of every backbone."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from actbench._utils.arrays import Array, Bytes
+from actbench._utils.opencv import cv2
+from actbench.errors import InputError
+
+_USUAL_LOGIT_SCALE = 100.0  # CLIP's
+
+
+class Encoder(nn.Module, ABC):
+    """A model without its classifier. A view is a clip, or one frame for an image model."""
+
+    @abstractmethod
+    def preprocess(self, frames: Bytes) -> Tensor:
+        """Return RGB frames (time, h, w, 3) as the model takes them: (time, 3, height, width)."""
+
+    @abstractmethod
+    def forward(self, views: Tensor) -> Tensor:
+        """Return the features (n, features) of views (n, time, channel, height, width)."""
+
+    def embed(self, views: Tensor) -> Tensor:
+        """Return what is cached of each view: its features, or rows of which they are the first."""
+        features: Tensor = self(views)
+        return features
+
+    def keep_only_vision(self) -> None:
+        """Drop the large parts that `forward` does not use."""
+
+    def encode_text(self, texts: Sequence[str]) -> Tensor:
+        """Return the features (texts, features), if the model has a text tower."""
+        raise NotImplementedError
+
+    def logit_scale(self) -> float:
+        """Return the factor that makes a logit of the cosine between a video and a text."""
+        return _USUAL_LOGIT_SCALE
+
+    def adapt_text(self, texts: Tensor, embedded: Tensor) -> Tensor:
+        """Return the texts' features (n, texts, features) for each view that `embed` gave."""
+        return texts.expand(len(embedded), -1, -1)
+
+
+def central_square(frame: Array, size_px: int) -> Array:
+    """Return the frame's largest central square, resized to `size_px` a side."""
+    height, width = frame.shape[:2]
+    side = min(height, width)
+    top = (height - side) // 2
+    left = (width - side) // 2
+    square = frame[top : top + side, left : left + side]
+    interpolation = cv2.INTER_AREA if side > size_px else cv2.INTER_CUBIC
+    return cv2.resize(square, (size_px, size_px), interpolation=interpolation)
+
+
+def normalised_squares(
+    frames: Bytes, size_px: int, mean: Sequence[float], std: Sequence[float]
+) -> Tensor:
+    """Return each frame's central square, scaled to 0 to 1 and then standardised."""
+    squares = np.stack([central_square(frame, size_px) for frame in frames])
+    normalised = ((squares / 255 - mean) / std).astype(np.float32)
+    return torch.from_numpy(normalised).permute(0, 3, 1, 2).contiguous()
+
+
+def read_tensors(file: str | Path) -> dict[str, Tensor]:
+    """Return the state dict in a safetensors or torch file. Only tensors are read, never code."""
+    from safetensors.torch import load_file
+
+    path = Path(file).expanduser()
+    try:
+        if path.suffix.lower() == ".safetensors":
+            return load_file(path)
+        state = torch.load(path, map_location="cpu", weights_only=True)
+    except Exception as error:  # the readers raise many kinds
+        raise InputError(
+            f"{file} is not weights in safetensors or as plain torch tensors"
+            f" ({type(error).__name__})."
+        ) from error
+    if not isinstance(state, dict) or not all(isinstance(v, Tensor) for v in state.values()):
+        raise InputError(f"{file} holds more than tensors by name. Save the model's state_dict().")
+    return state
+
+
+def load_weights(model: nn.Module, file: str | Path, name: str, ignored: str | None = None) -> None:
+    """Give a model the weights in a file. They must fit it, but for those under `ignored`."""
+    state = {key.removeprefix("module."): value for key, value in read_tensors(file).items()}
+    if ignored:
+        state = {key: value for key, value in state.items() if not key.startswith(ignored)}
+    try:
+        model.load_state_dict(state)
+    except RuntimeError as error:
+        cause = " ".join(str(error).split("\n")[1:]).strip()
+        raise InputError(f"{file} is not the weights of {name}: {cause:.200}") from error
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Seed torch's generator on the CPU for a while, and then give the caller's state back."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        yield

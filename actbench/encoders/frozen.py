@@ -1,0 +1,124 @@
+"""A frozen encoder on a device, which any number of threads may use."""
+
+import threading
+from collections import deque
+from concurrent.futures import Future
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from actbench._utils.arrays import Bytes, Floats
+from actbench._utils.torch_devices import autocast, choose_precision, to_device
+from actbench.encoders.base import seeded
+from actbench.encoders.build import blank_frames, build_encoder, try_out
+from actbench.encoders.spec import BackboneSpec
+from actbench.errors import InputError
+
+_CUDA_FRAMES_PER_BATCH = 256  # halved until it fits
+_FRAMES_PER_BATCH = 32
+_AUTOCAST_LAYERS = (nn.Linear, nn.Conv2d, nn.Conv3d)
+
+_loading_lock = threading.Lock()
+_loaded: dict[str, "FrozenEncoder"] = {}  # one for each device
+
+
+@dataclass(frozen=True)
+class EncoderSetup:
+    """All that shapes a frozen encoder."""
+
+    spec: BackboneSpec
+    input_px: int
+    view_frames: int  # 1 for an image model
+    precision: str
+
+
+class FrozenEncoder:
+    """Embeds the views that threads bring. On CUDA, those that wait go through in one batch."""
+
+    def __init__(self, setup: EncoderSetup, device: str) -> None:
+        self.setup = setup
+        self._device = device
+        self._precision = choose_precision(setup.precision, device)
+        self._shares_batches = device.startswith("cuda")
+        frames_per_batch = _CUDA_FRAMES_PER_BATCH if self._shares_batches else _FRAMES_PER_BATCH
+        self._batch_size = max(frames_per_batch // setup.view_frames, 1)
+        # Held for all work on the device. MPS aborts the process when two threads use it
+        # (pytorch/pytorch#197805), and a pass on the CPU uses every core.
+        self._lock = threading.Lock()
+        self._waiting: deque[tuple[Tensor, Future[Floats]]] = deque()
+
+        with seeded(0):  # a model that is not pretrained must be the same in every process
+            self._encoder = build_encoder(setup.spec, setup.input_px)
+        if setup.spec.library != "user":
+            for layer in self._encoder.modules():
+                if type(layer) in _AUTOCAST_LAYERS:  # or autocast would convert it in every pass
+                    layer.to(getattr(torch, self._precision))
+        view = self._encoder.preprocess(blank_frames(setup.view_frames))
+        try:
+            self._encoder.to(device)
+            with autocast(self._precision, device):
+                try_out(self._encoder, setup.spec, to_device(view[None], device))
+        except torch.OutOfMemoryError as error:
+            raise self._too_large() from error
+
+    def embed(self, frames: Bytes) -> Floats:
+        """Return the embedding of each view in RGB frames (views * view_frames, h, w, 3)."""
+        views = self._encoder.preprocess(frames).unflatten(0, (-1, self.setup.view_frames))
+        result: Future[Floats] = Future()
+        self._waiting.append((views, result))
+        with self._lock:
+            while not result.done():
+                self._serve_next()
+        embeddings = result.result()
+        if not np.isfinite(embeddings).all():
+            raise InputError(
+                f"{self.setup.spec.name} gives features that are not finite, in {self._precision}."
+                " Check its weights, and that precision is float32."
+            )
+        return embeddings
+
+    def _serve_next(self) -> None:
+        """Embed the views that have waited longest, with any others that can share their batch."""
+        requests = [self._waiting.popleft()]
+        shape = requests[0][0].shape[1:]
+        while self._shares_batches and self._waiting and self._waiting[0][0].shape[1:] == shape:
+            requests.append(self._waiting.popleft())
+        try:
+            embeddings = self._forward([views for views, _ in requests])
+        except Exception as error:  # each thread raises it
+            for _, result in requests:
+                result.set_exception(error)
+            return
+        ends = np.cumsum([len(views) for views, _ in requests])
+        for (_, result), part in zip(requests, np.split(embeddings, ends[:-1]), strict=True):
+            result.set_result(part)
+
+    @torch.no_grad()
+    def _forward(self, parts: list[Tensor]) -> Floats:
+        while True:
+            try:
+                views = torch.cat([to_device(part, self._device) for part in parts])
+                with autocast(self._precision, self._device):
+                    batches = [self._encoder.embed(each) for each in views.split(self._batch_size)]
+                return np.asarray(torch.cat(batches).float().cpu().numpy())
+            except torch.OutOfMemoryError as error:
+                if self._batch_size == 1:
+                    raise self._too_large() from error
+                self._batch_size //= 2
+
+    def _too_large(self) -> InputError:
+        return InputError(
+            f"{self._device} has too little free memory for {self.setup.spec.name}."
+            " Free some, or use fewer frames or the device 'cpu'."
+        )
+
+
+def frozen_encoder(setup: EncoderSetup, device: str) -> FrozenEncoder:
+    """Return the encoder, which is loaded and tried on first use. It replaces the device's last."""
+    with _loading_lock:
+        if device not in _loaded or _loaded[device].setup != setup:
+            _loaded.pop(device, None)
+            _loaded[device] = FrozenEncoder(setup, device)
+        return _loaded[device]

@@ -1,0 +1,77 @@
+"""The texts that stand for classes in zero-shot classification."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from actbench._utils import csv_io
+from actbench.errors import InputError, some
+
+MAX_PROMPTS = 256
+
+_PLACEHOLDER = "{}"
+_WORD_BOUNDARY = re.compile(r"[_\s]+|(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
+_CLASS_HEADINGS = ("class", "label", "action", "category", "class_name", "class name")
+_TEXT_HEADINGS = ("text", "name", "description", "prompt")
+
+
+def as_words(name: str) -> str:
+    """Return a class name such as ApplyEyeMakeup or brush_hair as words in lower case."""
+    return " ".join(filter(None, _WORD_BOUNDARY.split(name))).lower()
+
+
+def read_templates(prompts: str) -> list[str]:
+    """Return the templates in a setting: texts with {} between bars, or a file with one a line."""
+    where = "prompts"
+    templates = prompts.split("|")
+    if _PLACEHOLDER not in prompts:
+        path = Path(prompts).expanduser()
+        if not path.is_file():
+            raise InputError(
+                f"prompts must have {{}} where the class name goes, or name a file,"
+                f" unlike {prompts!r}."
+            )
+        with csv_io.reading(path, "prompts") as text:
+            where = str(path)
+            templates = text.splitlines()
+    templates = [" ".join(template.split()) for template in templates if template.strip()]
+    if lacking := [repr(template) for template in templates if _PLACEHOLDER not in template]:
+        raise InputError(f"In {where}, {some(lacking)} has no {{}} where the class name goes.")
+    if not 1 <= len(templates) <= MAX_PROMPTS:
+        raise InputError(f"{where} must have 1 to {MAX_PROMPTS} prompts, not {len(templates):,}.")
+    return templates
+
+
+def fill(template: str, name: str) -> str:
+    """Return a template with a class's name in its place."""
+    return template.replace(_PLACEHOLDER, name)
+
+
+def _column(sheet: csv_io.Sheet, headings: Sequence[str]) -> int:
+    found = [i for i, name in enumerate(sheet.header) if name.lower() in headings]
+    if len(found) != 1:
+        raise ValueError(
+            "its header must name the columns class and text, once each."
+            f" It has {some(sheet.header, 6)}"
+        )
+    return found[0]
+
+
+def read_class_texts(file: str) -> dict[str, str]:
+    """Return the text for each class, from a table with the columns `class` and `text`."""
+    path = Path(file).expanduser()
+    if not path.is_file():
+        raise InputError(f"class_names must be words, verbatim or a CSV file, unlike {file!r}.")
+    texts: dict[str, str] = {}
+    with csv_io.reading(path, "class names") as content:
+        sheet = csv_io.read_sheet(content, lambda cell: cell.lower() in _CLASS_HEADINGS)
+        class_column = _column(sheet, _CLASS_HEADINGS)
+        text_column = _column(sheet, _TEXT_HEADINGS)
+        for line, cells in sheet.rows:
+            name = cells[class_column]
+            text = " ".join(cells[text_column].split())
+            if not name or not text:
+                raise ValueError(f"line {line} lacks a class or its text")
+            if texts.setdefault(name, text) != text:
+                raise ValueError(f"line {line} gives {name} a second text")
+    return texts

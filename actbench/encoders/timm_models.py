@@ -1,0 +1,79 @@
+"""Image models from timm."""
+
+from pathlib import Path
+from typing import Any
+
+import timm
+import torch
+from torch import Tensor, nn
+
+from actbench._utils.arrays import Bytes
+from actbench.encoders.base import Encoder, normalised_squares
+from actbench.encoders.spec import BackboneSpec
+from actbench.errors import ActbenchError, InputError, lookup
+
+
+def create_model(name: str, *, pretrained: bool, weights: str, input_px: int, **kwargs: Any) -> Any:
+    """Return the timm model of that name, with the weights in the file `weights` if one is given.
+
+    Only timm's own architectures are built, and a file gives only tensors, so neither runs
+    anyone's code. `kwargs` go to `timm.create_model`.
+    """
+    architecture = name.partition(".")[0]
+    lookup(dict.fromkeys(timm.list_models()), architecture, "timm backbone")
+    if weights:
+        kwargs["pretrained_cfg_overlay"] = {
+            "file": str(Path(weights).expanduser()),
+            "custom_load": False,
+        }
+    try:
+        config = timm.get_pretrained_cfg(name)
+        if config and config.fixed_input_size:
+            kwargs["img_size"] = input_px
+        return timm.create_model(name, pretrained=pretrained or bool(weights), **kwargs)
+    except Exception as error:  # the hub's client and the file readers raise many kinds
+        if weights:
+            raise InputError(
+                f"{weights} is not the weights of {name}, in safetensors or as plain torch"
+                f" tensors ({type(error).__name__})."
+            ) from error
+        raise ActbenchError(
+            f"Cannot load the backbone {name}: {error}\nPretrained weights come from"
+            " huggingface.co on first use. Offline, give a file with --set weights=FILE."
+        ) from error
+
+
+def check_input_size(model: nn.Module, name: str, *, channels: int, input_px: int) -> None:
+    """Raise if the model cannot take an image of that size. It is left in evaluation mode."""
+    model.eval()
+    try:
+        with torch.no_grad():
+            model(torch.zeros(1, channels, input_px, input_px))
+    except (AssertionError, RuntimeError) as error:
+        raise InputError(
+            f"The backbone {name} does not take input_px={input_px}: {error}"
+        ) from error
+
+
+class TimmEncoder(Encoder):
+    """A timm model on the central square of each frame."""
+
+    def __init__(self, spec: BackboneSpec, input_px: int) -> None:
+        super().__init__()
+        self._input_px = input_px
+        self.model = create_model(
+            spec.name,
+            pretrained=spec.pretrained,
+            weights=spec.weights,
+            input_px=input_px,
+            num_classes=0,
+        )
+        check_input_size(self.model, spec.name, channels=3, input_px=input_px)
+
+    def preprocess(self, frames: Bytes) -> Tensor:
+        config = self.model.pretrained_cfg
+        return normalised_squares(frames, self._input_px, config["mean"], config["std"])
+
+    def forward(self, views: Tensor) -> Tensor:
+        features: Tensor = self.model(views[:, 0])
+        return features

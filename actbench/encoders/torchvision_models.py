@@ -1,0 +1,53 @@
+"""Video models from torchvision."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torchvision import models
+
+from actbench._utils.arrays import Bytes
+from actbench.encoders.base import Encoder, load_weights
+from actbench.encoders.spec import BackboneSpec
+from actbench.errors import DownloadError, lookup
+
+_DEFAULT_WEIGHTS = "KINETICS400_V1"  # not DEFAULT, which a later torchvision may move
+_CLASSIFIERS = ("fc", "head", "classifier")
+
+
+def download_weights(weights: Any, name: str) -> dict[str, Tensor]:
+    """Return the tensors of one of torchvision's named weights, which torch keeps on disk."""
+    try:
+        return dict(weights.get_state_dict(check_hash=True, weights_only=True))
+    except Exception as error:  # urllib and torch's reader raise many kinds
+        raise DownloadError(
+            f"Cannot get the weights of {name} from {weights.url} ({error!s:.200})."
+            " Offline, give a copy of that file as `weights`."
+        ) from error
+
+
+class TorchvisionEncoder(Encoder):
+    """A torchvision video model, with the preprocessing of its weights."""
+
+    def __init__(self, spec: BackboneSpec) -> None:
+        super().__init__()
+        architecture, _, tag = spec.name.partition(".")
+        choices = models.get_model_weights(architecture).__members__
+        choices = {name: each for name, each in choices.items() if name != "DEFAULT"}
+        weights = lookup(choices, tag.upper() or _DEFAULT_WEIGHTS, f"{architecture} weights")
+        self._transform = weights.transforms()
+        self.model = models.get_model(architecture)
+        classifier = next(name for name in _CLASSIFIERS if hasattr(self.model, name))
+        if spec.pretrained and not spec.weights:
+            self.model.load_state_dict(download_weights(weights, spec.name))
+        setattr(self.model, classifier, nn.Identity())
+        if spec.weights:
+            load_weights(self.model, spec.weights, spec.name, ignored=f"{classifier}.")
+
+    def preprocess(self, frames: Bytes) -> Tensor:
+        clip: Tensor = self._transform(torch.from_numpy(frames).permute(0, 3, 1, 2).contiguous())
+        return clip.transpose(0, 1)
+
+    def forward(self, views: Tensor) -> Tensor:
+        features: Tensor = self.model(views.transpose(1, 2))
+        return features

@@ -1,0 +1,134 @@
+"""Trains any image or video backbone, or a user's own module, on clips of RGB or flow."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from pydantic import Field
+
+from actbench.encoders.names import AnyBackbone, Revision
+from actbench.encoders.spec import DEFAULT_INPUT_PX, BackboneSpec, resolve
+from actbench.errors import InputError
+from actbench.flow.encodings import Encoding, get_encoding
+from actbench.methods.frozen import MIN_INPUT_PX, Frames, Stride
+from actbench.methods.registry import register
+from actbench.methods.trained import TrainedNetwork
+from actbench.nn.recipe import Batch, Epochs, Recipe, TestSamples
+from actbench.nn.sampling import ClipSampler, ViewSampler
+from actbench.representations.base import Representation
+from actbench.representations.flow import Encoded
+from actbench.representations.frames import Rgb
+
+if TYPE_CHECKING:  # it imports torch
+    from actbench.nn.network import VideoClassifier
+
+_RATE_FOR_NEW_WEIGHTS = 1e-3
+_RATE_FOR_PRETRAINED_WEIGHTS = 5e-5
+
+
+@dataclass(frozen=True)
+class FinetuneParameters(Recipe):
+    backbone: AnyBackbone = "resnet18.a1_in1k"
+    revision: Revision = ""
+    input: Annotated[
+        Literal["rgb", "xy", "mos"], Field(description="RGB frames, or flow in that encoding")
+    ] = "rgb"
+    input_px: Annotated[
+        int, Field(ge=0, le=512, description="The side of the input. 0 is the model's own")
+    ] = 0
+    frames: Frames = 0
+    stride: Stride = "auto"
+    epochs: Epochs = 10
+    batch: Batch = 16
+    test_samples: TestSamples = 3
+    learning_rate: Annotated[
+        float,
+        Field(ge=0, le=10, description="The highest rate. 0 is 5e-5 if pretrained, or else 1e-3"),
+    ] = 0.0
+    head_rate: Annotated[
+        float,
+        Field(ge=0, le=1000, description="Multiplies the head's rate. 0 is 20 if pretrained, or 1"),
+    ] = 0.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if 0 < self.input_px < MIN_INPUT_PX:
+            raise InputError(f"input_px must be 0, or at least {MIN_INPUT_PX}")
+        if self.hidden_dropout != Recipe.hidden_dropout:
+            raise InputError("hidden_dropout is for the two-stream methods alone")
+
+    @cached_property
+    def spec(self) -> BackboneSpec:
+        """The backbone without `weights`, a file that a saved model no longer needs."""
+        return resolve(self.backbone, pretrained=self.pretrained, revision=self.revision)
+
+    @property
+    def key_overrides(self) -> dict[str, Any]:
+        return self.spec.key_values
+
+    @property
+    def encoding(self) -> Encoding | None:
+        return None if self.input == "rgb" else get_encoding(self.input)
+
+    def recipe(self) -> Recipe:
+        """Return the trainer's settings, with its rates as numbers."""
+        is_pretrained = bool(self.weights) or (self.pretrained and self.spec.library != "user")
+        usual_rate = _RATE_FOR_PRETRAINED_WEIGHTS if is_pretrained else _RATE_FOR_NEW_WEIGHTS
+        return replace(
+            Recipe(**{field.name: getattr(self, field.name) for field in fields(Recipe)}),
+            backbone=str(self.backbone),
+            input_px=self.input_px or DEFAULT_INPUT_PX,
+            learning_rate=self.learning_rate or usual_rate,
+            head_rate=self.head_rate or _RATE_FOR_NEW_WEIGHTS / usual_rate,
+        )
+
+
+@register
+class Finetune(TrainedNetwork[FinetuneParameters]):
+    name = "finetune"
+    version = 1
+    summary = "Trains any image or video backbone, or your own module, on RGB or flow"
+    parameter_class = FinetuneParameters
+
+    @classmethod
+    def inputs(
+        cls, parameters: FinetuneParameters, flow: Representation
+    ) -> dict[str, Representation]:
+        if parameters.encoding is None:
+            return {"rgb": Rgb()}
+        return {"flow": Encoded(flow, parameters.encoding)}
+
+    @classmethod
+    def check(cls, parameters: FinetuneParameters, classes: Sequence[str]) -> None:
+        _make_model(parameters, len(classes), "cpu", with_weights=True)
+
+    def _make_model(
+        self, class_count: int, device: str, *, with_weights: bool
+    ) -> "VideoClassifier":
+        return _make_model(self.parameters, class_count, device, with_weights=with_weights)
+
+    def _make_sampler(self) -> ViewSampler:
+        parameters = self.parameters
+        spec = parameters.spec
+        stride = spec.sampling.stride if parameters.stride == "auto" else parameters.stride
+        frames = spec.frame_count(parameters.frames)
+        return ClipSampler(self._model.recipe, parameters.encoding, frames, stride)
+
+
+def _make_model(
+    parameters: FinetuneParameters, class_count: int, device: str, *, with_weights: bool
+) -> "VideoClassifier":
+    from actbench.nn.finetuning import EncoderClassifier
+
+    spec = replace(parameters.spec, weights=parameters.weights)
+    if not with_weights:
+        spec = replace(spec, pretrained=False, weights="")
+    return EncoderClassifier(
+        spec,
+        parameters.recipe(),
+        input_px=parameters.input_px,
+        view_shape=(spec.frame_count(parameters.frames), 2 if parameters.encoding else 3),
+        class_count=class_count,
+        device=device,
+    )

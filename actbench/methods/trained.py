@@ -1,0 +1,116 @@
+"""What the methods that train a network share: training, testing and saving it."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, TypeVar
+
+import numpy as np
+
+from actbench._utils.arrays import Array
+from actbench._utils.devices import network_device
+from actbench.methods.base import Clip, Method, Start, TrainingSet
+from actbench.nn.recipe import Recipe
+from actbench.nn.sampling import FrameSequence, ViewSampler
+
+if TYPE_CHECKING:  # these import torch, which most commands do not need
+    from actbench.nn.loader import Loader
+    from actbench.nn.network import VideoClassifier
+
+R = TypeVar("R", bound=Recipe)
+
+
+class TrainedNetwork(Method[R]):
+    """A network trained on its input `rgb` or `flow`. A subclass gives the model and its views."""
+
+    shares_training = True
+
+    @abstractmethod
+    def _make_model(
+        self, class_count: int, device: str, *, with_weights: bool
+    ) -> "VideoClassifier":
+        """Return a new model. Without weights, nothing pretrained is read."""
+
+    @abstractmethod
+    def _make_sampler(self) -> ViewSampler:
+        """Return what cuts the views for the model that has been made."""
+
+    @classmethod
+    def start(cls, parameters: R) -> Start:
+        return Start.of(str(parameters.backbone), parameters.pretrained, parameters.weights)
+
+    def fit(self, training: TrainingSet) -> None:
+        from actbench.nn.checkpoints import Checkpoints
+        from actbench.nn.datasets import TrainingViews
+        from actbench.nn.trainer import Trainer
+
+        seed = self.context.seed
+        self._start_model(training.class_count, with_weights=True)
+        clips = self._frame_sequences(training.clips)
+        if self._sampler.encoding is None:
+            self._model.set_normalisation(*self._model.rgb_normalisation())
+        else:
+            self._model.set_normalisation(*self._flow_normalisation(clips))
+        dataset = TrainingViews(self._sampler, clips, training.labels, seed)
+        trainer = Trainer(
+            self._model,
+            steps=self.parameters.step_count(len(clips)),
+            class_count=training.class_count,
+            seed=seed,
+        )
+        history = trainer.fit(
+            batches=partial(self._loader().training_batches, dataset),
+            checkpoints=Checkpoints(self.context.checkpoint),
+            reporter=self.context.reporter,
+        )
+        self.fit_info.earlier_seconds = history.earlier_seconds
+        self.fit_info.curve = list(zip(history.losses, history.learning_rates, strict=True))
+
+    def predict(self, clips: Sequence[Clip]) -> Array:
+        from actbench.nn.datasets import EvaluationViews
+
+        dataset = EvaluationViews(self._sampler, self._frame_sequences(clips))
+        scores = []
+        with self.context.reporter.bar("testing", len(clips)) as advance:
+            for views in self._loader().evaluation_batches(dataset):
+                scores.append(self._model.probabilities(views))
+                advance()
+        return np.stack(scores)
+
+    def state(self) -> dict[str, Array]:
+        tensors = self._model.state_dict()
+        return {name: tensor.cpu().contiguous().numpy() for name, tensor in tensors.items()}
+
+    def restore(self, state: Mapping[str, Array], class_count: int) -> None:
+        import torch
+
+        self._start_model(class_count, with_weights=False)
+        tensors = {name: torch.from_numpy(array) for name, array in state.items()}
+        self._model.load_state_dict(tensors)
+
+    def _start_model(self, class_count: int, *, with_weights: bool) -> None:
+        """Make the model on this process's device, and record that device and its precision."""
+        import torch
+
+        torch.manual_seed(self.context.seed)
+        torch.backends.cudnn.deterministic = True
+        device = network_device(self.context.device)
+        self._model = self._make_model(class_count, device, with_weights=with_weights)
+        self._sampler = self._make_sampler()
+        self.fit_info.device = device
+        self.fit_info.precision = self._model.precision
+
+    def _flow_normalisation(self, clips: Sequence[FrameSequence]) -> tuple[Array, Array]:
+        """Return the mean to subtract from each channel, and the deviation to divide it by."""
+        return self._sampler.statistics(clips, np.random.default_rng(self.context.seed))
+
+    def _frame_sequences(self, clips: Sequence[Clip]) -> list[FrameSequence]:
+        if self._sampler.encoding is None:
+            return [FrameSequence(clip.frames, partial(clip.read, "rgb")) for clip in clips]
+        return [FrameSequence(clip.frames - 1, partial(clip.read, "flow")) for clip in clips]
+
+    def _loader(self) -> "Loader":
+        from actbench.nn.loader import Loader, worker_count
+
+        device = self.fit_info.device
+        return Loader(device, worker_count(device, self._sampler, self.context.reporter))
