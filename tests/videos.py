@@ -42,6 +42,18 @@ def encode_video(
     return path
 
 
+def numbered(count):
+    """Grey frames that each show their own number, as 12 stripes."""
+    bits = (np.arange(count)[:, None] >> np.arange(12)) & 1
+    return np.tile(np.repeat(255 * bits, 8, axis=1)[:, None], (1, 32, 1)).astype(np.uint8)
+
+
+def numbers_in(frames):
+    """The inverse of `numbered`, for grey or RGB frames."""
+    rows = (frame[16, 4::8].reshape(12, -1)[:, 0] for frame in frames)
+    return [int((row > 127) @ (1 << np.arange(12))) for row in rows]
+
+
 def encode_streams(path, *streams):
     """Write a video stream for each pair of frames and disposition."""
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -6,17 +6,19 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from actbench._utils.arrays import Bytes
 from actbench._utils.environment import child_environment
 from actbench.errors import VideoError
+from actbench.video.clip import AS_SHOWN, Reading, Survey
 from actbench.video.info import VideoInfo
 
 DEADLINE_S = 60.0
@@ -82,8 +84,8 @@ class _Worker:
             self._requests.write(json.dumps(request).encode() + b"\n")
             self._requests.flush()
 
-    def receive(self) -> Bytes | dict[str, Any]:
-        """Return the next frame, or the message that ends a video."""
+    def receive(self) -> dict[str, Any]:
+        """Return the next message. One that has a shape comes with its `frame`."""
         self._awaited = object()
         try:
             line = self._replies.readline()
@@ -93,7 +95,7 @@ class _Worker:
                     return message
                 frame = np.empty(message["shape"], np.uint8)
                 if self._replies.readinto(frame.data) == frame.nbytes:  # type: ignore[attr-defined]
-                    return frame
+                    return {**message, "frame": frame}
             status = self.process.wait()
         finally:
             self._awaited = None
@@ -107,6 +109,14 @@ class _Worker:
         self._replies.close()
         with suppress(BrokenPipeError):
             self._requests.close()
+
+
+class Piece(NamedTuple):
+    """A clip's next frame, or its end. With no clip, it only shows that the pass goes on."""
+
+    clip: int | None  # its place among the readings
+    frame: Bytes | None  # None at its end
+    fault: str  # why the clip that ends is not whole
 
 
 class Decoder:
@@ -133,35 +143,55 @@ class Decoder:
         grey: bool = False,
         short_side_px: int | None = None,
         limit: int | None = None,
+        reading: Reading = AS_SHOWN,
     ) -> Iterator[Bytes]:
         """Yield frames in order, RGB or grey, shrunk if their short side is longer than given."""
-        with self._request(path, grey=grey, short_side_px=short_side_px, limit=limit) as worker:
-            while isinstance(reply := worker.receive(), np.ndarray):
-                yield reply
-            _raise_if_failed(path, reply)
+        fault = ""
+        for piece in self.clips(path, [reading], grey, short_side_px, limit):
+            if piece.frame is not None:
+                yield piece.frame
+            fault = fault or piece.fault
+        if fault:
+            raise VideoError(path, fault)
+
+    def clips(
+        self,
+        path: Path,
+        readings: Sequence[Reading],
+        grey: bool = False,
+        short_side_px: int | None = None,
+        limit: int | None = None,
+    ) -> Generator[Piece, None, None]:
+        """Yield the frames and the end of each reading, as one pass over the file reaches them."""
+        request = {"grey": grey, "short_side_px": short_side_px, "limit": limit}
+        with self._request(path, readings=list(map(asdict, readings)), **request) as worker:
+            while "info" not in (reply := worker.receive()):
+                _raise_if_failed(path, reply)
+                yield Piece(reply.get("clip"), reply.get("frame"), reply.get("fault", ""))
 
     def probe(self, path: Path) -> VideoInfo:
         """Return what the file's headers and first frame say."""
-        with self._request(path, grey=True, short_side_px=None, limit=0) as worker:
-            reply = worker.receive()
-            assert isinstance(reply, dict)
-            _raise_if_failed(path, reply)
-            return VideoInfo(**reply["info"])
+        return VideoInfo(**self._describe(path, survey=False)["info"])
+
+    def survey(self, path: Path) -> Survey:
+        """Return the file's rate, length and shape. It reads the file, but does not decode it."""
+        return Survey(**self._describe(path, survey=True)["survey"])
+
+    def _describe(self, path: Path, *, survey: bool) -> dict[str, Any]:
+        with self._request(path, readings=[], survey=survey) as worker:
+            while "info" not in (reply := worker.receive()):
+                _raise_if_failed(path, reply)
+            return reply
 
     @contextmanager
-    def _request(
-        self, path: Path, *, grey: bool, short_side_px: int | None, limit: int | None
-    ) -> Iterator[_Worker]:
+    def _request(self, path: Path, **request: object) -> Iterator[_Worker]:
         """Send a request, and yield the worker that will answer it."""
         # Taken out while it works, so that an abandoned video can never feed the next one.
         worker = self._worker or _Worker(self._deadline_s)
         self._worker = None
         try:
             # FFmpeg reads a relative name such as "http:x.avi" as an address.
-            name = str(path.absolute())
-            worker.send(
-                {"path": name, "grey": grey, "short_side_px": short_side_px, "limit": limit}
-            )
+            worker.send({"path": str(path.absolute()), **request})
             yield worker
             if worker.videos < _VIDEOS_PER_PROCESS:
                 self.close()

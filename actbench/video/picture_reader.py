@@ -1,6 +1,7 @@
 """Decodes a folder of frames inside the worker process."""
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -8,9 +9,12 @@ from PIL import Image, ImageOps
 
 from actbench._utils.arrays import Array
 from actbench.errors import VideoError
+from actbench.video.clip import Survey
 from actbench.video.frame_folder import frame_files
 from actbench.video.info import VideoInfo
-from actbench.video.reading import check_length, check_size, resized
+from actbench.video.pictures import shrink
+from actbench.video.reading import check_length, check_size
+from actbench.video.resampling import Picture
 
 _FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP")
 
@@ -34,14 +38,22 @@ class PictureReader:
             has_wide_colour=False,
         )
 
-    def frames(self, *, grey: bool, short_side_px: int | None) -> Iterator[Array]:
-        """Yield uint8 frames, RGB or grey."""
-        for path in self._files:
-            picture = self._read(path)
-            if picture.shape != self._shape:
+    def timed_frames(self, short_side_px: int | None) -> Iterator[tuple[int, Picture]]:
+        """Yield the function that gives each frame as uint8 RGB, after a time of 0."""
+
+        def picture(path: Path) -> Array:
+            full = self._read(path)
+            if full.shape != self._shape:
                 first = self._files[0].name
                 raise VideoError(self._folder, f"{path.name} has another size than {first}")
-            yield resized(picture, grey=grey, short_side_px=short_side_px)
+            return shrink(full, short_side_px)
+
+        return ((0, partial(picture, path)) for path in self._files)
+
+    def survey(self) -> Survey:
+        """Return its length and its shape. It has no rate."""
+        height, width = self._shape[:2]
+        return Survey(frames=len(self._files), aspect=round(width / height, 4))
 
     def _read(self, path: Path) -> Array:
         """Return a picture as RGB. Pillow, unlike OpenCV, refuses one that is cut short."""

@@ -1,8 +1,9 @@
 """Decodes a file inside the worker process. One pass through PyAV gives its count and pixels."""
 
 import struct
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
@@ -15,37 +16,52 @@ from av.video.reformatter import ColorPrimaries, ColorTrc, VideoReformatter
 from actbench._utils.arrays import MAX_SIDE_PX, Array
 from actbench._utils.opencv import cv2
 from actbench.errors import VideoError
+from actbench.video.clip import Survey
 from actbench.video.containers import check_container, ends_in_zeros
 from actbench.video.info import VideoInfo
+from actbench.video.pictures import shrink
+from actbench.video.resampling import Picture
+from actbench.video.timing import (
+    BROADCAST_FORMATS,
+    MAX_REAL_FPS,
+    MICROSECONDS,
+    Clock,
+    to_milliseconds,
+    usual_rate,
+)
 
 MAX_FRAMES = 1_000_000
 MIN_SIDE_PX = 8
 MAX_ASPECT = 8  # frames are shrunk by their short side
-_MAX_REAL_FPS = 500
+_SQUARE_TOLERANCE = 0.01  # encoders round a pixel's aspect
 _MAX_PADDING_PACKETS = 2  # some encoders end a whole file with packets that hold no picture
 
 # No playlists: FFmpeg would open the files and addresses in one.
 _FORMATS = "asf,avi,dv,flv,gif,matroska,mov,mpeg,mpegts,mxf,ogg,yuv4mpegpipe"
 _FORMATS_WITH_A_LENGTH = ("avi", "matroska", "mov")  # FFmpeg may only guess that of the others
-_BROADCAST_FORMATS = ("mpeg", "mpegts")  # they have no header, and can start or stop anywhere
 
 _STILL_PICTURES = Disposition.attached_pic | Disposition.timed_thumbnails
 _HDR_TRANSFERS = (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67)
 _WIDE_PRIMARIES = (ColorPrimaries.BT2020, ColorPrimaries.SMPTE431, ColorPrimaries.SMPTE432)
 
 
-@contextmanager
-def open_video(path: Path) -> Iterator["VideoReader"]:
-    """Open a file for one pass. Raise `VideoError` if it is no video, or is visibly cut short."""
-    check_container(path)
+def _open_container(path: Path) -> InputContainer:
     try:
-        container = av.open(
+        return av.open(
             str(path), container_options={"format_whitelist": _FORMATS}, metadata_errors="ignore"
         )
     except av.FFmpegError as error:
         raise VideoError(path, "it is not a video that FFmpeg can read") from error
-    with container:
-        yield VideoReader(path, container)
+
+
+@contextmanager
+def open_video(
+    path: Path, square_pixels: bool = True, on_packet: Callable[[], None] = lambda: None
+) -> Iterator["VideoReader"]:
+    """Open a file for one pass. Raise `VideoError` if it is no video, or is visibly cut short."""
+    check_container(path)
+    with _open_container(path) as container:
+        yield VideoReader(path, container, square_pixels, on_packet)
 
 
 def _main_stream(path: Path, container: InputContainer) -> av.VideoStream:
@@ -73,36 +89,19 @@ class Orientation:
         # FFmpeg shows the pixel (x, y) at (a x + c y, b x + d y).
         a, b, c, d = struct.unpack_from("=2i4x2i", bytes(matrix)) if matrix else (1, 0, 0, 1)
         self.is_mirrored = a * d < b * c
-        self._transpose = abs(b) > abs(a)
-        self._flip_x = (c if self._transpose else a) < 0
-        self._flip_y = (b if self._transpose else d) < 0
+        self.is_transposed = abs(b) > abs(a)
+        self._flip_x = (c if self.is_transposed else a) < 0
+        self._flip_y = (b if self.is_transposed else d) < 0
 
     def apply(self, picture: Array) -> Array:
         """Return the picture as a player shows it."""
-        if self._transpose:
+        if self.is_transposed:
             picture = cv2.transpose(picture)
         if self._flip_x:
             picture = cv2.flip(picture, 1)
         if self._flip_y:
             picture = cv2.flip(picture, 0)
         return picture
-
-
-def _shrink(picture: Array, short_side_px: int) -> Array:
-    """Return the picture with a short side of at most that length."""
-    height, width = picture.shape[:2]
-    scale = short_side_px / min(height, width)
-    if scale >= 1:
-        return picture
-    size = round(width * scale), round(height * scale)
-    return cv2.resize(picture, size, interpolation=cv2.INTER_AREA)
-
-
-def resized(picture: Array, *, grey: bool, short_side_px: int | None) -> Array:
-    """Return a full-size RGB picture at the size that is asked for, and in grey if it is."""
-    if short_side_px:
-        picture = _shrink(picture, short_side_px)
-    return cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY) if grey else picture
 
 
 def check_size(path: Path, width: int, height: int) -> None:
@@ -127,8 +126,15 @@ def check_length(path: Path, count: int) -> None:
 class VideoReader:
     """The main stream of an open file. Its first frame sets the size and orientation of all."""
 
-    def __init__(self, path: Path, container: InputContainer) -> None:
+    def __init__(
+        self,
+        path: Path,
+        container: InputContainer,
+        square_pixels: bool,
+        on_packet: Callable[[], None],
+    ) -> None:
         self._path = path
+        self._on_packet = on_packet
         self._container = container
         self._format = container.format.name.partition(",")[0]
         self._stream = _main_stream(path, container)
@@ -136,13 +142,19 @@ class VideoReader:
         check_size(path, self._stream.width, self._stream.height)
         if self._format in _FORMATS_WITH_A_LENGTH:
             check_length(path, self._declared_frames())
+        self._clock = Clock(container, self._stream)
         decoded = self._decode()
         first = next(decoded, None)
         if first is None:
             raise VideoError(path, "it has no frames")
         check_size(path, first.width, first.height)
+        pixel_aspect = float(self._stream.sample_aspect_ratio or 1)
+        self._has_square_pixels = abs(pixel_aspect - 1) <= _SQUARE_TOLERANCE
         self._width = first.width
         self._height = first.height
+        if square_pixels and not self._has_square_pixels:
+            self._width = max(round(first.width * pixel_aspect), 1)
+            check_size(path, self._width, self._height)
         self._orientation = Orientation(first)
         self._decoded = chain(iter([first]), decoded)  # a list's iterator lets go of it at its end
         self.info = self._describe(first)
@@ -153,7 +165,7 @@ class VideoReader:
         return VideoInfo(
             declared_frames=self._declared_frames(),
             short_side_px=min(first.width, first.height),
-            is_broadcast=self._format in _BROADCAST_FORMATS,
+            is_broadcast=self._format in BROADCAST_FORMATS,
             is_first_stream=self._stream.index == streams.video[0].index,
             is_ffmpeg_best_stream=best is not None and self._stream.index == best.index,
             is_mirrored=self._orientation.is_mirrored,
@@ -163,12 +175,58 @@ class VideoReader:
             ),
         )
 
-    def frames(self, *, grey: bool, short_side_px: int | None) -> Iterator[Array]:
-        """Yield uint8 frames, RGB or grey. Every size is made from the same full-size RGB."""
+    def timed_frames(self, short_side_px: int | None) -> Iterator[tuple[int, Picture]]:
+        """Yield each frame's time in microseconds, and the function that gives it as uint8 RGB.
+
+        Every size is made from the same full-size RGB.
+        """
         reformatter = VideoReformatter()
+
+        def picture(frame: av.VideoFrame) -> Array:
+            return shrink(self._orientation.apply(self._to_rgb(frame, reformatter)), short_side_px)
+
+        origin = None
         for frame in self._decoded:
-            picture = self._orientation.apply(self._to_rgb(frame, reformatter))
-            yield resized(picture, grey=grey, short_side_px=short_side_px)
+            time_us = self._clock.frame_time(frame)
+            if origin is None:
+                origin = self._clock.origin(time_us)
+            yield time_us - origin, partial(picture, frame)
+
+    def survey(self) -> Survey:
+        """Return the rate, the length and the shape, from the packets' times. It ends the pass."""
+        first_us = self._clock.frame_time(next(self._decoded))
+        with _open_container(self._path) as container:
+            stream = container.streams[self._stream.index]
+            assert isinstance(stream, av.VideoStream)
+            packets = self._sound_packets(container, stream)
+            times, end_us = Clock(container, stream).packet_times(packets, first_us)
+        if self.info.is_interlaced and len(times) > 2:  # each field may have its own packet
+            second = next(self._decoded, None)
+            if second and self._clock.frame_time(second) - first_us > 1.5 * (times[1] - times[0]):
+                times = times[::2]
+        fps, is_steady = usual_rate(times, self._clock.header_rates)
+        if fps:
+            end_us = max(end_us, int(times[-1]) + round(MICROSECONDS / fps))
+        aspect = self._width / self._height
+        return Survey(
+            frames=len(times),
+            aspect=round(1 / aspect if self._orientation.is_transposed else aspect, 4),
+            fps=fps,
+            duration_ms=to_milliseconds(end_us - self._clock.origin(first_us)),
+            is_steady=is_steady,
+            has_square_pixels=self._has_square_pixels,
+        )
+
+    def _sound_packets(
+        self, container: InputContainer, stream: av.VideoStream
+    ) -> Iterator["av.Packet[av.VideoStream]"]:
+        """Yield the packets up to any damage, which decoding will name."""
+        with suppress(av.FFmpegError):
+            for count, packet in enumerate(container.demux(stream)):
+                check_length(self._path, count // 2)
+                self._on_packet()
+                if packet.size:
+                    yield packet
 
     def _to_rgb(self, frame: av.VideoFrame, reformatter: VideoReformatter) -> Array:
         """Convert by the frame's own matrix and range. HDR is not tone-mapped."""
@@ -188,7 +246,7 @@ class VideoReader:
 
     def _decode(self) -> Iterator[av.VideoFrame]:
         """Yield every frame that the stream shows, and raise where some are lost."""
-        is_broadcast = self._format in _BROADCAST_FORMATS
+        is_broadcast = self._format in BROADCAST_FORMATS
         count = 0
         failures = 0
         last_is_partial = False
@@ -220,7 +278,9 @@ class VideoReader:
         """Yield the stream's packets, and then None, which drains the decoder."""
         try:
             for packet in self._container.demux(self._stream):
+                self._on_packet()
                 if packet.size:  # an empty one stands for a dropped frame
+                    self._clock.mend(packet)
                     yield packet
         except av.FFmpegError as error:
             raise VideoError(self._path, f"it is damaged ({error.strerror})") from error
@@ -231,7 +291,7 @@ class VideoReader:
         if self._stream.frames:
             return self._stream.frames
         fps = self._stream.average_rate or self._stream.guessed_rate or 0
-        if fps > _MAX_REAL_FPS:  # a browser's clock passes for its frame rate
+        if fps > MAX_REAL_FPS:  # a browser's clock passes for its frame rate
             return 0
         seconds = max(self._container.duration or 0, 0) / av.time_base
         return round(seconds * fps)

@@ -1,7 +1,11 @@
 """The only process that runs FFmpeg, which a damaged file can hang or crash.
 
-It reads one JSON request a line. It answers with JSON lines: `{"shape": ...}` followed by that
-many bytes for each frame, then `{"info": ...}`, or `{"error": ...}` at any point.
+It reads one JSON request a line, and answers with JSON lines:
+
+- `{"clip": N, "shape": ...}` and that many bytes, for each frame of the Nth reading
+- `{"clip": N, "fault": ...}` at that clip's end, with an empty fault if it is whole
+- `{"busy": true}` now and then, while it passes over what is in no clip
+- `{"info": ..., "survey": ...}` last, or `{"error": ...}` at any point
 """
 
 import ctypes
@@ -9,6 +13,7 @@ import json
 import os
 import signal
 import sys
+import time
 from contextlib import nullcontext
 from dataclasses import asdict
 from itertools import islice
@@ -18,24 +23,57 @@ from typing import IO, Any
 from actbench.errors import ActbenchError, VideoError
 
 _PR_SET_PDEATHSIG = 1
+_BUSY_INTERVAL_S = 0.1
 
 
-def _send(replies: IO[bytes], message: dict[str, Any], payload: bytes = b"") -> None:
-    replies.write(json.dumps(message).encode() + b"\n" + payload)
-    replies.flush()
+class _Replies:
+    """The stream of answers."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self._last_sent = time.monotonic()
+
+    def send(self, message: dict[str, Any], payload: bytes = b"") -> None:
+        self._file.write(json.dumps(message).encode() + b"\n" + payload)
+        self._file.flush()
+        self._last_sent = time.monotonic()
+
+    def keep_alive(self) -> None:
+        """Show that a long silence is work and no hang."""
+        if time.monotonic() - self._last_sent > _BUSY_INTERVAL_S:
+            self.send({"busy": True})
 
 
-def _answer(request: dict[str, Any], replies: IO[bytes]) -> dict[str, Any]:
-    """Send the frames that are asked for, and return the message that follows them."""
+def _answer(request: dict[str, Any], replies: _Replies) -> dict[str, Any]:
+    """Send the clips that are asked for, and return the message that follows them."""
     # Imported here, so that a failure gets a reply.
+    from actbench._utils.opencv import cv2
+    from actbench.video.clip import Reading
+    from actbench.video.cutting import ClipEnd, cut
     from actbench.video.picture_reader import PictureReader
+    from actbench.video.pictures import to_grey
     from actbench.video.reading import open_video
 
+    cv2.setNumThreads(1)  # or interpolated frames would depend on the machine's cores
     path = Path(request["path"])
-    with nullcontext(PictureReader(path)) if path.is_dir() else open_video(path) as video:
-        frames = video.frames(grey=request["grey"], short_side_px=request["short_side_px"])
-        for frame in islice(frames, request["limit"]):
-            _send(replies, {"shape": frame.shape}, frame.tobytes())
+    readings = list(map(Reading.from_json, request["readings"]))
+    # A survey, which has no readings, gives the shape as it is shown.
+    square_pixels = all(reading.square_pixels for reading in readings)
+    with (
+        nullcontext(PictureReader(path))
+        if path.is_dir()
+        else open_video(path, square_pixels, replies.keep_alive)
+    ) as video:
+        if not readings:
+            survey = asdict(video.survey()) if request["survey"] else None
+            return {"info": asdict(video.info), "survey": survey}
+        pieces = cut(video.timed_frames(request["short_side_px"]), readings)
+        for number, piece in islice(pieces, request["limit"]):
+            if isinstance(piece, ClipEnd):
+                replies.send({"clip": number, "fault": piece.fault})
+            else:
+                frame = to_grey(piece) if request["grey"] else piece
+                replies.send({"clip": number, "shape": frame.shape}, frame.tobytes())
         return {"info": asdict(video.info)}
 
 
@@ -44,17 +82,17 @@ def serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     if sys.platform == "linux":  # a hung worker would not notice that its requests have ended
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-    replies = os.fdopen(os.dup(1), "wb")
+    replies = _Replies(os.fdopen(os.dup(1), "wb"))
     os.dup2(2, 1)  # libraries that print must not corrupt the replies
     for line in sys.stdin.buffer:
         try:
-            _send(replies, _answer(json.loads(line), replies))
+            replies.send(_answer(json.loads(line), replies))
         except VideoError as error:
-            _send(replies, {"error": error.cause})
+            replies.send({"error": error.cause})
         except (ActbenchError, OSError) as error:
-            _send(replies, {"error": getattr(error, "strerror", None) or str(error)})
+            replies.send({"error": getattr(error, "strerror", None) or str(error)})
         except Exception as error:
-            _send(replies, {"error": f"the decoder failed with {error!r:.300}"})
+            replies.send({"error": f"the decoder failed with {error!r:.300}"})
 
 
 if __name__ == "__main__":

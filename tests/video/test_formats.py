@@ -10,6 +10,7 @@ import pytest
 
 from actbench.errors import VideoError
 from actbench.video.decoder import Decoder
+from actbench.video.pictures import to_grey
 from actbench.video.reading import open_video
 from tests.helpers import shifting
 from tests.videos import HLG, INTERLACED, encode_streams, encode_video
@@ -58,7 +59,7 @@ def sample(tmp_path_factory):
 def decode_here(path):
     """Decode without a worker process, which each refused file would replace."""
     with open_video(path) as video:
-        return list(video.frames(grey=True, short_side_px=None))
+        return [to_grey(picture()) for _, picture in video.timed_frames(None)]
 
 
 def assert_close(found, wanted):

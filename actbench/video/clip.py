@@ -1,0 +1,98 @@
+"""How a file's frames become a clip's: which part, at what rate, and in what shape."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+from actbench._utils.records import digest
+
+_RATE_TOLERANCE = 0.02  # 29.97 and 30 are one rate, and 24 and 25 are two
+_RESAMPLING_VERSION = 1  # raise it whenever resampled frames change
+
+
+def seconds_text(milliseconds: int) -> str:
+    """Return a time in seconds with no needless digits, such as `12.5`."""
+    return f"{milliseconds / 1000:.3f}".rstrip("0").rstrip(".")
+
+
+def same_rate(first: float, second: float) -> bool:
+    """Return whether two frame rates are too close to change any motion."""
+    return abs(first / second - 1) <= _RATE_TOLERANCE
+
+
+@dataclass(frozen=True, order=True)
+class Segment:
+    """The frames of a file from `start` up to, but not including, `end`. Both count from 0."""
+
+    start: int
+    end: int
+    unit: Literal["ms", "frames"]
+
+    @property
+    def bounds(self) -> tuple[str, str]:
+        """Its start and end as a user writes them: in seconds, or as frame numbers."""
+        text = seconds_text if self.unit == "ms" else str
+        return text(self.start), text(self.end)
+
+    def __str__(self) -> str:
+        return "-".join(self.bounds) + ("s" if self.unit == "ms" else "f")
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How a clip is read from its file. The defaults give every frame as it is stored."""
+
+    segment: Segment | None = None
+    fps: float | None = None  # the rate that it is resampled to
+    square_pixels: bool = False  # whether the pixel aspect is applied
+
+    @classmethod
+    def from_json(cls, values: dict[str, Any]) -> "Reading":
+        segment = values["segment"]
+        return cls(**{**values, "segment": segment and Segment(**segment)})
+
+    def clip_sha256(self, file_sha256: str) -> str:
+        """Return the id under which the clip is cached. As stored, that is the file's hash."""
+        values = {name: value for name, value in asdict(self).items() if value}
+        if self.fps:
+            values["resampling"] = _RESAMPLING_VERSION
+        return digest([file_sha256, values]) if values else file_sha256
+
+
+AS_STORED = Reading()
+AS_SHOWN = Reading(square_pixels=True)
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What a file's timestamps and headers say, without decoding it."""
+
+    frames: int  # may be a few too high
+    aspect: float  # width over height, as a player shows it
+    fps: float | None = None  # its usual rate. A folder of pictures has none
+    duration_ms: int = 0
+    is_steady: bool = True  # false for a variable frame rate
+    has_square_pixels: bool = True
+
+    def reading(self, segment: Segment | None, fps: float | None) -> Reading:
+        """Return how to read a part of the file in its true shape, at a rate if one is given."""
+        return Reading(segment, self._resampled_to(fps), square_pixels=not self.has_square_pixels)
+
+    def _resampled_to(self, fps: float | None) -> float | None:
+        if fps is None or self.fps is None:
+            return None
+        step = max(round(self.fps / fps), 1)
+        if not same_rate(self.fps / step, fps):
+            return fps
+        # Nearly the rate that was asked for, and one at which real frames can be taken.
+        return None if step == 1 and self.is_steady else self.fps / step
+
+    def expected_frames(self, reading: Reading) -> int:
+        """Return about how many frames a reading gives."""
+        frames: float = self.frames
+        if reading.segment:
+            frames = reading.segment.end - reading.segment.start
+            if reading.segment.unit == "ms":
+                frames *= self.frames / max(self.duration_ms, 1)
+        if reading.fps:
+            frames *= reading.fps * self.duration_ms / 1000 / self.frames
+        return round(frames)

@@ -1,0 +1,86 @@
+"""Cuts any number of clips from one pass over a file. It never seeks, so ends are exact."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+from actbench._utils.arrays import Array
+from actbench.video.clip import Reading
+from actbench.video.reading import MAX_FRAMES
+from actbench.video.resampling import Picture, Resampler
+from actbench.video.timing import to_milliseconds
+
+
+@dataclass(frozen=True)
+class ClipEnd:
+    """Follows a clip's last frame."""
+
+    fault: str = ""  # if the clip is not whole
+
+
+class _Clip:
+    """One reading, during the pass."""
+
+    def __init__(self, number: int, reading: Reading) -> None:
+        self.number = number
+        self.segment = reading.segment
+        self.count = 0
+        self._resampler = Resampler(reading.fps) if reading.fps else None
+
+    def _position(self, index: int, time_us: int) -> int:
+        assert self.segment
+        return index if self.segment.unit == "frames" else to_milliseconds(time_us)
+
+    def has_begun(self, index: int, time_us: int) -> bool:
+        return not self.segment or self._position(index, time_us) >= self.segment.start
+
+    def has_ended(self, index: int, time_us: int) -> bool:
+        if self.count > MAX_FRAMES:
+            return True
+        return self.segment is not None and self._position(index, time_us) >= self.segment.end
+
+    def frames(self, time_us: int, picture: Picture) -> Iterator[Array]:
+        """Yield what the file's next frame adds to the clip."""
+        for frame in self._resampler.push(time_us, picture) if self._resampler else [picture()]:
+            self.count += 1
+            if self.count > MAX_FRAMES:
+                return
+            yield frame
+
+    def end(self, file_frames: int) -> ClipEnd:
+        """Return its end, after that many of the file's frames."""
+        if self.count > MAX_FRAMES:
+            return ClipEnd(f"at the dataset's rate it passes the limit of {MAX_FRAMES:,} frames")
+        if self.segment and self.segment.unit == "frames" and self.segment.end > file_frames:
+            return ClipEnd(f"it ends past the file's {file_frames:,} frames")
+        return ClipEnd()
+
+
+def cut(
+    frames: Iterator[tuple[int, Picture]], readings: Sequence[Reading]
+) -> Iterator[tuple[int, Array | ClipEnd]]:
+    """Yield each clip's frames and then its end, after the clip's place in `readings`.
+
+    `frames` gives each frame's time in microseconds. It is read no further than the last clip's
+    end, and a frame that is in no clip is never converted. All segments have one unit.
+    """
+    clips = [_Clip(number, reading) for number, reading in enumerate(readings)]
+    waiting = deque(sorted(clips, key=lambda clip: clip.segment.start if clip.segment else -1))
+    running: list[_Clip] = []
+    count = 0
+    for index, (time_us, convert) in enumerate(frames):
+        count += 1
+        picture = cache(convert)
+        while waiting and waiting[0].has_begun(index, time_us):
+            running.append(waiting.popleft())
+        for clip in list(running):
+            if clip.has_ended(index, time_us):
+                running.remove(clip)
+                yield clip.number, clip.end(count)
+            else:
+                yield from ((clip.number, frame) for frame in clip.frames(time_us, picture))
+        if not waiting and not running:
+            return
+    for clip in (*running, *waiting):
+        yield clip.number, clip.end(count)
