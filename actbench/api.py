@@ -79,6 +79,8 @@ def prepare(
     *,
     classes: PathLike | None = None,
     mapping: Mapping[str, str] | Iterable[str] = (),
+    fps: float | str | None = None,
+    save_labels: PathLike | None = None,
     encode: str | Iterable[str] | None = None,
     mirrors: str | Iterable[str] = (),
     download: bool = False,
@@ -101,6 +103,9 @@ def prepare(
         flow: A preset, or `"none"`. Default: the last one, or else `"tvl1"`.
         classes: A file of the classes' names, for labels that are numbers.
         mapping: The role of each column or folder that would be unclear, by its name.
+        fps: The frame rate of your own dataset, `"auto"` for its commonest, or `"native"` to keep
+            every frame. Default: the last one, or else `"auto"`.
+        save_labels: A new CSV file for your own dataset's labels, groups and folds.
         encode: Encodings to store too, for faster reading: `"mos"`, `"xy"`.
         mirrors: Web folders of the archives, which are tried first.
         download: Whether to download, though a source was given last time.
@@ -142,6 +147,8 @@ def prepare(
             skip_bad=skip_bad,
             cluster=cluster,
             shard=chosen_shard,
+            fps=fps,
+            save_labels=Path(save_labels).expanduser() if save_labels else None,
         )
         prepare_dataset = prepare_shard if chosen_shard else prepare_named
         manifest = prepare_dataset(workspace, name.lower(), given, reporter, options)
@@ -327,6 +334,8 @@ def predict(
     protocol: ProtocolChoice | None = None,
     split: int | None = None,
     seed: int | None = None,
+    window: float | None = None,
+    stride: float | None = None,
     device: str = "auto",
     home: PathLike | None = None,
     progress: bool | Reporter = True,
@@ -335,24 +344,29 @@ def predict(
 
     Args:
         method: The name of a method or a row that has been run, or a method's class.
-        videos: One file or several.
+        videos: One file or folder, or several.
         dataset: The one that it was run on, or `"NAME@VERSION"`. Default: the only one.
         protocol: The one that it was run under. Default: `"official"`, or else the only one.
         split: Default: the lowest that was run.
         seed: Default: the lowest that was run.
+        window: A length in seconds. Each window of a video then gets its own prediction, with its
+            `start` and `end`.
+        stride: The seconds from one window's start to the next. Default: `window`.
         device: As for `run`.
         home: The workspace.
         progress: Whether to show progress on standard error.
     """
     from actbench._utils.devices import check_device
     from actbench.experiment import prediction
+    from actbench.experiment.new_clips import Windows, video_paths
     from actbench.methods.base import Context
 
     forget_code_digests()
     check_device(device)
     workspace = Workspace.locate(home)
     reporter = _reporter(progress)
-    paths = [Path(video).expanduser() for video in _listed(videos)]
+    windows = Windows.of(window, stride)
+    paths = video_paths([Path(video).expanduser() for video in _listed(videos)], reporter)
     if not paths:
         return []
     wanted = Selection(dataset, [_name(method)], _splits(split, None), protocol=protocol)
@@ -362,8 +376,5 @@ def predict(
         f"Using {found.name} on {found.dataset_title}, {record.split_title}, seed {record.seed}."
     )
     with workspace.using(reporter):
-        scores = prediction.predict(workspace, found, paths, Context(record.seed, device, reporter))
-    return [
-        prediction.Prediction.of(path, record.classes, row)
-        for path, row in zip(paths, scores, strict=True)
-    ]
+        context = Context(record.seed, device, reporter)
+        return prediction.predict(workspace, found, paths, context, windows)

@@ -23,6 +23,7 @@ class VideoError(ActbenchError):
         super().__init__(path, cause)
         self.path = path
         self.cause = cause
+        self.sha256 = ""  # of the clip, where a file has several
 
     def __str__(self) -> str:
         return f"Cannot use {self.path}: {self.cause}."

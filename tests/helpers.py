@@ -20,6 +20,8 @@ from actbench.datasets.prepare import Options, prepare_named
 from actbench.experiment.executor import Executor
 from actbench.experiment.names import make_entries
 from actbench.experiment.plan import Experiment
+from actbench.experiment.prediction import predict
+from actbench.methods.base import Context
 from actbench.protocols.registry import get_protocol
 from actbench.results.comparison import compare
 from actbench.results.leaderboard import runs_leaderboard
@@ -182,6 +184,12 @@ def manual_files(page):
     """The files that a page of the manual shows, by the name in their first line."""
     text = (ROOT / "docs" / page).read_text(encoding="utf-8")
     return dict(re.findall(r"```\w+\n# (\S+)\n(.*?)```", text, re.S))
+
+
+def predicted(workspace, run, paths):
+    """A row of scores for each file, in the order of the run's classes."""
+    found = predict(workspace, run, paths, Context(0, "cpu", Reporter()))
+    return np.array([[each.scores[name] for name in run.record.classes] for each in found])
 
 
 def program(name):

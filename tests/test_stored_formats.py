@@ -10,13 +10,12 @@ from actbench import ActbenchError, open_dataset
 from actbench.datasets.verify import verify
 from actbench.experiment.clips import make_clip, method_context
 from actbench.experiment.currency import installed_variant
-from actbench.experiment.prediction import predict
 from actbench.experiment.run_files import read_model
 from actbench.experiment.store import folder_of
 from actbench.methods.base import Context
 from actbench.nn.checkpoints import Checkpoints
 from actbench.protocols.pairs import Pairs
-from tests.helpers import ROOT, Log, compared, prepare_from
+from tests.helpers import ROOT, Log, compared, predicted, prepare_from
 
 
 @pytest.fixture
@@ -51,7 +50,7 @@ def test_format_1_models_predict_and_its_archive_repairs(released):
     for row in compared(released).leaderboard.rows:
         (run,) = row.runs
         paths = [dataset.videos[each].path for each in run.record.ids]
-        found = predict(released, run, paths, Context(0, "cpu", Log()))
+        found = predicted(released, run, paths)
         np.testing.assert_allclose(found, run.scores, atol=1e-6)
     assert Checkpoints(released.checkpoints / "toy" / "example.pt").load()["losses"] == [0.5]
     dataset.videos["down/0"].path.unlink()
@@ -96,5 +95,5 @@ def test_format_2_opens_whole_and_its_models_predict(workspace):
     np.testing.assert_allclose(scores_from_the_cache(dataset, bow), bow.scores, atol=1e-6)
     for run in rows.values():
         paths = [dataset.videos[each].path for each in run.record.ids]
-        found = predict(workspace, run, paths, Context(0, "cpu", Log()))
+        found = predicted(workspace, run, paths)
         np.testing.assert_allclose(found, run.scores, atol=1e-6)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 _LINE_BREAK = re.compile(r"[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]")  # those of str.splitlines
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,16 @@ def _escaped(text: str) -> str:
 def plain(text: str) -> str:
     """Return the text with its control characters spelt out, as a terminal would obey them."""
     return "".join(char if char.isprintable() or char == "\n" else _escaped(char) for char in text)
+
+
+def spreadsheet_text(text: str) -> str:
+    """Return text for a CSV cell. A spreadsheet would run it if it started like a formula."""
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def from_spreadsheet_text(cell: str) -> str:
+    """Return the text that `spreadsheet_text` was given."""
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell, 1) else cell
 
 
 def one_line(text: str) -> str:

@@ -1,10 +1,13 @@
 """Fills the cache: in parallel, atomically for each video, and only where something is missing."""
 
+import os
 import shutil
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
+from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
 
 from rich.filesize import decimal
@@ -15,7 +18,7 @@ from actbench.cache.estimate import estimate
 from actbench.cache.pool import Pool
 from actbench.cache.store import Cache
 from actbench.cache.zarr_writer import write_array
-from actbench.datasets.manifest import Video
+from actbench.datasets.manifest import GONE, Video, moved_text
 from actbench.errors import ClusterError, InputError, VideoError
 from actbench.flow.solvers import thread_count
 from actbench.parallel.cluster import Cluster, worker_threads
@@ -106,7 +109,8 @@ def _announce(cache: Cache, pool: Pool, plan: Plan, where: str, reporter: Report
 def _needed(plan: Plan) -> list[Representation]:
     """Return what any video lacks. The first is a source of the others, and so the costly one."""
     missing = dict.fromkeys(each for lacking in plan.values() for each in lacking)
-    return [each for each in _to_store(list(missing)) if each in missing]
+    costly_first = sorted(missing, key=lambda each: not each.always_cache)
+    return [each for each in _to_store(costly_first) if each in missing]
 
 
 def _names(plan: Plan) -> str:
@@ -129,7 +133,8 @@ def _fill_on_worker(cache: Cache, plan: Plan, device: str) -> list[VideoError | 
     """Carry out a part of the plan on a Dask worker, and return each video's outcome."""
     devices = _needed(plan)[0].devices(device, Reporter())
     workers = 1 if devices == ["cpu"] else max(thread_count(devices) // worker_threads(), 1)
-    outcomes = list(_fill(cache, plan, Pool(workers, devices)))
+    with cache.workspace.staging() as scratch:
+        outcomes = list(_fill(cache, plan, Pool(workers, devices, scratch)))
     for error in outcomes:
         if error and not error.path.exists():  # which must not pass for a bad video
             raise ClusterError(f"A worker does not see {error.path}. All machines need it there.")
@@ -138,13 +143,14 @@ def _fill_on_worker(cache: Cache, plan: Plan, device: str) -> list[VideoError | 
 
 def _fill_on_cluster(cache: Cache, plan: Plan, device: str, cluster: Cluster) -> Outcomes:
     """Send the plan to the cluster in parts, and yield an error or None for each video."""
-    videos = sorted(plan, key=lambda video: video.sha256)
     wanted_jobs = _JOBS_PER_THREAD * max(cluster.threads(), 1)
-    size = min(len(videos) // wanted_jobs + 1, _MAX_VIDEOS_PER_JOB)
-    parts = [
-        {video: plan[video] for video in videos[start : start + size]}
-        for start in range(0, len(videos), size)
-    ]
+    size = min(len(plan) // wanted_jobs + 1, _MAX_VIDEOS_PER_JOB)
+    parts: list[dict[Video, Sequence[Representation]]] = []
+    file_hash = attrgetter("file_hash")
+    for _, of_one_file in groupby(sorted(plan, key=file_hash), file_hash):  # which one pass decodes
+        if not parts or len(parts[-1]) >= size:
+            parts.append({})
+        parts[-1].update((video, plan[video]) for video in of_one_file)
     for outcomes in cluster.each([partial(_fill_on_worker, cache, part, device) for part in parts]):
         yield from outcomes
 
@@ -174,8 +180,11 @@ def build(
         return []
     # The trial for a cluster is made here, where there may be no GPU.
     devices = _needed(plan)[0].devices("cpu" if cluster else device, reporter)
-    causes: dict[Path, str] = {}
-    with Pool(workers or thread_count(devices), devices) as pool, cache.workspace.staging():
+    causes: dict[str, str] = {}
+    with (
+        cache.workspace.staging() as scratch,
+        Pool(workers or thread_count(devices), devices, scratch) as pool,
+    ):
         where = f"{cluster.address}. On this machine alone" if cluster else ", ".join(devices)
         _announce(cache, pool, plan, where, reporter)
         if cluster:
@@ -185,10 +194,9 @@ def build(
         with closing(outcomes), reporter.bar(_names(plan), len(plan)) as advance:
             for outcome in outcomes:
                 if outcome:
-                    causes[outcome.path] = outcome.cause
+                    causes[outcome.sha256] = outcome.cause
                 advance(f"{len(causes)} failed" if causes else "")
-    by_content = {video.sha256: causes[video.path] for video in plan if video.path in causes}
-    return [(video, by_content[video.sha256]) for video in videos if video.sha256 in by_content]
+    return [(video, causes[video.sha256]) for video in videos if video.sha256 in causes]
 
 
 def worth_storing(
@@ -215,8 +223,19 @@ def worth_storing(
     return False
 
 
+def _moved_folder(bad: Sequence[tuple[Video, str]]) -> Path | None:
+    """Return the folder of the bad videos, if all of them have gone and it is empty or gone too."""
+    if any(cause != GONE for _, cause in bad):
+        return None
+    folder = Path(os.path.commonpath([video.path.parent for video, _ in bad]))
+    return None if folder.is_dir() and any(folder.iterdir()) else folder
+
+
 def bad_videos_error(bad: Sequence[tuple[Video, str]], total: int, remedy: str) -> InputError:
     """Return one error that names every bad video with its cause, and then the remedy."""
-    lines = [str(VideoError(video.path, cause)) for video, cause in bad]
+    folder = _moved_folder(bad)
+    if folder:
+        return InputError(moved_text("NAME", folder))
+    lines = [f"Cannot use {video.place}: {cause}." for video, cause in bad]
     summary = f"{len(bad):,} of {total:,} videos failed, and the rest are cached. {remedy}"
     return InputError("\n".join([*lines, summary]))

@@ -33,7 +33,10 @@ def _extrapolated(
     cache: Cache, missing: Sequence[Representation], video: Video, job: Job, max_frames: int
 ) -> Cost:
     """Return the cost of the whole video, from a trial on its first frames."""
-    frames = video.frames or job.decoder.probe(job.path).declared_frames
+    frames = video.frames or (video.survey and video.survey.expected_frames(video.reading))
+    frames = frames or job.decoder.probe(job.path).declared_frames
+    # The file's first frames stand for a segment, which may lie hours into it.
+    job = replace(job, reading=replace(job.reading, segment=None), shared_frames=None)
     tried = max(min(max_frames, frames), 2)
 
     @remember

@@ -22,6 +22,7 @@ from actbench.datasets.manifest import Video
 from actbench.errors import VideoError
 from actbench.representations.frames import SHORT_SIDE_PX, Jpegs, Rgb
 from actbench.representations.thumbnails import Thumbnails
+from actbench.video.clip import AS_STORED
 from actbench.video.decoder import Decoder
 from actbench.video.info import VideoInfo
 
@@ -71,7 +72,7 @@ def _shows(kind: str, stored: StoredArray, first_frame: Array) -> bool:
 
 
 def _grey_frames(video: Video, decoder: Decoder) -> Iterator[Array]:
-    return decoder.frames(video.path, grey=True, short_side_px=SHORT_SIDE_PX)
+    return decoder.frames(video.path, grey=True, short_side_px=SHORT_SIDE_PX, reading=AS_STORED)
 
 
 def _motion(grey_frames: Iterator[Array]) -> list[bool]:
@@ -157,7 +158,7 @@ class Inspector:
 
     def _cause(self, video: Video, decoder: Decoder) -> str | None:
         def first_frame() -> Array:
-            [frame] = decoder.frames(video.path, short_side_px=SHORT_SIDE_PX, limit=1)
+            [frame] = decoder.frames(video.path, False, SHORT_SIDE_PX, limit=1, reading=AS_STORED)
             return frame
 
         info = decoder.probe(video.path)

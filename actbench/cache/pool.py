@@ -6,9 +6,12 @@ Solving and compressing release the GIL, and nothing is ever forked.
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
+from functools import partial
+from pathlib import Path
 from queue import SimpleQueue
 from typing import Self, TypeVar
 
+from actbench.cache.segments import SharedPasses, in_passing_order
 from actbench.datasets.manifest import Video
 from actbench.errors import VideoError
 from actbench.representations.base import Job
@@ -22,7 +25,9 @@ _MAX_THREADS_PER_VIDEO = 8  # one decoder cannot feed more
 class Pool:
     """Works on several videos at once. The workers take the devices in turn."""
 
-    def __init__(self, workers: int, devices: Sequence[str]) -> None:
+    def __init__(self, workers: int, devices: Sequence[str], scratch: Path | None = None) -> None:
+        self._scratch = scratch  # for the frames of segments. Default: the system's folder
+        self._passes: list[SharedPasses] = []
         self.workers = workers
         self._max_threads = _MAX_THREADS_PER_VIDEO if list(devices) == ["cpu"] else 1
         self._threads = ThreadPoolExecutor(workers)
@@ -38,6 +43,8 @@ class Pool:
     def __exit__(self, *exception: object) -> None:
         self._stopping.set()
         self._threads.shutdown(cancel_futures=True)
+        for passes in self._passes:
+            passes.close()
         for decoder in self._decoders:
             decoder.close()
 
@@ -45,18 +52,31 @@ class Pool:
         self, work: Callable[[Video, Job], T], videos: Iterable[Video]
     ) -> Iterator[T | VideoError]:
         """Yield results as they finish. A bad video yields its error, and stops no other."""
+        ordered = in_passing_order(videos, self.workers)
+        passes = SharedPasses(ordered, self._scratch, self.until_stopped)
+        self._passes.append(passes)
 
         def run(video: Video) -> T | VideoError:
             decoder, device = self._idle.get()
+            job = Job(
+                video.path,
+                decoder,
+                device,
+                frames=video.frames,
+                threads=self._share,
+                reading=video.reading,
+                shared_frames=partial(passes.frames, video) if video.reading.segment else None,
+            )
             try:
-                job = Job(video.path, decoder, device, frames=video.frames, threads=self._share)
-                return work(video, job)
+                with passes.working_on(video):
+                    return work(video, job)
             except VideoError as error:
+                error.sha256 = video.sha256
                 return error
             finally:
                 self._idle.put((decoder, device))
 
-        futures = [self._threads.submit(run, video) for video in videos]
+        futures = [self._threads.submit(run, video) for video in ordered]
         return (future.result() for future in as_completed(futures))
 
     def _share(self) -> int:

@@ -30,7 +30,7 @@ def demo(
     import platformdirs
 
     from actbench import api
-    from actbench.datasets.demo import generate_demo
+    from actbench.datasets.demo import demo_in
     from actbench.datasets.prepare import Options, prepare
     from actbench.workspace import Workspace
 
@@ -38,7 +38,7 @@ def demo(
     workspace = Workspace.locate(chosen_home(context, home) or own)
     reporter = _ProgressOnly()
     reporter.note(f"Generating videos whose classes differ only in motion, in {workspace.root}.")
-    catalogue = generate_demo(workspace.root / "videos" / "demo")
+    catalogue = demo_in(workspace)
     prepare(workspace, catalogue, reporter, Options(DEFAULT_PRESET, device="cpu"))
     results = api.run(task="demo", seeds=[0], device="cpu", home=workspace.root, progress=reporter)
     print_comparison(results.compare("nemenyi"))

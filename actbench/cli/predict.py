@@ -1,21 +1,47 @@
 """`actbench predict`."""
 
+import csv
 import json
+import sys
+from collections.abc import Sequence
 from dataclasses import asdict
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from actbench._utils.terminal import TerminalReporter, print_table
-from actbench._utils.text_table import percent
+from actbench._utils.text_table import percent, spreadsheet_text
 from actbench.cli.options import DatasetName, Device, Home, ProtocolName, chosen_home
+
+if TYPE_CHECKING:
+    from actbench.experiment.prediction import Prediction
 
 
 class Format(StrEnum):
     TABLE = "table"
     JSON = "json"
+    CSV = "csv"
+
+
+def _fields(prediction: "Prediction") -> dict[str, Any]:
+    """Return a prediction's fields. Only a window has a start and an end."""
+    return {name: value for name, value in asdict(prediction).items() if value is not None}
+
+
+def _print_csv(predictions: Sequence["Prediction"]) -> None:
+    """Print a line for each video or window, with a column for each class's score."""
+    classes = sorted(predictions[0].scores)
+    times = ["start", "end"] if predictions[0].start is not None else []
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(["video", *times, "label", "score", *(f"prob_{name}" for name in classes)])
+    for each in predictions:
+        scores = (f"{each.scores[name]:.6g}" for name in (each.label, *classes))
+        span = [each.start, each.end] if times else []
+        writer.writerow(
+            [spreadsheet_text(each.video), *span, spreadsheet_text(each.label), *scores]
+        )
 
 
 def predict(
@@ -23,15 +49,26 @@ def predict(
     method: Annotated[
         str, typer.Argument(metavar="METHOD", help="A method, row or FILE.py:CLASS that was run.")
     ],
-    videos: Annotated[list[Path], typer.Argument(metavar="VIDEO...", help="Video files.")],
+    videos: Annotated[
+        list[Path], typer.Argument(metavar="VIDEO...", help="Video files or folders.")
+    ],
     dataset: DatasetName = None,
     protocol: ProtocolName = None,
     split: Annotated[int | None, typer.Option(metavar="K", help="Default: the lowest run.")] = None,
     seed: Annotated[int | None, typer.Option(metavar="N", help="Default: the lowest run.")] = None,
     top: Annotated[int, typer.Option(min=1, metavar="N", help="Classes to show.")] = 5,
+    window: Annotated[
+        float | None,
+        typer.Option(metavar="SECONDS", help="Slide a window along each video, for a timeline."),
+    ] = None,
+    stride: Annotated[
+        float | None,
+        typer.Option(metavar="SECONDS", help="From one window to the next. Default: --window."),
+    ] = None,
     output: Annotated[
-        Format, typer.Option("--format", case_sensitive=False, help="How to print it.")
-    ] = Format.TABLE,
+        Format | None,
+        typer.Option("--format", case_sensitive=False, help="Default: table, or csv for windows."),
+    ] = None,
     device: Device = "auto",
     home: Home = None,
 ) -> None:
@@ -45,13 +82,19 @@ def predict(
         protocol=protocol,
         split=split,
         seed=seed,
+        window=window,
+        stride=stride,
         device=device,
         home=chosen_home(context, home),
         progress=TerminalReporter(),
     )
+    output = output or (Format.CSV if window else Format.TABLE)
     if output is Format.JSON:
-        print(json.dumps([asdict(each) for each in predictions], indent=2, allow_nan=False))
-        return
-    for each in predictions:
-        lines = [[name, percent(score)] for name, score in each.scores.items()]
-        print_table(each.video, ["Class", "Score"], lines[:top])
+        print(json.dumps(list(map(_fields, predictions)), indent=2, allow_nan=False))
+    elif output is Format.CSV:
+        _print_csv(predictions)
+    else:
+        for each in predictions:
+            title = f"{each.video}, {each.start} to {each.end} s" if window else each.video
+            lines = [[name, percent(score)] for name, score in each.scores.items()]
+            print_table(title, ["Class", "Score"], lines[:top])

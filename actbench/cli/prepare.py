@@ -60,6 +60,17 @@ def prepare(
             help=f"{', '.join(PRESETS)} or none. Default: the last one, or else {DEFAULT_PRESET}.",
         ),
     ] = None,
+    fps: Annotated[
+        str | None,
+        typer.Option(
+            metavar="RATE|auto|native",
+            help="Your dataset's frame rate. Default: the last one, or else its commonest.",
+        ),
+    ] = None,
+    save_labels: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Write your labels, groups and folds to a new CSV."),
+    ] = None,
     encode: Annotated[
         str | None, typer.Option(metavar="mos,xy|none", help="Store these, for faster reading.")
     ] = None,
@@ -84,6 +95,8 @@ def prepare(
         labels=labels,
         flow=flow,
         classes=classes,
+        fps=fps,
+        save_labels=save_labels,
         mapping=mapping or (),
         encode=[word for word in words if word != "none"] if words else None,
         mirrors=mirrors or (),

@@ -40,7 +40,7 @@ def verify(
     manifest = open_manifest(workspace, name)
     faults = find_faults(workspace, manifest, reporter)
     for each in manifest.excluded:
-        say(f"left out by choice: {each.video.path}: {each.cause}.")
+        say(f"left out by choice: {each.video.place}: {each.cause}.")
     for conflict in conflicting_labels(manifest):
         say(f"two labels: {conflict}")
     for number in range(1, len(manifest.splits) + 1):
@@ -55,7 +55,7 @@ def verify(
     say(f"{manifest.title}: {len(manifest.videos):,} videos, {count}.")
     if not faults:
         return
-    for kind in dict.fromkeys(fault.kind for fault in faults):
+    for kind in dict.fromkeys(fault.kind for fault in faults if fault.kind in _REMEDIES):
         reporter.note(_REMEDIES[kind])
     suspects = {fault.path for fault in faults if fault.path}
     if suspects:

@@ -6,51 +6,66 @@ from pathlib import Path
 
 from actbench._utils.progress import Reporter
 from actbench.datasets.catalogue import Catalogue
-from actbench.datasets.folds import make_folds
+from actbench.datasets.changes import earlier_selves
+from actbench.datasets.folds import FOLDS, fold_numbers, make_folds
 from actbench.datasets.manifest import Excluded, Manifest, Split, Video
-from actbench.errors import some
+from actbench.datasets.rates import at_rate, choose_rate, surveyed
+from actbench.datasets.segments import lines_error, misfit
+from actbench.errors import InputError, some
+from actbench.video.clip import Reading
 from actbench.video.frame_folder import hash_video, video_stamp
 
 
 def _hashed_videos(
-    catalogue: Catalogue, known: Mapping[str, Video], suspects: Container[Path], reporter: Reporter
+    catalogue: Catalogue, known: Sequence[Video], suspects: Container[Path], reporter: Reporter
 ) -> list[Video]:
     """Return the catalogue's videos, hashing only the files that are new or look changed."""
     lists = catalogue.lists
     labels = {name: label for label, name in enumerate(lists.classes)}
+    hashes = {(v.path, v.stamp): v.file_hash for v in known if v.path not in suspects}
+    surveys = {video.file_hash: video.survey for video in known}
+    old_hashes = {video.id: video.file_hash for video in known}
     videos = []
-    changed = []
     with reporter.bar("checking files", len(catalogue.paths)) as advance:
         for video_id, path in catalogue.paths.items():
-            old = known.get(video_id)
             stamp = video_stamp(path)
-            if old and old.path == path and old.stamp == stamp and path not in suspects:
-                sha256 = old.sha256
-            else:
-                sha256 = hash_video(path)
-            if old and old.sha256 != sha256:
-                changed.append(video_id)
-            videos.append(
-                Video(
-                    id=video_id,
-                    label=labels[lists.class_of(video_id)],
-                    group=lists.groups[video_id],
-                    path=path,
-                    sha256=sha256,
-                    stamp=stamp,
-                    frames=old.frames if old and old.sha256 == sha256 else None,
-                )
+            if (path, stamp) not in hashes:
+                hashes[path, stamp] = hash_video(path)
+            video = Video(
+                id=video_id,
+                label=labels[lists.class_of(video_id)],
+                group=lists.groups[video_id],
+                path=path,
+                sha256=hashes[path, stamp],
+                stamp=stamp,
+                survey=surveys.get(hashes[path, stamp]),
             )
+            videos.append(video.read_as(Reading(catalogue.segments.get(video_id))))
             advance()
+    changed = [v.id for v in videos if old_hashes.get(v.id, v.file_hash) != v.file_hash]
     if changed:
         reporter.note(f"Videos that have changed since the last time: {some(changed)}.")
     return videos
 
 
+def _check_segments(catalogue: Catalogue, videos: Sequence[Video]) -> None:
+    """Raise an InputError that names each line whose segment is not within its file."""
+    faults = [
+        f"{catalogue.places[video.id]} {fault}"
+        for video in videos
+        if video.reading.segment and video.survey
+        if (fault := misfit(video.reading.segment, video.survey, video.path.name))
+    ]
+    if faults:
+        faults.sort(key=lambda fault: int(fault.split()[1]))
+        labels = some(map(str, catalogue.origin.label_files))
+        raise InputError(f"Cannot use the labels in {labels}: {lines_error(faults)}.")
+
+
 def _lost(before: Manifest, videos: Sequence[Video]) -> set[str]:
     """Return the ids that the last manifest had, and that are not here under any name."""
-    contents = {video.sha256 for video in videos}
-    gone = {video.id for video in before.videos if video.frames and video.sha256 not in contents}
+    contents = {video.content for video in videos}
+    gone = {video.id for video in before.videos if video.frames and video.content not in contents}
     return gone.union(before.absent).difference(video.id for video in videos)
 
 
@@ -70,20 +85,53 @@ def _same_videos(before: Manifest, videos: Sequence[Video]) -> bool:
 
 
 def with_groups(manifest: Manifest, groups: Mapping[str, str]) -> Manifest:
-    """Return the manifest with those groups, by id, and with new folds unless a split was given."""
+    """Return the manifest with those groups, by id. Unless a split was given, each gets a fold."""
     videos = tuple(replace(video, group=groups[video.id]) for video in manifest.videos)
-    splits = manifest.splits if manifest.split_given else make_folds(videos)
-    return replace(manifest, videos=videos, splits=splits)
+    if manifest.split_given:
+        return replace(manifest, videos=videos)
+    folds = make_folds(videos, earlier=fold_numbers(manifest.splits))
+    return replace(manifest, videos=videos, splits=folds)
+
+
+def _earlier_folds(before: Manifest | None, videos: Sequence[Video]) -> tuple[Split, ...]:
+    """Return the folds that `prepare` made last time, with only the videos that are still here."""
+    folds = {}
+    if before and not before.split_given:
+        was = fold_numbers(before.splits)
+        folds = {
+            now: was[old.id] for now, old in earlier_selves(before, videos).items() if old.id in was
+        }
+    return tuple(
+        Split(
+            train=tuple(sorted(video_id for video_id in folds if folds[video_id] != fold)),
+            test=tuple(sorted(video_id for video_id in folds if folds[video_id] == fold)),
+        )
+        for fold in range(FOLDS)
+    )
 
 
 def build_manifest(
-    catalogue: Catalogue, before: Manifest | None, suspects: Container[Path], reporter: Reporter
+    catalogue: Catalogue,
+    before: Manifest | None,
+    suspects: Container[Path],
+    reporter: Reporter,
+    fps_choice: float | str | None = None,
 ) -> Manifest:
-    """Return the catalogue's manifest. Groups that have yet to be found are marked as pending."""
+    """Return the catalogue's manifest. Until its groups are found, new videos have no fold."""
     labels = catalogue.origin.labels
     labels_sha256 = catalogue.origin.labels_sha256()
-    known = {video.id: video for video in before.every_video} if before else {}
+    known = before.every_video if before else []
     videos = _hashed_videos(catalogue, known, suspects, reporter)
+    fps, fps_given = None, False
+    if catalogue.own:
+        videos = surveyed(videos, reporter)
+        _check_segments(catalogue, videos)
+        fps, fps_given = choose_rate(videos, fps_choice, before)
+        videos = [at_rate(video, fps) for video in videos]
+    elif fps_choice is not None:
+        raise InputError(f"{catalogue.name} keeps its frames as they are, so leave out --fps.")
+    counts = {video.sha256: video.frames for video in known if video.frames}
+    videos = [replace(video, frames=counts.get(video.sha256)) for video in videos]
     absent = catalogue.lists.groups.keys() - catalogue.paths.keys()
     if before and catalogue.own and not labels:
         absent |= _lost(before, videos)  # folders are the only list, so the last manifest must do
@@ -92,7 +140,7 @@ def build_manifest(
         name=catalogue.name,
         classes=catalogue.lists.classes,
         videos=tuple(videos),
-        splits=splits,
+        splits=splits or _earlier_folds(before, videos),
         folders=catalogue.folders,
         origin=catalogue.origin,
         own=catalogue.own,
@@ -101,6 +149,8 @@ def build_manifest(
         group_source="given" if catalogue.groups_given else "pending",
         split_given=bool(splits),
         labels_sha256=labels_sha256,
+        fps=fps,
+        fps_given=fps_given,
     )
     if (
         before
@@ -114,7 +164,9 @@ def build_manifest(
             fixed_camera_videos=before.fixed_camera_videos,
         )
         return with_groups(manifest, {video.id: video.group for video in before.every_video})
-    return replace(manifest, splits=splits or make_folds(videos))
+    if catalogue.groups_given:
+        return with_groups(manifest, catalogue.lists.groups)
+    return manifest
 
 
 def leave_out(manifest: Manifest, causes: Mapping[str, str]) -> Manifest:

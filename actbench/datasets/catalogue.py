@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from actbench.datasets.manifest import Origin, Split
+from actbench.video.clip import Segment
 
 
 @dataclass(frozen=True)
@@ -32,3 +33,5 @@ class Catalogue:
     own: bool = False
     generated: bool = False
     groups_given: bool = True  # if not, each video is listed as its own group
+    segments: dict[str, Segment] = field(default_factory=dict)  # by id, unless it is a whole file
+    places: dict[str, str] = field(default_factory=dict)  # the line of each segment, by id

@@ -1,4 +1,4 @@
-"""Decides which column of a listing is the label, the split and the group.
+"""Decides which column of a listing is the label, the split, the group and the times.
 
 Every other column is named as unused. If one of those divides the videos as a split or a group
 would, passing over it could leak test videos into training, so the user is asked.
@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from actbench._utils.number_cells import is_number, whole_number
 from actbench._utils.roles import IGNORE, Roles, folded, map_option, map_options, words
 from actbench.datasets.listing import COLUMN_ROLES, Column, Listing
+from actbench.datasets.segments import TimeColumns, time_columns
 from actbench.datasets.sides import holds_sides, side_named, side_of, sides_remedy
 from actbench.errors import some
 
@@ -22,7 +23,6 @@ _ROLE_WORDS = {
     "fold": {"fold", "kfold"},
 }
 _FILLER_WORDS = {"id", "idx", "index", "name", "no", "nr", "num", "number", "cv", "data", "video"}
-_TIME_WORDS = {"start", "begin", "end", "stop", "onset", "offset"}
 _MEASURE_WORDS = {"duration", "length", "frames", "fps", "width", "height", "size", "resolution"}
 _MAX_SIDES = 10  # a column with more values is not taken for a split
 _MIN_GROUPS = 3  # one for each fold
@@ -36,6 +36,7 @@ class Meaning:
     split: str | None
     is_folds: bool  # each value of the split column is tested in turn
     group: str | None
+    times: TimeColumns | None
 
 
 def role_named(heading: str) -> str | None:
@@ -73,16 +74,6 @@ def _same(column: Column, other: Column, role: str) -> bool:
         sides = list(map(side_named, column.values))
         return column is other or (all(sides) and sides == list(map(side_named, other.values)))
     return column.repeats(other)
-
-
-def _refuse_times(columns: Sequence[Column]) -> None:
-    times = [c.name for c in columns if not c.is_level and _TIME_WORDS & set(words(c.name))]
-    if times:
-        raise ValueError(
-            f"it has times in {some(map(repr, times))}, but a video is always used whole."
-            " Cut each segment into a file of its own."
-            f" If the files are cut already, give {map_options(times, IGNORE)}"
-        )
 
 
 def _label(columns: Sequence[Column], roles: Roles, default: str | None) -> Column:
@@ -193,7 +184,9 @@ def interpret(listing: Listing, roles: Roles, default_label: str | None = None) 
     """Return which columns are the label, the split and the group, or raise ValueError to ask."""
     columns = [c for c in listing.columns if roles.among(c.name, COLUMN_ROLES) != IGNORE]
     columns = [column for column in columns if column.distinct or _role(column, roles) == "label"]
-    _refuse_times([column for column in columns if not roles.peek(column.name)])
+    times = time_columns(columns, roles)
+    if times:
+        columns = [column for column in columns if column.name not in (times.start, times.end)]
     label = _label(columns, roles, default_label)
     columns = [column for column in columns if column is not label]
     split, is_folds = _split(columns, roles)
@@ -208,4 +201,5 @@ def interpret(listing: Listing, roles: Roles, default_label: str | None = None) 
         split=split.name if split else None,
         is_folds=is_folds,
         group=group.name if group else None,
+        times=times,
     )

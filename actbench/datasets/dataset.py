@@ -18,6 +18,7 @@ from actbench.flow.presets import DEFAULT_PRESET, PRESETS
 from actbench.representations.flow import Encoded, Flow, StoredFlow, to_pixels
 from actbench.representations.frames import Rgb
 from actbench.representations.imported import imported_flows
+from actbench.video.clip import Reading
 from actbench.workspace import Workspace
 
 
@@ -31,6 +32,8 @@ class PreparedVideo:
     path: Path
     frames: int
     sha256: str = field(repr=False)
+    reading: Reading = field(repr=False)
+    aspect: float | None = field(repr=False)
     check_unchanged: Callable[[], None] = field(repr=False)
     _cache: Cache = field(repr=False)
     _flow: StoredFlow = field(repr=False)
@@ -83,6 +86,8 @@ class Dataset:
                 path=video.path,
                 frames=video.frames or 0,
                 sha256=video.sha256,
+                reading=video.reading,
+                aspect=video.aspect,
                 check_unchanged=video.check_unchanged,
                 _cache=self.cache,
                 _flow=self.flow,

@@ -18,6 +18,7 @@ from actbench.errors import ActbenchError, InputError
 from actbench.workspace import Workspace
 
 NAME = "demo"
+DEMO_FPS = 25
 _MARK = ".actbench-demo"  # shows whose the folder is until the manifest is saved
 _SCENES = 12
 _SPLITS = 3
@@ -64,7 +65,9 @@ def _film(scene: int, motion: str) -> Iterator[Bytes]:
 
 def _write_video(path: Path, frames: Iterator[Bytes]) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"MJPG"), 25, (_WIDTH, _HEIGHT))
+    writer = cv2.VideoWriter(
+        str(path), cv2.VideoWriter.fourcc(*"MJPG"), DEMO_FPS, (_WIDTH, _HEIGHT)
+    )
     if not writer.isOpened():
         raise ActbenchError(f"OpenCV cannot write {path}. Choose another folder with --home.")
     for frame in frames:

@@ -1,14 +1,34 @@
 """Seeded, stratified folds that keep source groups whole."""
 
+import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from actbench._utils.records import digest
 from actbench.datasets.manifest import Split, Video
 
+FOLDS = 3
+
+
+def footage(videos: Sequence[Video]) -> dict[str, tuple[str, int]]:
+    """Return a key for each id. Videos share one if they overlap, directly or in a chain."""
+
+    def bounds(video: Video) -> tuple[int, float]:
+        segment = video.reading.segment
+        return (segment.start, segment.end) if segment else (0, math.inf)
+
+    keys = {}
+    stretches: dict[str, tuple[int, float]] = {}  # the last one of each file
+    for video in sorted(videos, key=bounds):
+        start, end = bounds(video)
+        first, last = stretches.get(video.file_hash, (start, end))
+        stretches[video.file_hash] = (first if start < last else start, max(end, last))
+        keys[video.id] = (video.file_hash, stretches[video.file_hash][0])
+    return keys
+
 
 def _inseparable(videos: Sequence[Video]) -> dict[str, list[Video]]:
-    """Return the groups, joined wherever they hold the same bytes, under their least name."""
+    """Return the groups, joined wherever they hold the same frames, under their least name."""
     parents = {video.group: video.group for video in videos}
 
     def root(group: str) -> str:
@@ -17,9 +37,10 @@ def _inseparable(videos: Sequence[Video]) -> dict[str, list[Video]]:
             group = parents[group]
         return group
 
-    first_holder: dict[str, str] = {}
+    keys = footage(videos)
+    first_holder: dict[tuple[str, int], str] = {}
     for video in videos:
-        holder = first_holder.setdefault(video.sha256, video.group)
+        holder = first_holder.setdefault(keys[video.id], video.group)
         low, high = sorted([root(video.group), root(holder)])
         parents[high] = low
     joined = defaultdict(list)
@@ -28,11 +49,29 @@ def _inseparable(videos: Sequence[Video]) -> dict[str, list[Video]]:
     return joined
 
 
-def make_folds(videos: Sequence[Video], count: int = 3, seed: int = 0) -> tuple[Split, ...]:
+def fold_numbers(splits: Sequence[Split]) -> dict[str, int]:
+    """Return the fold that tests each id, counted from 0."""
+    return {video_id: fold for fold, split in enumerate(splits) for video_id in split.test}
+
+
+def _open_folds(group: Sequence[Video], earlier: Mapping[str, int], count: int) -> list[int]:
+    """Return the folds that a group may go to: that of most of its videos, or any they were in."""
+    held = Counter(earlier[video.id] for video in group if video.id in earlier)
+    most = [fold for fold, size in held.items() if 4 * size >= 3 * held.total()]
+    return most or sorted(held) or list(range(count))
+
+
+def make_folds(
+    videos: Sequence[Video],
+    count: int = FOLDS,
+    seed: int = 0,
+    earlier: Mapping[str, int] | None = None,
+) -> tuple[Split, ...]:
     """Return `count` splits that test each video once, and keep each group on one side.
 
-    The largest groups go first, to where their classes are rarest. The same videos and groups must
-    give the same folds in every release, or saved runs would stop counting.
+    Groups keep the folds that their videos had, which `earlier` gives by id. Of the others the
+    largest go first, to where their classes are rarest. The same videos and groups must give the
+    same first folds in every release, or saved runs would stop counting.
     """
     class_sizes = Counter(video.label for video in videos)
     groups = _inseparable(videos)
@@ -46,12 +85,18 @@ def make_folds(videos: Sequence[Video], count: int = 3, seed: int = 0) -> tuple[
             for label, size in labels.items()
         )
 
-    for name in sorted(groups, key=lambda name: (-len(groups[name]), digest([seed, name]))):
+    choices = {name: _open_folds(group, earlier or {}, count) for name, group in groups.items()}
+
+    def turn(name: str) -> tuple[bool, int, str]:
+        return len(choices[name]) > 1, -len(groups[name]), digest([seed, name])
+
+    for name in sorted(groups, key=turn):
         labels = Counter(video.label for video in groups[name])
-        costs = [(crowding(fold, labels), len(tested[fold])) for fold in range(count)]
-        best = costs.index(min(costs))
+        best = min(choices[name], key=lambda fold: (crowding(fold, labels), len(tested[fold])))
         held[best].update(labels)
         tested[best] += [video.id for video in groups[name]]
+    if earlier and not all(tested) and len(groups) >= count:
+        return make_folds(videos, count, seed)
     everything = {video.id for video in videos}
     return tuple(
         Split(train=tuple(sorted(everything.difference(test))), test=tuple(sorted(test)))

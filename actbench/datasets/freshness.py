@@ -25,10 +25,15 @@ def _is_out_of_reach(workspace: Workspace, folder: Path, videos: Sequence[Video]
         return True
 
 
+def folders_out_of_reach(workspace: Workspace, manifest: Manifest) -> list[Path]:
+    """Return the dataset's folders that show no video at all."""
+    return [f for f in manifest.folders if _is_out_of_reach(workspace, f, manifest.videos)]
+
+
 def _video_changes(workspace: Workspace, manifest: Manifest) -> Iterator[str]:
-    """Yield a sentence for each video that was replaced or deleted."""
-    away = [f for f in manifest.folders if _is_out_of_reach(workspace, f, manifest.videos)]
-    for video in manifest.videos:
+    """Yield a sentence for each file that was replaced or deleted."""
+    away = folders_out_of_reach(workspace, manifest)
+    for video in {video.path: video for video in manifest.videos}.values():
         if any(video.path.is_relative_to(folder) for folder in away):
             continue
         try:
@@ -42,10 +47,11 @@ def _video_changes(workspace: Workspace, manifest: Manifest) -> Iterator[str]:
 def _listing_changes(manifest: Manifest, catalogue: Catalogue) -> Iterator[str]:
     """Yield a sentence for each video that was relabelled, added to the labels or taken out."""
     lists = catalogue.lists
-    id_at = {path: video_id for video_id, path in catalogue.paths.items()}
+    id_at = {(path, catalogue.segments.get(each)): each for each, path in catalogue.paths.items()}
     accounted_for = set(manifest.absent)
     for video in manifest.every_video:
-        video_id = id_at.get(video.path, video.id)  # an id changes with its class
+        # An id changes with its class.
+        video_id = id_at.get((video.path, video.reading.segment), video.id)
         accounted_for.add(video_id)
         old_class = manifest.classes[video.label]
         if video_id not in lists.groups:
@@ -109,7 +115,7 @@ def label_changes(workspace: Workspace, manifest: Manifest) -> list[str]:
             return []
     except OSError:
         return []
-    if any(_is_out_of_reach(workspace, folder, manifest.videos) for folder in manifest.folders):
+    if folders_out_of_reach(workspace, manifest):
         # Its rows cannot be matched with files, so only its bytes can tell.
         return [f"{labels} has been edited."] if manifest.labels_sha256 else []
     try:

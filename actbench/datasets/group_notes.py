@@ -32,6 +32,8 @@ def group_notes(manifest: Manifest) -> list[str]:
         f" their {manifest.group_source}. Found groups are incomplete, so scores may still be too"
         f" high. {_GIVE_GROUPS}"
     ]
+    if any(video.reading.segment for video in manifest.videos):
+        notes.append("The segments of one file are in one group.")
     if manifest.fixed_camera_videos:
         notes.append(
             f"{manifest.fixed_camera_videos:,} videos share their view with too many to be kept"

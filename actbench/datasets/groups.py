@@ -136,11 +136,11 @@ def _name_groups(videos: Sequence[Video], names: Sequence[str | None], groups: A
 
 
 def find_groups(videos: Sequence[Video], read: ReadSignature) -> FoundGroups:
-    """Return the videos' likely source groups. Equal bytes and equal named sources always join."""
+    """Return the videos' likely source groups. Those of one file or named source always join."""
     labels = np.array([video.label for video in videos])
     names = [source_in_name(video.path.name) for video in videos]
     is_named = np.array([name is not None for name in names])
-    grouping = _Grouping(labels, [_equal_keys(names), _equal_keys([v.sha256 for v in videos])])
+    grouping = _Grouping(labels, [_equal_keys(names), _equal_keys([v.file_hash for v in videos])])
     links = _search(
         videos, grouping.unsettled, read, describe_scenes, link_scenes, _LOOSE_THRESHOLDS[0]
     )

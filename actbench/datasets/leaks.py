@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 
+from actbench.datasets.folds import footage
 from actbench.datasets.manifest import Manifest, Video
 from actbench.datasets.source_names import source_in_name
 from actbench.errors import some
@@ -54,9 +55,15 @@ def find_leaks(manifest: Manifest, number: int, sides: str = _TESTING) -> Iterat
 
     Groups that were guessed from content are no proof. `suspected_leaks` gives those.
     """
-    for pair in _pairs_sharing(manifest, number, lambda video: video.sha256, sides):
-        yield _sentence(number, pair, "the same bytes", sides)
+    keys = footage(manifest.videos)
+    for pair in _pairs_sharing(manifest, number, lambda video: keys[video.id], sides):
+        is_cut = any(video.reading.segment for video in pair)
+        yield _sentence(number, pair, "which overlap" if is_cut else "the same bytes", sides)
     if manifest.groups_found:
+        for pair in _pairs_sharing(manifest, number, lambda video: video.file_hash, sides):
+            if keys[pair[0].id] != keys[pair[1].id]:
+                reason = "both cut from one file, which is one group unless a column gives others"
+                yield _sentence(number, pair, reason, sides)
         yield from named_source_leaks(manifest, number, sides)
         return
 

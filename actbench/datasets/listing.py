@@ -13,7 +13,8 @@ from actbench._utils.roles import CLASS, IGNORE, Roles
 from actbench.datasets.contents import Contents, VideoFile
 from actbench.errors import some
 
-COLUMN_ROLES = ("video", "label", "group", "split", "fold", IGNORE)
+TIME_ROLES = ("start", "end", "start_frame", "end_frame")
+COLUMN_ROLES = ("video", "label", "group", "split", "fold", *TIME_ROLES, IGNORE)
 VALUE_ROLES = ("train", "val", "test", IGNORE, CLASS)
 ROLES = tuple(dict.fromkeys([*COLUMN_ROLES, *VALUE_ROLES]))
 

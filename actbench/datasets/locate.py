@@ -10,7 +10,7 @@ from actbench._utils.roles import Roles, map_option
 from actbench.datasets.catalogue import Catalogue
 from actbench.datasets.labels import labels_inside
 from actbench.datasets.listing import ROLES, Folders
-from actbench.datasets.manifest import Manifest, Origin, manifest_paths
+from actbench.datasets.manifest import Manifest, Origin, manifest_paths, moved_text
 from actbench.datasets.official import find_official
 from actbench.datasets.own import find_own
 from actbench.datasets.sources import Sources
@@ -55,6 +55,27 @@ def _absolute(path: Path) -> Path:
     return path.expanduser().parent.resolve() / path.name
 
 
+def _followed(path: Path, old_sources: Sequence[Path], sources: Sequence[Path]) -> Path:
+    """Return where a file is now, if it has gone with the folder that it was in or beside."""
+    if path.exists() or len(old_sources) != len(sources):
+        return path
+    for old, new in zip(old_sources, sources, strict=True):
+        for was, now in ((old, new), (old.parent, new.parent)):
+            if path.is_relative_to(was) and (now / path.relative_to(was)).exists():
+                return now / path.relative_to(was)
+    return path
+
+
+def _check_not_moved(workspace: Workspace, before: Manifest) -> None:
+    """Raise an InputError if a folder that the user gave has gone. An archive may have."""
+    once_held_archives = {archive.parent for archive in _archives(workspace, before.name).values()}
+    for folder in sorted(
+        set(before.folders).intersection(before.origin.sources) - once_held_archives
+    ):
+        if not (folder.is_dir() and any(folder.iterdir())):
+            raise InputError(moved_text(before.name, folder))
+
+
 def _origin(given: DatasetSource, before: Manifest | None) -> Origin:
     if given.sources and given.download:
         raise InputError("Give --from or --download, not both.")
@@ -67,9 +88,11 @@ def _origin(given: DatasetSource, before: Manifest | None) -> Origin:
     elif last.labels_found:  # they are looked for again
         is_same = origin.sources == last.sources
     else:
-        labels = last.label_files
+        labels = tuple(_followed(path, last.sources, sources) for path in last.label_files)
         is_same = True
-    last_classes = last.classes if is_same else None
+    last_classes = last.classes and _followed(last.classes, last.sources, sources)
+    if not is_same:
+        last_classes = None
     return origin.with_labels(labels, _absolute(given.classes) if given.classes else last_classes)
 
 
@@ -146,6 +169,8 @@ def locate(
     """Return a dataset's catalogue, after downloading, unpacking and restoring files as needed."""
     is_generated = before is not None and before.generated and given.as_before
     is_official = name in official_names() and not (before and before.own)
+    if before and not given.sources and not given.download:
+        _check_not_moved(workspace, before)
     sources = Sources(workspace, name, reporter, suspects)
     if not is_generated and not is_official:
         return _locate_own(workspace, name, given, before, sources, reporter)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Literal
 
@@ -11,10 +11,13 @@ from actbench._utils.records import digest, hash_file, is_foreign, read_record
 from actbench.datasets.misread import MisreadRecord, find_misread_record
 from actbench.errors import InputError, VideoError, lookup
 from actbench.flow.presets import DEFAULT_PRESET, NO_FLOW
+from actbench.video.clip import AS_STORED, Reading, Segment, Survey
 from actbench.video.frame_folder import hash_video, video_stamp
 from actbench.workspace import Workspace
 
 FORMAT = 2  # format 1 lacks the fields from pending_flows on
+GONE = "it has gone since the dataset was prepared"
+_PUBLISHED_ASPECT = 340 / 256
 
 # "pending" lasts until `prepare` has found them. "none" is a dataset from a release that took
 # each video as its own group without looking.
@@ -33,24 +36,71 @@ def marks(partial: bool, excluded: int, generated: bool) -> str:
     return text
 
 
+def moved_text(dataset: str, folder: Path) -> str:
+    """Return the one message for a folder whose videos have all gone."""
+    return (
+        f"The videos are no longer in {folder}. If they were moved, give their new folder:"
+        f" `actbench prepare {dataset} --from DIR`. That keeps the cache, the folds and the runs."
+    )
+
+
 @dataclass(frozen=True)
 class Video:
-    """One labelled file of a dataset, or folder of frames."""
+    """One labelled clip: a file or a folder of frames, or a segment of one."""
 
-    id: str  # "class/stem"
+    id: str  # "class/stem", and for a segment "class/stem@start-end"
     label: int
     group: str  # the source that it was cut from
     path: Path
-    sha256: str
-    stamp: tuple[int, int]  # its size and time of change when it was hashed
+    sha256: str  # what its arrays are cached under: the file's hash, joined with any `reading`
+    stamp: tuple[int, int]  # the file's size and time of change when it was hashed
     frames: int | None = None  # known once it has been decoded
+    reading: Reading = AS_STORED
+    file_sha256: str | None = None  # if it is not `sha256`
+    survey: Survey | None = None  # of the file. Published datasets have none
+
+    @property
+    def file_hash(self) -> str:
+        return self.file_sha256 or self.sha256
+
+    @property
+    def content(self) -> tuple[str, Segment | None]:
+        """What it shows, at whatever rate it is read."""
+        return self.file_hash, self.reading.segment
+
+    @property
+    def aspect(self) -> float | None:
+        """Its width over its height, or None if it is taken to have the published 340x256."""
+        if self.survey is None or abs(self.survey.aspect / _PUBLISHED_ASPECT - 1) < 0.02:
+            return None
+        return self.survey.aspect
+
+    @property
+    def place(self) -> str:
+        """What a message calls it."""
+        return f"{self.path} ({self.reading.segment})" if self.reading.segment else str(self.path)
+
+    def read_as(self, reading: Reading) -> "Video":
+        """Return the clip that this reading of its file gives. Its length is not yet known."""
+        if reading == self.reading:
+            return self
+        sha256 = reading.clip_sha256(self.file_hash)
+        file_sha256 = None if sha256 == self.file_hash else self.file_hash
+        return replace(self, sha256=sha256, file_sha256=file_sha256, reading=reading, frames=None)
 
     def check_unchanged(self) -> None:
         """Raise a VideoError unless the file is the one whose hash its work is cached under."""
         if not self.path.exists():
-            raise VideoError(self.path, "it has gone since the dataset was prepared")
-        if video_stamp(self.path) != self.stamp and hash_video(self.path) != self.sha256:
+            raise VideoError(self.path, GONE)
+        stamp = video_stamp(self.path)
+        if stamp != self.stamp and _hash_at(self.path, stamp) != self.file_hash:
             raise VideoError(self.path, "it has changed since the dataset was prepared")
+
+
+@lru_cache(maxsize=1024)
+def _hash_at(path: Path, stamp: tuple[int, int]) -> str:
+    """Return a file's hash, once for all of its segments."""
+    return hash_video(path)
 
 
 @dataclass(frozen=True)
@@ -129,6 +179,8 @@ class Manifest:
     split_given: bool = False  # if not, the splits are folds that `prepare` made
     labels_sha256: str | None = None  # of the labels and classes, as they were read
     misread: tuple[str, ...] = ()  # the SHA-256 of each video that an earlier release misread
+    fps: float | None = None  # the rate that a user's videos are read at. None keeps every frame
+    fps_given: bool = False
 
     @property
     def partial(self) -> bool:

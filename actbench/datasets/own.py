@@ -20,8 +20,10 @@ from actbench.datasets.given_splits import given_folds, given_splits
 from actbench.datasets.labels import read_labels
 from actbench.datasets.listing import ROLES, Folders, Listing
 from actbench.datasets.manifest import Split
+from actbench.datasets.segments import read_segments, segments_note
 from actbench.datasets.sides import in_order
 from actbench.errors import InputError, some
+from actbench.video.clip import Segment
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class _Entry:
     label: str
     group: str
     side: str  # its first value in the split column
+    segment: Segment | None
     rows: dict[str, VideoFile] = field(default_factory=dict)  # by each such value
 
 
@@ -73,7 +76,9 @@ def _values(listing: Listing, name: str | None, role: str) -> list[str]:
     return [unified[value] for value in values]
 
 
-def _entries(listing: Listing, meaning: Meaning) -> list[_Entry]:
+def _entries(
+    listing: Listing, meaning: Meaning, segments: Sequence[Segment | None]
+) -> list[_Entry]:
     """Return an entry for each video. A row may be repeated, but not contradicted."""
     labels = _values(listing, meaning.label, "label")
     groups = _values(listing, meaning.group, "group")
@@ -81,8 +86,8 @@ def _entries(listing: Listing, meaning: Meaning) -> list[_Entry]:
     # Each of several splits has its own lists, which then name a video again.
     may_recur = meaning.split is not None and listing.column(meaning.split).is_lists
     entries: dict[object, _Entry] = {}
-    for entry in map(_Entry, listing.videos, labels, groups, sides):
-        first = entries.setdefault((entry.file.folder, entry.file.parts), entry)
+    for entry in map(_Entry, listing.videos, labels, groups, sides, segments):
+        first = entries.setdefault((entry.file.folder, entry.file.parts, entry.segment), entry)
         is_other_side = entry.side != first.side and not may_recur
         if is_other_side or (entry.label, entry.group) != (first.label, first.group):
             raise ValueError(
@@ -96,8 +101,9 @@ def _entries(listing: Listing, meaning: Meaning) -> list[_Entry]:
 def _by_id(entries: Sequence[_Entry], folders: Folders) -> dict[str, _Entry]:
     """Return the entries by id: class/stem, or the class and the path where two would share it."""
     short = [f"{entry.label}/{entry.file.stem}" for entry in entries]
-    uses = Counter(short)
-    path_uses = Counter((entry.label, entry.file.parts) for entry in entries)
+    files = {(entry.label, entry.file.folder, entry.file.parts): entry for entry in entries}
+    uses = Counter(f"{entry.label}/{entry.file.stem}" for entry in files.values())
+    path_uses = Counter((label, parts) for label, _, parts in files)
     named: dict[str, _Entry] = {}
     for video_id, entry in zip(short, entries, strict=True):
         file = entry.file
@@ -109,6 +115,8 @@ def _by_id(entries: Sequence[_Entry], folders: Folders) -> dict[str, _Entry]:
             if parts[0] == entry.label:
                 parts = parts[1:]
             video_id = "/".join([entry.label, *parts])
+        if entry.segment:
+            video_id += f"@{entry.segment}"
         other = named.setdefault(video_id, entry)
         if other is not entry:
             raise InputError(f"{other.file.path} and {file.path} would share an id. Rename one.")
@@ -143,7 +151,8 @@ def _catalogue(
         listing = with_class_names(listing, meaning.label, class_list, roles)
     else:
         check_one_kind(listing, meaning.label)
-    entries = _by_id(_entries(listing, meaning), folders)
+    segments = read_segments(listing, meaning.times)
+    entries = _by_id(_entries(listing, meaning, segments), folders)
     labels = {entry.label for entry in entries.values()}
     order = class_list.names.values() if class_list else in_order(list(labels))
     classes = tuple(each for each in order if each in labels)
@@ -158,7 +167,10 @@ def _catalogue(
     if meaning.group:
         groups = in_order(list({entry.group for entry in entries.values()}))
         reporter.note(f"Groups, from {listing.column(meaning.group).source}: {some(groups, 5)}.")
-    used = (meaning.label, meaning.split, meaning.group)
+    used = [meaning.label, meaning.split, meaning.group]
+    if meaning.times:
+        reporter.note(segments_note(meaning.times, segments))
+        used += [meaning.times.start, meaning.times.end]
     unused = [c.title for c in listing.columns if c.name not in used and c.distinct]
     if unused or listing.unused:
         reporter.note(f"Unused: {'; '.join([*unused, *listing.unused])}.")
@@ -172,7 +184,14 @@ def _catalogue(
     listed = {video_id: entry.file.path for video_id, entry in entries.items()}
     paths = {video_id: path for video_id, path in listed.items() if path and path.exists()}
     return Catalogue(
-        name, lists, paths, tuple(folders.paths), own=True, groups_given=bool(meaning.group)
+        name,
+        lists,
+        paths,
+        tuple(folders.paths),
+        own=True,
+        groups_given=bool(meaning.group),
+        segments={each: entry.segment for each, entry in entries.items() if entry.segment},
+        places={each: entry.file.place for each, entry in entries.items() if entry.segment},
     )
 
 

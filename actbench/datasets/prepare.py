@@ -14,13 +14,17 @@ from actbench.cache.store import Cache
 from actbench.cache.zarr_reader import array_faults
 from actbench.datasets.build_manifest import build_manifest, leave_out, with_groups
 from actbench.datasets.catalogue import Catalogue
+from actbench.datasets.changes import change_notes
+from actbench.datasets.folds import FOLDS
 from actbench.datasets.group_notes import group_notes
 from actbench.datasets.leaks import conflicting_labels, find_leaks, validation_leaks
 from actbench.datasets.locate import DatasetSource, check_name, locate
 from actbench.datasets.manifest import Manifest, Video, find_manifest
+from actbench.datasets.rates import parse_fps, rate_notes
 from actbench.datasets.repair import load_suspects, save_suspects
 from actbench.datasets.review import review
-from actbench.errors import InputError, VideoError, lookup, some
+from actbench.datasets.saved_labels import check_new, save_labels
+from actbench.errors import InputError, lookup, some
 from actbench.flow.encodings import get_encoding
 from actbench.flow.presets import DEFAULT_PRESET, NO_FLOW, PRESETS, get_preset
 from actbench.parallel.cluster import Cluster
@@ -47,12 +51,18 @@ class Options:
     skip_bad: bool = False
     cluster: Cluster | None = None
     shard: Shard | None = None
+    fps: float | str | None = None  # a rate, auto or native. None is the last one, or else auto
+    save_labels: Path | None = None
 
     def __post_init__(self) -> None:
         check_device(self.device)
         lookup({**PRESETS, NO_FLOW: None}, self.preset or DEFAULT_PRESET, "flow preset")
         for name in self.encodings or ():
             get_encoding(name)
+        if self.fps is not None:
+            parse_fps(self.fps)
+        if self.save_labels:
+            check_new(self.save_labels)
 
 
 @dataclass(frozen=True)
@@ -63,6 +73,7 @@ class _Plan:
     whole: Manifest  # with the bad videos too
     causes: dict[str, str]  # of the videos that stay left out, by SHA-256
     earlier_flows: tuple[str, ...]
+    before: Manifest | None
 
 
 def _refuse_missing(manifest: Manifest, accepted: Sequence[str], partial: bool) -> None:
@@ -112,8 +123,12 @@ def _begin(
     as_before: bool,
 ) -> _Plan:
     """Check the files and save their manifest, so that a killed command can be resumed."""
+    if options.save_labels and not catalogue.own:
+        raise InputError(f"{catalogue.name} has its own lists, so leave out --save-labels.")
     suspects = load_suspects(workspace, catalogue.name)
-    whole = _with_choices(build_manifest(catalogue, before, suspects, reporter), before, options)
+    fps = None if options.fps is None else parse_fps(options.fps)
+    whole = build_manifest(catalogue, before, suspects, reporter, fps)
+    whole = _with_choices(whole, before, options)
     _refuse_missing(whole, before.absent if before and as_before else (), options.partial)
     whole = review(workspace, whole, reporter)
     earlier_flows = (*before.flows, *before.pending_flows) if before else ()
@@ -131,7 +146,7 @@ def _begin(
     _drop_damaged(workspace, suspects)
     if suspects:
         save_suspects(workspace, catalogue.name, set())
-    return _Plan(manifest, whole, causes, earlier_flows)
+    return _Plan(manifest, whole, causes, earlier_flows, before)
 
 
 def _chosen(manifest: Manifest) -> list[Representation]:
@@ -153,9 +168,12 @@ def _build_chosen(
     cache: Cache, manifest: Manifest, videos: Sequence[Video], options: Options, reporter: Reporter
 ) -> BadVideos:
     """Cache what was asked for. Bad videos are an error, unless they may be skipped."""
+    wanted = _chosen(manifest)
+    if manifest.group_source == "pending" and any(video.reading.segment for video in videos):
+        wanted.append(Signature())  # in the same pass over each long file
     bad = build(
         cache,
-        _chosen(manifest),
+        wanted,
         videos,
         reporter,
         device=options.device,
@@ -235,14 +253,20 @@ def _with_cached(manifest: Manifest, cache: Cache, earlier_flows: Sequence[str])
     )
 
 
-def _report(manifest: Manifest, reporter: Reporter) -> None:
-    """Tell the user what was left out, where the groups came from, and what leaks."""
+def _report(manifest: Manifest, before: Manifest | None, reporter: Reporter) -> None:
+    """Tell the user what was left out, resampled or changed, how it is grouped, and what leaks."""
     for each in manifest.excluded:
-        reporter.note(f"Left out {each.video.path}: {each.cause}.")
+        reporter.note(f"Left out {each.video.place}: {each.cause}.")
     if not manifest.own:
         return
-    for note in group_notes(manifest):
+    changes = change_notes(before, manifest) if before else []
+    for note in (*rate_notes(manifest), *group_notes(manifest), *changes):
         reporter.note(note)
+    if not manifest.split_given and not all(split.test for split in manifest.splits):
+        reporter.note(
+            f"There are too few source groups to fill {FOLDS} folds, and `actbench run` refuses an"
+            " empty one. Add recordings, or give a group column that tells apart their parts."
+        )
     conflicts = conflicting_labels(manifest)
     for conflict in islice(conflicts, _CONFLICTS_SHOWN):
         reporter.note(conflict)
@@ -273,7 +297,10 @@ def _finish(workspace: Workspace, plan: _Plan, options: Options, reporter: Repor
     done = _with_cached(leave_out(whole, causes), cache, plan.earlier_flows)
     if done != plan.manifest:
         done.save(workspace)
-    _report(done, reporter)
+    _report(done, plan.before, reporter)
+    if options.save_labels:
+        save_labels(done, options.save_labels)
+        reporter.note(f"Saved {options.save_labels}. With --labels, it gives this dataset again.")
     return done
 
 
@@ -317,10 +344,10 @@ def prepare_shard(
     manifest = plan.manifest
     cache = Cache(workspace)
     # By content, so that a video that another command adds or leaves out moves no other.
-    share = [video for video in manifest.videos if options.shard.has(int(video.sha256, 16))]
+    share = [video for video in manifest.videos if options.shard.has(int(video.file_hash, 16))]
     bad = dict(_build_chosen(cache, manifest, share, options, reporter))
     for video, cause in bad.items():
-        reporter.note(str(VideoError(video.path, cause)))
+        reporter.note(f"Cannot use {video.place}: {cause}.")
     extras = _other_flows(plan)
     if manifest.group_source == "pending":
         extras.append(Signature())

@@ -38,6 +38,7 @@ class Spec:
     digest: str  # of the classes in order, and all ids
     splits: tuple[SplitSpec, ...]
     downloads: dict[str, tuple[Archive, ...]]  # each part, and the archives of which any will do
+    fps: float | None = None  # of most videos. `predict` brings new ones to it
 
 
 def official_names() -> list[str]:

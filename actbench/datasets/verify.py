@@ -1,7 +1,8 @@
 """Reads every video and cached chunk of a dataset, and names what is wrong."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache as remember
 from pathlib import Path
 
 from actbench._utils.devices import core_count
@@ -11,9 +12,9 @@ from actbench.cache.store import Cache
 from actbench.cache.zarr_reader import array_faults
 from actbench.datasets.contents import Contents
 from actbench.datasets.files import is_gif
-from actbench.datasets.freshness import label_changes
+from actbench.datasets.freshness import folders_out_of_reach, label_changes
 from actbench.datasets.leaks import find_leaks, named_source_leaks, validation_leaks
-from actbench.datasets.manifest import Manifest, Video
+from actbench.datasets.manifest import Manifest, Video, moved_text
 from actbench.datasets.review import find_misread
 from actbench.errors import VideoError
 from actbench.flow.presets import PRESETS
@@ -34,29 +35,31 @@ class Fault:
     path: Path | None = None  # what `prepare` should read again
 
 
-def _undecodable(job: Job, pool: Pool) -> Iterator[Fault]:
+def _undecodable(video: Video, job: Job, pool: Pool) -> Iterator[Fault]:
     """Yield a fault if the video cannot be decoded to its end."""
     try:
         frames = pool.until_stopped(GreyFrames().compute(iter(()), job))
         check_frame_count(job.path, sum(1 for _ in frames))
     except VideoError as error:
-        yield Fault("bad video", f"{job.path}: {error.cause}.", job.path)
+        yield Fault("bad video", f"{video.place}: {error.cause}.", job.path)
 
 
-def _file_faults(video: Video, job: Job, pool: Pool, has_flow: bool) -> Iterator[Fault]:
+def _file_faults(
+    video: Video, job: Job, pool: Pool, has_flow: bool, hash_of: Callable[[Path], str]
+) -> Iterator[Fault]:
     """Yield the faults of a video's file. Bytes that have given flow are not decoded again."""
     if not video.path.exists():
         yield Fault("missing", f"{video.path} has gone.", video.path)
         return
     try:
-        changed = hash_video(video.path) != video.sha256
+        changed = hash_of(video.path) != video.file_hash
     except OSError as error:
         yield Fault("bad video", f"{video.path}: {error.strerror}.", video.path)
         return
     if changed:
         yield Fault("changed", f"{video.path} is not the file that was prepared.", video.path)
     if changed or not has_flow:
-        yield from _undecodable(job, pool)
+        yield from _undecodable(video, job, pool)
 
 
 def _cache_faults(
@@ -106,6 +109,11 @@ def verify(workspace: Workspace, manifest: Manifest, reporter: Reporter) -> list
         faults += [Fault("leak", leak) for leak in validation_leaks(manifest, number)]
         if manifest.group_source == "none" and not manifest.split_given:
             faults += [Fault("no groups", leak) for leak in named_source_leaks(manifest, number)]
+    away = folders_out_of_reach(workspace, manifest)
+    if manifest.generated or any(folder.is_relative_to(workspace.unpacked) for folder in away):
+        away = []  # `prepare` restores each of those videos
+    faults += [Fault("moved", moved_text(manifest.name, folder)) for folder in away]
+    hash_of = remember(hash_video)  # once for all of a file's segments
     with (
         Pool(core_count(), ["cpu"]) as pool,
         reporter.bar("verifying", len(manifest.videos)) as advance,
@@ -113,7 +121,8 @@ def verify(workspace: Workspace, manifest: Manifest, reporter: Reporter) -> list
 
         def check(video: Video, job: Job) -> list[Fault]:
             has_flow = bool(video.frames) or any(cache.has(f, video.sha256) for f in flows)
-            found = list(_file_faults(video, job, pool, has_flow))
+            is_away = any(video.path.is_relative_to(folder) for folder in away)
+            found = [] if is_away else list(_file_faults(video, job, pool, has_flow, hash_of))
             expected = required if has_flow or not found else set()
             return found + list(_cache_faults(cache, video, keys, expected))
 
@@ -121,4 +130,4 @@ def verify(workspace: Workspace, manifest: Manifest, reporter: Reporter) -> list
             assert not isinstance(outcome, VideoError)
             faults += outcome
             advance()
-    return sorted(faults, key=lambda fault: (fault.kind, fault.text))
+    return sorted(set(faults), key=lambda fault: (fault.kind, fault.text))

@@ -61,9 +61,11 @@ class _Reader:
         return self.cache.read(self.inputs[name], self.sha256, start, stop, transform)
 
 
-def make_clip(cache: Cache, sha256: str, frames: int, inputs: Inputs) -> Clip:
+def make_clip(
+    cache: Cache, sha256: str, frames: int, inputs: Inputs, aspect: float | None = None
+) -> Clip:
     """Return a clip that reads its inputs from the cache."""
-    return Clip(frames, _Reader(cache, sha256, inputs))
+    return Clip(frames, _Reader(cache, sha256, inputs), aspect)
 
 
 def method_context(

@@ -52,7 +52,7 @@ def _clips(variant: Variant, dataset: Dataset, ids: Sequence[str], split: EvalSp
     clips = []
     for video_id in ids:
         video = dataset.videos[video_id]
-        clip = make_clip(dataset.cache, video.sha256, video.frames, inputs)
+        clip = make_clip(dataset.cache, video.sha256, video.frames, inputs, video.aspect)
         clips.append(split.present(clip, video.label, inputs))
     return clips
 

@@ -9,39 +9,42 @@ import numpy as np
 
 from actbench._utils.arrays import Array
 from actbench._utils.code_digest import code_digest
-from actbench._utils.records import file_stamp, hash_file
 from actbench.cache.store import Cache
 from actbench.datasets.manifest import Video
 from actbench.errors import CacheError, InputError
 from actbench.experiment.clips import build_inputs, make_clip, method_context
 from actbench.experiment.currency import installed_variant, trained_flow
 from actbench.experiment.model import probabilities
+from actbench.experiment.new_clips import Windows, new_clips
 from actbench.experiment.run_files import read_model, read_run
 from actbench.experiment.runs import Record, Run
 from actbench.experiment.store import part_folders
 from actbench.experiment.variants import Variant
 from actbench.methods.base import Context
-from actbench.representations.flow import StoredFlow, check_frame_count
-from actbench.representations.frames import SHORT_SIDE_PX
+from actbench.representations.flow import StoredFlow
 from actbench.representations.imported import ImportedFlow
-from actbench.video.decoder import Decoder
 from actbench.workspace import Workspace
 
 
 @dataclass(frozen=True)
 class Prediction:
-    """What a model makes of one video."""
+    """What a model makes of one video, or of one window of it."""
 
     video: str
     label: str
     scores: dict[str, float]  # the probability of each class, highest first
+    start: float | None = None  # of its window, in seconds
+    end: float | None = None
 
     @classmethod
-    def of(cls, video: Path, classes: Sequence[str], scores: Array) -> "Prediction":
-        ranked = {
-            classes[label]: float(scores[label]) for label in np.argsort(-scores, kind="stable")
-        }
-        return cls(str(video), next(iter(ranked)), ranked)
+    def of(cls, clip: Video, classes: Sequence[str], scores: Array) -> "Prediction":
+        order = np.argsort(-scores, kind="stable")
+        ranked = {classes[label]: float(scores[label]) for label in order}
+        prediction = cls(str(clip.path), next(iter(ranked)), ranked)
+        window = clip.reading.segment
+        if window:
+            return replace(prediction, start=window.start / 1000, end=window.end / 1000)
+        return prediction
 
 
 @dataclass(frozen=True)
@@ -85,22 +88,23 @@ class _SavedModel:
                 f"The model in {self.folder} does not fit {record.name}: {error!s:.200}"
             ) from error
         build_inputs(cache, inputs.values(), videos, context.reporter, context.device)
-        clips = [make_clip(cache, video.sha256, video.frames or 0, inputs) for video in videos]
+        clips = [make_clip(cache, v.sha256, v.frames or 0, inputs, v.aspect) for v in videos]
         return probabilities(method, clips, len(record.classes))
 
 
-def _as_video(path: Path, decoder: Decoder) -> Video:
-    frames = sum(1 for _ in decoder.frames(path, True, SHORT_SIDE_PX))
-    check_frame_count(path, frames)
-    return Video(str(path), 0, "", path, hash_file(path), file_stamp(path), frames)
-
-
-def predict(workspace: Workspace, run: Run, paths: Sequence[Path], context: Context) -> Array:
-    """Return class probabilities, a row for each file. The workspace is only read."""
+def predict(
+    workspace: Workspace,
+    run: Run,
+    paths: Sequence[Path],
+    context: Context,
+    windows: Windows | None = None,
+) -> list[Prediction]:
+    """Return a prediction for each file, or for each of its windows. The workspace is only read."""
     parts = part_folders(workspace, run.record)
     models = [(weight, _SavedModel.open(workspace, folder)) for weight, folder in parts]
-    with Decoder() as decoder:
-        videos = [_as_video(path, decoder) for path in paths]
     with tempfile.TemporaryDirectory() as scratch:
         cache = Cache(Workspace(Path(scratch)))
-        return np.asarray(sum(w * model.scores(videos, cache, context) for w, model in models))
+        clips = new_clips(workspace, run.record, paths, windows, cache, context.reporter)
+        scores = np.asarray(sum(w * model.scores(clips, cache, context) for w, model in models))
+    classes = run.record.classes
+    return [Prediction.of(clip, classes, row) for clip, row in zip(clips, scores, strict=True)]

@@ -40,6 +40,7 @@ class RunConfig:
     protocol: ProtocolConfig = field(default_factory=ProtocolConfig)
     parts: tuple[Part, ...] = ()
     imported: bool = False  # scores from a file, with no model
+    uses_aspect: bool = False  # some clips are not 4:3, and the method keeps their shape
 
     @cached_property
     def key(self) -> str:
@@ -95,6 +96,8 @@ class Record:
     excluded: tuple[str, ...] = ()  # the bad videos that were left out of the dataset
     groups: tuple[str, ...] = ()  # the source of each test video
     deterministic: bool = False  # no seed can change its scores
+    fps: float | None = None  # the rate of a user's dataset, unless every frame was kept
+    true_shapes: bool = False  # whether the dataset's rates and shapes were looked at
 
     @cached_property
     def protocol(self) -> Protocol:

@@ -24,6 +24,7 @@ def base_config(dataset: Dataset, protocol: Protocol) -> RunConfig:
         parameters={},
         inputs={},
         protocol=ProtocolConfig.of(protocol),
+        uses_aspect=any(video.aspect for video in dataset.manifest.videos),
     )
 
 
@@ -56,6 +57,8 @@ class DatasetSplit:
             labels=tuple(video.label for video in tested),
             excluded=tuple(each.video.id for each in manifest.excluded),
             groups=tuple(video.group for video in tested),
+            fps=manifest.fps,
+            true_shapes=any(video.survey for video in manifest.videos),
         )
 
 

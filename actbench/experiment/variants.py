@@ -93,6 +93,7 @@ class Variant:
             inputs=self.input_keys(flow),
             weights_sha256=weights and weights_digest(weights),
             code=code_digest(self.method),
+            uses_aspect=setting.uses_aspect and self.method.uses_aspect,
         )
 
 
@@ -112,7 +113,7 @@ class Imported:
         return bracketed(self.method_name, self.details(flow))
 
     def config(self, setting: RunConfig, flow: Representation) -> RunConfig:
-        return replace(setting, method=self.method_name, imported=True)
+        return replace(setting, method=self.method_name, imported=True, uses_aspect=False)
 
 
 @dataclass(frozen=True)

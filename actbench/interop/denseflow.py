@@ -104,7 +104,7 @@ def _write_videos(
 ) -> list[tuple[Video, str]]:
     """Write each video's folder, and return the bad videos, each with its cause."""
     bad = []
-    by_path = {video.path: video for video in folders}
+    by_content = {video.sha256: video for video in folders}
     with Pool(core_count(), ["cpu"]) as pool, reporter.bar("exporting", len(folders)) as advance:
 
         def write(video: Video, job: Job) -> None:
@@ -116,7 +116,7 @@ def _write_videos(
 
         for error in pool.each(write, folders):
             if error:
-                bad.append((by_path[error.path], error.cause))
+                bad.append((by_content[error.sha256], error.cause))
             advance()
     return bad
 

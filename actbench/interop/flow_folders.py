@@ -19,6 +19,7 @@ from actbench.errors import InputError, some
 from actbench.flow.presets import NO_FLOW, PRESETS
 from actbench.interop.flow_scan import FlowFolder, find_flow_folders
 from actbench.representations.imported import FlowFiles, ImportedFlow, ImportRecord, imported_flows
+from actbench.video.clip import Reading
 
 MAX_MISCOUNTED = 2  # decoders disagree on a video's last frames
 _MAX_GAPS_NAMED = 1000
@@ -72,12 +73,20 @@ def _refuse_gaps(
 
 
 def _note_miscounts(
-    videos: Sequence[Video], files: Mapping[Path, FlowFiles], reporter: Reporter
+    videos: Sequence[Video], files: Mapping[tuple[Path, Reading], FlowFiles], reporter: Reporter
 ) -> None:
-    longer = [video.id for video in videos if len(files[video.path].indices) > _flow_count(video)]
+    longer = [
+        video.id
+        for video in videos
+        if len(files[video.path, video.reading].indices) > _flow_count(video)
+    ]
     if longer:
         reporter.note(f"Dropping the flows past the last frame of {some(longer)}.")
-    shorter = [video.id for video in videos if len(files[video.path].indices) < _flow_count(video)]
+    shorter = [
+        video.id
+        for video in videos
+        if len(files[video.path, video.reading].indices) < _flow_count(video)
+    ]
     if shorter:
         reporter.note(f"Repeating the last flow of {some(shorter)}.")
 
@@ -118,7 +127,9 @@ def _is_stored(cache: Cache, flow: ImportedFlow, videos: Sequence[Video], whole:
         return False
     for video in cached:
         array = cache.open(flow, video.sha256)
-        pairs = zip(array.items(0, len(array)), flow.read_files(video.path), strict=False)
+        pairs = zip(
+            array.items(0, len(array)), flow.read_files(video.path, video.reading), strict=False
+        )
         if not all(np.array_equal(stored, read) for stored, read in pairs):
             return False
     return True
@@ -177,7 +188,7 @@ def import_flow(
         files = {}
         for video in videos:
             folder = folders[video.id]
-            files[video.path] = FlowFiles(
+            files[video.path, video.reading] = FlowFiles(
                 folder=folder.path,
                 patterns=(folder.patterns["x"], folder.patterns["y"]),
                 indices=range(start, folder.last + 1),

@@ -99,14 +99,17 @@ def mmaction2_files(
     root = Path(os.path.commonpath([video.path.parent for video in videos]))
     paths = {video.id: video.path.relative_to(root).as_posix() for video in videos}
     spaced = [path for path in paths.values() if re.search(r"\s", path)]
-    if spaced:
+    is_cut = any(video.reading.segment for video in videos)
+    if is_cut:
+        reporter.note("There are no lists of video files, as a line cannot hold a segment's times.")
+    elif spaced:
         reporter.note(
             "There are no lists of video files, as a line cannot hold the space in"
             f" {one_line(spaced[0])}."
         )
     else:
         files |= _split_lists(dataset, "videos", paths)
-    settings = _mmaction2_settings(dataset, out, start_index, None if spaced else root)
+    settings = _mmaction2_settings(dataset, out, start_index, None if spaced or is_cut else root)
     return files | {"mmaction2_datasets.py": settings}
 
 

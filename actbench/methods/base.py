@@ -31,6 +31,7 @@ class Clip:
 
     frames: int
     read: Read
+    aspect: float | None = None  # width over height. None stands for 340x256, as published
 
 
 Derive = Callable[[Representation, Sequence[Clip]], Iterator[Array]]
@@ -126,6 +127,7 @@ class Method(ABC, Generic[P]):
         False  # needs one core and little memory, so pairs run side by side
     )
     shares_training: ClassVar[bool] = False  # under torchrun, every process calls `fit`
+    uses_aspect: ClassVar[bool] = False  # whether its scores depend on `Clip.aspect`
 
     def __init__(self, parameters: P, context: Context) -> None:
         self.parameters, self.context = parameters, context

@@ -24,6 +24,7 @@ class TrainedNetwork(Method[R]):
     """A network trained on its input `rgb` or `flow`. A subclass gives the model and its views."""
 
     shares_training = True
+    uses_aspect = True
 
     @abstractmethod
     def _make_model(
@@ -106,8 +107,8 @@ class TrainedNetwork(Method[R]):
 
     def _frame_sequences(self, clips: Sequence[Clip]) -> list[FrameSequence]:
         if self._sampler.encoding is None:
-            return [FrameSequence(clip.frames, partial(clip.read, "rgb")) for clip in clips]
-        return [FrameSequence(clip.frames - 1, partial(clip.read, "flow")) for clip in clips]
+            return [FrameSequence(c.frames, partial(c.read, "rgb"), c.aspect) for c in clips]
+        return [FrameSequence(c.frames - 1, partial(c.read, "flow"), c.aspect) for c in clips]
 
     def _loader(self) -> "Loader":
         from actbench.nn.loader import Loader, worker_count

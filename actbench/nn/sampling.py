@@ -31,6 +31,14 @@ class FrameSequence:
 
     length: int
     read: Callable[[int, int, Transform | None], Bytes]
+    aspect: float | None = None  # the video's width over its height, whatever the frames' own
+
+    @property
+    def layout(self) -> tuple[float, float]:
+        """The height and width that crops are laid out on: its true shape, or else 256x340."""
+        if self.aspect is None:
+            return LAYOUT_HEIGHT_PX, LAYOUT_WIDTH_PX
+        return LAYOUT_HEIGHT_PX * max(1 / self.aspect, 1), LAYOUT_HEIGHT_PX * max(self.aspect, 1)
 
 
 @dataclass(frozen=True)
@@ -40,6 +48,7 @@ class _ResizedCrop:
     shape: tuple[int, int]  # as if the frame had the layout's size
     position: tuple[float, float]
     output_px: int
+    layout: tuple[float, float]
 
     def nearest(self, frame: Array) -> Array:
         """Return the crop with no values mixed: blending angles across 180° would reverse them."""
@@ -58,7 +67,7 @@ class _ResizedCrop:
 
     def _window(self, frame: Array) -> Array:
         spans = []
-        for axis, layout_px in enumerate((LAYOUT_HEIGHT_PX, LAYOUT_WIDTH_PX)):
+        for axis, layout_px in enumerate(self.layout):
             side = max(round(self.shape[axis] * frame.shape[axis] / layout_px), 1)
             first = round((frame.shape[axis] - side) * self.position[axis])
             spans.append(slice(first, first + side))
@@ -91,7 +100,7 @@ class ViewSampler:
         fractions = (np.arange(segments) + rng.random(segments)) / segments
         starts = (fractions * self._start_count(clip)).astype(int).tolist()
 
-        transform = self._crop(shape, position)
+        transform = self._crop(clip, shape, position)
         snippets = [self._read(clip, start, transform) for start in starts]
         return np.stack([self._to_view(snippet, flipped=flipped) for snippet in snippets])
 
@@ -103,7 +112,7 @@ class ViewSampler:
         positions = _FIVE_CROPS if self.recipe.crops == "corners" else [_CENTRE]
         views = []
         for position in positions:
-            transform = self._crop(shape, position)
+            transform = self._crop(clip, shape, position)
             cropped = np.stack([transform(frame) for frame in snippet])
             views.append(self._to_view(cropped, flipped=False))
             views.append(self._to_view(cropped, flipped=True))
@@ -131,8 +140,13 @@ class ViewSampler:
         sides = [side for side in CROP_SIDES_PX if side >= self.recipe.smallest_crop_px]
         return [(h, w) for i, h in enumerate(sides) for j, w in enumerate(sides) if abs(i - j) <= 1]
 
-    def _crop(self, shape: tuple[int, int], position: tuple[float, float]) -> Transform:
-        crop = _ResizedCrop(shape, position, self.recipe.input_px)
+    def _crop(
+        self, clip: FrameSequence, shape: tuple[int, int], position: tuple[float, float]
+    ) -> Transform:
+        height, width = clip.layout
+        if height > width:  # central crops keep to the middle of the longer side
+            position = position[1], position[0]
+        crop = _ResizedCrop(shape, position, self.recipe.input_px, clip.layout)
         return crop.nearest if self.encoding else crop.interpolated
 
     def _start_count(self, clip: FrameSequence) -> int:

@@ -1,7 +1,7 @@
 """The CSP paper's padding of each clip to the longest of its class, which leaks the label."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -64,4 +64,4 @@ class PaddedSplit(EvalSplit):
         frames = self.frames_by_label[label]
         if frames <= clip.frames:
             return clip
-        return type(clip)(frames, _PaddedReader(clip, inputs, frames))
+        return replace(clip, frames=frames, read=_PaddedReader(clip, inputs, frames))

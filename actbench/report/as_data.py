@@ -1,17 +1,16 @@
 """A comparison for programs and spreadsheets: JSON and CSV."""
 
-import re
 from typing import Any
 
 import numpy as np
 
 from actbench._utils.arrays import Array
+from actbench._utils.text_table import spreadsheet_text
 from actbench.results.comparison import Comparison
 from actbench.results.leaderboard import Leaderboard, LeaderboardEntry
 from actbench.results.rows import Row
 from actbench.stats.nemenyi import Nemenyi
 
-_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NOT_IN_CSV = (
     "interval",
     "by_split",
@@ -168,12 +167,10 @@ def as_json(comparison: Comparison) -> dict[str, Any]:
 
 
 def _cell(value: Any) -> Any:
-    """Return a value for one cell. A spreadsheet would run text that starts like a formula."""
+    """Return a value for one cell, which a spreadsheet does not take for a formula."""
     if isinstance(value, list):
         value = " ".join(map(str, value))
-    if isinstance(value, str) and _FORMULA.match(value):
-        return f"'{value}"
-    return value
+    return spreadsheet_text(value) if isinstance(value, str) else value
 
 
 def _entry_cells(entry: dict[str, Any], with_published: bool) -> dict[str, Any]:

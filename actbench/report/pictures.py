@@ -92,7 +92,8 @@ def _frames(video: PreparedVideo, start: int, stop: int, reporter: Reporter) -> 
         reporter.note(f"{error} Only its flow is shown.")
         return [None] * (stop - start)
     with Decoder() as decoder:
-        return list(islice(decoder.frames(video.path, False, SHORT_SIDE_PX, stop), start, None))
+        frames = decoder.frames(video.path, False, SHORT_SIDE_PX, stop, video.reading)
+        return list(islice(frames, start, None))
 
 
 def _bound_px(flows: Iterable[Floats]) -> float:

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields, is_dataclass
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -12,6 +13,7 @@ from actbench._utils.code_digest import code_digest
 from actbench._utils.keys import NOT_IN_KEY, is_in_key, key_values
 from actbench._utils.progress import Reporter
 from actbench._utils.records import digest
+from actbench.video.clip import AS_SHOWN, Reading
 from actbench.video.decoder import Decoder
 
 __all__ = ["NOT_IN_KEY", "ItemWise", "Job", "Representation", "Summary"]
@@ -28,6 +30,14 @@ class Job:
     frames: int | None = None  # how many it has, once it is prepared
     threads: Callable[[], int] = lambda: 1  # how many it may use now, as other videos finish
     stream: Callable[["Representation"], Iterator[Array]] = lambda _: iter(())  # a second source
+    reading: Reading = AS_SHOWN
+    shared_frames: Callable[[bool, int], Iterator[Array]] | None = None  # one pass gives several
+
+    def decode(self, *, grey: bool, short_side_px: int) -> Iterator[Array]:
+        """Yield the clip's frames, as uint8 (h, w) in grey or (h, w, 3) in RGB."""
+        if self.shared_frames:
+            return islice(self.shared_frames(grey, short_side_px), self.frame_limit)
+        return self.decoder.frames(self.path, grey, short_side_px, self.frame_limit, self.reading)
 
 
 @dataclass(frozen=True)

@@ -24,9 +24,7 @@ class GreyFrames(Representation):
         return "grey"
 
     def compute(self, items: Iterator[Array], job: Job) -> Iterator[Array]:
-        return job.decoder.frames(
-            job.path, grey=True, short_side_px=self.short_side_px, limit=job.frame_limit
-        )
+        return job.decode(grey=True, short_side_px=self.short_side_px)
 
 
 @dataclass(frozen=True)
@@ -41,9 +39,7 @@ class ColourFrames(Representation):
         return "colour"
 
     def compute(self, items: Iterator[Array], job: Job) -> Iterator[Array]:
-        return job.decoder.frames(
-            job.path, grey=False, short_side_px=self.short_side_px, limit=job.frame_limit
-        )
+        return job.decode(grey=False, short_side_px=self.short_side_px)
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from actbench._utils.records import is_foreign, read_record
 from actbench.errors import VideoError
 from actbench.representations.base import NOT_IN_KEY, Job
 from actbench.representations.flow import StoredFlow, to_steps
+from actbench.video.clip import Reading
 from actbench.workspace import Workspace
 
 FORMAT = 1
@@ -53,7 +54,7 @@ class ImportedFlow(StoredFlow):
     version = 1
     bound_px: float
     files_digest: str  # of the files' bytes or, in an import by an earlier release, their sizes
-    files: Mapping[Path, FlowFiles] = field(
+    files: Mapping[tuple[Path, Reading], FlowFiles] = field(
         default_factory=dict, compare=False, metadata=NOT_IN_KEY
     )
 
@@ -62,11 +63,11 @@ class ImportedFlow(StoredFlow):
         return "imported"
 
     def compute(self, items: Iterator[Array], job: Job) -> Iterator[Array]:
-        return islice(self.read_files(job.path), job.frame_limit)
+        return islice(self.read_files(job.path, job.reading), job.frame_limit)
 
-    def read_files(self, video: Path) -> Iterator[Array]:
+    def read_files(self, video: Path, reading: Reading) -> Iterator[Array]:
         """Yield a video's flows from their files, as they are stored: int16 (h, w, 2)."""
-        files = self.files.get(video)
+        files = self.files.get((video, reading))
         if not files:
             raise VideoError(video, "it has no imported flow. Run `actbench import flow` again")
         pixels = np.linspace(-self.bound_px, self.bound_px, 256, dtype=np.float32)

@@ -12,13 +12,12 @@ from actbench.datasets.manifest import Split
 from actbench.experiment.clips import build_inputs
 from actbench.experiment.model import Model
 from actbench.experiment.names import make_entries
-from actbench.experiment.prediction import predict
 from actbench.experiment.variants import setting_names
 from actbench.methods.base import Context
 from actbench.methods.registry import METHODS
 from actbench.report.as_data import as_json
 from tests.encoders.small_models import save_small_model
-from tests.helpers import compared, run_entries
+from tests.helpers import compared, predicted, run_entries
 
 QUICK = {
     "epochs": 1,
@@ -86,4 +85,4 @@ def test_a_row_says_how_it_was_made_and_its_saved_model_gives_its_scores(demo, w
     assert ("flow=fast" in row["name"]) == (row["flow"] == "fast") == variant.uses_flow
     assert run.record.training_ids == demo.splits[2].train
     paths = [demo.videos[each].path for each in run.record.ids[::5]]
-    np.testing.assert_allclose(predict(workspace, run, paths, CONTEXT), run.scores[::5], atol=1e-5)
+    np.testing.assert_allclose(predicted(workspace, run, paths), run.scores[::5], atol=1e-5)

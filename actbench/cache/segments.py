@@ -1,0 +1,182 @@
+"""Shares one pass over a file among the workers that compute its segments.
+
+A worker that needs a segment moves the pass on to that segment's end. The frames of every segment
+on the way go to a scratch file, so memory does not depend on lengths or overlaps.
+"""
+
+import tempfile
+import threading
+from collections import Counter, defaultdict
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from itertools import chain, zip_longest
+from pathlib import Path
+
+import numpy as np
+
+from actbench._utils.arrays import Bytes
+from actbench.datasets.manifest import Video
+from actbench.errors import VideoError
+from actbench.representations.frames import SHORT_SIDE_PX
+from actbench.video.clip import Reading
+from actbench.video.decoder import Decoder, Piece
+from actbench.video.pictures import shrink, to_grey
+
+UntilStopped = Callable[[Iterator[Piece]], Iterator[Piece]]
+
+
+def in_passing_order(videos: Iterable[Video], workers: int) -> list[Video]:
+    """Return the whole videos, and then the segments as passes over `workers` files reach them."""
+    ordered = []
+    by_file = defaultdict(list)
+    for video in videos:
+        if video.reading.segment:
+            by_file[video.path].append(video)
+        else:
+            ordered.append(video)
+    files = [sorted(each, key=_end) for each in by_file.values()]
+    for first in range(0, len(files), workers):
+        ordered += filter(None, chain.from_iterable(zip_longest(*files[first : first + workers])))
+    return ordered
+
+
+def _end(video: Video) -> int:
+    assert video.reading.segment
+    return video.reading.segment.end
+
+
+class _Pass:
+    """One pass over a file, at one size."""
+
+    def __init__(
+        self,
+        path: Path,
+        readings: Sequence[Reading],
+        pieces: Generator[Piece, None, None],
+        scratch: Path | None,
+    ) -> None:
+        self._path = path
+        self._numbers = {reading: number for number, reading in enumerate(readings)}
+        self._pieces = pieces
+        self._folder = tempfile.TemporaryDirectory(dir=scratch)
+        self._lock = threading.Lock()
+        self._shape: tuple[int, ...] = ()
+        self._faults: dict[int | None, str] = {}  # of the clips that have ended; mostly empty
+        self._released: set[int] = set()
+
+    def _file(self, number: int) -> Path:
+        return Path(self._folder.name, str(number))
+
+    def _advance(self, number: int, until_stopped: UntilStopped) -> None:
+        """Move on to a clip's end. If the file fails first, so do all that have not ended."""
+        try:
+            for clip, frame, fault in until_stopped(self._pieces):
+                if frame is None:
+                    self._faults[clip] = fault
+                elif clip is not None and clip not in self._released:
+                    self._shape = frame.shape
+                    with self._file(clip).open("ab") as file:
+                        file.write(frame.data)
+                if number in self._faults:
+                    return
+        except VideoError as error:
+            for each in self._numbers.values():
+                self._faults.setdefault(each, error.cause)
+
+    def frames(self, reading: Reading, until_stopped: UntilStopped) -> Iterator[Bytes]:
+        """Yield a clip's frames in RGB."""
+        number = self._numbers[reading]
+        if number not in self._faults:
+            with self._lock:
+                if number not in self._faults:
+                    self._advance(number, until_stopped)
+        if self._faults[number]:
+            raise VideoError(self._path, self._faults[number])
+        if not self._file(number).exists():  # it has no frames
+            return
+        with self._file(number).open("rb") as file:
+            while file.readinto((frame := np.empty(self._shape, np.uint8)).data):
+                yield frame
+
+    def release(self, reading: Reading) -> None:
+        """Delete a clip's frames, and keep no more of them."""
+        self._released.add(self._numbers[reading])
+        self._file(self._numbers[reading]).unlink(missing_ok=True)
+
+    def close(self) -> None:
+        if self._faults.keys() >= set(self._numbers.values()):
+            for _ in self._pieces:  # its decoder can then be used again
+                pass
+        self._pieces.close()
+        self._folder.cleanup()
+
+
+class SharedPasses:
+    """Gives some videos' segments their frames. A file's pass begins when one first asks."""
+
+    def __init__(
+        self, videos: Iterable[Video], scratch: Path | None, until_stopped: UntilStopped
+    ) -> None:
+        self._scratch = scratch
+        self._until_stopped = until_stopped
+        self._lock = threading.Lock()
+        self._unfinished: dict[Path, Counter[Reading]] = defaultdict(Counter)
+        for video in videos:
+            if video.reading.segment:
+                self._unfinished[video.path][video.reading] += 1
+        self._passes: dict[Path, dict[int, _Pass]] = defaultdict(dict)  # by their short side
+        self._idle: list[Decoder] = []
+
+    def _pieces(
+        self, path: Path, readings: Sequence[Reading], short_side_px: int
+    ) -> Generator[Piece, None, None]:
+        with self._lock:
+            decoder = self._idle.pop() if self._idle else Decoder()
+        try:
+            with closing(decoder.clips(path, readings, short_side_px=short_side_px)) as pieces:
+                yield from pieces
+        finally:
+            self._idle.append(decoder)
+
+    def frames(self, video: Video, grey: bool, short_side_px: int) -> Iterator[Bytes]:
+        """Yield a segment's frames. Small ones are made from those of the usual size."""
+        size_px = max(short_side_px, SHORT_SIDE_PX)
+        with self._lock:
+            passes = self._passes[video.path]
+            if size_px not in passes:
+                readings = list(self._unfinished[video.path])
+                pieces = self._pieces(video.path, readings, size_px)
+                passes[size_px] = _Pass(video.path, readings, pieces, self._scratch)
+        for frame in passes[size_px].frames(video.reading, self._until_stopped):
+            small = shrink(frame, short_side_px)
+            yield to_grey(small) if grey else small
+
+    @contextmanager
+    def working_on(self, video: Video) -> Iterator[None]:
+        """Free a segment's frames after the block, and its file's passes after the last segment."""
+        try:
+            yield
+        finally:
+            if video.reading.segment:
+                self._finish(video)
+
+    def _finish(self, video: Video) -> None:
+        with self._lock:
+            unfinished = self._unfinished[video.path]
+            unfinished[video.reading] -= 1
+            if not unfinished[video.reading]:
+                del unfinished[video.reading]
+                for each_pass in self._passes[video.path].values():
+                    each_pass.release(video.reading)
+            ended = {} if unfinished else self._passes.pop(video.path)
+        for each_pass in ended.values():
+            each_pass.close()
+
+    def close(self) -> None:
+        """End every pass. No worker may still be at work."""
+        for passes in self._passes.values():
+            for each_pass in passes.values():
+                each_pass.close()
+        self._passes.clear()
+        for decoder in self._idle:
+            decoder.close()
