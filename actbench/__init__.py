@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from actbench.errors import ActbenchError
 
 if TYPE_CHECKING:
-    from actbench.api import load_results, predict, prepare, run
+    from actbench.api import evaluate, load_results, predict, prepare, run
     from actbench.datasets.dataset import open_dataset
     from actbench.flow.compute import optical_flow
     from actbench.flow.encodings import encode
@@ -19,6 +19,7 @@ __all__ = [
     "Results",
     "TorchDataset",
     "encode",
+    "evaluate",
     "load_results",
     "open_dataset",
     "optical_flow",
@@ -29,7 +30,7 @@ __all__ = [
 ]
 
 _MODULES = {
-    **dict.fromkeys(["load_results", "predict", "prepare", "run"], "actbench.api"),
+    **dict.fromkeys(["evaluate", "load_results", "predict", "prepare", "run"], "actbench.api"),
     "Results": "actbench.results.results",
     "TorchDataset": "actbench.interop.torch_data",
     "encode": "actbench.flow.encodings",

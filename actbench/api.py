@@ -1,4 +1,4 @@
-"""The Python API: prepare, run, load_results and predict. The commands call these and print.
+"""The Python API: prepare, run, evaluate, load_results and predict. The commands call these.
 
 Each imports what it needs when it is called, so that reading results never loads the rest.
 """
@@ -7,6 +7,7 @@ import functools
 import operator
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -24,8 +25,11 @@ if TYPE_CHECKING:
     from actbench.experiment.names import MethodChoice
     from actbench.experiment.prediction import Prediction
     from actbench.parallel.cluster import Cluster
+    from actbench.results.evaluation import Evaluation
 
 PathLike = str | os.PathLike[str]
+
+DEFAULT_SHOTS = (2, 4, 8, 16)
 
 
 def _listed(values: Any) -> list[Any]:
@@ -159,6 +163,28 @@ def prepare(
     )
 
 
+def _workspace(dataset: "str | Dataset | None", home: PathLike | None) -> Workspace:
+    """Return the workspace at `home`, or else that of a dataset that is open, or the default."""
+    if home or dataset is None or isinstance(dataset, str):
+        return Workspace.locate(home)
+    return dataset.cache.workspace
+
+
+def _open_current(
+    dataset: "str | Dataset | None", workspace: Workspace, flow: str | None
+) -> "Dataset":
+    """Return a dataset as it is prepared now, or raise if its files have changed since."""
+    from actbench.datasets.dataset import Dataset, open_dataset
+    from actbench.datasets.freshness import check_current
+
+    if isinstance(dataset, Dataset):
+        opened = open_dataset(dataset.name, workspace.root, flow or dataset.preset)
+    else:
+        opened = open_dataset(dataset, workspace.root, flow)
+    check_current(workspace, opened.manifest)
+    return opened
+
+
 def _default_recipe(device: str, cluster: "Cluster | None", reporter: Reporter) -> str:
     from actbench._utils.devices import devices
 
@@ -210,8 +236,6 @@ def run(
         progress: Whether to show progress and each score on standard error.
     """
     from actbench._utils.devices import check_device
-    from actbench.datasets.dataset import Dataset, open_dataset
-    from actbench.datasets.freshness import check_current
     from actbench.experiment.ddp_worker import as_rank_0
     from actbench.experiment.executor import Executor
     from actbench.experiment.imported import imported_names
@@ -242,17 +266,12 @@ def run(
         raise InputError("Name a method, or a task with --task. `actbench list` shows both.")
     if scheduler and distributed.world_size() > 1:
         raise InputError("Use torchrun or --scheduler, not both.")
-    if isinstance(dataset, Dataset):
-        home = home or dataset.cache.workspace.root
-        flow = flow or dataset.preset
-        dataset = dataset.name
     chosen_protocol = get_protocol(protocol or DEFAULT_PROTOCOL)
     chosen_shard = None if shard is None else Shard.parse(shard)
-    workspace = Workspace.locate(home)
+    workspace = _workspace(dataset, home)
 
     with workspace.using(reporter), connected(scheduler, workspace, reporter) as cluster:
-        opened = open_dataset(dataset, workspace.root, flow)
-        check_current(workspace, opened.manifest)
+        opened = _open_current(dataset, workspace, flow)
         entries = make_entries(
             names,
             recipe and recipe.lower(),
@@ -280,6 +299,61 @@ def run(
         protocol=chosen_protocol,
     )
     return Results(workspace, [(DatasetRuns(runs, opened.manifest), wanted)])
+
+
+def evaluate(
+    model: Any,
+    dataset: "str | Dataset | None" = None,
+    splits: int | Iterable[int] | str | None = None,
+    shots: int | Iterable[int] = DEFAULT_SHOTS,
+    *,
+    settings: Mapping[str, Any] | None = None,
+    force: bool = False,
+    device: str = "auto",
+    scheduler: str | None = None,
+    home: PathLike | None = None,
+    progress: bool | Reporter = True,
+) -> "Evaluation":
+    """Judge a frozen model by probe, kNN, retrieval, zero-shot and few-shot, from one pass.
+
+    Each line of the table that it returns is made of saved runs.
+
+    Args:
+        model: A backbone: a name, a folder, `"FILE.py:NAME"` or a torch module.
+        dataset: A prepared dataset or its name. Default: the only one.
+        splits: Numbers of the dataset's splits. Default: all.
+        shots: Each k of few-shot.
+        settings: Parameters of `probe`, `knn` and `zero-shot`.
+        force: As for `run`.
+        device: As for `run`.
+        scheduler: As for `run`.
+        home: The workspace.
+        progress: Whether to show progress and each score on standard error.
+    """
+    from actbench._utils.devices import check_device
+    from actbench.experiment.executor import Executor
+    from actbench.experiment.suite import plan_cells
+    from actbench.experiment.summary import reported
+    from actbench.parallel.cluster import connected
+    from actbench.results.evaluation import Evaluation
+
+    forget_code_digests()
+    check_device(device)
+    reporter = _reporter(progress)
+    values = {key.lower(): value for key, value in (settings or {}).items()}
+    if "backbone" in values:
+        raise InputError("The model is the backbone. Leave that setting out.")
+    values["backbone"] = model
+    workspace = _workspace(dataset, home)
+    with workspace.using(reporter), connected(scheduler, workspace, reporter) as cluster:
+        opened = _open_current(dataset, workspace, flow=None)
+        chosen_shots = _numbers(shots, "shots")
+        cells, notes = plan_cells(opened, values, chosen_shots, _splits(splits, None), reporter)
+        executor = Executor(device, reporter, cluster, force=force)
+        finished = (each for cell in cells for each in executor.run(cell.experiment))
+        runs = iter(reported(finished, reporter))
+    by_cell = {cell: list(islice(runs, len(cell.experiment.splits))) for cell in cells}
+    return Evaluation.of(by_cell, opened, notes)
 
 
 def load_results(

@@ -137,3 +137,10 @@ class TerminalReporter(Reporter):
 
         with progress:
             yield advance
+
+
+class ProgressOnlyReporter(TerminalReporter):
+    """Keeps standard output for a command's final table."""
+
+    def result(self, line: str) -> None:
+        self.note(line)

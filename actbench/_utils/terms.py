@@ -99,12 +99,12 @@ def bracketed(name: str, details: Sequence[str]) -> str:
     return f"{name}[{','.join(details)}]" if details else name
 
 
-def full_name(name: str, parameters: Any) -> str:
-    """Return a name with the fields of a dataclass that differ from their defaults."""
+def full_name(name: str, parameters: Any, always: Sequence[str] = ()) -> str:
+    """Return a name with the fields of a dataclass that are not the default, and `always`."""
     details = []
     for field in fields(parameters):
         value = getattr(parameters, field.name)
-        if value != field.default:
+        if value != field.default or field.name in always:
             text = ",".join(map(str, value)) if isinstance(value, tuple) else value
             details.append(f"{field.name}={text}")
     return bracketed(name, details)

@@ -29,6 +29,7 @@ from actbench.errors import InputError
 
 if TYPE_CHECKING:
     from actbench.results.comparison import Comparison
+    from actbench.results.evaluation import Evaluation
 
 
 class Format(StrEnum):
@@ -39,8 +40,8 @@ class Format(StrEnum):
     LATEX = "latex"
 
 
-def print_comparison(comparison: "Comparison", output: Format = Format.TABLE) -> None:
-    """Print a comparison to standard output."""
+def print_comparison(comparison: "Comparison | Evaluation", output: Format = Format.TABLE) -> None:
+    """Print a comparison or an evaluation to standard output."""
     if output is Format.JSON:
         print(json.dumps(comparison.to_dict(), indent=2, allow_nan=False))
     elif output is Format.CSV:
@@ -54,7 +55,7 @@ def print_comparison(comparison: "Comparison", output: Format = Format.TABLE) ->
     else:
         from actbench.report.formats import print_tables
 
-        print_tables(comparison, out)
+        print_tables(comparison.tables, comparison.notes, out)
 
 
 def compare(

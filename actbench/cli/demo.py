@@ -6,17 +6,10 @@ from typing import Annotated
 
 import typer
 
-from actbench._utils.terminal import TerminalReporter
+from actbench._utils.terminal import ProgressOnlyReporter
 from actbench.cli.compare import print_comparison
 from actbench.cli.options import chosen_home
 from actbench.flow.presets import DEFAULT_PRESET
-
-
-class _ProgressOnly(TerminalReporter):
-    """Keeps standard output for the leaderboard."""
-
-    def result(self, line: str) -> None:
-        self.note(line)
 
 
 def demo(
@@ -36,7 +29,7 @@ def demo(
 
     own = platformdirs.user_cache_path("actbench") / "demo"
     workspace = Workspace.locate(chosen_home(context, home) or own)
-    reporter = _ProgressOnly()
+    reporter = ProgressOnlyReporter()
     reporter.note(f"Generating videos whose classes differ only in motion, in {workspace.root}.")
     catalogue = demo_in(workspace)
     prepare(workspace, catalogue, reporter, Options(DEFAULT_PRESET, device="cpu"))

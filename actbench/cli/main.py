@@ -16,6 +16,7 @@ from actbench.cli import (
     clean,
     compare,
     demo,
+    evaluate,
     export,
     importing,
     listing,
@@ -86,6 +87,7 @@ app.command()(demo.demo)
 app.command()(prepare.prepare)
 app.command(cls=_CacheReader)(verify.verify)
 app.command()(run.run)
+app.command()(evaluate.evaluate)
 app.add_typer(runs.app, name="runs")
 app.command()(compare.compare)
 app.command(cls=_CacheReader)(report.report)

@@ -59,6 +59,11 @@ PreparedFlow = Annotated[
         "--flow", metavar="NAME", help="A preset or an import. Default: the prepared one."
     ),
 ]
+Settings = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change a parameter; repeat for more."),
+]
+Force = Annotated[bool, typer.Option("--force", help="Train again what is saved, and replace it.")]
 Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, metavar="N")]
 Scheduler = Annotated[
     str | None,

@@ -8,11 +8,13 @@ from actbench._utils.terminal import TerminalReporter
 from actbench.cli.options import (
     DatasetName,
     Device,
+    Force,
     Home,
     PairChoice,
     PreparedFlow,
     ProtocolName,
     Scheduler,
+    Settings,
     ShardChoice,
     SplitChoice,
     TaskName,
@@ -47,16 +49,11 @@ def run(
         list[str] | None,
         typer.Option("--seed", metavar="N,...", help="One or several. Default: 0, or the task's."),
     ] = None,
-    settings: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="Change a parameter; repeat for more."),
-    ] = None,
+    settings: Settings = None,
     protocol: ProtocolName = None,
     validation: Validation = False,
     pairs: PairChoice = None,
-    force: Annotated[
-        bool, typer.Option("--force", help="Train again what is saved, and replace it.")
-    ] = False,
+    force: Force = False,
     scheduler: Scheduler = None,
     shard: ShardChoice = None,
     home: Home = None,

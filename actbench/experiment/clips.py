@@ -17,6 +17,8 @@ from actbench.representations.base import Representation
 
 Inputs = Mapping[str, Representation]
 
+_MAX_MEMO_BYTES = 500_000_000
+
 
 def build_inputs(
     cache: Cache,
@@ -42,11 +44,31 @@ def build_inputs(
             store(each)
 
 
+class ReadMemo:
+    """Keeps whole arrays in memory, up to a limit, for the folds that read them again."""
+
+    def __init__(self) -> None:
+        self._arrays: dict[tuple[str, str], Array] = {}
+        self._free_bytes = _MAX_MEMO_BYTES
+
+    def read(self, cache: Cache, representation: Representation, sha256: str) -> Array:
+        """Return a copy of a video's array, which the caller may change."""
+        key = (representation.key, sha256)
+        if key not in self._arrays:
+            array = cache.read(representation, sha256)
+            if array.nbytes > self._free_bytes:
+                return array
+            self._arrays[key] = array
+            self._free_bytes -= array.nbytes
+        return self._arrays[key].copy()
+
+
 @dataclass(frozen=True, repr=False)
 class _Reader:
     cache: Cache
     sha256: str
     inputs: Inputs
+    memo: ReadMemo | None
 
     def __call__(
         self,
@@ -58,14 +80,21 @@ class _Reader:
         if name not in self.inputs:
             declared = ", ".join(self.inputs) or "none"
             raise InputError(f"The method reads {name!r}, but its `inputs` has {declared}.")
+        if self.memo and start is None and stop is None and transform is None:
+            return self.memo.read(self.cache, self.inputs[name], self.sha256)
         return self.cache.read(self.inputs[name], self.sha256, start, stop, transform)
 
 
 def make_clip(
-    cache: Cache, sha256: str, frames: int, inputs: Inputs, aspect: float | None = None
+    cache: Cache,
+    sha256: str,
+    frames: int,
+    inputs: Inputs,
+    aspect: float | None = None,
+    memo: ReadMemo | None = None,
 ) -> Clip:
     """Return a clip that reads its inputs from the cache."""
-    return Clip(frames, _Reader(cache, sha256, inputs), aspect)
+    return Clip(frames, _Reader(cache, sha256, inputs, memo), aspect)
 
 
 def method_context(

@@ -56,7 +56,9 @@ class Executor:
 
         A shard trains only its share, and leaves out the runs that are not there when it ends.
         """
-        experiment.check_imports()
+        experiment.check()
+        for note in experiment.protocol.notes(experiment.dataset):
+            self.reporter.note(note)
         jobs = [
             job
             for number, job in enumerate(experiment.jobs(self.force))
@@ -89,14 +91,15 @@ class Executor:
             refresh_fusions(experiment.dataset.cache.workspace, experiment.dataset.name)
 
     def _build_inputs(self, dataset: Dataset, jobs: Sequence[Job]) -> None:
-        for variant in dict.fromkeys(each for job in jobs for each in job.missing()):
-            variant.method.check(variant.parameters, dataset.classes)
         needed: dict[Representation, set[str]] = defaultdict(set)
         for job in jobs:
-            ids = {each for fold in job.split.videos.folds for each in (*fold.train, *fold.test)}
+            tested = set(job.split.videos.test_ids)
+            trained = {each for fold in job.split.videos.folds for each in fold.train}
             for variant in job.missing():
                 for representation in variant.inputs(dataset.flow).values():
-                    needed[representation] |= ids
+                    needed[representation] |= tested
+                    if variant.method.needs_training:
+                        needed[representation] |= trained
         for representation, ids in needed.items():
             videos = [video for video in dataset.manifest.videos if video.id in ids]
             build_inputs(

@@ -33,6 +33,8 @@ def fusion_config(method: str, parts: Sequence[tuple[float, RunConfig]]) -> RunC
 
 
 def _scores_for(run: Run, ids: Sequence[str]) -> Floats:
+    if run.record.ids == ids:  # which may repeat
+        return run.scores
     rows = {video_id: row for row, video_id in enumerate(run.record.ids)}
     if odd := sorted(rows.keys() ^ ids):
         raise InputError(f"Cannot fuse {run.name}: only some parts have scores for {some(odd)}.")
@@ -56,6 +58,7 @@ def fuse(config: RunConfig, name: str, parts: Sequence[Run]) -> Run:
         seconds=round(sum(each.seconds for each in made), 2),
         finished=timestamp(),
         defined_in="",
+        kinetics_zero_shot=any(each.kinetics_zero_shot for each in made),
     )
     record = replace(
         records[0],

@@ -6,7 +6,7 @@ import time
 from collections.abc import Hashable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, cached_property
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from actbench._utils.arrays import Array
 from actbench._utils.code_digest import code_digest
 from actbench._utils.progress import Reporter
 from actbench.errors import DivergedError, InputError, some
+from actbench.experiment.clips import ReadMemo
 from actbench.experiment.ddp_worker import invite_workers
 from actbench.experiment.model import Model, checked_state
 from actbench.experiment.runs import Provenance, Run, RunConfig, timestamp
@@ -27,6 +28,7 @@ from actbench.methods.base import Context, FitInfo
 from actbench.parallel import distributed
 from actbench.workspace import Workspace
 
+_FOLDS_WORTH_A_BAR = 100
 _RECORDED_PACKAGES = (
     "actbench",
     "av",
@@ -103,45 +105,69 @@ class Job:
                 self._train(variants, Context(self.seed, device, reporter))
 
     def _checkpoint(self, variant: Variant, fold: int) -> Path:
-        name = self.folder(variant).name
-        if fold > 0:
-            name += f"-fold{fold}"
-        return self._workspace.checkpoints / self.split.dataset.name / f"{name}.pt"
+        first = self._first_checkpoints[variant]
+        return first.with_stem(f"{first.stem}-fold{fold}") if fold > 0 else first
+
+    @cached_property
+    def _first_checkpoints(self) -> dict[Variant, Path]:
+        folder = self._workspace.checkpoints / self.split.dataset.name
+        return {variant: folder / f"{self.folder(variant).name}.pt" for variant in self.configs}
 
     def _fit(
-        self, variant: Variant, fold: int, context: Context, shared: dict[Hashable, Any]
+        self,
+        variant: Variant,
+        fold: int,
+        context: Context,
+        shared: dict[Hashable, Any],
+        memo: ReadMemo | None,
     ) -> Model:
         if code_digest(variant.method) != self.configs[variant].code:  # in another process
             raise InputError(
                 f"The code of {variant.method_name} changed while it ran. Run it again."
             )
         dataset = self.split.dataset
-        ids = self.split.videos.folds[fold].train
+        ids = self.split.videos.folds[fold].train if variant.method.needs_training else ()
         checkpoint = self._checkpoint(variant, fold)
         context = replace(context, checkpoint=checkpoint)
         if variant.method.shares_training:
             invite_workers(variant, dataset, ids, context, self.split.videos)
         try:
-            return Model.fit(variant, dataset, ids, context, self.split.videos, shared)
+            return Model.fit(variant, dataset, ids, context, self.split.videos, shared, memo)
         except DivergedError:
             checkpoint.unlink(missing_ok=True)
             raise
+
+    def _score_untrained(self, model: Model) -> Array:
+        """Return the scores of every fold's test videos. Each video is scored only once."""
+        distinct, rows = np.unique(self.split.videos.test_ids, return_inverse=True)
+        return np.asarray(model.score(self.split.dataset, distinct.tolist())[rows])
 
     def _train(self, variants: list[Variant], context: Context) -> None:
         """Train fold by fold, so that the variants can share what they fit."""
         outcomes = {variant: _Outcome() for variant in variants}
         folds = self.split.videos.folds
-        for number, fold in enumerate(folds):
-            shared: dict[Hashable, Any] = {}
-            for variant, outcome in outcomes.items():
-                start = time.perf_counter()
-                model = self._fit(variant, number, context, shared)
-                outcome.scores.append(model.score(self.split.dataset, fold.test))
-                outcome.seconds += time.perf_counter() - start
-                outcome.seconds += model.method.fit_info.earlier_seconds
-                if number == 0:
-                    outcome.state = checked_state(model.method)
-                    outcome.fit_info = model.method.fit_info
+        memo = ReadMemo() if len(folds) > 1 else None
+        progress = context.reporter if len(folds) > _FOLDS_WORTH_A_BAR else Reporter()
+        with progress.bar(self.split.title, len(folds)) as advance:
+            for number, fold in enumerate(folds):
+                shared: dict[Hashable, Any] = {}
+                for variant, outcome in outcomes.items():
+                    if number > 0 and not variant.method.needs_training:
+                        continue
+                    start = time.perf_counter()
+                    model = self._fit(variant, number, context, shared, memo)
+                    if variant.method.needs_training:
+                        outcome.scores.append(model.score(self.split.dataset, fold.test))
+                    else:
+                        outcome.scores.append(self._score_untrained(model))
+                    outcome.seconds += time.perf_counter() - start
+                    outcome.seconds += model.method.fit_info.earlier_seconds
+                    if number == 0:
+                        outcome.state = checked_state(model.method)
+                        outcome.fit_info = model.method.fit_info
+                if len(folds) > _FOLDS_WORTH_A_BAR:  # the first fold's notes stand for all
+                    context = replace(context, reporter=Reporter())
+                advance()
         for variant, outcome in outcomes.items():
             self._save(variant, outcome)
             for number in range(len(folds)):
@@ -150,9 +176,10 @@ class Job:
     def _save(self, variant: Variant, outcome: _Outcome) -> None:
         method = variant.method
         flow = self.split.dataset.preset
+        start = method.start(variant.parameters)
         provenance = Provenance(
             flow=flow if variant.uses_flow else None,
-            pretraining=method.start(variant.parameters).name,
+            pretraining=start.name,
             device=outcome.fit_info.device,
             seconds=round(outcome.seconds, 2),
             finished=timestamp(),
@@ -160,11 +187,12 @@ class Job:
             precision=outcome.fit_info.precision,
             processes=distributed.world_size() if method.shares_training else 1,
             defined_in=_defined_in(method),
+            kinetics_zero_shot=start.kinetics and not method.needs_training,
         )
         record = replace(
             self.split.record(self.configs[variant], variant.row_name(flow), self.seed, provenance),
             control=method.control,
             deterministic=method.deterministic(variant.parameters),
         )
-        run = Run(record, np.concatenate(outcome.scores))
+        run = Run(record, self.split.among_candidates(np.concatenate(outcome.scores)))
         save_runs(self._workspace, [run], outcome.state, outcome.fit_info.curve)

@@ -11,7 +11,7 @@ from actbench._utils.probabilities import are_probabilities, from_logits
 from actbench._utils.records import digest
 from actbench.datasets.dataset import Dataset
 from actbench.errors import ActbenchError, InputError, some
-from actbench.experiment.clips import make_clip, method_context
+from actbench.experiment.clips import ReadMemo, make_clip, method_context
 from actbench.experiment.variants import Variant
 from actbench.methods.base import Clip, Context, Method, TrainingSet
 from actbench.protocols.base import EvalSplit
@@ -19,13 +19,13 @@ from actbench.protocols.base import EvalSplit
 _UNALTERED = EvalSplit(())
 
 
-def probabilities(method: Method[Any], clips: Sequence[Clip], class_count: int) -> Floats:
-    """Return a method's class probabilities for some clips, though it may give logits."""
-    scores = np.asarray(method.predict(clips), np.float64)
-    if scores.shape != (len(clips), class_count):
+def probabilities(method: Method[Any], given: Array, shape: tuple[int, int]) -> Floats:
+    """Return the scores (clips, classes) that a method gave as probabilities, if they are not."""
+    scores = np.asarray(given, np.float64)
+    if scores.shape != shape:
         raise ActbenchError(
             f"{method.name} must give a score for every video and class, in the shape"
-            f" {(len(clips), class_count)}, and it gave {scores.shape}."
+            f" {shape}, and it gave {scores.shape}."
         )
     if not np.isfinite(scores.max(axis=1)).all():  # the log of a probability may be -inf
         raise ActbenchError(f"{method.name} did not give a finite score for every video and class.")
@@ -47,12 +47,14 @@ def checked_state(method: Method[Any]) -> dict[str, Array]:
     return state
 
 
-def _clips(variant: Variant, dataset: Dataset, ids: Sequence[str], split: EvalSplit) -> list[Clip]:
+def _clips(
+    variant: Variant, dataset: Dataset, ids: Sequence[str], split: EvalSplit, memo: ReadMemo | None
+) -> list[Clip]:
     inputs = variant.inputs(dataset.flow)
     clips = []
     for video_id in ids:
         video = dataset.videos[video_id]
-        clip = make_clip(dataset.cache, video.sha256, video.frames, inputs, video.aspect)
+        clip = make_clip(dataset.cache, video.sha256, video.frames, inputs, video.aspect, memo)
         clips.append(split.present(clip, video.label, inputs))
     return clips
 
@@ -66,6 +68,8 @@ class Model:
     inputs: dict[str, str]
     training_ids: frozenset[str]
     split: EvalSplit
+    training: TrainingSet
+    memo: ReadMemo | None
 
     @classmethod
     def fit(
@@ -76,11 +80,12 @@ class Model:
         context: Context,
         split: EvalSplit = _UNALTERED,
         shared: dict[Hashable, Any] | None = None,
+        memo: ReadMemo | None = None,
     ) -> "Model":
         """Return a method fitted on some videos. `shared` carries work to the next one on them."""
         videos = [dataset.videos[video_id] for video_id in ids]
         training = TrainingSet(
-            clips=_clips(variant, dataset, ids, split),
+            clips=_clips(variant, dataset, ids, split, memo),
             labels=np.array([video.label for video in videos], np.int64),
             groups=np.unique([video.group for video in videos], return_inverse=True)[1],
             class_count=len(dataset.classes),
@@ -93,7 +98,9 @@ class Model:
         )
         method = variant.method(variant.parameters, context)
         method.fit(training)
-        return cls(variant, method, variant.input_keys(dataset.flow), frozenset(ids), split)
+        return cls(
+            variant, method, variant.input_keys(dataset.flow), frozenset(ids), split, training, memo
+        )
 
     def score(self, dataset: Dataset, ids: Sequence[str]) -> Floats:
         """Return class probabilities, a row for each id."""
@@ -105,5 +112,7 @@ class Model:
         # Lists run class by class, so the order comes from the files' contents instead.
         seed = self.method.context.seed
         order = np.argsort([digest([seed, dataset.videos[each].sha256]) for each in ids])
-        clips = _clips(self.variant, dataset, [ids[i] for i in order], self.split)
-        return probabilities(self.method, clips, len(dataset.classes))[np.argsort(order)]
+        clips = _clips(self.variant, dataset, [ids[i] for i in order], self.split, self.memo)
+        scores = self.split.scores(self.method, self.training, clips)
+        shape = (len(ids), len(dataset.classes))
+        return probabilities(self.method, scores, shape)[np.argsort(order)]

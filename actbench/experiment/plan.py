@@ -30,8 +30,14 @@ class Experiment:
     seeds: Sequence[int] = (0,)
 
     @cached_property
+    def variants(self) -> list[Variant]:
+        """All that must be trained for its entries."""
+        return list(dict.fromkeys(each for entry in self.entries for each in variants_of(entry)))
+
+    @cached_property
     def splits(self) -> list[DatasetSplit]:
-        return checked_splits(self.dataset, self.protocol, self.split_numbers)
+        needs_training = any(variant.method.needs_training for variant in self.variants)
+        return checked_splits(self.dataset, self.protocol, self.split_numbers, needs_training)
 
     @cached_property
     def configs(self) -> dict[Entry, RunConfig]:
@@ -44,7 +50,14 @@ class Experiment:
         """Return where the run of an entry, or of one of its parts, is saved."""
         return run_folder(self.dataset.cache.workspace, self.configs[entry], split, seed)
 
-    def check_imports(self) -> None:
+    def check(self) -> None:
+        """Raise for what could not run, before any video is decoded."""
+        for variant in self.variants:
+            self.protocol.check(variant.method)
+            variant.method.check(variant.parameters, self.dataset.classes)
+        self._check_imports()
+
+    def _check_imports(self) -> None:
         """Raise unless every imported part has class scores for each split and seed."""
         for part in self.configs:
             if not isinstance(part, Imported):
@@ -67,7 +80,7 @@ class Experiment:
 
     def _batches(self) -> Iterator[list[Variant]]:
         """Yield the variants that train together, so as to share the work of each fold."""
-        variants = dict.fromkeys(each for entry in self.entries for each in variants_of(entry))
+        variants = self.variants
         has_folds = any(len(split.videos.folds) > 1 for split in self.splits)
         together = [each for each in variants if has_folds and each.method.single_threaded]
         if together:

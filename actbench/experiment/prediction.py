@@ -89,7 +89,7 @@ class _SavedModel:
             ) from error
         build_inputs(cache, inputs.values(), videos, context.reporter, context.device)
         clips = [make_clip(cache, v.sha256, v.frames or 0, inputs, v.aspect) for v in videos]
-        return probabilities(method, clips, len(record.classes))
+        return probabilities(method, method.predict(clips), (len(clips), len(record.classes)))
 
 
 def predict(

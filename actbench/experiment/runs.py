@@ -74,6 +74,7 @@ class Provenance:
     precision: str | None = None
     processes: int = 1
     defined_in: str = ""  # FILE.py:CLASS of a user's method. It is shown, and never run
+    kinetics_zero_shot: bool = False  # zero-shot, by a model that was trained on Kinetics' labels
 
 
 @dataclass(frozen=True)
@@ -98,6 +99,9 @@ class Record:
     deterministic: bool = False  # no seed can change its scores
     fps: float | None = None  # the rate of a user's dataset, unless every frame was kept
     true_shapes: bool = False  # whether the dataset's rates and shapes were looked at
+    # Where folds reuse videos: for each row, the sources of its own class's training videos.
+    support_groups: tuple[str, ...] = ()
+    supports: tuple[tuple[int, ...], ...] = ()  # as indices into support_groups
 
     @cached_property
     def protocol(self) -> Protocol:

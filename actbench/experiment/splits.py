@@ -1,9 +1,12 @@
 """A protocol's splits of a dataset, checked before anything is trained on them."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
+from actbench._utils.arrays import Floats
 from actbench._utils.progress import ranges_text
 from actbench.datasets.dataset import Dataset
 from actbench.datasets.leaks import find_leaks
@@ -37,10 +40,41 @@ class DatasetSplit:
     title: str
     videos: EvalSplit
 
+    def among_candidates(self, scores: Floats) -> Floats:
+        """Return the test videos' probabilities over only the classes that each may choose."""
+        allowed = np.ones(scores.shape, bool)
+        tested = ((n, each) for n, fold in enumerate(self.videos.folds) for each in fold.test)
+        for row, (fold, video_id) in zip(allowed, tested, strict=True):
+            labels = self.videos.candidates(fold, self.dataset.videos[video_id].label)
+            if labels is not None:
+                row[:] = False
+                row[labels] = True
+        if allowed.all():
+            return scores
+        kept = np.where(allowed, scores, 0).astype(np.float64)
+        has_none = ~kept.any(axis=1)  # as when it was trained on none of them
+        kept[has_none] = allowed[has_none]
+        return np.asarray(kept / kept.sum(axis=1, keepdims=True), np.float32)
+
+    def _supports(self) -> tuple[tuple[str, ...], tuple[tuple[int, ...], ...]]:
+        """Return a record's `support_groups` and `supports`."""
+        if not self.videos.reuses_videos:
+            return (), ()
+        videos = self.dataset.videos
+        indices: dict[str, int] = {}
+        supports = []
+        for fold in self.videos.folds:
+            by_label = defaultdict(list)
+            for video in map(videos.__getitem__, fold.train):
+                by_label[video.label].append(indices.setdefault(video.group, len(indices)))
+            supports += [tuple(by_label[videos[each].label]) for each in fold.test]
+        return tuple(indices), tuple(supports)
+
     def record(self, config: RunConfig, name: str, seed: int, provenance: Provenance) -> Record:
         """Return the record of a run on this split."""
         manifest = self.dataset.manifest
         tested = [self.dataset.videos[each] for each in self.videos.test_ids]
+        support_groups, supports = self._supports()
         return Record(
             config=config,
             name=name,
@@ -59,24 +93,28 @@ class DatasetSplit:
             groups=tuple(video.group for video in tested),
             fps=manifest.fps,
             true_shapes=any(video.survey for video in manifest.videos),
+            support_groups=support_groups,
+            supports=supports,
         )
 
 
-def _check_videos(split: DatasetSplit, protocol: Protocol) -> None:
+def _check_videos(split: DatasetSplit, protocol: Protocol, needs_training: bool) -> None:
     dataset = split.dataset
     where = f"{split.title} of the protocol {protocol.full_name}"
     if not split.videos.folds:
         raise InputError(f"There are no folds in {where}.")
     for fold in split.videos.folds:
-        if not fold.train or not fold.test:
+        if not fold.test or (needs_training and not fold.train):
             raise InputError(
                 f"{dataset.name} has {len(fold.train)} training and {len(fold.test)} test videos in"
                 f" {where}. Prepare more videos or groups, or choose another --split."
             )
-        if unknown := sorted({*fold.train, *fold.test} - dataset.videos.keys()):
+        if unknown := [each for each in (*fold.train, *fold.test) if each not in dataset.videos]:
             raise InputError(f"There are ids in {where} that are not its videos: {some(unknown)}.")
         if both := sorted(set(fold.train).intersection(fold.test)):
             raise InputError(f"There are videos on both sides of {where}: {some(both)}.")
+    if split.videos.reuses_videos:
+        return
     if twice := [each for each, count in Counter(split.videos.test_ids).items() if count > 1]:
         raise InputError(f"Some videos are tested twice in {where}: {some(twice)}.")
 
@@ -91,13 +129,17 @@ def _check_own_split(dataset: Dataset, number: int) -> None:
 
 
 def checked_splits(
-    dataset: Dataset, protocol: Protocol, numbers: Sequence[int] | None = None
+    dataset: Dataset,
+    protocol: Protocol,
+    numbers: Sequence[int] | None = None,
+    needs_training: bool = True,
 ) -> list[DatasetSplit]:
     """Return those of a protocol's splits, or by default all."""
     if len(dataset.classes) < 2:
         raise InputError(f"{dataset.name} has only the class {dataset.classes[0]}. Add another.")
     known = protocol.split_numbers(dataset)
     splits = []
+    own_numbers = set()
     for number in numbers or known:
         if number not in known:
             raise InputError(
@@ -107,8 +149,9 @@ def checked_splits(
         videos = protocol.split(dataset, number)
         part = dataset.only(videos.classes) if videos.classes else dataset
         split = DatasetSplit(part, number, protocol.split_title(number, part.classes), videos)
-        _check_videos(split, protocol)
-        if own_number := protocol.dataset_split(dataset, number):
-            _check_own_split(dataset, own_number)
+        _check_videos(split, protocol, needs_training)
+        own_numbers.add(protocol.dataset_split(dataset, number))
         splits.append(split)
+    for own_number in sorted(filter(None, own_numbers)):
+        _check_own_split(dataset, own_number)
     return splits

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import groupby
+from math import isnan
 from statistics import fmean
 
 from actbench._utils.progress import Reporter, counted
@@ -15,7 +16,8 @@ def run_summary(run: Run) -> str:
     """Return a line with a run's accuracies, and its protocol's own metrics."""
     record = run.record
     scores = {"top-1": top1, "mean class": mean_class_accuracy, **record.protocol.metrics()}
-    figures = ", ".join(f"{name} {percent(metric(run))}" for name, metric in scores.items())
+    values = {name: metric(run) for name, metric in scores.items()}
+    figures = ", ".join(f"{name} {percent(v)}" for name, v in values.items() if not isnan(v))
     return (
         f"{run.name} on {record.dataset_title}, {record.split_title}, seed {record.seed}: {figures}"
     )

@@ -23,7 +23,8 @@ from actbench._utils.terms import Term, parse_terms, sum_text
 from actbench.errors import InputError, lookup
 from actbench.experiment.metrics import Metric
 from actbench.experiment.runs import RunConfig
-from actbench.protocols.registry import task_protocol
+from actbench.protocols.base import Protocol
+from actbench.protocols.registry import get_protocol, task_protocol
 
 MAX_SEED = 2**32 - 1
 
@@ -50,6 +51,17 @@ class Published(BaseModel):
         return self.mean[method] / 100 if method in self.mean and len(splits) == 3 else None
 
 
+class Reference(BaseModel):
+    """What a paper reports for a model of its own, in percent by the metric's name."""
+
+    model_config = _STRICT
+
+    model: str
+    source: str
+    figures: dict[str, float]
+    protocol: str | None = None  # if not the task's
+
+
 def _method_name(term: Term) -> str:
     if not names_a_file(term.name):
         return term.name
@@ -73,6 +85,7 @@ class Task(BaseModel):
     seeds: list[Annotated[int, Field(ge=0, le=MAX_SEED)]] = Field(default=[0], min_length=1)
     rank_by: Metric = "top1"
     published: Published | None = None
+    references: list[Reference] = []
 
     @model_validator(mode="before")
     @classmethod
@@ -80,6 +93,14 @@ class Task(BaseModel):
         keys = dict(keys)
         protocol = task_protocol(keys)
         return keys | {"protocol": protocol}
+
+    def references_for(self, protocol: Protocol) -> list[Reference]:
+        """Return the papers' figures that were made under a protocol."""
+        return [
+            reference
+            for reference in self.references
+            if get_protocol(reference.protocol or self.protocol) == protocol
+        ]
 
     def covers(self, config: RunConfig) -> bool:
         """Return whether a row has one of its methods and recipes, whatever its other settings."""

@@ -89,6 +89,7 @@ class Start:
 
     name: str | None = None
     file: str = ""  # if the user gave one
+    kinetics: bool = False  # they were trained on Kinetics' labels
 
     @classmethod
     def of(cls, backbone: str, pretrained: bool, file: str) -> "Start":
@@ -126,6 +127,7 @@ class Method(ABC, Generic[P]):
     single_threaded: ClassVar[bool] = (
         False  # needs one core and little memory, so pairs run side by side
     )
+    needs_training: ClassVar[bool] = True  # if not, `fit` gets the class names and no clips
     shares_training: ClassVar[bool] = False  # under torchrun, every process calls `fit`
     uses_aspect: ClassVar[bool] = False  # whether its scores depend on `Clip.aspect`
 
@@ -169,6 +171,10 @@ class Method(ABC, Generic[P]):
     @abstractmethod
     def predict(self, clips: Sequence[Clip]) -> Array:
         """Return class probabilities, or logits: (clips, class_count)."""
+
+    def embed(self, clips: Sequence[Clip]) -> Array:
+        """Return (clips, features), if it can take part in the protocol `retrieval`."""
+        raise NotImplementedError
 
     @abstractmethod
     def state(self) -> dict[str, Array]:

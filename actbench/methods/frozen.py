@@ -1,7 +1,7 @@
 """What the methods on a frozen backbone share: its settings, and one cached pass."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -120,8 +120,12 @@ class FrozenMethod(Method[P]):
 
     @classmethod
     def start(cls, parameters: P) -> Start:
-        return Start.of(str(parameters.backbone), parameters.pretrained, parameters.weights)
+        start = Start.of(str(parameters.backbone), parameters.pretrained, parameters.weights)
+        return replace(start, kinetics=parameters.spec.kinetics_labels)
 
     @classmethod
     def deterministic(cls, parameters: P) -> bool:
         return True
+
+    def embed(self, clips: Sequence[Clip]) -> Array:
+        return clip_embeddings(clips)

@@ -74,6 +74,7 @@ class ZeroShot(FrozenMethod[ZeroShotParameters]):
     version = 1
     summary = "Matches videos to class names with no training, by default with X-CLIP"
     parameter_class = ZeroShotParameters
+    needs_training = False
 
     @classmethod
     def inputs(

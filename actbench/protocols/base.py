@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from actbench.datasets.dataset import Dataset
     from actbench.experiment.metrics import Metric
     from actbench.experiment.runs import Run
-    from actbench.methods.base import Clip
+    from actbench.methods.base import Clip, Method, TrainingSet
     from actbench.representations.base import Representation
     from actbench.results.comparison import Comparison
     from actbench.results.leaderboard import Leaderboard
@@ -30,9 +30,11 @@ class EvalSplit:
 
     Attributes:
         folds: A model is trained for each, and scores its test videos. Most splits have one.
-            No video is tested twice.
+            No video is tested twice, unless a subclass sets `reuses_videos`.
         classes: The classes that take part, in the order of their labels. Empty means all.
     """
+
+    reuses_videos: ClassVar[bool] = False
 
     folds: Sequence[Split]
     classes: Sequence[str] = ()
@@ -49,6 +51,16 @@ class EvalSplit:
     def present(self, clip: "Clip", label: int, inputs: Mapping[str, "Representation"]) -> "Clip":
         """Return a clip as the method gets it, which by default is unchanged."""
         return clip
+
+    def scores(
+        self, method: "Method[Any]", training: "TrainingSet", clips: Sequence["Clip"]
+    ) -> Array:
+        """Return a fitted method's scores (clips, classes), by default its predictions."""
+        return method.predict(clips)
+
+    def candidates(self, fold: int, label: int) -> Sequence[int] | None:
+        """Return the labels among which a test video of a fold chooses, or None for all."""
+        return None
 
 
 @dataclass(frozen=True)
@@ -75,6 +87,8 @@ class Protocol(ABC):
     for_tuning: ClassVar[bool] = False  # it scores no test video, so settings may be swept
     split_noun: ClassVar[str] = "split"
     many_splits: ClassVar[bool] = False  # too many for `run` to print a line for each
+    always_named: ClassVar[Sequence[str]] = ()  # parameters that its name shows at their defaults
+    limits_candidates: ClassVar[bool] = False  # a test video chooses among only some classes
 
     def split_numbers(self, dataset: "Dataset") -> Sequence[int]:
         """Return the numbers of its splits, by default those of the dataset's own."""
@@ -88,10 +102,17 @@ class Protocol(ABC):
     def split(self, dataset: "Dataset", number: int) -> EvalSplit:
         """Return the videos of one split. The same arguments must always give the same ones."""
 
+    def check(self, method: "type[Method[Any]]") -> None:  # noqa: B027
+        """Raise if a method cannot run under it."""
+
+    def notes(self, dataset: "Dataset") -> list[str]:
+        """Return what to tell the user about its splits of a dataset, before they are run."""
+        return []
+
     @property
     def full_name(self) -> str:
         """Its name, with the parameters that differ from their defaults."""
-        return full_name(self.name, self)
+        return full_name(self.name, self, self.always_named)
 
     @property
     def marks(self) -> list[str]:

@@ -47,6 +47,7 @@ class Pairs(Protocol):
     summary = "Cross-validation on each pair of classes, as in the CSP paper"
     split_noun = "pair"
     many_splits = True
+    limits_candidates = True
 
     classes: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()  # empty means all
     folds: Annotated[int, Field(ge=2, le=100)] = 10

@@ -7,6 +7,7 @@ import numpy as np
 from actbench._utils.arrays import Array
 from actbench._utils.text_table import spreadsheet_text
 from actbench.results.comparison import Comparison
+from actbench.results.kinetics import score_outside_kinetics
 from actbench.results.leaderboard import Leaderboard, LeaderboardEntry
 from actbench.results.rows import Row
 from actbench.stats.nemenyi import Nemenyi
@@ -99,6 +100,8 @@ def _entry(leaderboard: Leaderboard, entry: LeaderboardEntry) -> dict[str, Any]:
         "published": _published(leaderboard, row),
         "protocol": protocol.full_name,
         "metrics": _metrics(row),
+        "kinetics_zero_shot": record.provenance.kinetics_zero_shot,
+        "top1_outside_kinetics": score_outside_kinetics(row),
         "version": row.version,
         "finished": row.finished,
     }
@@ -162,6 +165,7 @@ def as_json(comparison: Comparison) -> dict[str, Any]:
         "leaderboard": [_entry(leaderboard, entry) for entry in leaderboard.entries],
         "ranked_by": leaderboard.rank_by,
         "test": _test(comparison),
+        "references": [each.model_dump(exclude={"protocol"}) for each in leaderboard.references],
         "notes": comparison.notes,
     }
 
@@ -207,10 +211,15 @@ def _test_cells(name: str, test: dict[str, Any], others: list[str]) -> dict[str,
     return cells
 
 
-def as_csv(comparison: Comparison) -> str:
-    """Return a line for each row: its scores, its test against each other row, and its seeds'."""
+def csv_text(lines: list[dict[str, Any]]) -> str:
+    """Return lines of values by column as CSV, in which text stays text."""
     import pandas as pd  # slow to import, and no other format needs it
 
+    return str(pd.DataFrame(lines).map(_cell).to_csv(index=False, lineterminator="\n"))
+
+
+def as_csv(comparison: Comparison) -> str:
+    """Return a line for each row: its scores, its test against each other row, and its seeds'."""
     data = as_json(comparison)
     others = [comparison.against] if comparison.against else comparison.tested
     seeds = sorted({seed for entry in data["leaderboard"] for seed in entry["by_seed"]}, key=int)
@@ -222,4 +231,4 @@ def as_csv(comparison: Comparison) -> str:
         for seed in seeds:
             line[f"score_seed_{seed}"] = entry["by_seed"].get(seed, {}).get("score")
         lines.append(line)
-    return str(pd.DataFrame(lines).map(_cell).to_csv(index=False, lineterminator="\n"))
+    return csv_text(lines)

@@ -8,6 +8,7 @@ import numpy as np
 from actbench._utils.progress import ranges_text
 from actbench._utils.text_table import Table, p_text, percent, points
 from actbench.experiment.metrics import METRIC_TITLES, Metric
+from actbench.results import kinetics
 from actbench.results.comparison import Comparison
 from actbench.results.leaderboard import Leaderboard
 from actbench.results.rows import Row
@@ -15,7 +16,7 @@ from actbench.stats.nemenyi import Nemenyi
 from actbench.stats.pairwise import Pairwise
 
 _MAX_FOR_ALL_PAIRS = 8
-_MAX_SPLIT_COLUMNS = 20
+_MAX_SPLIT_COLUMNS = 10
 _METRIC_HEADERS: dict[Metric, str] = {"top1": "Top-1", "mean_class_accuracy": "Mean\nclass"}
 
 
@@ -44,7 +45,12 @@ def _count_text(counts: list[int]) -> str:
 
 
 def _row_title(row: Row) -> str:
-    return f"{row.marked_name} (control)" if row.record.control else row.marked_name
+    title = row.marked_name
+    if row.record.control:
+        title += " (control)"
+    if row.record.provenance.kinetics_zero_shot:
+        title += f" ({kinetics.MARK})"
+    return title
 
 
 def _runs_table(leaderboard: Leaderboard, title: str, short: bool) -> Table:
@@ -108,12 +114,29 @@ def _by_split(leaderboard: Leaderboard) -> Iterator[Table]:
     columns = [[row.name for row in rows]]
     for split in rows[0].splits:
         on_split = [row.on([split]) for row in rows]
-        headers.append(rows[0].on([split]).record.split_title.capitalize())
+        headers.append(rows[0].on([split]).record.split_title.capitalize().replace(", ", "\n"))
         columns.append([percent(row.score(metric)) for row in on_split])
         if leaderboard.published and leaderboard.published.by_split:
             headers.append("Pub-\nlished")
             columns.append([_optional(leaderboard.published_figure(row)) for row in on_split])
     yield Table(f"By split: {METRIC_TITLES[metric]}", headers, list(zip(*columns, strict=True)))
+
+
+def _references(leaderboard: Leaderboard) -> Iterator[Table]:
+    """Yield the table of what papers report for their own models, if the task has any."""
+    references = leaderboard.references
+    metrics = list(dict.fromkeys(name for each in references for name in each.figures))
+    lines = [
+        [
+            each.model,
+            each.source,
+            *(_optional(each.figures.get(n), "{:.1f}%".format) for n in metrics),
+        ]
+        for each in references
+    ]
+    if lines:
+        title = "Published for other models on the whole dataset, and not measured here"
+        yield Table(title, ["Model", "Source", *metrics], lines, text_columns=2)
 
 
 def score_tables(leaderboard: Leaderboard) -> Iterator[Table]:
@@ -132,6 +155,7 @@ def score_tables(leaderboard: Leaderboard) -> Iterator[Table]:
         ]
         yield Table(f"The metrics of {protocol.full_name}", ["Method", *metrics], lines)
     yield from _by_split(leaderboard)
+    yield from _references(leaderboard)
 
 
 def mean_ranks(comparison: Comparison, test: Nemenyi) -> Table:

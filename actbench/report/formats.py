@@ -1,31 +1,30 @@
-"""A whole comparison as text for a terminal, and as HTML for a notebook."""
+"""Tables and their notes as text for a terminal, and as HTML for a notebook."""
 
 import io
+from collections.abc import Iterable, Sequence
 from html import escape
 
 from rich.console import Console
 
 from actbench._utils.terminal import plain_console, print_table, say
 from actbench._utils.text_table import Table
-from actbench.report.comparison_tables import tables
 from actbench.report.markup import header_text, one_line
-from actbench.results.comparison import Comparison
 
 
-def print_tables(comparison: Comparison, console: Console) -> None:
-    """Print a comparison's tables and notes, fitted to a console's width."""
-    for table in tables(comparison):
+def print_tables(tables: Iterable[Table], notes: Sequence[str], console: Console) -> None:
+    """Print tables and notes, fitted to a console's width."""
+    for table in tables:
         print_table(
             table.title, table.headers, table.rows, table.text_columns, table.notes, console
         )
-    for note in comparison.notes:
+    for note in notes:
         say(note, console, wrap=True)
 
 
-def as_text(comparison: Comparison) -> str:
-    """Return what `actbench compare` prints."""
+def as_text(tables: Iterable[Table], notes: Sequence[str]) -> str:
+    """Return what a command prints of them."""
     text = io.StringIO()
-    print_tables(comparison, plain_console(file=text))
+    print_tables(tables, notes, plain_console(file=text))
     return text.getvalue().rstrip("\n")
 
 
@@ -47,7 +46,7 @@ def _html_table(table: Table) -> str:
     return f"{title}<table><thead>{head}</thead><tbody>{body}</tbody></table>{notes}"
 
 
-def as_html(comparison: Comparison) -> str:
-    """Return a comparison's tables and notes as a fragment of HTML."""
-    parts = [_html_table(table) for table in tables(comparison)]
-    return "\n".join(parts + [_element("p", note) for note in comparison.notes])
+def as_html(tables: Iterable[Table], notes: Sequence[str]) -> str:
+    """Return tables and notes as a fragment of HTML."""
+    parts = [_html_table(table) for table in tables]
+    return "\n".join(parts + [_element("p", note) for note in notes])

@@ -10,6 +10,7 @@ import numpy as np
 
 from actbench._utils.arrays import Array
 from actbench._utils.progress import counted
+from actbench._utils.text_table import Table
 from actbench.errors import InputError, lookup, some
 from actbench.results.leaderboard import Leaderboard, LeaderboardEntry
 from actbench.results.rows import row_names
@@ -74,6 +75,13 @@ class Comparison:
 
     # The renderers import this module, so each is imported when it is used.
 
+    @property
+    def tables(self) -> list[Table]:
+        """Its tables, in the order in which they are printed."""
+        from actbench.report.comparison_tables import tables
+
+        return list(tables(self))
+
     def to_dict(self) -> dict[str, Any]:
         """Return what `compare --format json` prints, as plain data."""
         from actbench.report.as_data import as_json
@@ -88,27 +96,25 @@ class Comparison:
 
     def to_markdown(self) -> str:
         """Return what `compare --format md` prints."""
-        from actbench.report.comparison_tables import tables
         from actbench.report.markup import as_markdown
 
-        return as_markdown(tables(self), self.notes)
+        return as_markdown(self.tables, self.notes)
 
     def to_latex(self) -> str:
         """Return what `compare --format latex` prints."""
-        from actbench.report.comparison_tables import tables
         from actbench.report.markup import as_latex
 
-        return as_latex(tables(self), self.notes)
+        return as_latex(self.tables, self.notes)
 
     def __repr__(self) -> str:
         from actbench.report.formats import as_text
 
-        return as_text(self)
+        return as_text(self.tables, self.notes)
 
     def _repr_html_(self) -> str:
         from actbench.report.formats import as_html
 
-        return as_html(self)
+        return as_html(self.tables, self.notes)
 
 
 def _find_baseline(entries: Sequence[LeaderboardEntry], name: str) -> str:

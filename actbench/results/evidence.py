@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 
@@ -55,25 +56,49 @@ def _video_weights(run: Run, metric: Metric) -> Array:
     return np.asarray(weights / weights.sum())
 
 
+def _support_influences(reference: Run, correct: Array, weights: Array) -> Array:
+    """Return what each of the record's `support_groups` adds to a score, as a support.
+
+    A video that is reused moves the score of every query that it supports. That is measured from
+    the mean of its class, so the influences add up to 0.
+    """
+    record = reference.record
+    labels = reference.labels
+    class_means = np.bincount(labels, correct) / np.maximum(np.bincount(labels), 1)
+    residuals = weights * (correct - class_means[labels])
+    counts = list(map(len, record.supports))
+    groups = np.fromiter(chain.from_iterable(record.supports), np.int64)
+    influences = np.bincount(groups, np.repeat(residuals, counts), len(record.support_groups))
+    return np.asarray(influences - influences.mean())
+
+
 def outcomes_of(rows: Sequence[Row], metric: Metric) -> Outcomes:
     """Return what each source group adds to each row's score.
 
-    A source that is tested in several splits or pairs is still one group.
+    A source that is tested in several splits, pairs or episodes is still one group.
     """
     references = [rows[0].on([split]).runs[0] for split in rows[0].splits]
-    group_names = [group for run in references for group in run.record.groups]
-    _, groups = np.unique(group_names, return_inverse=True)
-    weights = np.concatenate([_video_weights(run, metric) for run in references]) / len(references)
+    records = [run.record for run in references]
+    names = [group for each in records for group in (*each.groups, *each.support_groups)]
+    _, groups = np.unique(names, return_inverse=True)
+    video_weights = [_video_weights(run, metric) / len(references) for run in references]
 
     def shares(row: Row) -> Array:
-        by_split = []
-        for reference in references:
+        terms = []
+        for reference, weights in zip(references, video_weights, strict=True):
             runs = row.on([reference.record.split]).runs
-            by_split.append(np.mean([_correct_like(run, reference) for run in runs], axis=0))
-        return np.bincount(groups, weights * np.concatenate(by_split))
+            correct = np.mean([_correct_like(run, reference) for run in runs], axis=0)
+            terms.append(weights * correct)
+            if reference.record.supports:
+                terms.append(_support_influences(reference, correct, weights))
+        return np.bincount(groups, np.concatenate(terms))
 
+    padded_weights = [
+        np.pad(weights, (0, len(record.support_groups)))
+        for record, weights in zip(records, video_weights, strict=True)
+    ]
     return Outcomes(
         shares=np.column_stack([shares(row) for row in rows]),
-        weights=np.bincount(groups, weights),
+        weights=np.bincount(groups, np.concatenate(padded_weights)),
         seeds=seed_noise([[row] for row in rows], metric),
     )

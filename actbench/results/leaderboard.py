@@ -10,9 +10,10 @@ import numpy as np
 from actbench._utils.text_table import points
 from actbench.errors import InputError, lookup, some
 from actbench.experiment.metrics import Metric
-from actbench.experiment.tasks import Published
+from actbench.experiment.tasks import Published, Reference
 from actbench.protocols.base import Blocks, Protocol
 from actbench.results.evidence import outcomes_of, seed_noise
+from actbench.results.kinetics import kinetics_notes
 from actbench.results.rows import Row, rank, splits_text
 from actbench.results.selection import DatasetRuns, Selection
 from actbench.results.user_table import read_table
@@ -45,6 +46,7 @@ class Leaderboard:
     notes: list[str]
     rank_by: Metric | None = None  # None for a user's table
     published: Published | None = None
+    references: Sequence[Reference] = ()
     sign: int = 1
 
     @property
@@ -93,7 +95,7 @@ def rows_leaderboard(
         blocks=rows[0].record.protocol.blocks(rows, rank_by),
         block_seeds=seed_noise([[row] for row in rows], "mean_class_accuracy"),
         outcomes=outcomes,
-        notes=notes,
+        notes=notes + kinetics_notes(rows),
         rank_by=rank_by,
     )
 
@@ -111,6 +113,7 @@ def runs_leaderboard(dataset: DatasetRuns, wanted: Selection) -> Leaderboard:
         entries=entries,
         notes=notes + leaderboard.notes,
         published=task.published if task else None,
+        references=task.references_for(rows[0].record.protocol) if task else (),
     )
 
 

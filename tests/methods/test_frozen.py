@@ -13,40 +13,18 @@ from actbench._utils.progress import Reporter
 from actbench.experiment.clips import build_inputs, make_clip
 from actbench.experiment.names import make_entries
 from actbench.methods.base import Context, TrainingSet
-from tests.helpers import Log, prepare_from, run_methods, write_video
-
-COLOURS = ("blue", "green", "red")
-MODULE = """
-import torch
-
-class Colour(torch.nn.Module):
-    image_size, image_mean, image_std = 32, (0, 0, 0), (1, 1, 1)
-
-    def forward(self, images):
-        return images.mean(dim=(2, 3))
-
-    def encode_text(self, texts):
-        return [[float(word in text) for word in ("red", "green", "blue")] for text in texts]
-"""
+from tests.encoders.colours import COLOURS, MODULE, colour_backbone, prepare_colours
+from tests.helpers import Log, run_methods
 
 
 @pytest.fixture
 def colours(tmp_path, workspace):
-    """Videos of one colour, which is their class."""
-    for channel, name in enumerate(COLOURS):
-        (tmp_path / "videos" / name).mkdir(parents=True)
-        for number in range(4):
-            frames = np.random.default_rng([channel, number]).integers(90, size=(3, 32, 48, 3))
-            frames[..., 2 - channel] += 150
-            write_video(tmp_path / "videos" / name / f"{name}{number}.avi", frames.astype(np.uint8))
-    prepare_from(workspace, tmp_path / "videos", preset="none")
-    return actbench.open_dataset()
+    return prepare_colours(tmp_path / "videos", workspace)
 
 
 @pytest.fixture
 def backbone(tmp_path):
-    (tmp_path / "net.py").write_text(MODULE)
-    return f"{tmp_path / 'net.py'}:Colour"
+    return colour_backbone(tmp_path)
 
 
 def top1(run):

@@ -1,0 +1,88 @@
+"""Gets a paper's list of videos, and matches it to a dataset."""
+
+import os
+import re
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from actbench._utils.progress import Reporter
+from actbench._utils.records import hash_file
+from actbench.datasets.download import download
+from actbench.datasets.papers import PaperList
+from actbench.datasets.spec import Archive
+from actbench.errors import DownloadError, InputError, some
+
+if TYPE_CHECKING:
+    from actbench.datasets.dataset import Dataset
+
+HOST = "https://raw.githubusercontent.com"
+
+_MAX_BYTES = 1_000_000
+_STEM = re.compile(r"([^/]+)\.avi")
+
+
+@dataclass(frozen=True)
+class Listed:
+    """The contents of a list."""
+
+    ids: tuple[str, ...]  # those that the dataset has, which is all unless it is partial
+    classes: tuple[str, ...]  # all that it names, in the dataset's order
+
+
+def _is_right(path: Path, wanted: PaperList) -> bool:
+    return path.is_file() and hash_file(path) == wanted.sha256
+
+
+def _fetch(dataset: "Dataset", wanted: PaperList) -> Path:
+    """Return the workspace's copy of a list, from a `--from` folder or else from the web."""
+    workspace = dataset.cache.workspace
+    path = workspace.root / "lists" / wanted.paper / wanted.path
+    if _is_right(path, wanted):
+        return path
+    if path.exists():
+        raise InputError(f"{path} is not {wanted.paper}'s list, by its checksum. Move it away.")
+    copies = (each for folder in dataset.manifest.folders for each in folder.rglob(path.name))
+    own_copy = next((each for each in copies if _is_right(each, wanted)), None)
+    with workspace.staging() as staging:
+        fetched = staging / wanted.path
+        fetched.parent.mkdir(parents=True)
+        if own_copy:
+            shutil.copyfile(own_copy, fetched)
+        else:
+            source = f"{HOST}/{wanted.repository}/{wanted.commit}"
+            archive = Archive(wanted.path, f"sha256:{wanted.sha256}", (source,), _MAX_BYTES)
+            mirrors = os.environ.get("ACTBENCH_MIRROR", "").split()
+            try:
+                download([archive], staging, mirrors, Reporter())
+            except DownloadError as error:
+                causes = str(error).rpartition("\n")[0]
+                raise DownloadError(
+                    f"{causes}\nPut a copy at {path}, or give `actbench prepare` a clone of"
+                    f" {wanted.repository} as one more --from."
+                ) from error
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return fetched.replace(path)
+
+
+def read_list(dataset: "Dataset", wanted: PaperList, training_only: bool) -> Listed:
+    """Return a list's videos, once it has been checked against the official lists.
+
+    With `training_only`, all must be training videos of split 1.
+    """
+    path = _fetch(dataset, wanted)
+    manifest = dataset.manifest
+    official = [*(video.id for video in manifest.every_video), *manifest.absent]
+    by_stem = {video_id.partition("/")[2]: video_id for video_id in official}
+    stems = _STEM.findall(path.read_text(encoding="utf-8").replace("\n", "/"))
+    if unknown := [stem for stem in stems if stem not in by_stem]:
+        raise InputError(f"{path} names videos that {dataset.name} does not: {some(unknown)}.")
+    ids = [by_stem[stem] for stem in stems]
+    if len(set(ids)) != wanted.videos:
+        raise InputError(f"{path} names {len(set(ids)):,} videos, not {wanted.videos:,}.")
+    present = tuple(video_id for video_id in ids if video_id in dataset.videos)
+    if training_only and (odd := sorted(set(present).difference(dataset.splits[1].train))):
+        raise InputError(f"{path} has videos that split 1 does not train on: {some(odd)}.")
+    named = {video_id.partition("/")[0] for video_id in ids}
+    return Listed(present, tuple(name for name in dataset.classes if name in named))

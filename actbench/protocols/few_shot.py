@@ -1,0 +1,35 @@
+"""Training on k videos of each class (Ni et al., 2022; Rasheed et al., 2023)."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from actbench.datasets.manifest import Split
+from actbench.datasets.papers import PaperList
+from actbench.protocols.base import EvalSplit
+from actbench.protocols.draws import Draws, listed_videos, paper_list
+from actbench.protocols.registry import register
+
+if TYPE_CHECKING:
+    from actbench.datasets.dataset import Dataset
+
+
+@register
+@dataclass(frozen=True)
+class FewShot(Draws):
+    """Trains on k of a split's training videos a class, and scores all its test videos."""
+
+    name = "few-shot"
+    summary = "Training on k videos of each class"
+    always_named = ("k",)
+
+    def paper_lists(self, dataset: "Dataset") -> list[PaperList]:
+        found = paper_list(dataset, f"few-shot-{self.k}", self.lists)
+        return [found] if found else []
+
+    def split(self, dataset: "Dataset", number: int) -> EvalSplit:
+        if lists := self.paper_lists(dataset):
+            train = listed_videos(dataset, lists[0]).ids
+        else:
+            train = self.drawn(dataset, number, dataset.classes)
+        test = dataset.splits[self.dataset_split(dataset, number)].test
+        return EvalSplit([Split(train, test)])

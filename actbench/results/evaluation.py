@@ -1,0 +1,136 @@
+"""What `evaluate` returns: one model's scores under every protocol."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from math import isnan
+from typing import TYPE_CHECKING, Any
+
+from actbench._utils.progress import ranges_text
+from actbench._utils.text_table import Table, percent, points
+from actbench.datasets.group_notes import group_notes
+from actbench.experiment.runs import Run
+from actbench.report.markup import as_latex, as_markdown
+from actbench.results import kinetics
+from actbench.results.leaderboard import Leaderboard, rows_leaderboard
+from actbench.results.rows import make_rows
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from actbench.datasets.dataset import Dataset
+    from actbench.experiment.suite import Cell
+
+
+@dataclass(frozen=True, repr=False)
+class Evaluation:
+    """A table with a line for each protocol. It prints as `actbench evaluate` does."""
+
+    title: str
+    leaderboards: dict[str, Leaderboard]  # by a line's title. Each has one row
+    splits: dict[str, list[int]]  # the dataset's splits behind each line
+    dataset_notes: Sequence[str]
+
+    @classmethod
+    def of(
+        cls, runs: Mapping["Cell", Sequence[Run]], dataset: "Dataset", notes: Sequence[str]
+    ) -> "Evaluation":
+        """Return the evaluation that each cell's runs give."""
+        leaderboards = {}
+        splits = {}
+        notes = [*notes, *group_notes(dataset.manifest)]
+        for cell, own in runs.items():
+            protocol = cell.experiment.protocol
+            leaderboards[cell.title] = rows_leaderboard(make_rows(own))
+            numbers = {protocol.dataset_split(dataset, run.record.split) for run in own}
+            splits[cell.title] = sorted(filter(None, numbers))
+            notes += protocol.notes(dataset)
+        backbone = next(iter(runs)).experiment.variants[0].parameters.backbone
+        return cls(f"{backbone} on {dataset.manifest.title}", leaderboards, splits, notes)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return what `evaluate --format json` prints. Accuracies are fractions."""
+        cells = []
+        for title, leaderboard in self.leaderboards.items():
+            (entry,) = leaderboard.entries
+            (row,) = leaderboard.rows
+            protocol = row.record.protocol
+            cells.append(
+                {
+                    "title": title,
+                    "method": row.name,
+                    "protocol": protocol.full_name,
+                    "splits": list(self.splits[title]),
+                    "runs": len(row.runs),
+                    "top1": entry.score,
+                    "interval_low": entry.interval[0],
+                    "interval_high": entry.interval[1],
+                    "mean_class_accuracy": row.score("mean_class_accuracy"),
+                    "kinetics_zero_shot": row.record.provenance.kinetics_zero_shot,
+                    "top1_outside_kinetics": kinetics.score_outside_kinetics(row),
+                    **{name: row.mean_of(metric) for name, metric in protocol.metrics().items()},
+                }
+            )
+        return {"title": self.title, "cells": cells, "notes": self.notes}
+
+    def to_dataframe(self) -> "pd.DataFrame":
+        """Return the cells of `to_dict`, a line each."""
+        import pandas as pd
+
+        return pd.DataFrame(self.to_dict()["cells"])
+
+    @property
+    def notes(self) -> list[str]:
+        """The protocols' other metrics, and what a reader should know."""
+        notes = []
+        for leaderboard in self.leaderboards.values():
+            (row,) = leaderboard.rows
+            means = {n: row.mean_of(metric) for n, metric in row.record.protocol.metrics().items()}
+            if figures := [f"{n} {percent(mean)}" for n, mean in means.items() if not isnan(mean)]:
+                notes.append(f"Under {row.record.protocol.full_name}: {', '.join(figures)}.")
+            notes += leaderboard.notes
+        return list(dict.fromkeys([*notes, *self.dataset_notes]))
+
+    @property
+    def tables(self) -> list[Table]:
+        """Its one table."""
+        lines = []
+        for title, leaderboard in self.leaderboards.items():
+            (entry,) = leaderboard.entries
+            (row,) = leaderboard.rows
+            is_marked = row.record.provenance.kinetics_zero_shot
+            lines.append(
+                [
+                    f"{title} ({kinetics.MARK})" if is_marked else title,
+                    row.record.protocol.full_name,
+                    ranges_text(self.splits[title]),
+                    str(len(row.runs)),
+                    percent(entry.score),
+                    " to ".join(map(points, entry.interval)),
+                ]
+            )
+        headers = ["Measure", "Protocol", "Splits", "Runs", "Top-1", "95% interval"]
+        return [Table(self.title, headers, lines, text_columns=3)]
+
+    def to_csv(self) -> str:
+        """Return what `evaluate --format csv` prints."""
+        from actbench.report.as_data import csv_text
+
+        return csv_text(self.to_dict()["cells"])
+
+    def to_markdown(self) -> str:
+        """Return what `evaluate --format md` prints."""
+        return as_markdown(self.tables, self.notes)
+
+    def to_latex(self) -> str:
+        """Return what `evaluate --format latex` prints."""
+        return as_latex(self.tables, self.notes)
+
+    def __repr__(self) -> str:
+        from actbench.report.formats import as_text
+
+        return as_text(self.tables, self.notes)
+
+    def _repr_html_(self) -> str:
+        from actbench.report.formats import as_html
+
+        return as_html(self.tables, self.notes)

@@ -1,0 +1,52 @@
+"""Zero-shot scores of a model that has seen Kinetics, whose classes overlap the datasets'."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from actbench._utils.text_table import percent
+from actbench.datasets.papers import load_papers
+from actbench.experiment.runs import Run
+from actbench.results.rows import Row
+
+MARK = "seen Kinetics"
+
+
+def _unseen_labels(run: Run) -> list[int]:
+    unseen = load_papers(run.record.config.dataset).not_in_kinetics
+    return [label for label, name in enumerate(run.record.classes) if name in unseen]
+
+
+def _unseen_accuracy(run: Run) -> float:
+    labels = np.array(_unseen_labels(run), np.int64)
+    is_unseen = np.isin(run.labels, labels)
+    if not is_unseen.any():
+        return np.nan
+    predictions = labels[run.scores[is_unseen][:, labels].argmax(axis=1)]
+    return float(np.mean(predictions == run.labels[is_unseen]))
+
+
+def score_outside_kinetics(row: Row) -> float | None:
+    """Return a marked row's top-1 on the classes that Kinetics lacks, choosing among those."""
+    record = row.record
+    if not record.provenance.kinetics_zero_shot or record.protocol.limits_candidates:
+        return None
+    score = row.mean_of(_unseen_accuracy)
+    return None if np.isnan(score) else score
+
+
+def kinetics_notes(rows: Sequence[Row]) -> list[str]:
+    """Return a note for each marked row."""
+    notes = []
+    for row in rows:
+        if not row.record.provenance.kinetics_zero_shot:
+            continue
+        note = f"{row.name} was trained on Kinetics' labels, so some classes may not be new to it."
+        score = score_outside_kinetics(row)
+        if score is not None:
+            count = len(_unseen_labels(row.runs[0]))
+            note += (
+                f" Among the {count} classes that Kinetics lacks, its top-1 is {percent(score)}."
+            )
+        notes.append(note)
+    return notes
