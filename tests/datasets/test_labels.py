@@ -99,7 +99,6 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(read, text):
         (CLEAN.replace("group", "label"), "two columns"),
         ("video,label\na, b.mp4,walk\nc.mp4,run", "line 2 has more cells"),
         ('video,label\na.mp4,"walk\nb.mp4,run\n', "line 3 .* several lines"),
-        ("video,label,start,end\na.mp4,walk,0,2\na.mp4,run,2,5", "times in 'start', 'end'"),
     ],
 )
 def test_an_ambiguous_file_is_refused(read, text, cause):

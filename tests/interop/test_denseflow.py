@@ -270,7 +270,7 @@ def import_by_sizes(dataset, frames):
     for video in dataset.videos.values():
         (folder,) = frames.glob(video.id.replace(" ", "_").replace("/", "*/"))
         patterns = ("flow_x_{:05}.jpg", "flow_y_{:05}.jpg")
-        files[video.path] = FlowFiles(folder, patterns, range(5), 5)
+        files[video.path, video.reading] = FlowFiles(folder, patterns, range(5), 5)
         paths = sorted(folder.glob("flow_*"))
         sizes = [(path.name[5], int(path.stem[7:]), path.stat().st_size) for path in paths]
         digests.append((video.sha256, digest(sizes)))
