@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from actbench.datasets.dataset import Dataset
     from actbench.experiment.names import MethodChoice
     from actbench.experiment.prediction import Prediction
+    from actbench.flow.registry import FlowChoice
     from actbench.parallel.cluster import Cluster
     from actbench.results.evaluation import Evaluation
 
@@ -79,7 +80,7 @@ def prepare(
     name: str,
     source: PathLike | Iterable[PathLike] | None = None,
     labels: PathLike | Iterable[PathLike] | None = None,
-    flow: str | None = None,
+    flow: "FlowChoice | None" = None,
     *,
     classes: PathLike | None = None,
     mapping: Mapping[str, str] | Iterable[str] = (),
@@ -104,7 +105,8 @@ def prepare(
         source: Folders or archives. Default: the last ones, or else a download.
         labels: Tables or lists of videos and their labels. Default: the last ones, or else
             class folders.
-        flow: A preset, or `"none"`. Default: the last one, or else `"tvl1"`.
+        flow: A preset, an estimator such as `"raft"`, `"FILE.py:CLASS"` or a subclass of
+            `actbench.plugin.FlowEstimator`, or `"none"`. Default: the last one, or else `"tvl1"`.
         classes: A file of the classes' names, for labels that are numbers.
         mapping: The role of each column or folder that would be unclear, by its name.
         fps: The frame rate of your own dataset, `"auto"` for its commonest, or `"native"` to keep
@@ -128,6 +130,7 @@ def prepare(
     from actbench.parallel.cluster import connected
     from actbench.parallel.shard import Shard
 
+    forget_code_digests()
     workspace = Workspace.locate(home)
     reporter = _reporter(progress)
     if isinstance(mapping, Mapping):
@@ -171,7 +174,7 @@ def _workspace(dataset: "str | Dataset | None", home: PathLike | None) -> Worksp
 
 
 def _open_current(
-    dataset: "str | Dataset | None", workspace: Workspace, flow: str | None
+    dataset: "str | Dataset | None", workspace: Workspace, flow: "FlowChoice | None"
 ) -> "Dataset":
     """Return a dataset as it is prepared now, or raise if its files have changed since."""
     from actbench.datasets.dataset import Dataset, open_dataset
@@ -206,7 +209,7 @@ def run(
     task: PathLike | None = None,
     recipe: str | None = None,
     settings: Mapping[str, Any] | None = None,
-    flow: str | None = None,
+    flow: "FlowChoice | None" = None,
     force: bool = False,
     device: str = "auto",
     scheduler: str | None = None,
@@ -227,7 +230,7 @@ def run(
         recipe: For the methods that have recipes. Default: `"paper"` on CUDA, else `"small"`.
         settings: Parameters for the methods that have them. Under `"validation"`, a list of
             values is a sweep.
-        flow: The name of a flow. Default: the prepared one.
+        flow: A preset, an estimator or an import. Default: the prepared one.
         force: Whether to train again what has been saved, and replace it.
         device: `"cpu"`, `"cuda"`, `"cuda:N"`, `"mps"`, or `"auto"` for any GPU.
         scheduler: The address of a Dask scheduler whose workers do the work.
@@ -408,6 +411,7 @@ def predict(
     protocol: ProtocolChoice | None = None,
     split: int | None = None,
     seed: int | None = None,
+    flow: "FlowChoice | None" = None,
     window: float | None = None,
     stride: float | None = None,
     device: str = "auto",
@@ -423,6 +427,7 @@ def predict(
         protocol: The one that it was run under. Default: `"official"`, or else the only one.
         split: Default: the lowest that was run.
         seed: Default: the lowest that was run.
+        flow: The run's flow estimator, if it is not installed or its weights have moved.
         window: A length in seconds. Each window of a video then gets its own prediction, with its
             `start` and `end`.
         stride: The seconds from one window's start to the next. Default: `window`.
@@ -431,6 +436,7 @@ def predict(
         progress: Whether to show progress on standard error.
     """
     from actbench._utils.devices import check_device
+    from actbench.datasets.flows import computed_flow
     from actbench.experiment import prediction
     from actbench.experiment.new_clips import Windows, video_paths
     from actbench.methods.base import Context
@@ -444,6 +450,7 @@ def predict(
     if not paths:
         return []
     wanted = Selection(dataset, [_name(method)], _splits(split, None), protocol=protocol)
+    _, given_flow = computed_flow(flow) if flow else (None, None)
     found = find_run(workspace, wanted, seed)
     record = found.record
     reporter.note(
@@ -451,4 +458,4 @@ def predict(
     )
     with workspace.using(reporter):
         context = Context(record.seed, device, reporter)
-        return prediction.predict(workspace, found, paths, context, windows)
+        return prediction.predict(workspace, found, paths, context, windows, given_flow)

@@ -1,4 +1,4 @@
-"""All that a user's method, representation or protocol needs. These names stay as they are."""
+"""All that a user's method, representation, protocol or flow estimator needs. Names are stable."""
 
 from actbench._utils.keys import added_later
 from actbench._utils.text_table import Table
@@ -7,6 +7,7 @@ from actbench.datasets.manifest import Split
 from actbench.errors import InputError
 from actbench.experiment.runs import Run
 from actbench.flow.encodings import get_encoding
+from actbench.flow.estimator import FlowEstimator
 from actbench.methods.base import Clip, Context, Method, Panel, Start, TrainingSet
 from actbench.protocols.base import Blocks, EvalSplit, Protocol
 from actbench.representations.base import ItemWise, Job, Representation, Summary
@@ -20,6 +21,7 @@ __all__ = [
     "Dataset",
     "Encoded",
     "EvalSplit",
+    "FlowEstimator",
     "GreyFrames",
     "InputError",
     "ItemWise",

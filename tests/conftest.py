@@ -11,6 +11,7 @@ from actbench.cli.main import app
 from actbench.datasets import download
 from actbench.datasets.demo import generate_demo
 from actbench.datasets.prepare import Options, prepare
+from actbench.flow.registry import ESTIMATORS
 from actbench.methods.registry import METHODS
 from actbench.protocols.registry import PROTOCOLS
 from actbench.workspace import Workspace
@@ -41,7 +42,7 @@ def _private_home(tmp_path, monkeypatch):
 def _only_built_in_classes():
     """Forgets the classes that a test hands over, as the end of a user's process would."""
     yield
-    for registry in (METHODS, PROTOCOLS):
+    for registry in (ESTIMATORS, METHODS, PROTOCOLS):
         for name, cls in list(registry._classes.items()):
             if not cls.__module__.startswith("actbench."):
                 del registry._classes[name]

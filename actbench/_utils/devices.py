@@ -65,3 +65,9 @@ def network_device(choice: str) -> str:
     if distributed.local_rank() >= len(chosen):
         raise InputError(f"There are more processes here than GPUs ({', '.join(chosen)}).")
     return chosen[distributed.local_rank()]
+
+
+def torch_devices(choice: str) -> list[str]:
+    """Return the devices for a frozen network: every chosen CUDA GPU, or else MPS or the CPU."""
+    first = network_device(choice)
+    return devices(choice) if first.startswith("cuda") else [first]

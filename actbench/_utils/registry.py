@@ -103,7 +103,8 @@ class Registry(Generic[T]):
     def register(self, cls: C) -> C:
         """Add a class under a name that no other has. It serves as a decorator."""
         name = self._checked_name(cls)
-        if self._classes.setdefault(name, cls) != cls:
+        registered: type = self._classes.setdefault(name, cls)
+        if registered != cls:
             raise ValueError(f"another {self._kind} is named {name!r}")
         return cls
 

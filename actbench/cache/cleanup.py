@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from actbench._utils.progress import Reporter, counted
-from actbench.cache.inventory import ENCODING_KEYS, FLOW_KEYS, Inventory, Listing, kind_of
+from actbench.cache.inventory import Inventory, Listing, encoding_keys, flow_keys, kind_of
 from actbench.datasets.manifest import Manifest, choose_dataset
 from actbench.datasets.spec import official_names
 from actbench.errors import InputError, lookup, some
@@ -21,16 +21,8 @@ DOWNLOADS = "downloads"
 UNUSED = "unused"
 
 _MAX_NAMED = 10
-_PRESET_OF_KEY = {key: name for name, key in FLOW_KEYS.items()}
-_SUMMARY_OF_KEY = {
-    **{key: f"{name} flow" for name, key in FLOW_KEYS.items()},
-    **{
-        key: f"{encoding} encoding of {name} flow"
-        for (name, encoding), key in ENCODING_KEYS.items()
-    },
-}
 _SUMMARY_OF_KIND = {
-    "flow": "flow from another release",
+    "flow": "flow of another estimator or release",
     "imported": "imported flow",
     "count": "frame counts",
     "signature": "tiny frames, to find source groups",
@@ -60,13 +52,17 @@ class Usage:
 
 
 def _cache_usage(inventory: Inventory) -> Iterator[Usage]:
+    summaries = {key: f"{name} flow" for key, name in inventory.flow_names.items()}
+    for manifest in inventory.manifests.values():
+        for (name, encoding), key in encoding_keys(manifest).items():
+            summaries[key] = f"{encoding} encoding of {name} flow"
     unused_bytes = 0
     for key, arrays in inventory.arrays.items():
         sizes = Counter[tuple[str, ...]]()
         for array in arrays:
             sizes[tuple(sorted(inventory.owners(array)))] += size_on_disk(array)
         unused_bytes += sizes.pop((), 0)
-        summary = _SUMMARY_OF_KEY.get(key) or _SUMMARY_OF_KIND.get(kind_of(key), "a method's input")
+        summary = summaries.get(key) or _SUMMARY_OF_KIND.get(kind_of(key), "a method's input")
         for datasets, size in sorted(sizes.items()):
             yield Usage(key, summary, datasets, size)
     yield Usage(UNUSED, "cached, and in no dataset", (), unused_bytes)
@@ -111,11 +107,11 @@ def _choose_keys(inventory: Inventory, name: str, datasets: set[str]) -> list[st
     choices: dict[str, list[str]] = defaultdict(list, {CHECKPOINTS: [], DOWNLOADS: [], UNUSED: []})
     for key, arrays in inventory.arrays.items():
         if any(inventory.owners(array) & datasets for array in arrays):
-            for alias in {key, kind_of(key), _PRESET_OF_KEY.get(key, key)}:
+            for alias in {key, kind_of(key), inventory.flow_names.get(key, key)}:
                 choices[alias].append(key)
     keys = lookup(choices, name, "thing to clean")
     if name in ("flow", "imported") and len(keys) > 1:
-        several = ", ".join(_PRESET_OF_KEY.get(key, key) for key in keys)
+        several = ", ".join(inventory.flow_names.get(key, key) for key in keys)
         raise InputError(f"Flow is slow to make again, so name the one to clean: {several}.")
     return keys
 
@@ -137,8 +133,9 @@ def _unshared_arrays(
             if not users:
                 yield array
         for name, count in sorted(kept.items()):
+            flow = inventory.flow_names.get(key, key)
             reporter.note(
-                f"Keeping {_PRESET_OF_KEY.get(key, key)} for {counted(count, 'video')} that {name}"
+                f"Keeping {flow} for {counted(count, 'video')} that {name}"
                 f" has too. Add --dataset {name} to clean it for both."
             )
 
@@ -169,14 +166,16 @@ def _delete(workspace: Workspace, path: Path) -> int:
 
 def _without(manifest: Manifest, keys: Collection[str]) -> Manifest:
     """Return the manifest without the flows and encodings that have those keys."""
-    flows = tuple(name for name in manifest.flows if FLOW_KEYS[name] not in keys)
-    pending = tuple(name for name in manifest.pending_flows if FLOW_KEYS[name] not in keys)
+    known = flow_keys(manifest)
+    flows = tuple(name for name in manifest.flows if known[name] not in keys)
+    pending = tuple(name for name in manifest.pending_flows if known[name] not in keys)
     manifest = replace(manifest, flows=flows, pending_flows=pending)
-    if FLOW_KEYS.get(manifest.preset) in keys:
+    if known.get(manifest.preset) in keys:
         preset = flows[-1] if flows else manifest.preset
         return replace(manifest, preset=preset, encodings=())
+    encoded = encoding_keys(manifest)
     encodings = tuple(
-        name for name in manifest.encodings if ENCODING_KEYS[manifest.preset, name] not in keys
+        name for name in manifest.encodings if encoded.get((manifest.preset, name)) not in keys
     )
     return replace(manifest, encodings=encodings)
 

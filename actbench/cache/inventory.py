@@ -13,13 +13,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from actbench.datasets.flows import recorded_flows
 from actbench.datasets.manifest import Manifest, find_manifest, manifest_paths
 from actbench.datasets.spec import load_spec, official_names
 from actbench.datasets.unpacked import Unpacked
 from actbench.errors import CacheError
 from actbench.flow.encodings import ENCODINGS, get_encoding
-from actbench.flow.presets import PRESETS
-from actbench.representations.flow import Encoded, Flow
+from actbench.representations.flow import Encoded
 from actbench.representations.imported import imported_flows
 from actbench.workspace import Workspace
 
@@ -27,12 +27,19 @@ from actbench.workspace import Workspace
 _ARRAY_LAYOUT = (r".+-[0-9a-f]{16}", r"[0-9a-f]{2}", r"[0-9a-f]{64}\.zarr")
 _CHECKPOINT_LAYOUT = (r".+", r".+-[0-9a-f]{16}-split\d+-seed\d+(-fold\d+)?\.(pt|unfinished)")
 
-FLOW_KEYS = {name: Flow(preset).key for name, preset in PRESETS.items()}
-ENCODING_KEYS = {
-    (name, encoding): Encoded(Flow(preset), get_encoding(encoding)).key
-    for name, preset in PRESETS.items()
-    for encoding in ENCODINGS
-}
+
+def flow_keys(manifest: Manifest) -> dict[str, str]:
+    """Return the key of each preset's flow, and of each other flow that a dataset has, by name."""
+    return {name: flow.key for name, flow in recorded_flows(manifest).items()}
+
+
+def encoding_keys(manifest: Manifest) -> dict[tuple[str, str], str]:
+    """Return the key of each encoding of those flows, by the names of the flow and the encoding."""
+    return {
+        (name, encoding): Encoded(flow, get_encoding(encoding)).key
+        for name, flow in recorded_flows(manifest).items()
+        for encoding in ENCODINGS
+    }
 
 
 def kind_of(key: str) -> str:
@@ -138,6 +145,12 @@ class Inventory:
         }
 
     @cached_property
+    def flow_names(self) -> dict[str, str]:
+        """The name of each flow that any dataset knows, by its key."""
+        manifests = self.manifests.values()
+        return {key: name for each in manifests for name, key in flow_keys(each).items()}
+
+    @cached_property
     def _datasets_by_video(self) -> dict[str, set[str]]:
         datasets = defaultdict(set)
         for name, manifest in self.manifests.items():
@@ -164,8 +177,9 @@ class Inventory:
         if manifest.flows or not all(video.frames for video in manifest.videos):
             flows.add(manifest.preset)
         encodings = {(manifest.preset, name) for name in manifest.encodings}
-        unneeded = {key for name, key in FLOW_KEYS.items() if name not in flows}
-        return unneeded | {key for pair, key in ENCODING_KEYS.items() if pair not in encodings}
+        unneeded = {key for name, key in flow_keys(manifest).items() if name not in flows}
+        encoded = encoding_keys(manifest)
+        return unneeded | {key for pair, key in encoded.items() if pair not in encodings}
 
     def _flows_of_runs(self, dataset: str) -> Iterator[str]:
         """Yield the flow of each saved run, since `run` computes flow that was not prepared."""

@@ -55,6 +55,18 @@ def _print_protocols() -> None:
     print_table("Protocols", headers, lines, 3, [*PROTOCOLS.broken.values()])
 
 
+def _print_estimators() -> None:
+    from actbench.flow.presets import PRESETS
+    from actbench.flow.registry import ESTIMATORS
+
+    lines = [
+        [name, ", ".join(field.name for field in fields(estimator)), estimator.summary]
+        for name, estimator in ESTIMATORS.all().items()
+    ]
+    notes = [f"The presets are {', '.join(PRESETS)}.", *ESTIMATORS.broken.values()]
+    print_table("Flow estimators", ["Name", "Settings", "What it is"], lines, 3, notes)
+
+
 def list_all(context: typer.Context, home: Home = None) -> None:
     """Show the datasets, methods, protocols, tasks, disk use and saved runs."""
     from actbench._utils.resources import shipped_files
@@ -70,6 +82,7 @@ def list_all(context: typer.Context, home: Home = None) -> None:
     print_table("Datasets", ["Name", "State", "Flow", "Classes", "Videos"], datasets, 3)
     _print_methods()
     _print_protocols()
+    _print_estimators()
     tasks = [[name, load_task(name).summary] for name in shipped_files("tasks")]
     print_table("Tasks", ["Name", "What it is"], tasks, 2)
     disk = [

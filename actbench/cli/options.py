@@ -56,7 +56,9 @@ PairChoice = Annotated[
 PreparedFlow = Annotated[
     str | None,
     typer.Option(
-        "--flow", metavar="NAME", help="A preset or an import. Default: the prepared one."
+        "--flow",
+        metavar="NAME",
+        help="A preset, an estimator or an import. Default: the prepared one.",
     ),
 ]
 Settings = Annotated[

@@ -56,6 +56,10 @@ def predict(
     protocol: ProtocolName = None,
     split: Annotated[int | None, typer.Option(metavar="K", help="Default: the lowest run.")] = None,
     seed: Annotated[int | None, typer.Option(metavar="N", help="Default: the lowest run.")] = None,
+    flow: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="The run's flow estimator, if it is not installed."),
+    ] = None,
     top: Annotated[int, typer.Option(min=1, metavar="N", help="Classes to show.")] = 5,
     window: Annotated[
         float | None,
@@ -82,6 +86,7 @@ def predict(
         protocol=protocol,
         split=split,
         seed=seed,
+        flow=flow,
         window=window,
         stride=stride,
         device=device,

@@ -56,8 +56,9 @@ def prepare(
     flow: Annotated[
         str | None,
         typer.Option(
-            metavar="PRESET",
-            help=f"{', '.join(PRESETS)} or none. Default: the last one, or else {DEFAULT_PRESET}.",
+            metavar="NAME",
+            help=f"{', '.join(PRESETS)}, raft, FILE.py:CLASS or none."
+            f" Default: the last one, or else {DEFAULT_PRESET}.",
         ),
     ] = None,
     fps: Annotated[

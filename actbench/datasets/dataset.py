@@ -1,5 +1,6 @@
 """A prepared dataset, opened for reading."""
 
+import copy
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,12 +11,14 @@ import numpy as np
 from actbench._utils.arrays import Bytes, Floats
 from actbench._utils.progress import Reporter
 from actbench.cache.store import Cache
+from actbench.datasets.flows import chosen_flow
 from actbench.datasets.manifest import Manifest, Split, open_manifest
 from actbench.datasets.review import review
 from actbench.errors import InputError, lookup, some
 from actbench.flow.encodings import get_encoding
-from actbench.flow.presets import DEFAULT_PRESET, PRESETS
-from actbench.representations.flow import Encoded, Flow, StoredFlow, to_pixels
+from actbench.flow.presets import DEFAULT_PRESET
+from actbench.flow.registry import FlowChoice
+from actbench.representations.flow import Encoded, StoredFlow, to_pixels
 from actbench.representations.frames import Rgb
 from actbench.representations.imported import imported_flows
 from actbench.video.clip import Reading
@@ -62,22 +65,26 @@ class PreparedVideo:
 class Dataset:
     """A prepared dataset: its `classes`, its `videos` by id, and its `splits` by number."""
 
-    def __init__(self, workspace: Workspace, manifest: Manifest, flow: str | None = None) -> None:
+    def __init__(
+        self, workspace: Workspace, manifest: Manifest, flow: FlowChoice | None = None
+    ) -> None:
         if not manifest.is_ready:
             raise InputError(
                 f"Preparing {manifest.name} has not finished, or its flow was cleaned away."
                 f" Run `actbench prepare {manifest.name}`."
             )
-        self.manifest = manifest
         self.cache = Cache(workspace)
         self.name = manifest.name
-        self.classes = manifest.classes
-        self.splits: dict[int, Split] = dict(enumerate(manifest.splits, 1))
         imported = imported_flows(workspace, manifest.name)
         present = manifest.flows or list(imported) or [DEFAULT_PRESET]
-        self.preset = flow or (DEFAULT_PRESET if DEFAULT_PRESET in present else present[-1])
-        flows: dict[str, StoredFlow] = {name: Flow(preset) for name, preset in PRESETS.items()}
-        self.flow = lookup({**flows, **imported}, self.preset, "flow preset")
+        default = DEFAULT_PRESET if DEFAULT_PRESET in present else present[-1]
+        self.preset, self.flow = chosen_flow(workspace, manifest, flow or default)
+        self._take_videos(manifest)
+
+    def _take_videos(self, manifest: Manifest) -> None:
+        self.manifest = manifest
+        self.classes = manifest.classes
+        self.splits: dict[int, Split] = dict(enumerate(manifest.splits, 1))
         self.videos = {
             video.id: PreparedVideo(
                 id=video.id,
@@ -102,7 +109,9 @@ class Dataset:
             replace(v, label=labels[v.label]) for v in self.manifest.videos if v.label in labels
         )
         manifest = replace(self.manifest, classes=tuple(classes), videos=tuple(videos), splits=())
-        return Dataset(self.cache.workspace, manifest, self.preset)
+        subset = copy.copy(self)
+        subset._take_videos(manifest)
+        return subset
 
     def find(self, name: str) -> PreparedVideo:
         """Return a video by its id, its path, or its file's name with or without the suffix."""
@@ -120,11 +129,14 @@ class Dataset:
 
 
 def open_dataset(
-    name: str | None = None, home: str | os.PathLike[str] | None = None, flow: str | None = None
+    name: str | None = None,
+    home: str | os.PathLike[str] | None = None,
+    flow: FlowChoice | None = None,
 ) -> Dataset:
     """Open a prepared dataset, by default the only one.
 
-    `flow` names a preset. The default is `tvl1` if that was prepared, or else the newest that was.
+    `flow` is a preset, an estimator or an import. The default is `tvl1` if that was prepared, or
+    else the newest that was.
     """
     workspace = Workspace.locate(home)
     manifest = review(workspace, open_manifest(workspace, name), Reporter())

@@ -1,10 +1,10 @@
 """The record of a prepared dataset: its classes, videos and splits."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from actbench._utils.progress import counted
 from actbench._utils.records import digest, hash_file, is_foreign, read_record
@@ -179,6 +179,8 @@ class Manifest:
     split_given: bool = False  # if not, the splits are folds that `prepare` made
     labels_sha256: str | None = None  # of the labels and classes, as they were read
     misread: tuple[str, ...] = ()  # the SHA-256 of each video that an earlier release misread
+    # Of each flow that is no preset, by name, so that its arrays are found without its code.
+    flow_definitions: dict[str, dict[str, Any]] = field(default_factory=dict, hash=False)
     fps: float | None = None  # the rate that a user's videos are read at. None keeps every frame
     fps_given: bool = False
 

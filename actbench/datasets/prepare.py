@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
@@ -15,6 +16,12 @@ from actbench.cache.zarr_reader import array_faults
 from actbench.datasets.build_manifest import build_manifest, leave_out, with_groups
 from actbench.datasets.catalogue import Catalogue
 from actbench.datasets.changes import change_notes
+from actbench.datasets.flows import (
+    RecordedFlow,
+    check_not_imported,
+    computed_flow,
+    prepared_flow,
+)
 from actbench.datasets.folds import FOLDS
 from actbench.datasets.group_notes import group_notes
 from actbench.datasets.leaks import conflicting_labels, find_leaks, validation_leaks
@@ -24,9 +31,11 @@ from actbench.datasets.rates import parse_fps, rate_notes
 from actbench.datasets.repair import load_suspects, save_suspects
 from actbench.datasets.review import review
 from actbench.datasets.saved_labels import check_new, save_labels
-from actbench.errors import InputError, lookup, some
+from actbench.errors import InputError, some
 from actbench.flow.encodings import get_encoding
-from actbench.flow.presets import DEFAULT_PRESET, NO_FLOW, PRESETS, get_preset
+from actbench.flow.estimator import FlowEstimator
+from actbench.flow.presets import DEFAULT_PRESET, NO_FLOW, PRESETS
+from actbench.flow.registry import FlowChoice
 from actbench.parallel.cluster import Cluster
 from actbench.parallel.shard import Shard
 from actbench.representations.base import Representation
@@ -43,7 +52,7 @@ BadVideos = list[tuple[Video, str]]  # each with its cause
 class Options:
     """The choices of `prepare`. A mistake in them is raised at once, before any download."""
 
-    preset: str | None = None  # None is the last one
+    preset: FlowChoice | None = None  # None is the last one
     encodings: Sequence[str] | None = None  # None is the last ones, if the preset is the same
     device: str = "auto"
     workers: int | None = None
@@ -56,9 +65,19 @@ class Options:
 
     def __post_init__(self) -> None:
         check_device(self.device)
-        lookup({**PRESETS, NO_FLOW: None}, self.preset or DEFAULT_PRESET, "flow preset")
         for name in self.encodings or ():
             get_encoding(name)
+        _ = self.flow
+
+    @cached_property
+    def flow(self) -> tuple[str, Flow] | None:
+        """The full name and the flow that was chosen, whose estimator has passed its check."""
+        if not self.preset or self.preset == NO_FLOW:
+            return None
+        name, flow = computed_flow(self.preset)
+        if isinstance(flow.preset, FlowEstimator):
+            flow.preset.check()
+        return name, flow
         if self.fps is not None:
             parse_fps(self.fps)
         if self.save_labels:
@@ -97,12 +116,17 @@ def _refuse_missing(manifest: Manifest, accepted: Sequence[str], partial: bool) 
 
 def _with_choices(manifest: Manifest, before: Manifest | None, options: Options) -> Manifest:
     """Return the manifest with the preset and encodings that were chosen, now or last time."""
-    preset = options.preset or (before.preset if before else DEFAULT_PRESET)
+    preset = before.preset if before else DEFAULT_PRESET
+    if options.flow:
+        preset, _ = options.flow
+    elif options.preset:
+        preset = NO_FLOW
     last = before.encodings if before and before.preset == preset else ()
     encodings = last if options.encodings is None else tuple(options.encodings)
     if encodings and preset == NO_FLOW:
         raise InputError("--encode needs flow. Choose a preset with --flow.")
-    return replace(manifest, preset=preset, encodings=encodings)
+    definitions = before.flow_definitions if before else {}
+    return replace(manifest, preset=preset, encodings=encodings, flow_definitions=definitions)
 
 
 def _drop_damaged(workspace: Workspace, suspects: set[Path]) -> None:
@@ -129,6 +153,7 @@ def _begin(
     fps = None if options.fps is None else parse_fps(options.fps)
     whole = build_manifest(catalogue, before, suspects, reporter, fps)
     whole = _with_choices(whole, before, options)
+    check_not_imported(workspace, whole.name, whole.preset)
     _refuse_missing(whole, before.absent if before and as_before else (), options.partial)
     whole = review(workspace, whole, reporter)
     earlier_flows = (*before.flows, *before.pending_flows) if before else ()
@@ -149,11 +174,15 @@ def _begin(
     return _Plan(manifest, whole, causes, earlier_flows, before)
 
 
-def _chosen(manifest: Manifest) -> list[Representation]:
+def _chosen(manifest: Manifest, options: Options) -> list[Representation]:
     """Return the representations that the manifest's preset and encodings ask for."""
     if manifest.preset == NO_FLOW:
         return [FrameCount()]
-    flow = Flow(get_preset(manifest.preset))
+    flow = (
+        options.flow[1]
+        if options.flow
+        else prepared_flow(manifest.flow_definitions, manifest.preset)
+    )
     return [flow, *(Encoded(flow, get_encoding(name)) for name in manifest.encodings)]
 
 
@@ -161,14 +190,19 @@ def _other_flows(plan: _Plan) -> list[Representation]:
     """Return the earlier flows, which new videos need too, or the default flow would change."""
     manifest = plan.manifest
     presets = manifest.flows if manifest.preset == NO_FLOW else plan.earlier_flows
-    return [Flow(PRESETS[preset]) for preset in presets if preset != manifest.preset]
+    flows = [
+        prepared_flow(manifest.flow_definitions, preset)
+        for preset in presets
+        if preset != manifest.preset
+    ]
+    return [flow for flow in flows if not isinstance(flow, RecordedFlow)]
 
 
 def _build_chosen(
     cache: Cache, manifest: Manifest, videos: Sequence[Video], options: Options, reporter: Reporter
 ) -> BadVideos:
     """Cache what was asked for. Bad videos are an error, unless they may be skipped."""
-    wanted = _chosen(manifest)
+    wanted = _chosen(manifest, options)
     if manifest.group_source == "pending" and any(video.reading.segment for video in videos):
         wanted.append(Signature())  # in the same pass over each long file
     bad = build(
@@ -228,13 +262,19 @@ def _with_found_groups(whole: Manifest, cache: Cache, bad: Container[str]) -> Ma
     )
 
 
-def _with_cached(manifest: Manifest, cache: Cache, earlier_flows: Sequence[str]) -> Manifest:
+def _with_cached(
+    manifest: Manifest, cache: Cache, earlier_flows: Sequence[str], options: Options
+) -> Manifest:
     """Return the manifest with each video's frame count, and the presets that all videos have."""
-    first = _chosen(manifest)[0]
+    first = _chosen(manifest, options)[0]
+    known: dict[str, Representation] = {
+        name: prepared_flow(manifest.flow_definitions, name) for name in earlier_flows
+    }
+    if manifest.preset != NO_FLOW:
+        known[manifest.preset] = first
 
     def is_cached(preset: str) -> bool:
-        flow = Flow(PRESETS[preset])
-        return all(cache.has(flow, video.sha256) for video in manifest.videos)
+        return all(cache.has(known[preset], video.sha256) for video in manifest.videos)
 
     def with_frames(video: Video) -> Video:
         if video.frames:
@@ -243,13 +283,15 @@ def _with_cached(manifest: Manifest, cache: Cache, earlier_flows: Sequence[str])
             return replace(video, frames=int(cache.read(first, video.sha256).item()))
         return replace(video, frames=len(cache.open(first, video.sha256)) + 1)
 
-    presets = [name for name in dict.fromkeys([*earlier_flows, manifest.preset]) if name != NO_FLOW]
-    flows = tuple(name for name in presets if name == manifest.preset or is_cached(name))
+    flows = tuple(name for name in known if name == manifest.preset or is_cached(name))
     return replace(
         manifest,
         videos=tuple(map(with_frames, manifest.videos)),
         flows=flows,
-        pending_flows=tuple(name for name in presets if name not in flows),
+        pending_flows=tuple(name for name in known if name not in flows),
+        flow_definitions={
+            name: each.definition for name, each in known.items() if name not in PRESETS
+        },
     )
 
 
@@ -294,9 +336,11 @@ def _finish(workspace: Workspace, plan: _Plan, options: Options, reporter: Repor
     if whole.group_source == "pending" or (whole.groups_found and has_recovered):
         _build_extras(cache, [Signature()], good, options, reporter)
         whole = _with_found_groups(whole, cache, bad=causes)
-    done = _with_cached(leave_out(whole, causes), cache, plan.earlier_flows)
+    done = _with_cached(leave_out(whole, causes), cache, plan.earlier_flows, options)
     if done != plan.manifest:
         done.save(workspace)
+    for name in done.pending_flows:
+        reporter.note(f"Some videos lack {name} flow. To add it, name it with --flow.")
     _report(done, plan.before, reporter)
     if options.save_labels:
         save_labels(done, options.save_labels)
@@ -352,7 +396,7 @@ def prepare_shard(
     if manifest.group_source == "pending":
         extras.append(Signature())
     _build_extras(cache, extras, [video for video in share if video not in bad], options, reporter)
-    wanted = [*_chosen(manifest), *extras]
+    wanted = [*_chosen(manifest, options), *extras]
     if all(cache.has(each, video.sha256) for video in manifest.videos for each in wanted):
         return prepare_named(workspace, name, given, reporter, replace(options, shard=None))
     return None

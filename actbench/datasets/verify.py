@@ -12,14 +12,14 @@ from actbench.cache.store import Cache
 from actbench.cache.zarr_reader import array_faults
 from actbench.datasets.contents import Contents
 from actbench.datasets.files import is_gif
+from actbench.datasets.flows import recorded_flows
 from actbench.datasets.freshness import folders_out_of_reach, label_changes
 from actbench.datasets.leaks import find_leaks, named_source_leaks, validation_leaks
 from actbench.datasets.manifest import Manifest, Video, moved_text
 from actbench.datasets.review import find_misread
 from actbench.errors import VideoError
-from actbench.flow.presets import PRESETS
 from actbench.representations.base import Job
-from actbench.representations.flow import Flow, check_frame_count
+from actbench.representations.flow import check_frame_count
 from actbench.representations.frames import GreyFrames
 from actbench.representations.imported import imported_flows
 from actbench.video.frame_folder import hash_video
@@ -95,7 +95,8 @@ def _extras(workspace: Workspace, manifest: Manifest) -> Iterator[Fault]:
 def verify(workspace: Workspace, manifest: Manifest, reporter: Reporter) -> list[Fault]:
     """Return the faults of a dataset's videos, labels, splits and cache. It writes nothing."""
     cache = Cache(workspace)
-    flows = [Flow(PRESETS[name]) for name in manifest.flows or [manifest.preset] if name in PRESETS]
+    known = recorded_flows(manifest)
+    flows = [known[name] for name in manifest.flows or [manifest.preset] if name in known]
     required = {f.key for f in (*flows, *imported_flows(workspace, manifest.name).values())}
     keys = sorted(required.union(cache.stored_keys()))
     faults = list(_extras(workspace, manifest))

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -11,7 +10,6 @@ from torch import Tensor, nn
 
 from actbench._utils.arrays import Array, Bytes
 from actbench._utils.opencv import cv2
-from actbench.errors import InputError
 
 _USUAL_LOGIT_SCALE = 100.0  # CLIP's
 
@@ -66,37 +64,6 @@ def normalised_squares(
     squares = np.stack([central_square(frame, size_px) for frame in frames])
     normalised = ((squares / 255 - mean) / std).astype(np.float32)
     return torch.from_numpy(normalised).permute(0, 3, 1, 2).contiguous()
-
-
-def read_tensors(file: str | Path) -> dict[str, Tensor]:
-    """Return the state dict in a safetensors or torch file. Only tensors are read, never code."""
-    from safetensors.torch import load_file
-
-    path = Path(file).expanduser()
-    try:
-        if path.suffix.lower() == ".safetensors":
-            return load_file(path)
-        state = torch.load(path, map_location="cpu", weights_only=True)
-    except Exception as error:  # the readers raise many kinds
-        raise InputError(
-            f"{file} is not weights in safetensors or as plain torch tensors"
-            f" ({type(error).__name__})."
-        ) from error
-    if not isinstance(state, dict) or not all(isinstance(v, Tensor) for v in state.values()):
-        raise InputError(f"{file} holds more than tensors by name. Save the model's state_dict().")
-    return state
-
-
-def load_weights(model: nn.Module, file: str | Path, name: str, ignored: str | None = None) -> None:
-    """Give a model the weights in a file. They must fit it, but for those under `ignored`."""
-    state = {key.removeprefix("module."): value for key, value in read_tensors(file).items()}
-    if ignored:
-        state = {key: value for key, value in state.items() if not key.startswith(ignored)}
-    try:
-        model.load_state_dict(state)
-    except RuntimeError as error:
-        cause = " ".join(str(error).split("\n")[1:]).strip()
-        raise InputError(f"{file} is not the weights of {name}: {cause:.200}") from error
 
 
 @contextmanager

@@ -1,29 +1,17 @@
 """Video models from torchvision."""
 
-from typing import Any
-
 import torch
 from torch import Tensor, nn
 from torchvision import models
 
 from actbench._utils.arrays import Bytes
-from actbench.encoders.base import Encoder, load_weights
+from actbench._utils.torch_weights import download_weights, load_weights
+from actbench.encoders.base import Encoder
 from actbench.encoders.spec import BackboneSpec
-from actbench.errors import DownloadError, lookup
+from actbench.errors import lookup
 
 _DEFAULT_WEIGHTS = "KINETICS400_V1"  # not DEFAULT, which a later torchvision may move
 _CLASSIFIERS = ("fc", "head", "classifier")
-
-
-def download_weights(weights: Any, name: str) -> dict[str, Tensor]:
-    """Return the tensors of one of torchvision's named weights, which torch keeps on disk."""
-    try:
-        return dict(weights.get_state_dict(check_hash=True, weights_only=True))
-    except Exception as error:  # urllib and torch's reader raise many kinds
-        raise DownloadError(
-            f"Cannot get the weights of {name} from {weights.url} ({error!s:.200})."
-            " Offline, give a copy of that file as `weights`."
-        ) from error
 
 
 class TorchvisionEncoder(Encoder):

@@ -16,8 +16,9 @@ from torch import Tensor, nn
 from transformers.utils import logging
 
 from actbench._utils.arrays import Bytes
+from actbench._utils.torch_weights import read_tensors
 from actbench.encoders import hub
-from actbench.encoders.base import Encoder, read_tensors
+from actbench.encoders.base import Encoder
 from actbench.encoders.spec import BackboneSpec
 from actbench.errors import ActbenchError, InputError, some
 
@@ -99,7 +100,7 @@ def _read_processor(name: str, folder: Path) -> Any:
 def _read_model(spec: BackboneSpec, cls: Any, config: Any) -> tuple[Any, set[str]]:
     """Return the model, and the names of the weights that its files lack."""
     # A config may name an attention kernel on the hub. None is torch's own.
-    options = {"attn_implementation": None, "dtype": torch.float32}
+    options: dict[str, Any] = {"attn_implementation": None, "dtype": torch.float32}
     if not spec.pretrained and not spec.weights:
         return cls._from_config(config, **options), set()
     folder = None

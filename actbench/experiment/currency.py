@@ -4,6 +4,8 @@ import shlex
 
 from actbench._utils.code_digest import code_digest
 from actbench._utils.records import weights_digest
+from actbench.datasets.flows import prepared_flow
+from actbench.datasets.manifest import find_manifest
 from actbench.errors import ActbenchError, InputError
 from actbench.experiment.run_files import read_run
 from actbench.experiment.runs import Record
@@ -22,9 +24,16 @@ def trained_flow(workspace: Workspace, record: Record) -> StoredFlow:
     if name in PRESETS:
         return Flow(PRESETS[name])
     imported = imported_flows(workspace, record.config.dataset)
-    if name not in imported:
-        raise InputError(f"{record.name} was trained on the flow {name}, which is no longer here.")
-    return imported[name]
+    if name in imported:
+        return imported[name]
+    manifest = find_manifest(workspace, record.config.dataset)
+    definitions = manifest.flow_definitions if manifest else {}
+    try:
+        return prepared_flow(definitions, name)
+    except ActbenchError as error:
+        raise InputError(
+            f"{record.name} was trained on the flow {name}, which is no longer here. {error}"
+        ) from error
 
 
 def installed_variant(record: Record, flow: StoredFlow) -> Variant:

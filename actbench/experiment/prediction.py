@@ -57,13 +57,13 @@ class _SavedModel:
     flow: StoredFlow
 
     @classmethod
-    def open(cls, workspace: Workspace, folder: Path) -> "_SavedModel":
+    def open(cls, workspace: Workspace, folder: Path, flow: StoredFlow | None) -> "_SavedModel":
         if not folder.exists():
             raise InputError(f"{folder}, a part of this fusion, has been deleted. Run it again.")
         record = read_run(folder).record
         if record.config.imported:
             raise InputError(f"{record.name} is scores from a file, with no model to predict with.")
-        flow = trained_flow(workspace, record)
+        flow = flow or trained_flow(workspace, record)
         if isinstance(flow, ImportedFlow):
             raise InputError(
                 f"{record.name} was trained on imported flow, which a new video lacks."
@@ -98,10 +98,14 @@ def predict(
     paths: Sequence[Path],
     context: Context,
     windows: Windows | None = None,
+    flow: StoredFlow | None = None,
 ) -> list[Prediction]:
-    """Return a prediction for each file, or for each of its windows. The workspace is only read."""
+    """Return a prediction for each file, or for each of its windows. The workspace is only read.
+
+    `flow` stands in for the one that the run names, and must have the same key.
+    """
     parts = part_folders(workspace, run.record)
-    models = [(weight, _SavedModel.open(workspace, folder)) for weight, folder in parts]
+    models = [(weight, _SavedModel.open(workspace, folder, flow)) for weight, folder in parts]
     with tempfile.TemporaryDirectory() as scratch:
         cache = Cache(Workspace(Path(scratch)))
         clips = new_clips(workspace, run.record, paths, windows, cache, context.reporter)

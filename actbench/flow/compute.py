@@ -13,8 +13,9 @@ from actbench._utils.arrays import MAX_SIDE_PX, Bytes, Floats
 from actbench._utils.opencv import cv2
 from actbench._utils.progress import Reporter
 from actbench.errors import InputError
-from actbench.flow.presets import DEFAULT_PRESET, get_preset
-from actbench.flow.solvers import Solver, make_solver, solver_devices, thread_count
+from actbench.flow.presets import DEFAULT_PRESET
+from actbench.flow.registry import FlowChoice, get_estimator
+from actbench.flow.solvers import Solver, make_solver, reads_colour, solver_devices, thread_count
 
 _MAX_KEPT_PIXELS = 512 * 512
 
@@ -26,14 +27,17 @@ def _kept_solvers(*key: object) -> list[Solver]:
 
 
 def optical_flow(
-    frames: Bytes, preset: str = DEFAULT_PRESET, device: str = "cpu", threads: int | None = None
+    frames: Bytes,
+    preset: FlowChoice = DEFAULT_PRESET,
+    device: str = "cpu",
+    threads: int | None = None,
 ) -> Floats:
     """Return the flow between consecutive frames: float32 (n - 1, h, w, 2), x then y, in pixels.
 
     `frames` is uint8, grey (n, h, w) or RGB (n, h, w, 3). `device` is `cpu`, `cuda`, `cuda:N` or
     `auto`. `threads` defaults to all cores, and does not change the result.
     """
-    parameters = get_preset(preset)
+    _, parameters = get_estimator(preset)
     frames = np.asarray(frames)
     if frames.dtype != np.uint8 or frames.ndim < 3 or frames.shape[3:] not in ((), (3,)):
         raise InputError(
@@ -66,11 +70,13 @@ def optical_flow(
         idle.append(solver)
 
     def solve(start: int, device: str) -> None:
-        grey = frames[start : start + batch + 1]
-        if grey.ndim == 4:
-            grey = np.stack([cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY) for frame in grey])
+        part = frames[start : start + batch + 1]
+        is_colour = part.ndim == 4
+        if is_colour != reads_colour(parameters):
+            conversion = cv2.COLOR_RGB2GRAY if is_colour else cv2.COLOR_GRAY2RGB
+            part = np.stack([cv2.cvtColor(frame, conversion) for frame in part])
         with borrowed(device) as solver:
-            solver.solve(grey, flow[start : start + batch])
+            solver.solve(part, flow[start : start + batch])
 
     batch = math.ceil(pairs / threads)
     for each in devices:

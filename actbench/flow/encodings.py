@@ -27,6 +27,7 @@ class XY:
     """Encodes x and y as a byte each, from -bound_px to bound_px."""
 
     name: ClassVar[str] = "xy"
+    key_name: ClassVar[str] = "XY"
     bound_px: float = 20.0
 
     def __post_init__(self) -> None:
@@ -46,6 +47,7 @@ class MagnitudeOrientation:
     """Encodes magnitude, up to bound_px, and orientation as a byte each."""
 
     name: ClassVar[str] = "mos"
+    key_name: ClassVar[str] = "MagnitudeOrientation"
     bound_px: float = 15.0
     threshold: int = 128  # the magnitude byte under which orientation is noise, and is set to 0
 

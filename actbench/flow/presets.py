@@ -2,9 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
-
-from actbench.errors import lookup
+from typing import ClassVar, Literal, TypeAlias
 
 MIN_LEVEL_SIDE_PX = 16
 
@@ -23,6 +21,7 @@ CUBIC = (
 class TVL1:
     """Parameters of TV-L1 (Zach, Pock and Bischof, 2007), for grey levels from 0 to 255."""
 
+    key_name: ClassVar[str] = "TVL1"
     pyramid: Literal["gaussian", "bilinear"] = "gaussian"
     levels: int = 5
     warps: int = 5
@@ -56,6 +55,7 @@ class TVL1:
 class Farneback:
     """The arguments of cv2.calcOpticalFlowFarneback, in order."""
 
+    key_name: ClassVar[str] = "Farneback"
     pyramid_scale: float = 0.5
     levels: int = 3
     window_px: int = 15
@@ -68,6 +68,7 @@ class Farneback:
 class DIS:
     """The argument of cv2.DISOpticalFlow.create."""
 
+    key_name: ClassVar[str] = "DIS"
     quality: int = 2  # cv2.DISOPTICAL_FLOW_PRESET_MEDIUM
 
 
@@ -82,8 +83,3 @@ PRESETS: dict[str, Preset] = {
 }
 DEFAULT_PRESET = "tvl1"
 NO_FLOW = "none"  # in place of a preset, for `prepare`
-
-
-def get_preset(name: str) -> Preset:
-    """Return the preset of that name, or raise an error that lists the names."""
-    return lookup(PRESETS, name, "flow preset")

@@ -3,9 +3,10 @@
 from typing import Protocol
 
 from actbench._utils.arrays import Bytes, Floats
-from actbench._utils.devices import check_device, core_count, devices
+from actbench._utils.devices import check_device, core_count, devices, torch_devices
 from actbench._utils.progress import Reporter
 from actbench.errors import DeviceError, InputError
+from actbench.flow.estimator import EstimatorSolver, FlowEstimator
 from actbench.flow.gpu import SOLVERS_PER_GPU
 from actbench.flow.presets import DIS, TVL1, Farneback, Preset
 
@@ -18,15 +19,23 @@ class Solver(Protocol):
         """Return how many pairs it should be given at once."""
 
     def solve(self, frames: Bytes, out: Floats) -> None:
-        """Write the flow (n - 1, h, w, 2) between consecutive grey frames (n, h, w) to `out`."""
+        """Write the flow (n - 1, h, w, 2) between consecutive frames (n, h, w[, 3]) to `out`."""
 
 
-def solver_devices(preset: Preset, choice: str, reporter: Reporter) -> list[str]:
+def reads_colour(preset: Preset | FlowEstimator) -> bool:
+    """Return whether its solver takes RGB frames, and not grey ones."""
+    return isinstance(preset, FlowEstimator) and preset.colour
+
+
+def solver_devices(preset: Preset | FlowEstimator, choice: str, reporter: Reporter) -> list[str]:
     """Return the devices to compute a preset on. Every GPU among them has passed its check."""
     check_device(choice)
+    if isinstance(preset, FlowEstimator):
+        preset.check()
+        return torch_devices(choice) if preset.uses_torch else ["cpu"]
     if not isinstance(preset, TVL1):
         if choice.startswith("cuda"):
-            raise InputError(f"{type(preset).__name__} flow runs on the CPU only.")
+            raise InputError(f"{preset.key_name} flow runs on the CPU only.")
         return ["cpu"]
     chosen = devices(choice)
     if chosen == ["cpu"]:
@@ -50,8 +59,10 @@ def thread_count(chosen: list[str]) -> int:
     return core_count() if chosen == ["cpu"] else SOLVERS_PER_GPU * len(chosen)
 
 
-def make_solver(preset: Preset, height: int, width: int, device: str) -> Solver:
+def make_solver(preset: Preset | FlowEstimator, height: int, width: int, device: str) -> Solver:
     """Return a solver for frames of that size. Each kind is slow to import, so only one is."""
+    if isinstance(preset, FlowEstimator):
+        return EstimatorSolver(preset, device)
     if isinstance(preset, Farneback):
         from actbench.flow.baselines import FarnebackSolver
 

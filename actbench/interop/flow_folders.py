@@ -173,6 +173,8 @@ def import_flow(
     """
     root = root.expanduser().absolute()
     _check_arguments(name, bound_px, root)
+    if name in dataset.manifest.flow_definitions:
+        raise InputError(f"{dataset.name} was prepared with {name} flow. Choose another name.")
     workspace = dataset.cache.workspace
     videos = dataset.manifest.videos
     with workspace.using(reporter):

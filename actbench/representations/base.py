@@ -146,10 +146,13 @@ class Summary(Representation):
 
 
 def _plain(value: Any) -> Any:
-    """Return a field's value for a definition. A dataclass is known by its `key_name`."""
+    """Return a field's value for a definition. Built-in settings have a `key_name`."""
     if not is_dataclass(value) or isinstance(value, type):
         return value
-    plain = {"kind": getattr(value, "key_name", type(value).__name__), **key_values(value)}
+    if isinstance(value, Representation) and not hasattr(value, "key_name"):
+        return value.definition
+    described: Any = value
     if code := code_digest(type(value)):
-        plain["code"] = code
-    return plain
+        kind = getattr(value, "key_name", type(value).__name__)
+        return {"kind": kind, **key_values(value), "code": code}
+    return {"kind": described.key_name, **key_values(value)}

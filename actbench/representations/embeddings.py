@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from actbench._utils.arrays import Array
-from actbench._utils.devices import devices, network_device
+from actbench._utils.devices import torch_devices
 from actbench._utils.keys import added_later
 from actbench._utils.progress import Reporter
 from actbench.encoders.spec import BackboneSpec
@@ -90,8 +90,7 @@ class Embeddings(Representation):
 
     def devices(self, choice: str, reporter: Reporter) -> list[str]:
         """Return every chosen GPU, each with the model loaded, so that faults precede decoding."""
-        first = network_device(choice)
-        chosen = devices(choice) if first.startswith("cuda") else [first]
+        chosen = torch_devices(choice)
         for device in chosen:
             self._encoder(device)
         return chosen

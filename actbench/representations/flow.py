@@ -13,10 +13,11 @@ from actbench._utils.opencv import cv2
 from actbench._utils.progress import Reporter
 from actbench.errors import VideoError
 from actbench.flow.encodings import Encoding
+from actbench.flow.estimator import FlowEstimator
 from actbench.flow.presets import Preset
-from actbench.flow.solvers import Solver, make_solver, solver_devices
+from actbench.flow.solvers import Solver, make_solver, reads_colour, solver_devices
 from actbench.representations.base import ItemWise, Job, Representation, Summary
-from actbench.representations.frames import GreyFrames
+from actbench.representations.frames import ColourFrames, GreyFrames
 
 STEPS_PER_PX = 32
 _BLUR_PX = 0.8  # in pixels of the coarser grid
@@ -53,11 +54,16 @@ class StoredFlow(Representation):
 
 @dataclass(frozen=True)
 class Flow(StoredFlow):
-    """The flow that a preset's solver finds in the grey frames."""
+    """The flow that a preset or another estimator finds in the frames."""
 
     version = 1
-    preset: Preset
-    frames: GreyFrames = field(default_factory=GreyFrames)
+    preset: Preset | FlowEstimator
+    frames: GreyFrames | ColourFrames = field(default_factory=GreyFrames)
+
+    @classmethod
+    def of(cls, preset: Preset | FlowEstimator) -> "Flow":
+        """Return its flow on the kind of frames that it reads."""
+        return cls(preset, ColourFrames() if reads_colour(preset) else GreyFrames())
 
     @property
     def name(self) -> str:
@@ -76,7 +82,7 @@ class Flow(StoredFlow):
     def compute(self, items: Iterator[Array], job: Job) -> Iterator[Array]:
         frames = list(islice(items, 2))
         check_frame_count(job.path, len(frames))
-        height, width = frames[0].shape
+        height, width = frames[0].shape[:2]
         solvers = [make_solver(self.preset, height, width, job.device)]
         batch_pairs = solvers[0].batch_pairs
         while True:
@@ -94,8 +100,8 @@ class Flow(StoredFlow):
 
 
 def _solve(solver: Solver, frames: Sequence[Array]) -> list[Array]:
-    """Return the flow between each pair of grey frames, as it is stored."""
-    flow = np.empty((len(frames) - 1, *frames[0].shape, 2), np.float32)
+    """Return the flow between each pair of frames, as it is stored."""
+    flow = np.empty((len(frames) - 1, *frames[0].shape[:2], 2), np.float32)
     solver.solve(np.stack(frames), flow)
     return list(map(to_steps, flow))
 

@@ -17,6 +17,7 @@ class GreyFrames(Representation):
     """The decoded frames in grey, as uint8 (h, w), shrunk if they are larger than given."""
 
     version = 1
+    key_name = "GreyFrames"  # as the descriptors' keys have it
     short_side_px: int = SHORT_SIDE_PX
 
     @property

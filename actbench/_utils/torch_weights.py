@@ -1,0 +1,59 @@
+"""Weights from a file or from torchvision. Only tensors are ever read, never code."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from actbench.errors import DownloadError, InputError
+
+
+def read_tensors(file: str | Path) -> dict[str, Tensor]:
+    """Return the state dict in a safetensors or torch file, without DataParallel's prefix."""
+    from safetensors.torch import load_file
+
+    path = Path(file).expanduser()
+    try:
+        if path.suffix.lower() == ".safetensors":
+            state = load_file(path)
+        else:
+            state = torch.load(path, map_location="cpu", weights_only=True)
+    except Exception as error:  # the readers raise many kinds
+        raise InputError(
+            f"{file} is not weights in safetensors or as plain torch tensors"
+            f" ({type(error).__name__})."
+        ) from error
+    if not isinstance(state, dict) or not all(isinstance(v, Tensor) for v in state.values()):
+        raise InputError(f"{file} holds more than tensors by name. Save the model's state_dict().")
+    if all(str(key).startswith("module.") for key in state):
+        return {key.removeprefix("module."): value for key, value in state.items()}
+    return state
+
+
+def load_state(model: nn.Module, state: dict[str, Tensor], file: str | Path, name: str) -> None:
+    """Give a model the weights that came from a file, which must fit it."""
+    try:
+        model.load_state_dict(state)
+    except RuntimeError as error:
+        cause = " ".join(str(error).split("\n")[1:]).strip()
+        raise InputError(f"{file} is not the weights of {name}: {cause:.200}") from error
+
+
+def load_weights(model: nn.Module, file: str | Path, name: str, ignored: str | None = None) -> None:
+    """Give a model the weights in a file. They must fit it, but for those under `ignored`."""
+    state = read_tensors(file)
+    if ignored:
+        state = {key: value for key, value in state.items() if not key.startswith(ignored)}
+    load_state(model, state, file, name)
+
+
+def download_weights(weights: Any, name: str) -> dict[str, Tensor]:
+    """Return the tensors of one of torchvision's named weights, which torch keeps on disk."""
+    try:
+        return dict(weights.get_state_dict(check_hash=True, weights_only=True))
+    except Exception as error:  # urllib and torch's reader raise many kinds
+        raise DownloadError(
+            f"Cannot get the weights of {name} from {weights.url} ({error!s:.200})."
+            " Offline, give a copy of that file as `weights`."
+        ) from error

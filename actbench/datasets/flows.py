@@ -1,0 +1,105 @@
+"""Which flow a name means for a dataset: an import, a preset, or another estimator's."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NoReturn
+
+from actbench._utils.arrays import Array
+from actbench._utils.progress import Reporter
+from actbench.datasets.manifest import Manifest
+from actbench.errors import ActbenchError, InputError, lookup
+from actbench.flow.presets import PRESETS
+from actbench.flow.registry import ESTIMATORS, FlowChoice, get_estimator
+from actbench.representations.base import Job
+from actbench.representations.flow import Flow, StoredFlow
+from actbench.representations.imported import imported_flows
+from actbench.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class RecordedFlow(StoredFlow):
+    """Cached flow whose code or weights are not at hand. It can be read, but not computed."""
+
+    title: str
+    recorded: dict[str, Any] = field(hash=False)
+    cause: str = ""
+
+    @property
+    def name(self) -> str:
+        return "flow"
+
+    @property
+    def definition(self) -> dict[str, Any]:
+        return self.recorded
+
+    def _refuse(self) -> NoReturn:
+        raise InputError(f"Cannot compute {self.title} flow for more videos. {self.cause}")
+
+    def devices(self, choice: str, reporter: Reporter) -> list[str]:
+        self._refuse()
+
+    def compute(self, items: Iterator[Array], job: Job) -> Iterator[Array]:
+        self._refuse()
+
+
+def recorded_flows(manifest: Manifest) -> dict[str, StoredFlow]:
+    """Return the presets' flows and those that a dataset was prepared with. No estimator loads."""
+    flows: dict[str, StoredFlow] = {name: Flow(preset) for name, preset in PRESETS.items()}
+    for name, definition in manifest.flow_definitions.items():
+        flows[name] = RecordedFlow(name, definition)
+    return flows
+
+
+def computed_flow(choice: FlowChoice) -> tuple[str, Flow]:
+    """Return the full name and the flow of a preset or an estimator, as its code is now."""
+    name, estimator = get_estimator(choice)
+    flow = Flow.of(estimator)
+    _ = flow.key  # which reads any file of weights
+    return name, flow
+
+
+def prepared_flow(definitions: Mapping[str, dict[str, Any]], name: str) -> StoredFlow:
+    """Return the flow of a name that was saved: its estimator's, or else the one that is cached.
+
+    A user's file never runs because a workspace names it.
+    """
+    estimator = name.partition("[")[0]
+    try:
+        if name not in PRESETS and estimator not in {*ESTIMATORS.all(), *ESTIMATORS.broken}:
+            raise InputError(
+                f"The flow estimator {estimator} is not installed."
+                " Name it with --flow FILE.py:CLASS."
+            )
+        return computed_flow(name)[1]
+    except ActbenchError as error:
+        if name not in definitions:
+            raise
+        return RecordedFlow(name, definitions[name], str(error))
+
+
+def chosen_flow(
+    workspace: Workspace, manifest: Manifest, choice: FlowChoice
+) -> tuple[str, StoredFlow]:
+    """Return the name and the flow that a user's choice means. An import's name comes first."""
+    imported = imported_flows(workspace, manifest.name)
+    if isinstance(choice, str):
+        if choice in imported:
+            return choice, imported[choice]
+        if choice in PRESETS or choice in manifest.flow_definitions:
+            return choice, prepared_flow(manifest.flow_definitions, choice)
+        if re.fullmatch(r"[\w-]+", choice):  # so that the message lists the dataset's own too
+            known = [*recorded_flows(manifest), *ESTIMATORS.all(), *ESTIMATORS.broken, *imported]
+            lookup(dict.fromkeys(known), choice.lower(), "flow preset")
+    name, flow = computed_flow(choice)
+    check_not_imported(workspace, manifest.name, name)
+    return name, flow
+
+
+def check_not_imported(workspace: Workspace, dataset: str, name: str) -> None:
+    """Raise if an estimator's flow would have the name of one that was imported."""
+    if name in imported_flows(workspace, dataset):
+        raise InputError(
+            f"{dataset} has imported flow named {name}, so no estimator's can have that name."
+            " Give the estimator another name or setting."
+        )
