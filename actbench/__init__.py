@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from actbench.errors import ActbenchError
 
 if TYPE_CHECKING:
-    from actbench.api import evaluate, load_results, predict, prepare, run
+    from actbench.api import evaluate, load_results, predict, prepare, run, write_flow
     from actbench.datasets.dataset import open_dataset
     from actbench.flow.compute import optical_flow
     from actbench.flow.encodings import encode
@@ -27,10 +27,13 @@ __all__ = [
     "prepare",
     "read_frames",
     "run",
+    "write_flow",
 ]
 
 _MODULES = {
-    **dict.fromkeys(["evaluate", "load_results", "predict", "prepare", "run"], "actbench.api"),
+    **dict.fromkeys(
+        ["evaluate", "load_results", "predict", "prepare", "run", "write_flow"], "actbench.api"
+    ),
     "Results": "actbench.results.results",
     "TorchDataset": "actbench.interop.torch_data",
     "encode": "actbench.flow.encodings",

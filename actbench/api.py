@@ -436,9 +436,10 @@ def predict(
         progress: Whether to show progress on standard error.
     """
     from actbench._utils.devices import check_device
+    from actbench.datasets.contents import videos_below
     from actbench.datasets.flows import computed_flow
     from actbench.experiment import prediction
-    from actbench.experiment.new_clips import Windows, video_paths
+    from actbench.experiment.new_clips import Windows
     from actbench.methods.base import Context
 
     forget_code_digests()
@@ -446,7 +447,8 @@ def predict(
     workspace = Workspace.locate(home)
     reporter = _reporter(progress)
     windows = Windows.of(window, stride)
-    paths = video_paths([Path(video).expanduser() for video in _listed(videos)], reporter)
+    given = [Path(video).expanduser() for video in _listed(videos)]
+    paths = [video for path in given for video in videos_below(path, reporter)]
     if not paths:
         return []
     wanted = Selection(dataset, [_name(method)], _splits(split, None), protocol=protocol)
@@ -459,3 +461,38 @@ def predict(
     with workspace.using(reporter):
         context = Context(record.seed, device, reporter)
         return prediction.predict(workspace, found, paths, context, windows, given_flow)
+
+
+def write_flow(
+    source: PathLike,
+    out: PathLike,
+    format: str = "npy",
+    flow: "FlowChoice" = "tvl1",
+    *,
+    size: int | None = None,
+    bound: float | None = None,
+    device: str = "auto",
+    workers: int | None = None,
+    progress: bool | Reporter = True,
+) -> dict[Path, Path]:
+    """Write the flow of a video or a folder of videos, and return each video's output.
+
+    It needs no dataset and no workspace, and keeps what an earlier call has finished.
+
+    Args:
+        source: A video, a folder of its frames, or a folder with videos at any depth.
+        out: The folder to write to.
+        format: `"npy"`, `"flo"`, `"jpg"` or `"video"`.
+        flow: As for `prepare`.
+        size: The short side to shrink frames to. Default: their own.
+        bound: The flow in pixels that is 255 in `"jpg"`, or full colour in `"video"`.
+        device: As for `run`.
+        workers: As for `prepare`.
+        progress: Whether to show progress on standard error.
+    """
+    from actbench.interop.flow_files import FlowOptions, write_flow_files
+
+    options = FlowOptions(format, flow, short_side_px=size, bound_px=bound)
+    source = Path(source).expanduser()
+    out = Path(out).expanduser()
+    return write_flow_files(source, out, options, device, workers, _reporter(progress))

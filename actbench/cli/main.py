@@ -18,6 +18,7 @@ from actbench.cli import (
     demo,
     evaluate,
     export,
+    flow,
     importing,
     listing,
     predict,
@@ -37,6 +38,7 @@ _DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _KEPT_ON_A_FULL_DISK = {
     "prepare": "Finished videos are kept.",
     "export": "Finished videos are kept.",
+    "flow": "Finished videos are kept.",
     "run": "Runs that were already saved are kept.",
 }
 
@@ -92,6 +94,7 @@ app.add_typer(runs.app, name="runs")
 app.command()(compare.compare)
 app.command(cls=_CacheReader)(report.report)
 app.command()(predict.predict)
+app.command()(flow.flow)
 app.command(cls=_CacheReader)(show.show)
 app.command("list")(listing.list_all)
 app.command()(clean.clean)

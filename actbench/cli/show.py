@@ -30,7 +30,7 @@ def show(
     name: Annotated[
         str,
         typer.Argument(
-            metavar="VIDEO|METHOD", help="An id (class/stem), a stem or a path. Or a run of csp."
+            metavar="VIDEO|METHOD", help="A file, or an id or stem in a dataset. Or a run of csp."
         ),
     ],
     out: Annotated[
@@ -55,24 +55,24 @@ def show(
     home: Home = None,
 ) -> None:
     """Draw a clip with its flow, or the pixels and patterns that csp has learnt."""
-    from actbench.datasets.dataset import open_dataset
     from actbench.experiment.tasks import load_task
     from actbench.methods.registry import METHODS
     from actbench.report.pictures import save_picture
+    from actbench.report.shown_clips import find_clip
     from actbench.results.selection import Selection, find_run
     from actbench.workspace import Workspace
 
     workspace = Workspace.locate(chosen_home(context, home))
-    video = None
+    clip = None
     if not (task or protocol or pairs or split):
         try:
-            video = open_dataset(dataset, workspace.root, flow).find(name)
+            clip = find_clip(name, dataset, workspace.root, flow)
         except InputError:
             if name.partition("[")[0] not in METHODS.all():
                 raise
-    if video:
-        out = out or _new_file(video.path.stem)
-        save_picture(video, out, frame, count, TerminalReporter())
+    if clip:
+        out = out or _new_file(clip.stem)
+        save_picture(clip, out, frame, count, TerminalReporter())
     else:
         from actbench.report.model_picture import save_model_picture
 

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
+from actbench._utils.progress import Reporter
 from actbench.datasets.files import is_gif, is_video, walk_folders
+from actbench.errors import InputError, some
 from actbench.video.frame_folder import frame_names, is_picture
 
 
@@ -95,3 +97,19 @@ class Contents:
         kinds = Counter(Path(file.parts[-1]).suffix.lower() or "with no suffix" for file in unused)
         kinds.update("folders of frames" for each in self.frame_folders if each.path not in used)
         return kinds + self.other_pictures
+
+
+def videos_below(path: Path, reporter: Reporter, skip: Path | None = None) -> list[Path]:
+    """Return the videos at any depth of a folder and outside `skip`, or else the one at `path`."""
+    if not path.is_dir():
+        return [path]
+    contents = Contents.of([path], skip)
+    if not contents.videos:
+        if not frame_names(each.name for each in path.iterdir()):
+            raise InputError(f"No video is in {path}.")
+        return [path]
+    others = contents.others()
+    if others:
+        kinds = some((f"{count:,} {kind}" for kind, count in others.most_common()), 5)
+        reporter.note(f"Unused in {path}: files that are not videos ({kinds}).")
+    return sorted(video.path for video in contents.videos if video.path)

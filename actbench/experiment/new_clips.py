@@ -7,15 +7,14 @@ from pathlib import Path
 from actbench._utils.progress import Reporter, counted
 from actbench.cache.builder import build
 from actbench.cache.store import Cache
-from actbench.datasets.contents import Contents
 from actbench.datasets.manifest import Video, find_manifest
 from actbench.datasets.rates import at_rate, commonest_rate, published_rate, surveyed
-from actbench.errors import InputError, VideoError, some
+from actbench.errors import InputError, VideoError
 from actbench.experiment.runs import Record
 from actbench.representations.flow import FrameCount
 from actbench.video.clip import Reading, Segment, Survey
 from actbench.video.decoder import Decoder
-from actbench.video.frame_folder import frame_names, hash_video, video_stamp
+from actbench.video.frame_folder import hash_video, video_stamp
 from actbench.workspace import Workspace
 
 MAX_WINDOWS = 100_000  # of one video
@@ -59,27 +58,6 @@ class Windows:
             starts.append(last)
         ends = (min(start + self.length_ms, survey.duration_ms) for start in starts)
         return [Segment(start, end, "ms") for start, end in zip(starts, ends, strict=True)]
-
-
-def video_paths(paths: Sequence[Path], reporter: Reporter) -> list[Path]:
-    """Return the paths with each folder replaced by the videos below it, at any depth."""
-    found = []
-    for path in paths:
-        if not path.is_dir():
-            found.append(path)
-            continue
-        contents = Contents.of([path])
-        if contents.videos:
-            found += sorted(video.path for video in contents.videos if video.path)
-            others = contents.others()
-            if others:
-                kinds = some((f"{count:,} {kind}" for kind, count in others.most_common()), 5)
-                reporter.note(f"Unused in {path}: files that are not videos ({kinds}).")
-        elif frame_names(each.name for each in path.iterdir()):
-            found.append(path)
-        else:
-            raise InputError(f"No video is in {path}.")
-    return found
 
 
 def _trained_on(

@@ -13,7 +13,6 @@ from rich.filesize import decimal
 
 from actbench._utils.arrays import Array
 from actbench._utils.devices import core_count
-from actbench._utils.opencv import cv2
 from actbench._utils.progress import Reporter, counted
 from actbench._utils.records import read_record, write_record
 from actbench.cache.builder import bad_videos_error, build, stream_items
@@ -23,6 +22,7 @@ from actbench.datasets.formats.export import RECORD
 from actbench.datasets.manifest import Video
 from actbench.errors import InputError, some
 from actbench.flow.encodings import XY
+from actbench.interop.flow_writers import denseflow_jpegs
 from actbench.interop.naming import resumed_folder_names
 from actbench.interop.training_lists import FRAMES_FOLDER, mmaction2_files, tsn_files
 from actbench.representations.base import Job
@@ -33,7 +33,6 @@ from actbench.workspace import publish
 FORMAT = 1
 _UNFINISHED = ".unfinished"
 _LOCK = ".lock"
-_JPEG_OPTIONS = (cv2.IMWRITE_JPEG_QUALITY, 95)
 _MAX_SAMPLED = 20  # videos, for the estimate of size
 _BYTES_PER_PIXEL = 0.5  # of a frame and its two flows, on real clips
 
@@ -80,9 +79,7 @@ def _pictures(
         yield f"img_{index:05}.jpg", jpeg
     flows = stream_items(dataset.cache, Encoded(dataset.flow, XY(settings.bound_px)), video, job)
     for index, flow in enumerate(flows, settings.start_index):
-        for channel, axis in enumerate("xy"):
-            _, jpeg = cv2.imencode(".jpg", flow[..., channel], _JPEG_OPTIONS)
-            yield f"flow_{axis}_{index:05}.jpg", jpeg
+        yield from denseflow_jpegs(flow, index)
 
 
 def _announce(dataset: Dataset, videos: list[Video], out: Path, reporter: Reporter) -> None:

@@ -1,20 +1,17 @@
 """A clip and its flow, as six panels."""
 
 from collections.abc import Iterable, Iterator
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from actbench._utils.arrays import Bytes, Floats
-from actbench._utils.opencv import cv2
 from actbench._utils.progress import Reporter
-from actbench.datasets.dataset import PreparedVideo
-from actbench.errors import InputError, VideoError
+from actbench.errors import InputError
+from actbench.flow.colours import colour_wheel
 from actbench.flow.encodings import XY, MagnitudeOrientation
-from actbench.representations.frames import SHORT_SIDE_PX
-from actbench.video.decoder import Decoder
+from actbench.report.shown_clips import ShownClip
 
 SUFFIXES = (".gif", ".jpeg", ".jpg", ".png")
 _PANEL_PX = (400, 300)  # the box that a panel fills
@@ -23,16 +20,6 @@ _TITLE_PX = 24
 _GAP_PX = 6
 _WHEEL_PX = 44
 _FRAME_MS = 70
-
-
-def colour_wheel(flow: Floats, bound_px: float) -> Bytes:
-    """Return flow as RGB. Hue is the direction, with red for right, and saturation the speed."""
-    x = flow[..., 0]
-    y = flow[..., 1]
-    hue = np.degrees(np.arctan2(y, x)) % 360
-    saturation = np.minimum(np.hypot(x, y) / bound_px, 1)
-    hsv = np.stack([hue, saturation, np.ones_like(hue)], axis=-1).astype(np.float32)
-    return np.asarray(255 * cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB) + 0.5, np.uint8)
 
 
 def _legend() -> Image.Image:
@@ -84,18 +71,6 @@ def draw(frame: Bytes | None, flow: Floats, index: int, bound_px: float) -> Imag
     return page
 
 
-def _frames(video: PreparedVideo, start: int, stop: int, reporter: Reporter) -> list[Bytes | None]:
-    """Return the frames from `start` to `stop`, or a None for each if the file has changed."""
-    try:
-        video.check_unchanged()
-    except VideoError as error:
-        reporter.note(f"{error} Only its flow is shown.")
-        return [None] * (stop - start)
-    with Decoder() as decoder:
-        frames = decoder.frames(video.path, False, SHORT_SIDE_PX, stop, video.reading)
-        return list(islice(frames, start, None))
-
-
 def _bound_px(flows: Iterable[Floats]) -> float:
     """Return one scale for all the frames shown, which a few wild pixels do not set."""
     speeds = [np.percentile(np.linalg.norm(flow, axis=-1), 99) for flow in flows]
@@ -103,7 +78,7 @@ def _bound_px(flows: Iterable[Floats]) -> float:
 
 
 def save_picture(
-    video: PreparedVideo, out: Path, start: int | None, max_frames: int, reporter: Reporter
+    clip: ShownClip, out: Path, start: int | None, max_frames: int, reporter: Reporter
 ) -> None:
     """Save a clip's panels as a GIF or a still, by the suffix of `out`.
 
@@ -112,14 +87,13 @@ def save_picture(
     if out.suffix.lower() not in SUFFIXES:
         raise InputError(f"A picture's name ends in {', '.join(SUFFIXES)}, unlike {out}.")
     is_gif = out.suffix.lower() == ".gif"
-    pairs = video.frames - 1
+    pairs = clip.frames - 1
     if start is None:
         start = 0 if is_gif else pairs // 2
     if start >= pairs:
-        raise InputError(f"{video.id} has flow for frames 0 to {pairs - 1}, not {start}.")
+        raise InputError(f"{clip.name} has flow for frames 0 to {pairs - 1}, not {start}.")
     stop = min(start + max_frames, pairs) if is_gif else start + 1
-    flows = video.flow(start, stop)
-    frames = _frames(video, start, stop, reporter)
+    frames, flows = clip.read(start, stop, reporter)
     bound_px = _bound_px(flows)
     pages: Iterator[Image.Image] = (
         draw(frame, flow, index, bound_px)

@@ -1,9 +1,9 @@
 """The flow between frames, and what is derived from that."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from itertools import chain, islice
+from itertools import chain, islice, repeat
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +21,8 @@ from actbench.representations.frames import ColourFrames, GreyFrames
 
 STEPS_PER_PX = 32
 _BLUR_PX = 0.8  # in pixels of the coarser grid
+
+Finish = Callable[[Floats], Array]
 
 
 def to_pixels(stored: Array) -> Floats:
@@ -80,6 +82,10 @@ class Flow(StoredFlow):
         return {"device": job.device.partition(":")[0]}
 
     def compute(self, items: Iterator[Array], job: Job) -> Iterator[Array]:
+        return self.solve(items, job, to_steps)
+
+    def solve(self, items: Iterator[Array], job: Job, finish: Finish) -> Iterator[Array]:
+        """Yield what `finish` makes of each flow in pixels. It runs in the solvers' threads."""
         frames = list(islice(items, 2))
         check_frame_count(job.path, len(frames))
         height, width = frames[0].shape[:2]
@@ -95,23 +101,25 @@ class Flow(StoredFlow):
             batches = [frames[start : start + batch_pairs + 1] for start in starts]
             while len(solvers) < len(batches):
                 solvers.append(make_solver(self.preset, height, width, job.device))
-            yield from _solve_batches(solvers, batches)
+            yield from _solve_batches(solvers, batches, finish)
             frames = frames[-1:]
 
 
-def _solve(solver: Solver, frames: Sequence[Array]) -> list[Array]:
-    """Return the flow between each pair of frames, as it is stored."""
+def _solve(solver: Solver, frames: Sequence[Array], finish: Finish) -> list[Array]:
+    """Return the flow between each pair of frames."""
     flow = np.empty((len(frames) - 1, *frames[0].shape[:2], 2), np.float32)
     solver.solve(np.stack(frames), flow)
-    return list(map(to_steps, flow))
+    return list(map(finish, flow))
 
 
-def _solve_batches(solvers: Sequence[Solver], batches: Sequence[Sequence[Array]]) -> list[Array]:
+def _solve_batches(
+    solvers: Sequence[Solver], batches: Sequence[Sequence[Array]], finish: Finish
+) -> list[Array]:
     """Return the flows of all batches in order, with a thread for each if there are several."""
     if len(batches) == 1:
-        return _solve(solvers[0], batches[0])
+        return _solve(solvers[0], batches[0], finish)
     with ThreadPoolExecutor(len(batches)) as pool:
-        return list(chain.from_iterable(pool.map(_solve, solvers, batches)))
+        return list(chain.from_iterable(pool.map(_solve, solvers, batches, repeat(finish))))
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,70 @@
+"""`actbench flow`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from actbench._utils.progress import counted
+from actbench._utils.terminal import TerminalReporter, say
+from actbench.cli.options import Device
+
+
+class FlowFormat(StrEnum):
+    NPY = "npy"
+    FLO = "flo"
+    JPG = "jpg"
+    VIDEO = "video"
+
+
+def flow(
+    source: Annotated[
+        Path, typer.Argument(metavar="PATH", help="A video, or a folder with videos at any depth.")
+    ],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write, or to resume.")],
+    output: Annotated[
+        FlowFormat,
+        typer.Option(
+            "--format",
+            case_sensitive=False,
+            help="NumPy's, Middlebury's, denseflow's JPEG files, or a colour video.",
+        ),
+    ] = FlowFormat.NPY,
+    preset: Annotated[
+        str, typer.Option("--flow", metavar="PRESET", help="As for prepare.")
+    ] = "tvl1",
+    size: Annotated[
+        int | None,
+        typer.Option(metavar="PX", help="Shrink frames to this short side. Default: their own."),
+    ] = None,
+    bound: Annotated[
+        float | None,
+        typer.Option(metavar="PX", help="The flow that is 255 in jpg, or full colour in video."),
+    ] = None,
+    device: Device = "auto",
+    workers: Annotated[
+        int | None,
+        typer.Option(
+            min=1, max=1024, metavar="N", help="Videos at a time. Default: one a core, or 16 a GPU."
+        ),
+    ] = None,
+) -> None:
+    """Compute optical flow for a video or a folder, with no labels and no workspace."""
+    from actbench import api
+
+    written = api.write_flow(
+        source,
+        out,
+        format=output.value,
+        flow=preset,
+        size=size,
+        bound=bound,
+        device=device,
+        workers=workers,
+        progress=TerminalReporter(),
+    )
+    if len(written) == 1:
+        say(f"The flow is in {next(iter(written.values()))}.")
+    else:
+        say(f"The flow of {counted(len(written), 'video')} is in {out}.")
