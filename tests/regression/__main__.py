@@ -1,4 +1,4 @@
-"""`python -m tests.regression [--record]`. Each dataset gets a process and a new workspace."""
+"""`python -m tests.regression [--record]`. Generated and real videos get a process each."""
 
 import os
 import sys
@@ -12,19 +12,18 @@ from tests.helpers import DATA_VARIABLE
 from tests.regression import gate
 
 if __name__ == "__main__":
-    datasets = {"demo": gate.prepare_demo}
-    if data := os.environ.get(DATA_VARIABLE):
-        datasets["jhmdb"] = partial(gate.prepare_jhmdb_part, data=Path(data))
+    batches = [{"demo": gate.prepare_demo, "patterns": gate.prepare_patterns}]
+    data = os.environ.get(DATA_VARIABLE)
+    if data:
+        batches.append({"jhmdb": partial(gate.prepare_jhmdb_part, data=Path(data))})
     else:
         print(f"Leaving out JHMDB, as {DATA_VARIABLE} is not set.")
     with tempfile.TemporaryDirectory() as folder:
         recording = sys.argv[1:] == ["--record"]
-        jobs = [
-            partial(gate.check, make, Path(folder, name), recording)
-            for name, make in datasets.items()
-        ]
+        jobs = [partial(gate.check, batch, folder, recording) for batch in batches]
         try:
             list(run_in_subprocesses(jobs, len(jobs)))
         except ActbenchError as error:
             sys.exit(str(error))
-    print(f"Every accuracy is within its tolerance, on {' and '.join(datasets)}.")
+    names = ", ".join(name for batch in batches for name in batch)
+    print(f"Every accuracy is within its tolerance, on {names}.")

@@ -14,8 +14,11 @@ from actbench.results.baseline import load_baseline
 from actbench.results.rows import make_rows
 from actbench.workspace import Workspace
 from tests.helpers import run_methods
+from tests.regression.patterns import generate_patterns
 
-JHMDB_CLASSES, TRAINING_PER_CLASS, TESTED_PER_CLASS = ("golf", "pullup", "stand"), 10, 8
+JHMDB_CLASSES = ("golf", "pullup", "stand")
+TRAINING_PER_CLASS = 10
+TESTED_PER_CLASS = 8
 
 
 def recorded_path(dataset):
@@ -27,10 +30,17 @@ def prepare_demo(workspace):
     return Dataset(workspace, prepare(workspace, catalogue, Reporter(), Options(device="cpu")))
 
 
+def prepare_patterns(workspace):
+    catalogue = generate_patterns(workspace.root / "videos")
+    options = Options("none", device="cpu")
+    return Dataset(workspace, prepare(workspace, catalogue, Reporter(), options))
+
+
 def prepare_jhmdb_part(workspace, data):
-    """Evenly spaced videos of three classes, from each side of split 1."""
+    """Return a dataset of evenly spaced videos of three classes, from each side of split 1."""
     catalogue = find_official("jhmdb", [data / "jhmdb"])
-    split, ids = catalogue.lists.splits[0], []
+    split = catalogue.lists.splits[0]
+    ids = []
     for side, count in ((split.train, TRAINING_PER_CLASS), (split.test, TESTED_PER_CLASS)):
         for name in JHMDB_CLASSES:
             members = sorted(each for each in side if each.startswith(f"{name}/"))
@@ -41,7 +51,7 @@ def prepare_jhmdb_part(workspace, data):
 
 
 def measure(dataset, methods=()):
-    """The recorded rows of those methods, or of all, and what they score now."""
+    """Return the recorded rows of those methods, or of all, and what they score now."""
     baseline = load_baseline(recorded_path(dataset.name))
     baseline = baseline.only(methods) if methods else baseline
     # A row's name is also how to run it, but for the flow.
@@ -50,21 +60,26 @@ def measure(dataset, methods=()):
 
 
 def faults(dataset, methods=()):
-    """A rise counts too, since a leak looks like one."""
+    """Return the rows that left their tolerance. A rise counts too, as a leak looks like one."""
     baseline, rows = measure(dataset, methods)
     return baseline.faults(rows, dataset.cache.workspace, tolerance=0, either_way=True)
 
 
 def record(dataset):
     scores = {row.name: row.score("top1") for row in measure(dataset)[1]}
-    saved = json.loads((path := recorded_path(dataset.name)).read_text())["leaderboard"]
+    path = recorded_path(dataset.name)
+    saved = json.loads(path.read_text())["leaderboard"]
     lines = (json.dumps(each | {"top1": round(scores[each["name"]], 4)}) for each in saved)
     path.write_text('{"leaderboard": [\n' + ",\n".join(lines) + "\n]}\n")
 
 
-def check(make_dataset, home, recording):
-    dataset = make_dataset(Workspace(home))
-    if recording:
-        record(dataset)
-    if found := faults(dataset):
-        raise ActbenchError("\n".join(f"{dataset.name}: {fault}" for fault in found))
+def check(preparers, folder, recording):
+    """Prepare each dataset in a new workspace below `folder`, and raise if any row fails."""
+    found = []
+    for name, prepare_dataset in preparers.items():
+        dataset = prepare_dataset(Workspace(Path(folder, name)))
+        if recording:
+            record(dataset)
+        found += [f"{name}: {fault}" for fault in faults(dataset)]
+    if found:
+        raise ActbenchError("\n".join(found))

@@ -3,14 +3,23 @@
 from dataclasses import replace
 
 import numpy as np
+import pytest
 
-from actbench.experiment import model
 from actbench.methods.registry import METHODS
 from actbench.representations import flow
 from actbench.results.baseline import load_baseline
+from tests.helpers import ROOT
 from tests.regression import gate
 
+# The share of the commonest class among the test videos: the most that guessing can expect.
+CHANCE = {"demo": 1 / 8, "patterns": 10 / 22, "jhmdb": 1 / 3}
 
+
+def recorded(dataset):
+    return load_baseline(gate.recorded_path(dataset)).leaderboard
+
+
+@pytest.mark.slow
 def test_a_y_flow_that_repeats_x_fails_it(workspace, monkeypatch):
     to_steps = flow.to_steps
     monkeypatch.setattr(flow, "to_steps", lambda vectors: to_steps(vectors[..., [0, 0]]))
@@ -18,23 +27,48 @@ def test_a_y_flow_that_repeats_x_fails_it(workspace, monkeypatch):
     assert fault.startswith("temporal[tiny] has gone from")
 
 
-def test_shuffled_labels_fail_it(demo, workspace, monkeypatch):
-    assert gate.faults(demo, ["hof"]) == []
-    workspace.runs.rename(workspace.root / "sound")
-    honest = model.TrainingSet
+def with_wrong_labels(fit):
+    """They are shuffled, and then moved on by one class, and so are the names of the classes."""
 
-    def shuffled(**fields):
-        training = honest(**fields)
-        return replace(training, labels=np.random.default_rng(0).permutation(training.labels))
+    def broken(self, training):
+        shuffled = np.random.default_rng(0).permutation(training.labels)
+        labels = (shuffled + 1) % training.class_count
+        classes = (*training.classes[1:], training.classes[0])
+        fit(self, replace(training, labels=labels, classes=classes))
 
-    monkeypatch.setattr(model, "TrainingSet", shuffled)
-    (fault,) = gate.faults(demo, ["hof"])
-    assert "past its tolerance" in fault
+    return broken
+
+
+@pytest.mark.slow
+def test_wrong_labels_fail_every_row_on_the_patterns(workspace, monkeypatch):
+    monkeypatch.chdir(ROOT)  # a row names a file
+    rows = recorded("patterns")
+    for row in rows:
+        method = METHODS.get(row.method)
+        monkeypatch.setattr(method, "fit", with_wrong_labels(method.fit))
+    faults = gate.faults(gate.prepare_patterns(workspace))
+    assert [fault.partition(" has gone from")[0] for fault in faults] == [row.name for row in rows]
+
+
+@pytest.mark.parametrize("dataset", CHANCE)
+def test_no_row_passes_at_chance(dataset):
+    for row in recorded(dataset):
+        if row.method != "majority":  # it is chance, and fails by choosing another class
+            assert row.top1 - row.tolerance > CHANCE[dataset] + 0.1, row.name
 
 
 def test_every_file_of_methods_is_in_it():
     methods = METHODS.all()
-    for dataset in ("demo", "jhmdb"):
-        names = {each.method for each in load_baseline(gate.recorded_path(dataset)).leaderboard}
-        covered = {methods[name].__module__ for name in names & methods.keys()}
-        assert covered == {method.__module__ for method in methods.values()}
+
+    def files(*datasets):
+        names = {row.method for dataset in datasets for row in recorded(dataset)}
+        return {methods[name].__module__ for name in names & methods.keys()}
+
+    modules = {method.__module__ for method in methods.values()}
+    built_in = {module for module in modules if module.startswith("actbench.")}
+    assert files("demo", "patterns") == built_in
+    # JHMDB's part has equal classes, so there any choice of a class would pass as the majority.
+    # No small model knows the names of its classes.
+    assert files("jhmdb") == built_in - {
+        methods[name].__module__ for name in ("majority", "zero-shot")
+    }

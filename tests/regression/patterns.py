@@ -1,0 +1,33 @@
+"""A generated dataset for the methods that cannot tell the demo's classes apart.
+
+The demo's classes differ only in motion. These differ in their pattern, in where the picture
+flickers, in the length of their clips, and in how many clips they have.
+"""
+
+import numpy as np
+
+from tests.helpers import catalogue_of, write_video
+
+CLIP_COUNTS = {"checks": 12, "columns": 20, "rows": 12}
+SIDE_PX = 48
+
+
+def _frames(name, rng):
+    label = list(CLIP_COUNTS).index(name)
+    y, x = (np.mgrid[:SIDE_PX, :SIDE_PX] + rng.integers(12)) // rng.integers(5, 8)
+    is_light = {"checks": x + y, "columns": x, "rows": y}[name] % 2 == 1
+    picture = np.where(is_light[..., None], rng.uniform(150, 220, 3), rng.uniform(30, 100, 3))
+    flickering_rows = slice(label * SIDE_PX // 3, (label + 1) * SIDE_PX // 3)
+    for _ in range(6 + 3 * label + rng.integers(3)):
+        frame = picture + rng.normal(0, 2, picture.shape)
+        frame[flickering_rows] += rng.uniform(-20, 20)
+        yield frame.clip(0, 255).astype(np.uint8)
+
+
+def generate_patterns(folder):
+    """Write the videos below `folder`, and return their catalogue. Half of them are for testing."""
+    rng = np.random.default_rng(0)
+    for name, count in CLIP_COUNTS.items():
+        for number in range(count):
+            write_video(folder / name / f"{number:02}.avi", list(_frames(name, rng)))
+    return catalogue_of(folder, "patterns")
