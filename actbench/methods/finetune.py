@@ -23,9 +23,6 @@ from actbench.representations.frames import Rgb
 if TYPE_CHECKING:  # it imports torch
     from actbench.nn.network import VideoClassifier
 
-_RATE_FOR_NEW_WEIGHTS = 1e-3
-_RATE_FOR_PRETRAINED_WEIGHTS = 5e-5
-
 
 @dataclass(frozen=True)
 class FinetuneParameters(Recipe):
@@ -44,11 +41,11 @@ class FinetuneParameters(Recipe):
     test_samples: TestSamples = 3
     learning_rate: Annotated[
         float,
-        Field(ge=0, le=10, description="The highest rate. 0 is 5e-5 if pretrained, or else 1e-3"),
+        Field(ge=0, le=10, description="The highest rate. 0 is the usual one for the backbone"),
     ] = 0.0
     head_rate: Annotated[
         float,
-        Field(ge=0, le=1000, description="Multiplies the head's rate. 0 is 20 if pretrained, or 1"),
+        Field(ge=0, le=1000, description="Multiplies the head's rate. 0 is the usual factor"),
     ] = 0.0
 
     def __post_init__(self) -> None:
@@ -72,15 +69,11 @@ class FinetuneParameters(Recipe):
         return None if self.input == "rgb" else get_encoding(self.input)
 
     def recipe(self) -> Recipe:
-        """Return the trainer's settings, with its rates as numbers."""
-        is_pretrained = bool(self.weights) or (self.pretrained and self.spec.library != "user")
-        usual_rate = _RATE_FOR_PRETRAINED_WEIGHTS if is_pretrained else _RATE_FOR_NEW_WEIGHTS
+        """Return the trainer's settings, in which a rate of 0 is left to the model."""
         return replace(
             Recipe(**{field.name: getattr(self, field.name) for field in fields(Recipe)}),
             backbone=str(self.backbone),
             input_px=self.input_px or DEFAULT_INPUT_PX,
-            learning_rate=self.learning_rate or usual_rate,
-            head_rate=self.head_rate or _RATE_FOR_NEW_WEIGHTS / usual_rate,
         )
 
 

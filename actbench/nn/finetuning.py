@@ -17,6 +17,24 @@ from actbench.nn.network import VideoClassifier
 from actbench.nn.recipe import Recipe
 
 _WHITE = 255
+_RATE_FOR_NEW_WEIGHTS = 1e-3
+_RATE_FOR_BATCH_NORM = 5e-4  # such networks, as ResNets, barely move at a transformer's rate
+_RATE_FOR_TRANSFORMERS = 5e-5
+
+
+def _with_usual_rates(recipe: Recipe, spec: BackboneSpec, encoder: Encoder) -> Recipe:
+    """Return the recipe with numbers for its rates of 0."""
+    is_pretrained = bool(spec.weights) or (spec.pretrained and spec.library != "user")
+    usual = _RATE_FOR_NEW_WEIGHTS
+    if is_pretrained:
+        norms = (nn.BatchNorm2d, nn.BatchNorm3d)
+        has_batch_norm = any(isinstance(layer, norms) for layer in encoder.modules())
+        usual = _RATE_FOR_BATCH_NORM if has_batch_norm else _RATE_FOR_TRANSFORMERS
+    return replace(
+        recipe,
+        learning_rate=recipe.learning_rate or usual,
+        head_rate=recipe.head_rate or _RATE_FOR_NEW_WEIGHTS / usual,
+    )
 
 
 def _input_channels(encoder: Encoder) -> int:
@@ -33,7 +51,7 @@ class EncoderClassifier(VideoClassifier):
 
     Args:
         spec: The backbone. A user's class that takes `num_classes` is its own head.
-        recipe: How it is trained.
+        recipe: How it is trained. A rate of 0 becomes the usual one for the backbone.
         input_px: The side of a view, or 0 for the backbone's own, which then is in `self.recipe`.
         view_shape: The frames and channels of a view.
         class_count: How many logits it gives.
@@ -57,6 +75,7 @@ class EncoderClassifier(VideoClassifier):
         )
         encoder.keep_only_vision()
         input_px = input_px or encoder.preprocess(blank_frames(1)).shape[-1]
+        recipe = _with_usual_rates(recipe, spec, encoder)
         super().__init__(replace(recipe, input_px=input_px), channels, device, frames)
         self.encoder = encoder
         self._is_video = spec.is_video

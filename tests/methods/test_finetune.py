@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import pytest
 import torch
+import torchvision
 from torch import nn
 
 import actbench
@@ -114,3 +115,18 @@ def test_which_frames_a_test_view_has(length, stride, first, last):
     sampler = ClipSampler(Recipe(input_px=32, test_samples=2), None, 3, stride)
     views = [sampler.test_views(clip, sample)[0, :, 0, 0, 0].tolist() for sample in (0, 1)]
     assert views == [first, last]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("backbone", ["resnet18.a1_in1k", "r3d_18"])
+def test_a_convolutional_network_trains_at_its_rate_and_predicts(tmp_path, mine, backbone):
+    settings = {**QUICK, "backbone": backbone, "input_px": 32, "frames": 2, "test_samples": 2}
+    weights = tmp_path / "weights.pt"
+    if backbone == "r3d_18":
+        torch.save(torchvision.models.video.r3d_18().state_dict(), weights)
+        settings["weights"] = str(weights)
+    assert new_model(**settings).recipe.learning_rate == 5e-4
+    (run,) = run_methods(mine, "finetune", settings=settings)
+    weights.unlink(missing_ok=True)  # the saved model is whole without it
+    (found,) = actbench.predict("finetune", mine.videos[run.record.ids[0]].path, progress=False)
+    np.testing.assert_allclose([found.scores[c] for c in mine.classes], run.scores[0], atol=1e-5)
