@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from actbench._utils.arrays import Array, Floats
+from actbench._utils.arrays import Array
 
 _ROUNDING = 0.02  # of a sum of half-precision numbers
 
@@ -12,12 +12,29 @@ def are_probabilities(scores: Array) -> bool:
     return bool(scores.min() >= 0 and np.allclose(scores.sum(axis=1), 1, rtol=0, atol=_ROUNDING))
 
 
-def from_logits(logits: Array) -> Floats:
-    """Return the softmax of each row, in which the highest logit keeps the highest probability."""
-    powers = np.exp(logits - logits.max(axis=1, keepdims=True))
-    probabilities = (powers / powers.sum(axis=1, keepdims=True)).astype(np.float32)
-    # Logits that are very close would tie in float32, and the first class would win.
-    rows = np.flatnonzero(probabilities.argmax(axis=1) != logits.argmax(axis=1))
-    best = logits.argmax(axis=1)[rows]
-    probabilities[rows, best] = np.nextafter(probabilities[rows, best], np.float32(1))
-    return np.asarray(probabilities)
+def softmax(logits: Array) -> Array:
+    """Return the probabilities of logits (examples, classes)."""
+    exponentials = np.exp(logits - logits.max(axis=1, keepdims=True))
+    return np.asarray(exponentials / exponentials.sum(axis=1, keepdims=True))
+
+
+def float32_in_order(probabilities: Array, scores: Array) -> Array:
+    """Return float32 probabilities that differ wherever the scores do, and in the same direction.
+
+    One that rounding has made equal to a lower one is raised by the smallest possible step.
+    """
+    order = np.argsort(scores, axis=1)
+    ranked = np.take_along_axis(scores, order, axis=1)
+    steps = np.zeros(scores.shape, np.int32)
+    steps[:, 1:] = np.cumsum(ranked[:, 1:] > ranked[:, :-1], axis=1)
+    # Floats of 0 or more have the order of their bits, and adding 1 gives the next float.
+    rounded = np.abs(probabilities).astype(np.float32)
+    bits = np.take_along_axis(rounded, order, axis=1).view(np.int32)
+    bits = np.maximum.accumulate(bits - steps, axis=1) + steps
+    np.put_along_axis(rounded, order, bits.view(np.float32), axis=1)
+    return np.asarray(rounded)
+
+
+def from_logits(logits: Array) -> Array:
+    """Return the softmax of each row as float32, in which no two different logits tie."""
+    return float32_in_order(softmax(logits), logits)

@@ -8,7 +8,7 @@ import typer
 
 from actbench._utils.progress import counted
 from actbench._utils.terminal import TerminalReporter, say
-from actbench.cli.options import Device
+from actbench.cli.options import Device, Workers
 
 
 class FlowFormat(StrEnum):
@@ -43,12 +43,7 @@ def flow(
         typer.Option(metavar="PX", help="The flow that is 255 in jpg, or full colour in video."),
     ] = None,
     device: Device = "auto",
-    workers: Annotated[
-        int | None,
-        typer.Option(
-            min=1, max=1024, metavar="N", help="Videos at a time. Default: one a core, or 16 a GPU."
-        ),
-    ] = None,
+    workers: Workers = None,
 ) -> None:
     """Compute optical flow for a video or a folder, with no labels and no workspace."""
     from actbench import api

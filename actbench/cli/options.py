@@ -74,6 +74,12 @@ Scheduler = Annotated[
 ShardChoice = Annotated[
     str | None, typer.Option("--shard", metavar="I/N", help="Do only share I of N, from 1.")
 ]
+Workers = Annotated[
+    int | None,
+    typer.Option(
+        min=1, max=1024, metavar="N", help="Videos at a time. Default: one a core, or 16 a GPU."
+    ),
+]
 NameMapping = Annotated[
     list[str] | None,
     typer.Option(

@@ -6,7 +6,15 @@ from typing import Annotated
 import typer
 
 from actbench._utils.terminal import TerminalReporter, say
-from actbench.cli.options import Device, Home, NameMapping, Scheduler, ShardChoice, chosen_home
+from actbench.cli.options import (
+    Device,
+    Home,
+    NameMapping,
+    Scheduler,
+    ShardChoice,
+    Workers,
+    chosen_home,
+)
 from actbench.flow.presets import DEFAULT_PRESET, NO_FLOW, PRESETS
 
 
@@ -76,12 +84,7 @@ def prepare(
         str | None, typer.Option(metavar="mos,xy|none", help="Store these, for faster reading.")
     ] = None,
     device: Device = "auto",
-    workers: Annotated[
-        int | None,
-        typer.Option(
-            min=1, max=1024, metavar="N", help="Videos at a time. Default: one a core, or 16 a GPU."
-        ),
-    ] = None,
+    workers: Workers = None,
     scheduler: Scheduler = None,
     shard: ShardChoice = None,
     home: Home = None,

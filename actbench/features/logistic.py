@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from actbench._utils.arrays import Array
+from actbench._utils.probabilities import softmax
 from actbench.errors import InputError
 
 PENALTY_GRID = (1e-4, 1e-3, 1e-2, 1e-1, 1.0, 10.0, 100.0)  # of C, from the strongest penalty
@@ -13,12 +14,6 @@ _PENALTY_FOLDS = 5
 _MAX_NEWTON_UNKNOWNS = 200  # past this, scikit-learn's L-BFGS is faster
 _MAX_NEWTON_STEPS = 100
 _NEWTON_TOLERANCE = 1e-9  # of the fall in loss that a step promises, relative to the loss
-
-
-def softmax(logits: Array) -> Array:
-    """Return the probabilities of logits (examples, classes)."""
-    exponentials = np.exp(logits - logits.max(axis=1, keepdims=True))
-    return np.asarray(exponentials / exponentials.sum(axis=1, keepdims=True))
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,11 @@ from pydantic import Field
 
 from actbench._utils.arrays import Array
 from actbench._utils.devices import network_device
+from actbench._utils.probabilities import softmax
 from actbench._utils.records import digest
 from actbench.encoders.names import AnyBackbone
 from actbench.encoders.prompts import as_words, fill, read_class_texts, read_templates
 from actbench.errors import InputError, some
-from actbench.features.logistic import softmax
 from actbench.methods.base import Clip, TrainingSet
 from actbench.methods.frozen import FrozenMethod, FrozenParameters
 from actbench.methods.registry import register

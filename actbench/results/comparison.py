@@ -13,6 +13,7 @@ from actbench._utils.progress import counted
 from actbench._utils.text_table import Table
 from actbench.errors import InputError, lookup, some
 from actbench.results.leaderboard import Leaderboard, LeaderboardEntry
+from actbench.results.printable import Printable
 from actbench.results.rows import row_names
 from actbench.stats.nemenyi import Nemenyi, nemenyi
 from actbench.stats.outcomes import POWER
@@ -28,7 +29,7 @@ TRAINED_MODELS = "these trained models"
 
 
 @dataclass(frozen=True, repr=False)
-class Comparison:
+class Comparison(Printable):
     """A leaderboard with its test. Methods are given by their indices in `tested`."""
 
     leaderboard: Leaderboard
@@ -93,28 +94,6 @@ class Comparison:
         from actbench.report.as_data import as_csv
 
         return as_csv(self)
-
-    def to_markdown(self) -> str:
-        """Return what `compare --format md` prints."""
-        from actbench.report.markup import as_markdown
-
-        return as_markdown(self.tables, self.notes)
-
-    def to_latex(self) -> str:
-        """Return what `compare --format latex` prints."""
-        from actbench.report.markup import as_latex
-
-        return as_latex(self.tables, self.notes)
-
-    def __repr__(self) -> str:
-        from actbench.report.formats import as_text
-
-        return as_text(self.tables, self.notes)
-
-    def _repr_html_(self) -> str:
-        from actbench.report.formats import as_html
-
-        return as_html(self.tables, self.notes)
 
 
 def _find_baseline(entries: Sequence[LeaderboardEntry], name: str) -> str:

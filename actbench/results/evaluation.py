@@ -9,9 +9,9 @@ from actbench._utils.progress import ranges_text
 from actbench._utils.text_table import Table, percent, points
 from actbench.datasets.group_notes import group_notes
 from actbench.experiment.runs import Run
-from actbench.report.markup import as_latex, as_markdown
 from actbench.results import kinetics
 from actbench.results.leaderboard import Leaderboard, rows_leaderboard
+from actbench.results.printable import Printable
 from actbench.results.rows import make_rows
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, repr=False)
-class Evaluation:
+class Evaluation(Printable):
     """A table with a line for each protocol. It prints as `actbench evaluate` does."""
 
     title: str
@@ -116,21 +116,3 @@ class Evaluation:
         from actbench.report.as_data import csv_text
 
         return csv_text(self.to_dict()["cells"])
-
-    def to_markdown(self) -> str:
-        """Return what `evaluate --format md` prints."""
-        return as_markdown(self.tables, self.notes)
-
-    def to_latex(self) -> str:
-        """Return what `evaluate --format latex` prints."""
-        return as_latex(self.tables, self.notes)
-
-    def __repr__(self) -> str:
-        from actbench.report.formats import as_text
-
-        return as_text(self.tables, self.notes)
-
-    def _repr_html_(self) -> str:
-        from actbench.report.formats import as_html
-
-        return as_html(self.tables, self.notes)

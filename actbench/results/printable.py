@@ -1,0 +1,34 @@
+"""What all results that print as tables share."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from actbench._utils.text_table import Table
+from actbench.report.formats import as_html, as_text
+from actbench.report.markup import as_latex, as_markdown
+
+
+class Printable:
+    """Prints its `tables` and `notes` as its command does, and renders them in a notebook."""
+
+    if TYPE_CHECKING:  # a subclass may make either a field
+
+        @property
+        def tables(self) -> Sequence[Table]: ...
+
+        @property
+        def notes(self) -> Sequence[str]: ...
+
+    def to_markdown(self) -> str:
+        """Return what `--format md` prints."""
+        return as_markdown(self.tables, self.notes)
+
+    def to_latex(self) -> str:
+        """Return what `--format latex` prints."""
+        return as_latex(self.tables, self.notes)
+
+    def __repr__(self) -> str:
+        return as_text(self.tables, self.notes)
+
+    def _repr_html_(self) -> str:
+        return as_html(self.tables, self.notes)
