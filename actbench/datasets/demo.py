@@ -42,7 +42,7 @@ def _texture(random: np.random.Generator) -> Array:
     return cv2.resize(random.integers(0, 256, (18, 24, 3), np.uint8), (_WIDTH, _HEIGHT))
 
 
-def _film(scene: int, motion: str) -> Iterator[Bytes]:
+def film(scene: int, motion: str, fps: float = DEMO_FPS) -> Iterator[Bytes]:
     """Yield the frames of a painted disc that moves in front of the scene's wall."""
     random = np.random.default_rng(scene)
     wall = _texture(random)
@@ -55,7 +55,7 @@ def _film(scene: int, motion: str) -> Iterator[Bytes]:
     cv2.circle(disc, centre, int(random.integers(14, 22)), (1,), thickness=-1)
     frames = int(random.integers(13, 21))
     speed = random.uniform(0.7, 1.3)
-    for frame in range(frames):
+    for frame in np.arange(0, frames, DEMO_FPS / fps).tolist():
         x, y, zoom, degrees = _MOTIONS[motion]((frame - frames / 2) * speed, (-1) ** scene)
         pose = cv2.getRotationMatrix2D(centre, degrees, zoom) + np.array([[0, 0, x], [0, 0, y]])
         cover = cv2.warpAffine(disc, pose, (_WIDTH, _HEIGHT))[..., None]
@@ -80,7 +80,7 @@ def generate_demo(folder: Path) -> Catalogue:
     scenes = {f"{motion}/scene{scene:02}": scene for motion in _MOTIONS for scene in range(_SCENES)}
     paths = {video_id: folder / f"{video_id}.avi" for video_id in scenes}
     for video_id, scene in scenes.items():
-        _write_video(paths[video_id], _film(scene, video_id.partition("/")[0]))
+        _write_video(paths[video_id], film(scene, video_id.partition("/")[0]))
     splits = tuple(
         Split(
             train=tuple(video_id for video_id, scene in scenes.items() if scene % _SPLITS != k),

@@ -12,12 +12,14 @@ from tests.benchmarks.groups import groups, groups_cost, groups_growth
 from tests.benchmarks.leaks import leaks
 from tests.benchmarks.loader import loader
 from tests.benchmarks.methods import compare, csp, descriptors
-from tests.benchmarks.scale import long_video, many_videos
+from tests.benchmarks.rates import frame_rate
+from tests.benchmarks.scale import long_video, many_videos, segments
 from tests.benchmarks.verdicts import verdicts
 from tests.helpers import DATA_VARIABLE
 
 USUAL = [speed, quality, size, prepare, gpu, loader, csp, descriptors, compare]
 OTHERS = [leaks, many_videos, long_video, groups, groups_cost, groups_growth, verdicts, episodes]
+OTHERS += [segments, frame_rate]
 PARTS = {part.__name__: part for part in (*USUAL, *OTHERS)}
 
 parser = argparse.ArgumentParser(description=__doc__)

@@ -1,6 +1,5 @@
 """Finding source groups: how well on JHMDB, at what cost, and how that grows."""
 
-import os
 import shutil
 import tempfile
 import time
@@ -15,7 +14,7 @@ from actbench.datasets.manifest import Video
 from actbench.datasets.official import find_official
 from actbench.representations.signatures import FRAMES, HEIGHT, WIDTH
 from actbench.workspace import Workspace
-from tests.benchmarks.measuring import show
+from tests.benchmarks.measuring import cpu_seconds, show
 from tests.benchmarks.scale import UCF101_VIDEOS
 from tests.helpers import prepare_from
 
@@ -76,11 +75,6 @@ def groups(data):
         show("names hidden: largest group, % of clips", 100 * largest / len(hidden.videos), most=3)
 
 
-def _cpu_seconds():
-    """Return the CPU time of this process and of its finished decoders."""
-    return sum(os.times()[:4])
-
-
 def groups_cost(data):
     """Flow is prepared with given groups. Without them, a second call does only the search."""
     paths = sorted((data / "jhmdb/videos").glob("*/*.avi"))[::COST_SAMPLE_STEP]
@@ -91,9 +85,9 @@ def groups_cost(data):
 
         def cost(lines, workspace=workspace):
             labels.write_text("\n".join(lines), encoding="utf-8")
-            start = _cpu_seconds()
+            start = cpu_seconds()
             prepare_from(workspace, data / "jhmdb/videos", labels=labels, workers=1)
-            return _cpu_seconds() - start
+            return cpu_seconds() - start
 
         grouped = ["video,label,group", *(f"{row},g{n}" for n, row in enumerate(rows))]
         cost(grouped[:2], Workspace(Path(folder, "warm")))  # compiling is no part of flow's cost

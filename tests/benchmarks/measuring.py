@@ -1,3 +1,4 @@
+import os
 import time
 
 
@@ -14,3 +15,8 @@ def timed(function, *arguments):
     start = time.perf_counter()
     result = function(*arguments)
     return time.perf_counter() - start, result
+
+
+def cpu_seconds():
+    """Return the CPU time of this process and of its finished children."""
+    return sum(os.times()[:4])

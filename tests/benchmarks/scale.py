@@ -6,15 +6,19 @@ import tempfile
 import time
 from collections import Counter
 from contextlib import suppress
+from inspect import signature
 from pathlib import Path
+from unittest import mock
 
 import av
 import cv2
 import psutil
 
-from actbench import read_frames
-from tests.benchmarks.measuring import show
-from tests.helpers import benchmark_clips, shifting, write_video
+from actbench import open_dataset, read_frames
+from actbench.video.decoder import Decoder
+from actbench.workspace import Workspace
+from tests.benchmarks.measuring import cpu_seconds, show
+from tests.helpers import benchmark_clips, prepare_from, shifting, write_video
 from tests.videos import encode_video
 
 UCF101_VIDEOS = 13_320
@@ -55,25 +59,68 @@ def many_videos(data):
             made = count
 
 
+def _repeated(frames, path, total):
+    """Write `total` frames of H.264 at 30 a second, by repeating the packets of a few."""
+    path.parent.mkdir(parents=True)
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        av.open(str(encode_video(Path(folder, "short.mp4"), frames, rate=30))) as short,
+        av.open(str(path), "w") as long,
+    ):
+        stream = long.add_stream_from_template(short.streams.video[0])
+        packets = [packet for packet in short.demux() if packet.size]
+        for repeat in range(total // len(frames)):
+            for packet in packets:
+                copy, later = av.Packet(bytes(packet)), repeat * short.streams.video[0].duration
+                copy.stream, copy.time_base = stream, packet.time_base
+                copy.pts, copy.dts = packet.pts + later, packet.dts + later
+                copy.is_keyframe = packet.is_keyframe
+                long.mux_one(copy)
+    return path
+
+
+def _real_frames(data, size):
+    return [cv2.resize(frame, size) for frame in read_frames(benchmark_clips(data)[-1])[:60]]
+
+
 def long_video(data):
     """10 minutes of 1080p H.264 at 30 frames a second: a real clip, enlarged and repeated."""
     with tempfile.TemporaryDirectory() as folder:
         root = Path(folder)
-        frames = [cv2.resize(f, (1920, 1080)) for f in read_frames(benchmark_clips(data)[-1])[:60]]
-        (root / "videos" / "a").mkdir(parents=True)
-        with (
-            av.open(str(encode_video(root / "short.mp4", frames, rate=30))) as short,
-            av.open(str(root / "videos" / "a" / "long.mp4"), "w") as long,
-        ):
-            stream = long.add_stream_from_template(short.streams.video[0])
-            packets = [packet for packet in short.demux() if packet.size]
-            for repeat in range(18_000 // len(frames)):
-                for packet in packets:
-                    copy, later = av.Packet(bytes(packet)), repeat * short.streams.video[0].duration
-                    copy.stream, copy.time_base = stream, packet.time_base
-                    copy.pts, copy.dts = packet.pts + later, packet.dts + later
-                    copy.is_keyframe = packet.is_keyframe
-                    long.mux_one(copy)
+        _repeated(_real_frames(data, (1920, 1080)), root / "videos/a/long.mp4", 18_000)
         _, command, decoder = _prepare(root, "--flow", "fast")
         show("10 minutes of 1080p: peak MB of the decoder", decoder)
         show("10 minutes of 1080p: peak MB with the command", command + decoder, most=1000)
+
+
+def _passes(root):
+    """Return how many passes over its files a new `prepare` makes, besides the estimate's trial."""
+    with mock.patch.object(Decoder, "clips", autospec=True, side_effect=Decoder.clips) as clips:
+        workspace = Workspace(root / "counted")
+        prepare_from(workspace, root / "videos", labels=root / "labels.csv", preset="none")
+    calls = (signature(Decoder.clips).bind(*c.args, **c.kwargs) for c in clips.call_args_list)
+    return sum(call.arguments.get("limit") is None for call in calls)
+
+
+def segments(data):
+    """A segment of 1 s in each 7.2 s of a real clip that is repeated, at 160x120 and 30 fps."""
+    frames = _real_frames(data, (160, 120))
+    peaks = []
+    for minutes in (3, 60):
+        with tempfile.TemporaryDirectory() as folder:
+            root = Path(folder)
+            _repeated(frames, root / "videos/long.mp4", minutes * 60 * 30)
+            ends = [7.2 * (number + 1) for number in range(minutes * 500 // 60)]
+            rows = [f"long.mp4,{end - 1:.1f},{end:.1f},{n % 5}" for n, end in enumerate(ends)]
+            (root / "labels.csv").write_text("\n".join(["video,start,end,label", *rows]))
+            start = cpu_seconds()
+            _, command, decoder = _prepare(root, "--labels", root / "labels.csv", "--flow", "dis")
+            title = f"{minutes} minutes, {len(rows)} segments"
+            show(f"{title}: CPU s", cpu_seconds() - start)
+            show(f"{title}: peak MB of the decoder", decoder)
+            show(f"{title}: peak MB of the command", command)
+            videos = open_dataset(home=root / "home").videos.values()
+            show(f"{title}: flows cached", sum(len(video.flow()) for video in videos))
+            show(f"{title}: passes over the file", _passes(root), most=1)
+            peaks.append(command + decoder)
+    show("peak memory at 20 times the length, as a ratio", peaks[1] / peaks[0])
