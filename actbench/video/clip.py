@@ -44,6 +44,7 @@ class Reading:
     segment: Segment | None = None
     fps: float | None = None  # the rate that it is resampled to
     square_pixels: bool = False  # whether the pixel aspect is applied
+    source_fps: float | None = None  # what is resampled is even at this rate, whatever its times
 
     @classmethod
     def from_json(cls, values: dict[str, Any]) -> "Reading":
@@ -72,10 +73,17 @@ class Survey:
     duration_ms: int = 0
     is_steady: bool = True  # false for a variable frame rate
     has_square_pixels: bool = True
+    has_rounded_times: bool = False  # its frames are even, but its clock is too coarse to say so
 
     def reading(self, segment: Segment | None, fps: float | None) -> Reading:
         """Return how to read a part of the file in its true shape, at a rate if one is given."""
-        return Reading(segment, self._resampled_to(fps), square_pixels=not self.has_square_pixels)
+        resampled_to = self._resampled_to(fps)
+        return Reading(
+            segment,
+            resampled_to,
+            square_pixels=not self.has_square_pixels,
+            source_fps=self.fps if resampled_to and self.has_rounded_times else None,
+        )
 
     def _resampled_to(self, fps: float | None) -> float | None:
         if fps is None or self.fps is None:

@@ -9,7 +9,7 @@ from actbench._utils.arrays import Array
 from actbench.video.clip import Reading
 from actbench.video.reading import MAX_FRAMES
 from actbench.video.resampling import Picture, Resampler
-from actbench.video.timing import to_milliseconds
+from actbench.video.timing import MICROSECONDS, to_milliseconds
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,7 @@ class _Clip:
         self.segment = reading.segment
         self.count = 0
         self._resampler = Resampler(reading.fps) if reading.fps else None
+        self._source_fps = reading.source_fps
 
     def _position(self, index: int, time_us: int) -> int:
         assert self.segment
@@ -40,8 +41,10 @@ class _Clip:
             return True
         return self.segment is not None and self._position(index, time_us) >= self.segment.end
 
-    def frames(self, time_us: int, picture: Picture) -> Iterator[Array]:
+    def frames(self, index: int, time_us: int, picture: Picture) -> Iterator[Array]:
         """Yield what the file's next frame adds to the clip."""
+        if self._source_fps:
+            time_us = round(index * MICROSECONDS / self._source_fps)
         for frame in self._resampler.push(time_us, picture) if self._resampler else [picture()]:
             self.count += 1
             if self.count > MAX_FRAMES:
@@ -79,7 +82,8 @@ def cut(
                 running.remove(clip)
                 yield clip.number, clip.end(count)
             else:
-                yield from ((clip.number, frame) for frame in clip.frames(time_us, picture))
+                for frame in clip.frames(index, time_us, picture):
+                    yield clip.number, frame
         if not waiting and not running:
             return
     for clip in (*running, *waiting):

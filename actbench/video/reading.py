@@ -26,6 +26,7 @@ from actbench.video.timing import (
     MAX_REAL_FPS,
     MICROSECONDS,
     Clock,
+    rounded_rate,
     to_milliseconds,
     usual_rate,
 )
@@ -207,14 +208,16 @@ class VideoReader:
         fps, is_steady = usual_rate(times, self._clock.header_rates)
         if fps:
             end_us = max(end_us, int(times[-1]) + round(MICROSECONDS / fps))
+        true_fps = rounded_rate(times)
         aspect = self._width / self._height
         return Survey(
             frames=len(times),
             aspect=round(1 / aspect if self._orientation.is_transposed else aspect, 4),
-            fps=fps,
+            fps=true_fps or fps,
             duration_ms=to_milliseconds(end_us - self._clock.origin(first_us)),
-            is_steady=is_steady,
+            is_steady=is_steady or bool(true_fps),
             has_square_pixels=self._has_square_pixels,
+            has_rounded_times=bool(true_fps),
         )
 
     def _sound_packets(

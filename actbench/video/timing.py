@@ -18,6 +18,7 @@ _MAX_BROADCAST_GAP_S = 10  # a longer one is a new clock, as where two recording
 _MAX_CODEC_DELAY_US = 250_000
 _USUAL_SPREAD = 0.25  # an interval that is further than this from the median is irregular
 _HEADER_TOLERANCE = 0.02
+_COMMON_RATES = (10, 12, 12.5, 15, 20, 24000 / 1001, 24, 25, 30000 / 1001, 30, 48, 50)
 
 
 def to_milliseconds(microseconds: int) -> int:
@@ -101,6 +102,29 @@ class Clock:
             return ordered[ordered >= min(first_frame_us, ordered[-1])], latest[1]
         delay = first_frame_us - int(ordered[0])
         return ordered + delay, latest[1] + delay
+
+
+def rounded_rate(times_us: Array) -> float | None:
+    """Return the common, steady rate that gives these times when it is rounded to a coarse clock.
+
+    25 frames a second in an AVI file of 30, as in JHMDB, skip every sixth tick and move evenly.
+    """
+    intervals = np.diff(times_us)
+    if not len(intervals):
+        return None
+    tick = np.ptp(intervals)
+    if not _USUAL_SPREAD < tick / max(intervals.min(), 1) < 1 + _USUAL_SPREAD:
+        return None
+    short = np.sum(intervals < intervals.min() + tick / 10)
+    long = np.sum(intervals > intervals.max() - tick / 10)
+    if short + long < len(intervals) or min(short, long) < 2:
+        return None
+
+    def drift(rate: float) -> float:
+        return float(np.ptp(times_us - np.arange(len(times_us)) * MICROSECONDS / rate))
+
+    best = min(_COMMON_RATES, key=drift)
+    return best if drift(best) < tick else None
 
 
 def usual_rate(times_us: Array, header_rates: Iterable[float]) -> tuple[float | None, bool]:

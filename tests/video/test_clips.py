@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from actbench import optical_flow
+from actbench.datasets.spec import load_spec
 from actbench.errors import VideoError
 from actbench.video.clip import AS_STORED, Reading, Segment
 from actbench.video.decoder import Decoder
@@ -97,6 +98,21 @@ def test_the_same_motion_gives_the_same_flow(tmp_path, decoder, rate, ticks):
     assert len(resampled) == 25 * ticks[-1] // rate + 1
     speeds = np.median(optical_flow(resampled, "farneback"), axis=(1, 2))
     np.testing.assert_allclose(speeds, [[60 / 25, 0]] * len(speeds), atol=0.15)
+
+
+@pytest.mark.parametrize(("name", "rate", "clock"), [("a.avi", 25, 30), ("a.mkv", 24, 60)])
+def test_even_frames_on_a_coarse_clock_stay_even(tmp_path, decoder, name, rate, clock):
+    ticks = [int(frame * clock / rate + 0.5) for frame in range(16)]
+    path = encode_video(tmp_path / name, numbered(16), "mpeg4", rate=clock, times=ticks)
+    survey = decoder.survey(path)
+    assert (survey.fps, survey.reading(None, rate)) == (rate, AS_STORED)
+    halved = np.stack(list(decoder.frames(path, reading=survey.reading(None, rate / 2))))
+    np.testing.assert_array_equal(halved, list(decoder.frames(path))[::2])
+
+
+def test_jhmdb_has_the_rate_that_predict_takes_for_it(data, decoder):
+    for path in sorted((data / "jhmdb/videos").glob("*/*.avi"))[::40]:
+        assert decoder.survey(path).reading(None, load_spec("jhmdb").fps) == AS_STORED
 
 
 def test_a_long_pause_stays_still(tmp_path, decoder):
