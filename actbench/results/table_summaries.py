@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from decimal import Decimal
 
 import numpy as np
-from scipy.stats import rankdata
 
 from actbench._utils.arrays import Array
 from actbench._utils.number_cells import is_number, to_float
@@ -43,6 +42,8 @@ def _last_digit(cell: str) -> float:
 
 def _statistics(values: Array) -> Iterator[tuple[str, Array]]:
     """Yield the usual summaries of each column of (items, columns) values."""
+    from scipy.stats import rankdata  # which every command would otherwise wait a second for
+
     yield "mean", values.mean(axis=0)
     yield "sum", values.sum(axis=0)
     for ddof in (1, 0):
