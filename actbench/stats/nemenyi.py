@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
-from scipy import stats
+import scipy  # which loads scipy.stats, a second of work, only when it is used
 
 from actbench._utils.arrays import Array
 from actbench.stats.outcomes import INTERVAL_LEVEL, Gaps, Outcomes
@@ -35,7 +35,7 @@ class Nemenyi(Pairwise):
     def too_few_blocks(self) -> bool:
         """Whether even the same order in every block would fall short."""
         dof = len(self.ranks) - 1
-        min_p = stats.chi2.sf(self.blocks * dof, dof)
+        min_p = scipy.stats.chi2.sf(self.blocks * dof, dof)
         return bool(self.critical_difference > dof or min_p >= self.alpha)
 
     @property
@@ -51,14 +51,14 @@ class Nemenyi(Pairwise):
         """The p-value of Iman and Davenport's F."""
         dof = len(self.ranks) - 1
         statistic = math.inf if self.f_statistic is None else self.f_statistic
-        return float(stats.f.sf(statistic, dof, dof * (self.blocks - 1)))
+        return float(scipy.stats.f.sf(statistic, dof, dof * (self.blocks - 1)))
 
 
 def _block_ranks(table: Array) -> Array:
     """Return each method's rank within each block, from 1 for the highest score."""
     scales = np.abs(table).max(axis=1, keepdims=True)
     scaled = table / np.where(scales, scales, 1)
-    return np.asarray(stats.rankdata(-scaled.round(_TIE_DECIMALS), axis=1))
+    return np.asarray(scipy.stats.rankdata(-scaled.round(_TIE_DECIMALS), axis=1))
 
 
 def _friedman_statistic(ranks: Array) -> float:
@@ -77,7 +77,7 @@ def _level_per_pair(family: Family, alpha: float) -> float:
     """Return the uncorrected p-value below which a pair differs."""
     if family.baseline is not None:
         return alpha / (family.methods - 1)
-    critical_range = stats.studentized_range.isf(alpha, family.methods, np.inf)
+    critical_range = scipy.stats.studentized_range.isf(alpha, family.methods, np.inf)
     return float(normal_p(critical_range / math.sqrt(2)))
 
 
@@ -86,7 +86,7 @@ def _corrected(unadjusted: Array, family: Family) -> Array:
     if family.baseline is not None:
         return np.asarray(np.minimum(unadjusted * (family.methods - 1), 1))
     ranges = math.sqrt(2) * z_critical(unadjusted)
-    return np.asarray(stats.studentized_range.sf(ranges, family.methods, np.inf))
+    return np.asarray(scipy.stats.studentized_range.sf(ranges, family.methods, np.inf))
 
 
 def _nemenyi_p_values(ranks: Array, pairs: Array) -> Array:
@@ -149,7 +149,7 @@ def nemenyi(
         margins=family.matrix(gaps.margins(INTERVAL_LEVEL), diagonal=0),
         detectable_gaps=family.matrix(detectable_gaps, diagonal=np.nan),
         statistic=statistic,
-        p=float(stats.chi2.sf(statistic, methods - 1)),
+        p=float(scipy.stats.chi2.sf(statistic, methods - 1)),
         critical_difference=float(z_critical(level) * lead_error),
         ranks=mean_ranks,
     )

@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from scipy import stats
+import scipy  # which loads scipy.stats, a second of work, only when it is used
 
 from actbench._utils.arrays import Array
 from actbench.stats.outcomes import INTERVAL_LEVEL, Gaps, Outcomes
@@ -20,7 +20,7 @@ def _signed_ranks(first: Array, second: Array) -> Array:
     gaps = differences(first, second)
     gaps = gaps[gaps != 0]
     sizes = np.abs(gaps)
-    ranks = stats.rankdata((sizes / sizes.max(initial=0)).round(_TIE_DECIMALS))
+    ranks = scipy.stats.rankdata((sizes / sizes.max(initial=0)).round(_TIE_DECIMALS))
     return np.asarray(np.sign(gaps) * ranks)
 
 
