@@ -67,6 +67,10 @@ class Options:
         check_device(self.device)
         for name in self.encodings or ():
             get_encoding(name)
+        if self.fps is not None:
+            parse_fps(self.fps)
+        if self.save_labels:
+            check_new(self.save_labels)
         _ = self.flow
 
     @cached_property
@@ -78,10 +82,6 @@ class Options:
         if isinstance(flow.preset, FlowEstimator):
             flow.preset.check()
         return name, flow
-        if self.fps is not None:
-            parse_fps(self.fps)
-        if self.save_labels:
-            check_new(self.save_labels)
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,7 @@ class Spy(Method):
         self.count = class_count
 
     def predict(self, clips):
-        assert set(vars(clips[0])) == {"frames", "read"}
+        assert set(vars(clips[0])) == {"aspect", "frames", "read"}
         scores = np.zeros((len(clips), self.count))
         scores[:, 0] = np.arange(len(clips)) / 100
         scores[:, 1] = [np.abs(clip.read("flow", 0, 1)).sum() / 2**24 for clip in clips]
