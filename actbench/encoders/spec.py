@@ -1,5 +1,6 @@
 """What is known of a backbone without running it: its identity, and what it takes and gives."""
 
+import re
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -20,6 +21,7 @@ _VIDEO_FAMILIES = {
     "xclip": Sampling(8, 0),
 }
 _FAMILIES_OF_FIXED_LENGTH = ("videomae", "vivit", "xclip")
+_HUB_ADDRESS = re.compile(r"((https?://)?(huggingface|hf)\.co/|hf[-_]hub:)(?P<name>[^/]+/[^/?#]+)")
 _KINETICS_CLASS = "abseiling"  # it is in every edition, and in no other common dataset
 
 
@@ -95,6 +97,8 @@ def resolve(
     name: str, *, pretrained: bool = True, weights: str = "", revision: str = ""
 ) -> BackboneSpec:
     """Return the spec of a backbone. For a model on the hub, only its config is fetched."""
+    if address := _HUB_ADDRESS.match(name):
+        raise InputError(f"Name that backbone as {address['name']}.")
     spec = BackboneSpec(
         library=library_of(name),
         name=name,

@@ -1,5 +1,6 @@
 """Image models from timm."""
 
+import difflib
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ from torch import Tensor, nn
 
 from actbench._utils.arrays import Bytes
 from actbench.encoders.base import Encoder, normalised_squares
+from actbench.encoders.names import TORCHVISION_MODELS
 from actbench.encoders.spec import BackboneSpec
 from actbench.errors import ActbenchError, InputError, lookup
 
@@ -60,6 +62,15 @@ class TimmEncoder(Encoder):
 
     def __init__(self, spec: BackboneSpec, input_px: int) -> None:
         super().__init__()
+        architecture = spec.name.partition(".")[0]
+        if not timm.is_model(architecture):
+            known = [*timm.list_models(), *TORCHVISION_MODELS]
+            near = difflib.get_close_matches(architecture.lower(), known, n=1)
+            hint = f" Did you mean {near[0]!r}?" if near else ""
+            raise InputError(
+                f"Unknown timm backbone {architecture!r}.{hint} A backbone can also be OWNER/MODEL"
+                " on huggingface.co, a folder, a torchvision video model or FILE.py:NAME."
+            )
         self._input_px = input_px
         self.model = create_model(
             spec.name,

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import cv2
 
+from tests.benchmarks.embedding import embedding
 from tests.benchmarks.episodes import episodes
 from tests.benchmarks.flow import gpu, prepare, quality, size, speed
 from tests.benchmarks.groups import groups, groups_cost, groups_growth
@@ -19,7 +20,7 @@ from tests.helpers import DATA_VARIABLE
 
 USUAL = [speed, quality, size, prepare, gpu, loader, csp, descriptors, compare]
 OTHERS = [leaks, many_videos, long_video, groups, groups_cost, groups_growth, verdicts, episodes]
-OTHERS += [segments, frame_rate]
+OTHERS += [segments, frame_rate, embedding]
 PARTS = {part.__name__: part for part in (*USUAL, *OTHERS)}
 
 parser = argparse.ArgumentParser(description=__doc__)
