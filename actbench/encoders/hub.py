@@ -93,7 +93,9 @@ def local_folder(name: str, revision: str, *, with_weights: bool) -> Path:
     from huggingface_hub import snapshot_download
 
     if is_folder(name):
-        return Path(name).expanduser()
+        if not Path(name).is_dir():
+            raise InputError(f"The backbone {name} is missing. Every machine needs it there.")
+        return Path(name)
 
     def download(patterns: tuple[str, ...]) -> Path:
         with _explained(name):

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from actbench._utils.records import weights_digest
@@ -30,7 +31,7 @@ class BackboneSpec:
     """A backbone. Two that are equal give the same features."""
 
     library: Library
-    name: str  # as the user gave it
+    name: str  # as the user gave it, but a folder's is absolute
     pretrained: bool = True
     weights: str = ""  # a file, if the user gave one
     weights_sha256: str = ""
@@ -83,6 +84,7 @@ def _from_config(spec: BackboneSpec) -> BackboneSpec:
     labels = (config.get("id2label") or {}).values()
     return replace(
         spec,
+        name=spec.name if spec.is_on_hub else absolute(spec.name),
         revision=revision,
         family=family,
         is_video=is_video,
@@ -91,6 +93,11 @@ def _from_config(spec: BackboneSpec) -> BackboneSpec:
         has_text="text_config" in config,
         kinetics_labels=spec.pretrained and (family == "xclip" or _KINETICS_CLASS in labels),
     )
+
+
+def absolute(path: str) -> str:
+    """Return a path as a worker in another folder needs it, or "" for none."""
+    return path and str(Path(path).expanduser().absolute())
 
 
 def resolve(
@@ -103,7 +110,7 @@ def resolve(
         library=library_of(name),
         name=name,
         pretrained=pretrained,
-        weights=weights,
+        weights=absolute(weights),
         weights_sha256=weights_digest(weights) if weights else "",
         revision=revision,
     )

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from pydantic import Field
 
 from actbench.encoders.names import AnyBackbone, Revision
-from actbench.encoders.spec import DEFAULT_INPUT_PX, BackboneSpec, resolve
+from actbench.encoders.spec import DEFAULT_INPUT_PX, BackboneSpec, absolute, resolve
 from actbench.errors import InputError
 from actbench.flow.encodings import Encoding, get_encoding
 from actbench.methods.frozen import MIN_INPUT_PX, Frames, Stride
@@ -59,6 +59,11 @@ class FinetuneParameters(Recipe):
     def spec(self) -> BackboneSpec:
         """The backbone without `weights`, a file that a saved model no longer needs."""
         return resolve(self.backbone, pretrained=self.pretrained, revision=self.revision)
+
+    @cached_property
+    def weights_path(self) -> str:
+        """It is found by `check`, and goes along to workers that are in another folder."""
+        return absolute(self.weights)
 
     @property
     def key_overrides(self) -> dict[str, Any]:
@@ -114,7 +119,7 @@ def _make_model(
 ) -> "VideoClassifier":
     from actbench.nn.finetuning import EncoderClassifier
 
-    spec = replace(parameters.spec, weights=parameters.weights)
+    spec = replace(parameters.spec, weights=parameters.weights_path)
     if not with_weights:
         spec = replace(spec, pretrained=False, weights="")
     return EncoderClassifier(

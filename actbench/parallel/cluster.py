@@ -10,6 +10,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
+import cloudpickle
+
 import actbench
 from actbench._utils.progress import Reporter
 from actbench._utils.records import digest, hash_file
@@ -37,7 +39,7 @@ def worker_threads() -> int:
     return int(get_worker().state.nthreads)
 
 
-def _on_worker(call: Callable[[], T], token: Path, code: str) -> T | Exception:
+def _on_worker(pickled_call: bytes, token: Path, code: str) -> Any:
     """A user's error comes back as a value, so that it is not taken for a broken connection."""
     host = socket.gethostname()
     if not token.is_dir():
@@ -50,7 +52,7 @@ def _on_worker(call: Callable[[], T], token: Path, code: str) -> T | Exception:
             f"The worker on {host} has another version of actbench. Install this one."
         )
     try:
-        return call()
+        return cloudpickle.loads(pickled_call)()
     except (ActbenchError, OSError) as error:
         return error
 
@@ -94,8 +96,10 @@ class Cluster:
     def each(self, calls: Sequence[Callable[[], T]]) -> Iterator[T]:
         """Yields results as they come. Dask gives a dead worker's jobs to another."""
         self.threads()
+        # Dask would try plain pickle first, which names a user's file as a module to import.
+        pickled = [cloudpickle.dumps(call) for call in calls]
         pending = self._client.map(
-            _on_worker, calls, token=self._token, code=_code_digest(), pure=False
+            _on_worker, pickled, token=self._token, code=_code_digest(), pure=False
         )
         checked, had_workers = 0.0, True
         while pending:

@@ -98,6 +98,8 @@ def test_a_module_from_python_is_known_by_its_weights(colours):
     [
         ("zero-shot", "resnet18", "needs a model with a text tower"),
         ("knn", "resnet1", "Unknown timm backbone"),
+        ("knn", "R3D_18", "Did you mean 'r3d_18'"),
+        ("knn", "https://huggingface.co/owner/model/tree/main", "backbone as owner/model"),
         ("knn", "r3d_18.best", "Unknown r3d_18 weights"),
         ("knn", __file__, "as in .*:NAME"),
         ("knn", f"{__file__}:Nothing", "has no torch module"),

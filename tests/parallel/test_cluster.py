@@ -8,16 +8,19 @@ from pathlib import Path
 
 import pytest
 
+from actbench import api
 from actbench.errors import ActbenchError
 from actbench.experiment.store import load_runs
 from actbench.parallel import cluster as cluster_module
 from actbench.parallel.cluster import connected
 from actbench.workspace import Workspace
+from tests.encoders.small_models import save_small_model
 from tests.helpers import (
     Log,
     actbench,
     class_folders,
     contents,
+    manual_files,
     prepare_from,
     run_methods,
     wait_until,
@@ -147,3 +150,17 @@ def test_a_task_gives_the_local_scores_and_a_workers_errors_are_plain(
         monkeypatch.setattr(cluster_module, "_code_digest", lambda: "another")
         with pytest.raises(ActbenchError, match="another version of actbench"):
             run_methods(demo, "majority", cluster=cluster)
+
+
+@pytest.mark.slow
+def test_a_users_files_reach_a_worker_in_another_folder(dask, tmp_path, monkeypatch):
+    dask.worker()
+    monkeypatch.chdir(class_folders(tmp_path / "project" / "videos").parent)
+    for name in ("deep.py", "mean_speed.py"):
+        Path(name).write_text(manual_files("extending.md")[name])
+    save_small_model("vit", "vit")
+    api.prepare("mine", "videos", flow="deep.py", scheduler=dask.address)
+    methods = ["mean_speed.py", "knn[backbone=./vit]"]
+    scores = api.run(methods, splits=1, scheduler=dask.address).to_dataframe()
+    assert scores.set_index("method").top1["mean-speed[flow=deep]"] == 1
+    assert len(scores) == 2
