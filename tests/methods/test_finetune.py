@@ -1,5 +1,6 @@
 """finetune on each kind of backbone, and the manual's example."""
 
+import shutil
 import subprocess
 import sys
 
@@ -12,8 +13,10 @@ from torch import nn
 import actbench
 from actbench.experiment.names import make_entries
 from actbench.methods.base import Context
+from actbench.nn import checkpoints
 from actbench.nn.recipe import Recipe
 from actbench.nn.sampling import ClipSampler, FrameSequence
+from actbench.nn.trainer import Trainer
 from tests.encoders.small_models import save_small_model
 from tests.helpers import Log, class_folders, manual_files, prepare_from, run_methods
 
@@ -130,3 +133,27 @@ def test_a_convolutional_network_trains_at_its_rate_and_predicts(tmp_path, mine,
     weights.unlink(missing_ok=True)  # the saved model is whole without it
     (found,) = actbench.predict("finetune", mine.videos[run.record.ids[0]].path, progress=False)
     np.testing.assert_allclose([found.scores[c] for c in mine.classes], run.scores[0], atol=1e-5)
+
+
+@pytest.mark.slow
+def test_an_interrupted_run_resumes_to_the_same_scores(mine, monkeypatch):
+    monkeypatch.setattr(checkpoints, "MIN_INTERVAL_S", 0)
+    monkeypatch.setattr(checkpoints, "WORK_PER_SAVE", 0)
+    settings = {**QUICK, "backbone": Whole, "steps": 6}
+    (whole,) = run_methods(mine, "finetune", settings=settings)
+    step = Trainer._step
+
+    def interrupted(self, number, *batch):
+        if number == 3:
+            raise KeyboardInterrupt
+        return step(self, number, *batch)
+
+    shutil.rmtree(mine.cache.workspace.runs)
+    with monkeypatch.context() as patch:
+        patch.setattr(Trainer, "_step", interrupted)
+        with pytest.raises(KeyboardInterrupt):
+            run_methods(mine, "finetune", settings=settings)
+    log = Log()
+    (resumed,) = run_methods(mine, "finetune", settings=settings, log=log)
+    assert "Resuming from step 3." in log.text
+    np.testing.assert_array_equal(resumed.scores, whole.scores)
