@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from actbench._utils.progress import counted
 from actbench._utils.terminal import TerminalReporter, say
 from actbench.cli.options import (
     Device,
@@ -125,7 +126,7 @@ def prepare(
     frames = sum(video.frames or 0 for video in manifest.videos)
     tested = ", ".join(f"{len(split.test):,}" for split in manifest.splits)
     say(
-        f"{manifest.title} is ready in {workspace.root}: {len(manifest.videos):,} videos,"
+        f"{manifest.title} is ready in {workspace.root}: {counted(len(manifest.videos), 'video')},"
         f" {frames:,} frames, {manifest.preset.replace(NO_FLOW, 'no')} flow.\n"
         f"Classes: {len(manifest.classes):,}. Test videos in each split: {tested}."
     )

@@ -52,7 +52,7 @@ def verify(
     for fault in faults:
         say(f"{fault.kind}: {fault.text}")
     count = counted(len(faults), "fault") if faults else "no faults"
-    say(f"{manifest.title}: {len(manifest.videos):,} videos, {count}.")
+    say(f"{manifest.title}: {counted(len(manifest.videos), 'video')}, {count}.")
     if not faults:
         return
     for kind in dict.fromkeys(fault.kind for fault in faults if fault.kind in _REMEDIES):

@@ -58,7 +58,8 @@ def _values(listing: Listing, name: str | None, role: str) -> list[str]:
     for value, video in zip(values, listing.videos, strict=True):
         _check_cell(value, role, video, name)
         number = whole_number(value) if role == "label" or "." in value else None
-        key = folded(value) if number is None else str(number)
+        loosely = folded(unicodedata.normalize("NFKC", value)).rstrip(".")
+        key = loosely if number is None else str(number)
         spellings[key].setdefault(value, video)
     if role == "split":
         return values

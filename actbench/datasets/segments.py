@@ -26,7 +26,7 @@ _FILLER_WORDS = {"time", "timestamp", "t", "in", "at", "clip", "segment", "actio
 _FILLER_WORDS |= {"hh", "mm", "ss", "h", "m", "idx", "index", "no", "number"}
 _JOINED_HEADING = re.compile(r"(t|time|frame)?(start|begin|end|stop)(time|frame)?")
 _CLOCK = re.compile(r"(?:(?:0 days )?(\d{1,3}):(?=[0-5]?\d:))?(\d{1,5}):([0-5]?\d(?:[.,]\d+)?)")
-_PLAIN = re.compile(r"(\d{1,12}(?:[.,]\d*)?|[.,]\d+)\s*([a-z]*)")
+_PLAIN = re.compile(r"((?:\d{1,12}(?:[.,]\d*)?|[.,]\d+)(?:e[+-]?0?\d)?)\s*([a-z]*)")
 _MAYBE_THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
 
 

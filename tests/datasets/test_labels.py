@@ -96,6 +96,8 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(read, text):
         (CLEAN.replace("train", "test"), "both sides"),
         (CLEAN.replace("NA", "Café au lait"), "line 3 has the label 'café au lait', and line 2"),
         ("video,label\na.mp4,1\nb.mp4,1.0", "line 3 has the label '1.0', and line 2 has '1'"),
+        ("video,label\na.mp4,sit\nb.mp4,sit.", r"line 3 has the label 'sit\.', and line 2"),
+        ("video,label\na.mp4,sit\nb.mp4,\uff53it", "line 3 has the label '.it', and line 2"),
         (CLEAN.replace("group", "label"), "two columns"),
         ("video,label\na, b.mp4,walk\nc.mp4,run", "line 2 has more cells"),
         ('video,label\na.mp4,"walk\nb.mp4,run\n', "line 3 .* several lines"),

@@ -39,6 +39,7 @@ def segments(tmp_path, text, *mapping):
         ("onset_ms;offset_ms", "61500;3725000"),
         ("start;end\n;;ms;ms", "61500;3725000"),
         ("start;end", "61.5 s;3725s"),
+        ("start;end", "6.150e+01;3.725E3"),
     ],
 )
 def test_times_as_people_write_them(tmp_path, headings, cells):
