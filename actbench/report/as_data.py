@@ -144,7 +144,7 @@ def _test(comparison: Comparison) -> dict[str, Any] | None:
         }
     if isinstance(test, Nemenyi):
         return found | {
-            "friedman": {"statistic": test.statistic, "p": test.p},
+            "friedman": {"statistic": test.statistic, "p": test.p, "exact_p": test.exact_p},
             "iman_davenport": {"statistic": test.f_statistic, "p": test.f_p},
             "critical_difference": test.critical_difference,
             "ranks": dict(zip(names, test.ranks.tolist(), strict=True)),

@@ -161,6 +161,7 @@ def score_tables(leaderboard: Leaderboard) -> Iterator[Table]:
 def mean_ranks(comparison: Comparison, test: Nemenyi) -> Table:
     """Return each method's mean rank, with Friedman's test as a note."""
     f_text = "unbounded" if test.f_statistic is None else f"{test.f_statistic:.2f}"
+    exact = "" if test.exact_p is None else f" Exactly, for two methods, p = {test.exact_p:.3g}."
     return Table(
         f"Friedman, with {test.blocks} {comparison.block_kind} as blocks",
         ["Method", "Mean rank"],
@@ -170,7 +171,7 @@ def mean_ranks(comparison: Comparison, test: Nemenyi) -> Table:
         ],
         notes=[
             f"Chi-squared = {test.statistic:.2f}, p = {test.p:.3g}."
-            f" Iman-Davenport F = {f_text}, p = {test.f_p:.3g}."
+            f" Iman-Davenport F = {f_text}, p = {test.f_p:.3g}.{exact}"
         ],
     )
 

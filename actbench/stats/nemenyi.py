@@ -11,6 +11,7 @@ from actbench._utils.arrays import Array
 from actbench.stats.outcomes import INTERVAL_LEVEL, Gaps, Outcomes
 from actbench.stats.pairwise import Family, Pairwise
 from actbench.stats.seeds import SeedNoise, normal_p, p_with_seeds, z_critical
+from actbench.stats.signflip import sign_flip_p
 from actbench.stats.wilcoxon import EFFICIENCY
 
 # Averages that are equal on paper can differ in their last bits.
@@ -25,17 +26,22 @@ class Nemenyi(Pairwise):
     p: float
     critical_difference: float
     ranks: Array  # the mean for each method; 1 is best
+    exact_p: float | None  # of Friedman's test on two methods, which is the sign test
 
     @property
     def better(self) -> Array:
         """As for any test, but only once Friedman's has found a difference somewhere."""
-        return np.asarray(super().better & (self.p < self.alpha))
+        # For two methods chi-squared is too bold: it is wrong once in 8 times with 4 blocks.
+        p = max(self.p, self.exact_p or 0)
+        return np.asarray(super().better & (p < self.alpha))
 
     @property
     def too_few_blocks(self) -> bool:
         """Whether even the same order in every block would fall short."""
         dof = len(self.ranks) - 1
         min_p = scipy.stats.chi2.sf(self.blocks * dof, dof)
+        if self.exact_p is not None and super().too_few_blocks:
+            return True
         return bool(self.critical_difference > dof or min_p >= self.alpha)
 
     @property
@@ -152,4 +158,5 @@ def nemenyi(
         p=float(scipy.stats.chi2.sf(statistic, methods - 1)),
         critical_difference=float(z_critical(level) * lead_error),
         ranks=mean_ranks,
+        exact_p=sign_flip_p(ranks[:, 0] - ranks[:, 1]) if methods == 2 else None,
     )

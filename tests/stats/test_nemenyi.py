@@ -1,3 +1,4 @@
+import math
 from functools import partial
 from itertools import combinations
 
@@ -92,3 +93,14 @@ def test_pairs_that_share_classes_make_friedman_reject_equal_methods():
 
     assert share_rejected(pairs) > 0.9
     assert share_rejected(np.arange(30).reshape(15, 2)) < 0.08
+
+
+@pytest.mark.parametrize("blocks", [4, 8, 21])
+def test_two_equal_methods_differ_no_more_often_than_the_level(blocks):
+    false_rate = 0
+    for wins in range(blocks + 1):
+        first = (np.arange(blocks) < wins).astype(float)
+        result = nemenyi(np.column_stack([first, 1 - first]))
+        false_rate += result.better.any() * math.comb(blocks, wins) / 2**blocks
+    assert false_rate <= 0.05
+    assert result.better[0, 1] == (blocks > 4)
