@@ -1,7 +1,7 @@
 """What a representation is: a sequence of equal-shaped items, computed from one video."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, fields, is_dataclass
 from functools import cached_property
 from itertools import islice
@@ -38,6 +38,17 @@ class Job:
         if self.shared_frames:
             return islice(self.shared_frames(grey, short_side_px), self.frame_limit)
         return self.decoder.frames(self.path, grey, short_side_px, self.frame_limit, self.reading)
+
+    def decode_some(self, numbers: Collection[int], *, short_side_px: int) -> dict[int, Array]:
+        """Return those of the clip's frames in RGB, by their numbers. It is quicker than all."""
+        wanted = sorted(set(numbers))
+        if self.shared_frames:
+            frames = enumerate(self.shared_frames(False, short_side_px))
+            return {number: frame for number, frame in frames if number in numbers}
+        some = self.decoder.frames(
+            self.path, False, short_side_px, len(wanted), self.reading, wanted
+        )
+        return dict(zip(wanted, list(some), strict=False))
 
 
 @dataclass(frozen=True)

@@ -102,8 +102,8 @@ class Embeddings(Representation):
         assert job.frames
         length = min(job.frames, job.frame_limit or job.frames)
         clips = clip_indices(length, frames=self.count, stride=self.stride, clips=self.clips)
-        wanted = set(clips.flat)
-        kept = {index: frame for index, frame in enumerate(items) if index in wanted}
+        wanted = set(clips.ravel().tolist())
+        kept = job.decode_some(wanted, short_side_px=self.frames.short_side_px)  # not all `items`
         if len(kept) < len(wanted):
             raise VideoError(job.path, f"it no longer gives the {job.frames:,} frames that it had")
         encoder = self._encoder(job.device)

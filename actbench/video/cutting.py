@@ -1,7 +1,7 @@
 """Cuts any number of clips from one pass over a file. It never seeks, so ends are exact."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -22,8 +22,9 @@ class ClipEnd:
 class _Clip:
     """One reading, during the pass."""
 
-    def __init__(self, number: int, reading: Reading) -> None:
+    def __init__(self, number: int, reading: Reading, only: Collection[int] | None) -> None:
         self.number = number
+        self._only = None if only is None else frozenset(only)
         self.segment = reading.segment
         self.count = 0
         self._resampler = Resampler(reading.fps) if reading.fps else None
@@ -45,11 +46,12 @@ class _Clip:
         """Yield what the file's next frame adds to the clip."""
         if self._source_fps:
             time_us = round(index * MICROSECONDS / self._source_fps)
-        for frame in self._resampler.push(time_us, picture) if self._resampler else [picture()]:
+        for frame in self._resampler.push(time_us, picture) if self._resampler else [None]:
             self.count += 1
             if self.count > MAX_FRAMES:
                 return
-            yield frame
+            if self._only is None or self.count - 1 in self._only:
+                yield picture() if frame is None else frame
 
     def end(self, file_frames: int) -> ClipEnd:
         """Return its end, after that many of the file's frames."""
@@ -61,14 +63,17 @@ class _Clip:
 
 
 def cut(
-    frames: Iterator[tuple[int, Picture]], readings: Sequence[Reading]
+    frames: Iterator[tuple[int, Picture]],
+    readings: Sequence[Reading],
+    only: Collection[int] | None = None,
 ) -> Iterator[tuple[int, Array | ClipEnd]]:
     """Yield each clip's frames and then its end, after the clip's place in `readings`.
 
     `frames` gives each frame's time in microseconds. It is read no further than the last clip's
-    end, and a frame that is in no clip is never converted. All segments have one unit.
+    end, and a frame that is in no clip is never converted. All segments have one unit. `only`
+    gives the numbers, within a clip, of the frames to yield.
     """
-    clips = [_Clip(number, reading) for number, reading in enumerate(readings)]
+    clips = [_Clip(number, reading, only) for number, reading in enumerate(readings)]
     waiting = deque(sorted(clips, key=lambda clip: clip.segment.start if clip.segment else -1))
     running: list[_Clip] = []
     count = 0

@@ -144,10 +144,14 @@ class Decoder:
         short_side_px: int | None = None,
         limit: int | None = None,
         reading: Reading = AS_SHOWN,
+        only: Sequence[int] | None = None,
     ) -> Iterator[Bytes]:
-        """Yield frames in order, RGB or grey, shrunk if their short side is longer than given."""
+        """Yield frames in order, RGB or grey, shrunk if their short side is longer than given.
+
+        `only` gives the numbers of the frames to yield. The others are decoded, but not converted.
+        """
         fault = ""
-        for piece in self.clips(path, [reading], grey, short_side_px, limit):
+        for piece in self.clips(path, [reading], grey, short_side_px, limit, only):
             if piece.frame is not None:
                 yield piece.frame
             fault = fault or piece.fault
@@ -161,9 +165,10 @@ class Decoder:
         grey: bool = False,
         short_side_px: int | None = None,
         limit: int | None = None,
+        only: Sequence[int] | None = None,
     ) -> Generator[Piece, None, None]:
         """Yield the frames and the end of each reading, as one pass over the file reaches them."""
-        request = {"grey": grey, "short_side_px": short_side_px, "limit": limit}
+        request = {"grey": grey, "short_side_px": short_side_px, "limit": limit, "only": only}
         with self._request(path, readings=list(map(asdict, readings)), **request) as worker:
             while "info" not in (reply := worker.receive()):
                 _raise_if_failed(path, reply)

@@ -67,7 +67,7 @@ def _answer(request: dict[str, Any], replies: _Replies) -> dict[str, Any]:
         if not readings:
             survey = asdict(video.survey()) if request["survey"] else None
             return {"info": asdict(video.info), "survey": survey}
-        pieces = cut(video.timed_frames(request["short_side_px"]), readings)
+        pieces = cut(video.timed_frames(request["short_side_px"]), readings, request["only"])
         for number, piece in islice(pieces, request["limit"]):
             if isinstance(piece, ClipEnd):
                 replies.send({"clip": number, "fault": piece.fault})

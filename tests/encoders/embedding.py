@@ -7,7 +7,8 @@ from actbench.representations.base import Job
 def embed(frames, backbone, /, **settings):
     """What would be cached for a video of these frames."""
     embeddings = FrozenParameters(backbone, **{"precision": "float32", **settings}).embeddings
-    items = list(embeddings.compute(iter(frames), Job(None, None, frames=len(frames))))
+    job = Job(None, None, frames=len(frames), shared_frames=lambda grey, side_px: iter(frames))
+    items = list(embeddings.compute(iter(()), job))
     assert len(items) == embeddings.length(len(frames))
     return np.stack(items)
 

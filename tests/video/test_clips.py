@@ -8,9 +8,10 @@ import pytest
 from actbench import optical_flow
 from actbench.datasets.spec import load_spec
 from actbench.errors import VideoError
+from actbench.representations.base import Job
 from actbench.video.clip import AS_STORED, Reading, Segment
 from actbench.video.decoder import Decoder
-from tests.helpers import shifting
+from tests.helpers import shifting, write_video
 from tests.videos import encode_video, numbered, numbers_in
 
 NTSC = Fraction(30000, 1001)
@@ -129,3 +130,15 @@ def test_pixels_are_made_square(tmp_path, decoder, rotation, shape):
     assert next(decoder.frames(path, grey=True)).shape == shape
     assert next(decoder.frames(path, True, reading=survey.reading(None, 25))).shape == shape
     assert sorted(next(decoder.frames(path, grey=True, reading=AS_STORED)).shape) == [48, 64]
+
+
+@pytest.mark.parametrize("fps", [None, 10, 40])
+def test_chosen_frames_are_those_of_the_whole_clip(tmp_path, fps):
+    path = write_video(tmp_path / "clip.avi", shifting(20))
+    with Decoder() as decoder:
+        job = Job(path, decoder, reading=Reading(fps=fps))
+        whole = list(job.decode(grey=False, short_side_px=32))
+        chosen = job.decode_some({0, 5, len(whole) - 1, 99}, short_side_px=32)
+    assert list(chosen) == [0, 5, len(whole) - 1]
+    for number, frame in chosen.items():
+        np.testing.assert_array_equal(frame, whole[number])
