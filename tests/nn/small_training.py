@@ -2,6 +2,7 @@
 
 import sys
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -22,13 +23,16 @@ class VideoNet(VideoClassifier):
     def __init__(self, max_views=None, **settings):
         defaults = {"optimiser": "sgd", "learning_rate": 0.1, "freeze_norm": True}
         recipe = Recipe(batch=BATCH, segments=SEGMENTS, precision="float32", **defaults | settings)
-        super().__init__(recipe, "cpu")
+        super().__init__(recipe, 3, "cpu")
         torch.manual_seed(0)
         self.max_views = max_views
         # The first norm is never frozen. Beside the path of the loss, it cannot tell shares apart.
         self.unused = nn.BatchNorm3d(3)
         self.body = nn.Sequential(nn.Conv3d(3, 2, 2), nn.BatchNorm3d(2), nn.Tanh(), nn.Flatten())
         self.head = nn.Linear(18, 3)
+
+    def rgb_normalisation(self):
+        return np.zeros(3), np.ones(3)
 
     def head_parameters(self):
         return list(self.head.parameters())
