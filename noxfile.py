@@ -27,7 +27,9 @@ def tests(session: nox.Session) -> None:
     _in_this_run["python"] = str(Path(session.bin, "python").absolute())
     session.run("mypy")
     parallel = ["--numprocesses=logical", "--maxprocesses=4", "--dist=loadfile"]
-    session.run("pytest", *parallel, *session.posargs, env={"OMP_NUM_THREADS": "1"})
+    # Tests start hundreds of processes, which should not each compile the checkout again.
+    environment = {"OMP_NUM_THREADS": "1", "PYTHONDONTWRITEBYTECODE": ""}
+    session.run("pytest", *parallel, *session.posargs, env=environment)
 
 
 @nox.session

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import cv2
@@ -128,7 +129,10 @@ def actbench(*arguments, **environment):
 
 def wait_until(condition, seconds=120):
     deadline = time.monotonic() + seconds
-    while not condition():
+    while True:
+        with suppress(FileNotFoundError):  # a folder went while it was being listed
+            if condition():
+                return
         assert time.monotonic() < deadline
         time.sleep(0.01)
 

@@ -65,6 +65,7 @@ for cell in {cells!r}:
     assert "<table>" in result.stdout
 
 
+@pytest.mark.slow
 def test_results_are_a_line_a_run_and_compare_as_the_command_does(demo, command):
     results = actbench.run(["length", "hof"], dataset=demo, splits=[1, 3], seeds=range(2))
     frame = results.to_dataframe()
@@ -90,6 +91,7 @@ def test_every_seed_and_split_that_is_given_is_run(demo, command, tmp_path):
     assert frame.split.agg(set).to_dict() == {"majority": {1, 3}, "length": {2}}
 
 
+@pytest.mark.slow
 def test_a_sweep_runs_under_validation_alone(demo, command):
     with pytest.raises(ActbenchError, match="choosing on test videos"):
         command("run", "hof", "--set", "classifier=knn", "--set", "classifier=lda")
@@ -100,6 +102,7 @@ def test_a_sweep_runs_under_validation_alone(demo, command):
     assert len(again) == len(actbench.load_results()) == 2
 
 
+@pytest.mark.slow
 def test_the_manuals_protocol_runs_and_stays_readable_without_its_file(demo, command, tmp_path):
     text = manual_files("extending.md")["one_out.py"]
     assert len(text.splitlines()) < 40

@@ -45,6 +45,7 @@ def test_format_1_opens_whole_after_a_move(released):
         assert row.record.groups == tuple(dataset.videos[each].group for each in row.record.ids)
 
 
+@pytest.mark.slow
 def test_format_1_models_predict_and_its_archive_repairs(released):
     dataset = open_dataset("toy")
     for row in compared(released).leaderboard.rows:
@@ -78,6 +79,7 @@ def scores_from_the_cache(dataset, run):
     return method.predict([make_clip(dataset.cache, v.sha256, v.frames, inputs) for v in tested])
 
 
+@pytest.mark.slow
 def test_format_2_opens_whole_and_its_models_predict(workspace):
     shutil.copytree(ROOT / "tests" / "workspaces" / "format2", workspace.root)
     dataset = open_dataset("toy")

@@ -61,6 +61,7 @@ def test_clean_frees_only_what_was_named(tmp_path, workspace):
     assert [contents(workspace.runs), contents(workspace.unpacked)] == kept
 
 
+@pytest.mark.slow
 def test_flow_that_another_dataset_needs_is_kept(tmp_path, workspace):
     prepare_from(workspace, class_folders(tmp_path / "videos", each=2), name="small")
     needed = contents(workspace.cache)
@@ -73,6 +74,7 @@ def test_flow_that_another_dataset_needs_is_kept(tmp_path, workspace):
     assert not list(workspace.cache.glob("flow-*"))
 
 
+@pytest.mark.slow
 def test_unused_arrays(tmp_path, workspace):
     videos = class_folders(tmp_path / "videos")
     prepare_from(workspace, videos)

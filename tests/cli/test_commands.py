@@ -28,6 +28,7 @@ def test_help_imports_nothing_heavy():
     assert imported_by("--help") == imported_by("run", "--help") == "[]"
 
 
+@pytest.mark.slow
 def test_the_demo_learns_motion_offline_in_its_own_workspace(tmp_path, workspace):
     home = tmp_path / "[red]demo"
     result = actbench("demo", "--home", home, HF_HUB_OFFLINE="1", HF_HOME=str(tmp_path / "empty"))
@@ -53,6 +54,7 @@ def test_the_demo_learns_motion_offline_in_its_own_workspace(tmp_path, workspace
     assert "Running" not in again.stderr
 
 
+@pytest.mark.slow
 def test_a_real_subset_from_prepare_to_compare(data):
     refused = actbench("prepare", "hmdb51", "--from", data / "hmdb51")
     assert (refused.returncode, "--partial" in refused.stderr) == (1, True)

@@ -21,6 +21,7 @@ def board():
     return json.loads(actbench("compare", "--format", "json").stdout)
 
 
+@pytest.mark.slow
 def test_added_videos_cost_only_themselves_and_start_a_new_leaderboard(videos):
     before = contents(videos)
     assert (
@@ -36,6 +37,7 @@ def test_added_videos_cost_only_themselves_and_start_a_new_leaderboard(videos):
     assert "majority. See them with --dataset mine@" in found["notes"][0]
 
 
+@pytest.mark.slow
 def test_bad_videos_stay_out_only_by_choice_and_results_say_so(videos):
     bad = videos / "-[red]down"
     for name in ("empty", "void"):
@@ -70,6 +72,7 @@ def test_bad_videos_stay_out_only_by_choice_and_results_say_so(videos):
     assert "(3 bad videos left out) is ready" in actbench("prepare", "mine").stdout
 
 
+@pytest.mark.slow
 def test_a_given_split_is_used_unless_it_leaks(tmp_path, videos):
     labels, sides = tmp_path / "labels.csv", {"0": "train", "1": "train", "2": "test"}
     rows = [
@@ -92,6 +95,7 @@ def test_a_given_split_is_used_unless_it_leaks(tmp_path, videos):
     assert "the same bytes" in refused.stderr
 
 
+@pytest.mark.slow
 def test_show_draws_the_right_direction(tmp_path, workspace, videos, monkeypatch):
     prepare_from(workspace, videos)
     monkeypatch.chdir(tmp_path)
@@ -109,6 +113,7 @@ def test_show_draws_the_right_direction(tmp_path, workspace, videos, monkeypatch
     assert Image.open("new/a.GIF").n_frames == 3
 
 
+@pytest.mark.slow
 def test_a_moved_workspace_is_read_without_a_write_or_the_videos(tmp_path, workspace, videos):
     prepare_from(workspace, videos)
     actbench("run", "majority")

@@ -12,6 +12,7 @@ from actbench._utils.resources import shipped_files
 from tests.helpers import Trap, actbench, contents, run_python
 
 
+@pytest.mark.slow
 def test_the_seven_rows_and_a_fused_prediction(tmp_path, demo, workspace):
     task = tmp_path / "task.toml"
     task.write_text(shipped_files("tasks")["mos-ucf101"].read_text().replace('"ucf101"', '"demo"'))
@@ -41,6 +42,7 @@ def test_the_seven_rows_and_a_fused_prediction(tmp_path, demo, workspace):
     assert (found["label"], contents(workspace.root)) == ("fall", before)
 
 
+@pytest.mark.slow
 def test_a_saved_model_runs_no_code_and_mistakes_are_named(tmp_path, demo, workspace):
     actbench("run", "majority", "--split", 2)
     video = demo.videos["fall/scene01"].path
@@ -54,6 +56,7 @@ def test_a_saved_model_runs_no_code_and_mistakes_are_named(tmp_path, demo, works
     assert not (tmp_path / "sprung").exists()
 
 
+@pytest.mark.slow
 def test_validation_runs_are_never_ranked_with_test_runs(demo):
     assert (
         "demo (generated videos) (validation)" in actbench("run", "length", "--validation").stdout
@@ -65,6 +68,7 @@ def test_validation_runs_are_never_ranked_with_test_runs(demo):
         assert [row["method"] for row in rows] == [method]
 
 
+@pytest.mark.slow
 def test_other_weights_under_one_name_make_another_run(tmp_path, demo):
     path = tmp_path / "w.safetensors"
     for _ in range(2):

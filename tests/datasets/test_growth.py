@@ -65,6 +65,7 @@ def test_prepare_keeps_folds_says_what_changed_and_saves_them(tmp_path, workspac
         prepare_from(workspace, save_labels=saved)
 
 
+@pytest.mark.slow
 def test_saved_labels_hold_segments_and_a_split(tmp_path, workspace):
     folder = class_folders(tmp_path / "videos", each=1, frames=20)
     labels = tmp_path / "labels.csv"
@@ -79,6 +80,7 @@ def test_saved_labels_hold_segments_and_a_split(tmp_path, workspace):
     )
 
 
+@pytest.mark.slow
 def test_a_moved_folder_gets_one_message_whose_remedy_works(tmp_path, workspace):
     folder = class_folders(tmp_path / "old")
     rows = [f"{name}/{n}.avi,{name}" for name in ("down", "right") for n in range(3)]

@@ -51,6 +51,7 @@ def test_frames_gifs_and_transport_streams_give_their_motion(tmp_path, workspace
     assert verify(workspace, manifest, Log()) == []
 
 
+@pytest.mark.slow
 def test_a_frame_that_is_changed_or_lost_is_noticed(tmp_path, workspace):
     for seed, name in enumerate(["a/1", "b/2"]):
         write_frames(tmp_path / "data" / name, shifting(3, seed=seed))

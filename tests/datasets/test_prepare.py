@@ -106,6 +106,7 @@ def test_idle_workers_share_one_video_and_change_no_byte(tmp_path):
         assert list(pool.each(lambda video, job: job.threads(), videos)) == [3]
 
 
+@pytest.mark.slow
 def test_choices_are_remembered_until_changed(workspace, videos):
     prepared(workspace, videos, preset="fast", encodings=["xy"])
     for seed, (options, wanted) in enumerate([({}, "flow, xy"), ({"encodings": []}, "flow")]):
@@ -122,6 +123,7 @@ def test_a_cache_that_cannot_fit_is_refused_before_it_is_begun(demo, workspace, 
     assert len(demo.cache.stored_keys()) == 1
 
 
+@pytest.mark.slow
 def test_four_workers_give_the_bytes_of_one(tmp_path, videos):
     shutil.copy(videos / "move" / "2.avi", videos / "move" / "twin.avi")
     for workers in (1, 4):
@@ -140,6 +142,7 @@ def test_a_deleted_chunk_is_an_error_until_prepare_mends_it(workspace, videos):
     assert contents(workspace.cache) == before
 
 
+@pytest.mark.slow
 def test_a_changed_video_is_never_cached_under_its_old_hash(workspace, videos):
     prepared(workspace, videos)
     old = find_manifest(workspace, "toy")
@@ -166,6 +169,7 @@ def peak_memory(videos, home):
     return np.array(list(peaks.values())) / 1e6
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_length(tmp_path):
     """The extra frames are 240 MB as RGB, and 320 MB as stored flow."""
     frames = shifting(50, (1, 0), (96, 128))

@@ -59,6 +59,7 @@ def test_a_rate_must_be_one(fps):
         Options(fps=fps)
 
 
+@pytest.mark.slow
 def test_only_a_users_own_videos_are_resampled_or_reshaped(tmp_path, workspace):
     film(tmp_path / "videos/a/0.avi", 30, 0)
     film(tmp_path / "videos/a/1.avi", 60, 1, tags={"sample_aspect_ratio": Fraction(1, 2)})
@@ -89,6 +90,7 @@ def test_a_square_stays_square_in_a_networks_view(shape, is_reduced):
     assert is_white.any(axis=1).sum() == pytest.approx(112, abs=4)
 
 
+@pytest.mark.slow
 def test_only_networks_train_again_on_true_shapes(tmp_path, workspace):
     film(tmp_path / "videos/a/0.mp4", 30, 0, rotation=90)
     prepare_from(workspace, tmp_path / "videos", preset="dis")

@@ -207,6 +207,7 @@ def test_half_a_file_that_passed_for_whole_is_now_a_bad_video(tmp_path, workspac
     assert len(open_dataset().videos) == 6
 
 
+@pytest.mark.slow
 def test_zero_flow_that_cannot_be_checked_stops_a_run(tmp_path, workspace):
     folder = class_folders(tmp_path / "videos")
     prepare_from(workspace, folder, preset="dis")

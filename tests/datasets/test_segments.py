@@ -133,6 +133,7 @@ def test_each_file_is_decoded_once_and_only_its_segments_are_cached(
     assert "for 1 video on" in log.text
 
 
+@pytest.mark.slow
 def test_a_segment_that_is_too_short_costs_no_other(tmp_path, workspace):
     write_video(tmp_path / "videos/a.avi", shifting(20))
     rows = ["a.avi,x,0,0.04", "a.avi,y,0,0.4", "a.avi,x,0.41,0.42"]
@@ -143,6 +144,7 @@ def test_a_segment_that_is_too_short_costs_no_other(tmp_path, workspace):
     assert "too few source groups" in log.text
 
 
+@pytest.mark.slow
 def test_a_file_crosses_a_split_only_by_the_users_groups_and_never_by_an_overlap(
     tmp_path, workspace
 ):

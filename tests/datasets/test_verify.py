@@ -26,6 +26,7 @@ def faults(workspace):
     return [f"{fault.kind}: {fault.text}" for fault in found]
 
 
+@pytest.mark.slow
 def test_every_damaged_chunk_is_named_and_only_those_are_made_again(tmp_path, workspace):
     videos = class_folders(tmp_path / "videos", each=4)
     prepare_from(workspace, videos, preset="tvl1")
@@ -63,6 +64,7 @@ def test_altered_metadata_is_a_fault(tmp_path, workspace, shape):
     assert fault.startswith("zarr.json gives the wrong")
 
 
+@pytest.mark.slow
 def test_every_fault_of_a_users_files_is_named(tmp_path, workspace):
     videos = class_folders(tmp_path / "videos")
     prepare_from(workspace, videos)
@@ -83,6 +85,7 @@ def test_every_fault_of_a_users_files_is_named(tmp_path, workspace):
     ]
 
 
+@pytest.mark.slow
 def test_a_rotten_video_is_restored_from_its_archive(tmp_path, workspace):
     (tmp_path / "a.zip").write_bytes(as_zip(contents(class_folders(tmp_path / "videos"))))
     manifest = prepare_from(workspace, tmp_path / "a.zip")
@@ -92,6 +95,7 @@ def test_a_rotten_video_is_restored_from_its_archive(tmp_path, workspace):
     assert faults(workspace) == []
 
 
+@pytest.mark.slow
 def test_a_lost_video_never_shrinks_a_dataset_unasked(tmp_path, workspace):
     videos = class_folders(tmp_path / "videos")
     whole = prepare_from(workspace, videos)

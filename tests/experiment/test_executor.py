@@ -74,6 +74,7 @@ def test_a_repeat_is_free_but_a_new_seed_or_version_is_not(demo, workspace, monk
     assert len(load_runs(workspace, "demo")) == 5
 
 
+@pytest.mark.slow
 def test_a_run_builds_what_it_needs_and_records_how_it_was_made(demo, workspace):
     variants = make_entries(["mos", "majority"], "tiny", {"epochs": "1", "threshold": "130"})
     mos, majority = (

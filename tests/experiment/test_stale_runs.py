@@ -57,6 +57,7 @@ def test_edited_code_makes_a_new_row_and_seeds_do_not_mix(plugin, change):
     assert found == [("older", [0], old), ("newest", [1], new)]
 
 
+@pytest.mark.slow
 def test_predict_never_puts_old_weights_through_new_code(plugin, demo):
     name, edit = plugin
     video = demo.videos[demo.splits[1].train[0]]
@@ -149,6 +150,7 @@ def test_a_flipped_bit_is_an_error(demo, workspace, file):
         load_runs(workspace, "demo")
 
 
+@pytest.mark.slow
 def test_logits_become_probabilities_in_the_same_order(plugin, demo):
     name, edit = plugin
     (plain,) = run(name).runs

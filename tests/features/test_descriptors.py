@@ -45,6 +45,7 @@ def ramp(x, y, t):
     return np.uint8(x * columns + y * rows + t * times)
 
 
+@pytest.mark.slow
 def test_cells_from_the_integral_video_equal_plain_sums():
     votes = np.random.default_rng(0).integers(0, 60000, (20, 30, 40, 3), np.uint16)
     lookup = iter([*votes[:, ::2, ::2].copy(), *votes])

@@ -73,6 +73,7 @@ def test_bad_input_is_named(frames, options, cause):
         optical_flow(frames, **options)
 
 
+@pytest.mark.slow
 def test_the_api_works_in_a_script_with_no_main_guard(tmp_path):
     write_video(tmp_path / "clip.avi", shifting(3))
     (tmp_path / "script.py").write_text(
@@ -94,12 +95,14 @@ def test_error_on_middlebury(data, preset, limit_px):
     assert np.mean(errors) <= limit_px
 
 
+@pytest.mark.slow
 def test_the_opencv_preset_matches_opencv(data):
     pairs = [at_340x256(read_frames(path)[20:22]) for path in benchmark_clips(data)[::8]]
     gaps = [distance(optical_flow(p, "opencv"), dual_tvl1().calc(*p, None)) for p in pairs]
     assert np.median(gaps) <= 0.02
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("preset", ["tvl1", "fast"])
 def test_large_known_motion_on_footage_outside_the_benchmark(data, preset):
     pose = cv2.getRotationMatrix2D((160, 120), 2, 1.03) + np.array([[0, 0, 7], [0, 0, -4]])

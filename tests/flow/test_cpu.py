@@ -80,6 +80,7 @@ def test_level_shapes_are_opencvs(shape):
         assert PRESETS[name].level_shapes(*shape) == [image.shape for image in images]
 
 
+@pytest.mark.slow
 def test_a_second_process_compiles_nothing():
     code = """
 import numpy, actbench

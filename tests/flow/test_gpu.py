@@ -41,6 +41,7 @@ def solve(frames, gpu=True):
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("preset", ["tvl1", "opencv"])
 def test_the_interpreted_kernel_matches_the_cpu_in_any_batch(preset):
     code = """
@@ -60,6 +61,7 @@ print(json.dumps({
     assert found["shift"] == pytest.approx([3, -1], abs=0.25)
 
 
+@pytest.mark.slow
 def test_the_first_use_check_passes_the_kernel_and_catches_a_wrong_one():
     code = """
 check.check_gpu(preset, "cpu", shape)
@@ -83,6 +85,7 @@ def test_a_gpu_that_fails_its_check_is_never_used(monkeypatch):
         solvers.solver_devices(PRESETS["fast"], "cuda", reporter)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("capability", [80, 90])
 @pytest.mark.parametrize("preset", ["tvl1", "opencv"])
 def test_it_compiles(preset, capability):

@@ -94,6 +94,7 @@ def test_the_files_hold_the_frames_and_the_xy_encoding(demo, tmp_path):
     assert listed == [demo.videos[each].path for each in demo.splits[1].test]
 
 
+@pytest.mark.slow
 def test_an_export_resumes_and_never_mixes_with_other_files(dataset, frames, tmp_path):
     before = contents(frames.parent)
     shutil.rmtree(frames / "down" / "1")
@@ -142,6 +143,7 @@ def test_flow_comes_back_into_a_workspace_that_computed_none(dataset, tmp_path, 
         assert open_dataset(home=home).preset == "tvl1"
 
 
+@pytest.mark.slow
 def test_gaps_are_named_and_nothing_is_imported(dataset, frames, workspace):
     for name in ("0/flow_y_00002", "0/flow_y_00003", "1/flow_x_00000", "1/flow_y_00000"):
         (frames / "down" / f"{name}.jpg").unlink()
@@ -153,6 +155,7 @@ def test_gaps_are_named_and_nothing_is_imported(dataset, frames, workspace):
     assert not workspace.imports.exists()
 
 
+@pytest.mark.slow
 def test_a_short_folder_a_cut_file_and_a_taken_name(dataset, frames):
     def take(bound=20, pad=True):
         import_flow(dataset, frames, "lab", bound, pad, False, Log())
@@ -191,6 +194,7 @@ def take_in(dataset, folder, replace=False):
     return Dataset(dataset.cache.workspace, dataset.manifest, "lab")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "labels",
     [
@@ -222,6 +226,7 @@ def test_any_label_gets_its_own_folder_and_line_and_comes_back(dataset, tmp_path
         assert distance(imported.videos[video.id].flow(), video.flow()) < 0.1
 
 
+@pytest.mark.slow
 def test_an_export_with_the_first_releases_names_resumes_and_imports(dataset, tmp_path):
     dataset = relabelled(dataset, ["a:b", "up/down", "plain"])
     export(dataset, tmp_path / "out", 20, 0, Log())
@@ -238,6 +243,7 @@ def test_an_export_with_the_first_releases_names_resumes_and_imports(dataset, tm
     assert take_in(dataset, frames).videos["up/down/0"].flow().any()
 
 
+@pytest.mark.slow
 def test_exporting_again_keeps_an_edited_file(dataset, frames):
     settings = frames.parent / "mmaction2_datasets.py"
     written = settings.read_text()
@@ -280,6 +286,7 @@ def import_by_sizes(dataset, frames):
     return open_dataset(flow="lab")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("first_import", [take_in, import_by_sizes])
 def test_replace_takes_new_files_of_the_same_sizes(dataset, frames, first_import):
     swap = swap_axes_keeping_sizes(frames / "down" / "0")

@@ -31,6 +31,7 @@ def test_npy_and_flo_hold_the_solvers_own_values(clip, tmp_path, command, worksp
     assert not workspace.root.exists()
 
 
+@pytest.mark.slow
 def test_import_flow_reads_the_jpeg_files(tmp_path, command, workspace):
     class_folders(tmp_path / "videos", each=3)
     prepare_from(workspace, tmp_path / "videos")
@@ -56,6 +57,7 @@ def test_size_shrinks_the_frames_and_their_flow(tmp_path):
     assert np.median(half[..., 0]) == pytest.approx(2, abs=0.1)
 
 
+@pytest.mark.slow
 def test_a_bad_video_stops_no_other_and_only_what_changed_is_done_again(clip, tmp_path):
     videos = clip.parent
     out = videos / "flow"
@@ -116,6 +118,7 @@ def test_a_wrong_option_is_refused_before_anything_is_written(clip, tmp_path, op
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.slow
 def test_show_draws_a_bare_file_as_it_draws_a_prepared_one(tmp_path, command, workspace):
     class_folders(tmp_path / "videos", each=3)
     video = next((tmp_path / "videos" / "down").iterdir())

@@ -26,6 +26,7 @@ def test_the_validation_part_is_the_protocols_and_is_cut_from_training(demo):
     assert sorted(subtrain + run.record.ids) == sorted(demo.splits[2].train)
 
 
+@pytest.mark.slow
 def test_it_feeds_a_data_loader_with_workers(demo):
     data = actbench.TorchDataset(input="rgb", length=4)
     loader = torch.utils.data.DataLoader(data, 32, num_workers=1, multiprocessing_context="spawn")

@@ -60,6 +60,7 @@ def fit(variant, dataset, ids):
     return Model.fit(variant, dataset, ids, CONTEXT)
 
 
+@pytest.mark.slow
 def test_scores_are_probabilities_that_repeat_and_ignore_test_labels(demo, variant):
     split = demo.splits[1]
     without_a_class = [each for each in split.train if demo.videos[each].label != 2]
@@ -78,6 +79,7 @@ def test_scores_are_probabilities_that_repeat_and_ignore_test_labels(demo, varia
             model.score(open_dataset("demo", flow="opencv"), split.test)
 
 
+@pytest.mark.slow
 def test_a_row_says_how_it_was_made_and_its_saved_model_gives_its_scores(demo, workspace, variant):
     (run,) = run_entries(Dataset(workspace, demo.manifest, "fast"), [variant], [2])
     (row,) = as_json(compared(workspace))["leaderboard"]

@@ -85,6 +85,7 @@ class Whole(nn.Module):
         return self.linear(clips.mean(dim=(3, 4)).flatten(1))
 
 
+@pytest.mark.slow
 def test_a_class_that_takes_the_number_of_classes_is_the_whole_network(mine):
     model = new_model(backbone=Whole, input="xy")
     assert [tuple(each.shape) for each in model.parameters()] == [(3, 6), (3,)]
@@ -93,6 +94,7 @@ def test_a_class_that_takes_the_number_of_classes_is_the_whole_network(mine):
     np.testing.assert_array_equal(run.scores.argmax(axis=1), run.record.labels)
 
 
+@pytest.mark.slow
 def test_other_starting_weights_make_another_run(mine):
     keys = set()
     for _ in range(2):

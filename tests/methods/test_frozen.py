@@ -31,6 +31,7 @@ def top1(run):
     return np.mean(run.scores.argmax(axis=1) == run.record.labels)
 
 
+@pytest.mark.slow
 def test_the_three_methods_share_one_pass(colours, backbone):
     log = Log()
     names = ("probe[c=auto]", "knn", "zero-shot")
@@ -39,6 +40,7 @@ def test_the_three_methods_share_one_pass(colours, backbone):
     assert log.text.count("Computing embeddings") == 1
 
 
+@pytest.mark.slow
 def test_edited_code_is_embedded_again_and_never_meets_the_old_model(tmp_path, colours, backbone):
     name = f"zero-shot[backbone={backbone}]"
     run_methods(colours, name)
@@ -50,6 +52,7 @@ def test_edited_code_is_embedded_again_and_never_meets_the_old_model(tmp_path, c
     assert top1(*run_methods(colours, name)) == 0
 
 
+@pytest.mark.slow
 def test_the_users_class_names_are_read_each_time(tmp_path, colours, backbone):
     table = tmp_path / "names.csv"
     name = f"zero-shot[backbone={backbone},class_names={table},prompts=so {{}}, really|{{}}]"
@@ -63,6 +66,7 @@ def test_the_users_class_names_are_read_each_time(tmp_path, colours, backbone):
     assert top1(*run_methods(colours, name)) == 0
 
 
+@pytest.mark.slow
 def test_zero_shot_needs_no_training_video_and_takes_any_classes(colours, backbone):
     (variant,) = make_entries([f"zero-shot[backbone={backbone}]"])
     inputs = variant.inputs(colours.flow)
@@ -74,6 +78,7 @@ def test_zero_shot_needs_no_training_video_and_takes_any_classes(colours, backbo
     np.testing.assert_allclose(method.predict([clip]), [[1, 0]], atol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_module_from_python_is_known_by_its_weights(colours):
     module = nn.Sequential(nn.Conv3d(3, 4, 1), nn.AdaptiveAvgPool3d(1))
     settings = {"backbone": module, "input_px": 32}

@@ -17,6 +17,7 @@ def stored(workspace, name):
     return {path.stem for path in workspace.cache.glob(f"{name}-*/*/*.zarr")}
 
 
+@pytest.mark.slow
 def test_streamed_descriptors_give_the_scores_of_stored_ones(demo, workspace, monkeypatch):
     entries, scores = make_entries(["dt-fv"], None, SMALL), []
     assert pickle.loads(pickle.dumps(entries)) == entries

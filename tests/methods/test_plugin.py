@@ -3,9 +3,12 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 from tests.helpers import actbench, manual_files
 
 
+@pytest.mark.slow
 def test_the_documented_package_installs_and_runs(demo, tmp_path):
     files = {
         name: manual_files("extending.md")[name] for name in ("pyproject.toml", "mean_speed.py")

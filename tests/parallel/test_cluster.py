@@ -85,6 +85,7 @@ def arrays(workspace):
     return list(workspace.cache.glob("flow-*/*/*.zarr"))
 
 
+@pytest.mark.slow
 def test_the_cache_equals_a_local_one_though_a_worker_is_killed(dask, videos, workspace, tmp_path):
     def busy():
         return len(list(workspace.root.glob(".actbench-staging/*/flow-*"))) == 2
@@ -100,6 +101,7 @@ def test_the_cache_equals_a_local_one_though_a_worker_is_killed(dask, videos, wo
     assert contents(workspace.cache) == contents(local.cache)
 
 
+@pytest.mark.slow
 def test_a_scheduler_that_dies_is_named_and_finished_videos_are_kept(dask, videos, workspace):
     dask.worker()
     command = dask.preparing(videos)
@@ -125,6 +127,7 @@ def test_an_unreachable_scheduler_is_named(workspace, monkeypatch, address):
         pass
 
 
+@pytest.mark.slow
 def test_a_task_gives_the_local_scores_and_a_workers_errors_are_plain(
     dask, demo, workspace, tmp_path, monkeypatch
 ):

@@ -13,6 +13,7 @@ from actbench.workspace import Workspace
 from tests.helpers import actbench, class_folders, contents, prepare_from, run_methods
 
 
+@pytest.mark.slow
 def test_shards_share_out_the_videos_and_the_last_finishes(workspace, tmp_path):
     videos = class_folders(tmp_path / "videos", each=8)
 

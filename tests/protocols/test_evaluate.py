@@ -59,6 +59,7 @@ def test_only_a_kinetics_models_zero_shot_is_marked(colours, tmp_path):
     assert "Zero-shot (seen Kinetics)" in repr(evaluation)
 
 
+@pytest.mark.slow
 def test_a_model_with_no_text_tower_gets_the_other_lines(colours):
     from torch import nn
 
@@ -69,6 +70,7 @@ def test_a_model_with_no_text_tower_gets_the_other_lines(colours):
     assert "no text tower" in repr(evaluation)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -44,6 +44,7 @@ def test_a_class_from_one_source_is_refused(demo, workspace):
         checked_splits(Dataset(workspace, replace(demo.manifest, videos=tuple(videos))), FALL_RISE)
 
 
+@pytest.mark.slow
 def test_models_share_a_folds_filters_which_see_only_its_training_clips(demo, monkeypatch):
     sizes, contrasts = [], csp.contrasts
     monkeypatch.setattr(
@@ -59,6 +60,7 @@ def test_models_share_a_folds_filters_which_see_only_its_training_clips(demo, mo
     np.testing.assert_array_equal(alone.scores, together[1].scores)
 
 
+@pytest.mark.slow
 def test_length_does_not_leak_unless_clips_are_padded_by_class(workspace, tmp_path):
     """One kind of motion, filmed for 20 frames in one class and for 120 in the other."""
     random, columns = np.random.default_rng(0), np.arange(32)
@@ -81,6 +83,7 @@ def test_length_does_not_leak_unless_clips_are_padded_by_class(workspace, tmp_pa
     assert accuracy("csp[frames=0]", padded=True, grouped=False) > 0.9
 
 
+@pytest.mark.slow
 def test_padded_runs_are_marked_and_ranked_apart(demo, workspace):
     padded = replace(FALL_RISE, padded=True, grouped=False)
     run_methods(demo, "hof[classifier=knn]", protocol=padded)

@@ -43,6 +43,7 @@ def videos(tmp_path):
     return folder
 
 
+@pytest.mark.slow
 def test_a_coauthors_runs_join_the_dataset_with_the_same_videos(videos, command, tmp_path):
     theirs = tmp_path / "theirs"
     copy = shutil.copytree(videos, tmp_path / "copy")
@@ -75,6 +76,7 @@ def test_a_merge_keeps_our_scores_unless_told(demo, command, workspace, tmp_path
     assert prediction() == "rise"
 
 
+@pytest.mark.slow
 def test_runs_on_an_earlier_version_stay_reachable_and_marked(videos, command):
     (old,) = actbench.run("length", splits=1).runs
     version = f"mine@{old.record.config.dataset_version}"
