@@ -6,7 +6,17 @@ from typing import TYPE_CHECKING, Any
 from actbench.errors import ActbenchError
 
 if TYPE_CHECKING:
-    from actbench.api import evaluate, load_results, predict, prepare, run, write_flow
+    from actbench.api import (
+        audit,
+        compare_on_hard_clips,
+        diagnose,
+        evaluate,
+        load_results,
+        predict,
+        prepare,
+        run,
+        write_flow,
+    )
     from actbench.datasets.dataset import open_dataset
     from actbench.flow.compute import optical_flow
     from actbench.flow.encodings import encode
@@ -18,6 +28,9 @@ __all__ = [
     "ActbenchError",
     "Results",
     "TorchDataset",
+    "audit",
+    "compare_on_hard_clips",
+    "diagnose",
     "encode",
     "evaluate",
     "load_results",
@@ -30,10 +43,7 @@ __all__ = [
     "write_flow",
 ]
 
-_MODULES = {
-    **dict.fromkeys(
-        ["evaluate", "load_results", "predict", "prepare", "run", "write_flow"], "actbench.api"
-    ),
+_MODULES = {  # the rest are in actbench.api
     "Results": "actbench.results.results",
     "TorchDataset": "actbench.interop.torch_data",
     "encode": "actbench.flow.encodings",
@@ -44,9 +54,9 @@ _MODULES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
+    if name not in __all__:
         raise AttributeError(f"module 'actbench' has no attribute {name!r}")
-    return getattr(importlib.import_module(_MODULES[name]), name)
+    return getattr(importlib.import_module(_MODULES.get(name, "actbench.api")), name)
 
 
 def __dir__() -> list[str]:

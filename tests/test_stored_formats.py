@@ -15,6 +15,7 @@ from actbench.experiment.store import folder_of
 from actbench.methods.base import Context
 from actbench.nn.checkpoints import Checkpoints
 from actbench.protocols.pairs import Pairs
+from actbench.report.worth import saved_audit, saved_diagnoses
 from tests.helpers import ROOT, Log, compared, predicted, prepare_from
 
 
@@ -99,3 +100,22 @@ def test_format_2_opens_whole_and_its_models_predict(workspace):
         paths = [dataset.videos[each].path for each in run.record.ids]
         found = predicted(workspace, run, paths)
         np.testing.assert_allclose(found, run.scores, atol=1e-6)
+
+
+def test_format_3_opens_whole_with_its_segments_names_audit_and_diagnosis(workspace):
+    shutil.copytree(ROOT / "tests" / "workspaces" / "format3", workspace.root)
+    dataset = open_dataset("toy")
+    assert verify(workspace, dataset.manifest, Log()) == []
+    for video in dataset.videos.values():
+        shift = [video.label, 1 - video.label]
+        assert np.median(video.flow(), axis=(0, 1, 2)) == pytest.approx(shift, abs=0.2)
+    leaderboard = compared(workspace).leaderboard
+    rows = {row.name: row for row in leaderboard.rows}
+    assert rows.keys() == {"hof", "majority", "fused"}
+    (run,) = rows["hof"].runs
+    np.testing.assert_allclose(scores_from_the_cache(dataset, run), run.scores, atol=1e-6)
+    (episodes,) = compared(workspace, protocol="episodes").leaderboard.rows
+    assert len(episodes.record.supports) == 8
+    assert saved_audit(workspace, leaderboard).splits[0].test_clips == 2
+    (diagnosis,) = saved_diagnoses(workspace, leaderboard)
+    assert list(diagnosis.drops) == ["reversed"]

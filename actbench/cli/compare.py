@@ -28,8 +28,7 @@ from actbench.cli.options import (
 from actbench.errors import InputError
 
 if TYPE_CHECKING:
-    from actbench.results.comparison import Comparison
-    from actbench.results.evaluation import Evaluation
+    from actbench.results.printable import Printable
 
 
 class Format(StrEnum):
@@ -40,8 +39,13 @@ class Format(StrEnum):
     LATEX = "latex"
 
 
-def print_comparison(comparison: "Comparison | Evaluation", output: Format = Format.TABLE) -> None:
-    """Print a comparison or an evaluation to standard output."""
+OutputFormat = Annotated[
+    Format, typer.Option("--format", case_sensitive=False, help="How to print it.")
+]
+
+
+def print_comparison(comparison: "Printable", output: Format = Format.TABLE) -> None:
+    """Print a comparison, or another result with tables, to standard output."""
     if output is Format.JSON:
         print(json.dumps(comparison.to_dict(), indent=2, allow_nan=False))
     elif output is Format.CSV:
@@ -83,9 +87,7 @@ def compare(
     test: TestChoice = Test.PAIRED,
     alpha: Alpha = 0.05,
     against: Against = None,
-    output: Annotated[
-        Format, typer.Option("--format", case_sensitive=False, help="How to print it.")
-    ] = Format.TABLE,
+    output: OutputFormat = Format.TABLE,
     baseline: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Fail if a method is worse than in this saved JSON."),

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from actbench._utils.terminal import ProgressOnlyReporter
-from actbench.cli.compare import Format, print_comparison
+from actbench.cli.compare import Format, OutputFormat, print_comparison
 from actbench.cli.options import (
     DatasetName,
     Device,
@@ -36,9 +36,7 @@ def evaluate(
         typer.Option(metavar="K,...|none", help="Each k of few-shot. Default: 2,4,8,16."),
     ] = None,
     settings: Settings = None,
-    output: Annotated[
-        Format, typer.Option("--format", case_sensitive=False, help="How to print it.")
-    ] = Format.TABLE,
+    output: OutputFormat = Format.TABLE,
     force: Force = False,
     device: Device = "auto",
     scheduler: Scheduler = None,

@@ -13,9 +13,11 @@ from typer.core import TyperCommand, TyperGroup
 from actbench._utils.terminal import TerminalReporter, err, say
 from actbench._version import __version__
 from actbench.cli import (
+    audit,
     clean,
     compare,
     demo,
+    diagnose,
     evaluate,
     export,
     flow,
@@ -94,6 +96,8 @@ app.add_typer(runs.app, name="runs")
 app.command()(compare.compare)
 app.command(cls=_CacheReader)(report.report)
 app.command()(predict.predict)
+app.command()(audit.audit)
+app.command()(diagnose.diagnose)
 app.command()(flow.flow)
 app.command(cls=_CacheReader)(show.show)
 app.command("list")(listing.list_all)

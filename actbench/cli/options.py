@@ -66,6 +66,10 @@ Settings = Annotated[
     typer.Option("--set", metavar="KEY=VALUE", help="Change a parameter; repeat for more."),
 ]
 Force = Annotated[bool, typer.Option("--force", help="Train again what is saved, and replace it.")]
+RunFlow = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="The run's flow estimator, if it is not installed."),
+]
 Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, metavar="N")]
 Scheduler = Annotated[
     str | None,

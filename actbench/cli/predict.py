@@ -13,7 +13,7 @@ import typer
 
 from actbench._utils.terminal import TerminalReporter, print_table
 from actbench._utils.text_table import percent, spreadsheet_text
-from actbench.cli.options import DatasetName, Device, Home, ProtocolName, chosen_home
+from actbench.cli.options import DatasetName, Device, Home, ProtocolName, RunFlow, chosen_home
 
 if TYPE_CHECKING:
     from actbench.experiment.prediction import Prediction
@@ -56,10 +56,7 @@ def predict(
     protocol: ProtocolName = None,
     split: Annotated[int | None, typer.Option(metavar="K", help="Default: the lowest run.")] = None,
     seed: Annotated[int | None, typer.Option(metavar="N", help="Default: the lowest run.")] = None,
-    flow: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="The run's flow estimator, if it is not installed."),
-    ] = None,
+    flow: RunFlow = None,
     top: Annotated[int, typer.Option(min=1, metavar="N", help="Classes to show.")] = 5,
     window: Annotated[
         float | None,

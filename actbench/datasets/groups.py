@@ -15,6 +15,7 @@ from actbench._utils.arrays import Array
 from actbench.datasets.manifest import GroupSource, Video
 from actbench.datasets.source_names import source_in_name
 from actbench.features.similarity import (
+    COPY_THRESHOLD,
     Links,
     describe_motion,
     describe_scenes,
@@ -26,7 +27,6 @@ from actbench.features.similarity import (
 _LOOSE_THRESHOLDS = (0.835, 0.875, 0.915)
 _OTHER_CLASS_THRESHOLD = 0.875
 _SAME_VIEW_THRESHOLD = 0.955
-_COPY_THRESHOLD = 0.9
 _MAX_LOOSE_GROUP = 25  # past it, loose links are likelier a chain of look-alikes than one source
 _MAX_COPIES_ALWAYS_KEPT = 3
 
@@ -161,9 +161,7 @@ def find_groups(videos: Sequence[Video], read: ReadSignature) -> FoundGroups:
     views = grouping.components(strict)
     grouping.settle(strict, refused=_spoils_folds(views, labels))
 
-    copies = _search(
-        videos, grouping.unsettled, read, describe_motion, link_copies, _COPY_THRESHOLD
-    )
+    copies = _search(videos, grouping.unsettled, read, describe_motion, link_copies, COPY_THRESHOLD)
     components = grouping.components(copies)
     many = _sizes(components) > _MAX_COPIES_ALWAYS_KEPT
     grouping.settle(copies, refused=many & _spoils_folds(components, labels))

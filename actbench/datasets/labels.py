@@ -22,7 +22,7 @@ from actbench.errors import some
 _LIST_COLUMN = "list"
 
 
-def _read_table(path: Path, text: str, index: VideoIndex, roles: Roles) -> Table:
+def read_table(path: Path, text: str, index: VideoIndex, roles: Roles) -> Table:
     """Return a file's rows, from the first reader that knows its format."""
     if path.suffix.lower() in json_records.SUFFIXES:
         sheet = json_records.json_sheet(text, roles)
@@ -42,13 +42,13 @@ def _read_table(path: Path, text: str, index: VideoIndex, roles: Roles) -> Table
 def _read_file(path: Path, name: str, index: VideoIndex, roles: Roles) -> Listing:
     """Return one file's listing. `name` tells it from the others, and is empty if it is alone."""
     with csv_io.reading(path, "labels", allow_json=True) as text:
-        table = _read_table(path, text, index, roles)
+        table = read_table(path, text, index, roles)
         videos, notes = find_videos(table, side_of(name or path.name, roles), index)
     videos = [replace(video, list_name=name) for video in videos]
     return Listing(videos, table.columns, table.unused, [*table.notes, *notes])
 
 
-def _joined(listings: Sequence[Listing]) -> Listing:
+def joined(listings: Sequence[Listing]) -> Listing:
     """Return the rows of all. A column that a file lacks is empty in its rows."""
     names = {folded(column.name): column.name for each in listings for column in each.columns}
     values: dict[str, list[str]] = {key: [] for key in names}
@@ -72,7 +72,7 @@ def read_labels(paths: Sequence[Path], folders: Folders, roles: Roles) -> Listin
     index = VideoIndex(folders)
     names = short_names(paths) if len(paths) > 1 else [""]
     listings = [_read_file(p, name, index, roles) for p, name in zip(paths, names, strict=True)]
-    listing = _joined(listings) if len(listings) > 1 else listings[0]
+    listing = joined(listings) if len(listings) > 1 else listings[0]
     videos = listing.videos
 
     taken = {folded(column.name) for column in listing.columns}

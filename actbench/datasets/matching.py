@@ -80,7 +80,7 @@ def _below(
     raise ValueError(f"line {line}: {written} is not a path below the --from folder")
 
 
-def _of_side(files: list[VideoFile], side: str | None, folders: Folders) -> list[VideoFile]:
+def of_side(files: list[VideoFile], side: str | None, folders: Folders) -> list[VideoFile]:
     """Return those of several files that lie in a folder named for a side, if any does."""
     if len(files) < 2 or side is None:
         return files
@@ -110,7 +110,7 @@ def find_videos(
     for line, written, (folder, parts) in zip(table.lines, table.videos, rows, strict=True):
         near = find(parts)
         near = [each for each in near if each.folder == folder] if folder else near
-        file, *rivals = _of_side(near, side, index.folders) or [VideoFile(None, parts)]
+        file, *rivals = of_side(near, side, index.folders) or [VideoFile(None, parts)]
         if rivals:
             raise ValueError(f"line {line}: {written} may be {file.path} or {rivals[0].path}")
         videos.append(replace(file, line=line))

@@ -92,6 +92,22 @@ class _SavedModel:
         return probabilities(method, method.predict(clips), (len(clips), len(record.classes)))
 
 
+@dataclass(frozen=True)
+class SavedModels:
+    """The model of a run, or those of a fusion's parts, each after its weight."""
+
+    parts: Sequence[tuple[float, _SavedModel]]
+
+    @classmethod
+    def open(cls, workspace: Workspace, record: Record, flow: StoredFlow | None) -> "SavedModels":
+        parts = part_folders(workspace, record)
+        return cls([(w, _SavedModel.open(workspace, folder, flow)) for w, folder in parts])
+
+    def scores(self, videos: Sequence[Video], cache: Cache, context: Context) -> Array:
+        """Return the probabilities (videos, classes). The inputs are built in `cache`."""
+        return np.asarray(sum(w * model.scores(videos, cache, context) for w, model in self.parts))
+
+
 def predict(
     workspace: Workspace,
     run: Run,
@@ -104,11 +120,10 @@ def predict(
 
     `flow` stands in for the one that the run names, and must have the same key.
     """
-    parts = part_folders(workspace, run.record)
-    models = [(weight, _SavedModel.open(workspace, folder, flow)) for weight, folder in parts]
+    models = SavedModels.open(workspace, run.record, flow)
     with tempfile.TemporaryDirectory() as scratch:
         cache = Cache(Workspace(Path(scratch)))
         clips = new_clips(workspace, run.record, paths, windows, cache, context.reporter)
-        scores = np.asarray(sum(w * model.scores(clips, cache, context) for w, model in models))
+        scores = models.scores(clips, cache, context)
     classes = run.record.classes
     return [Prediction.of(clip, classes, row) for clip, row in zip(clips, scores, strict=True)]

@@ -15,6 +15,8 @@ from scipy.sparse.csgraph import minimum_spanning_tree
 from actbench._utils.arrays import Array
 from actbench._utils.opencv import cv2
 
+COPY_THRESHOLD = 0.9  # the cosine of two videos' motions from which they are copies
+
 _UNIT = 127  # the length of a descriptor's part
 _LUMA_BINS = 4
 _CHROMA_BINS = 7
@@ -35,6 +37,7 @@ _TREES = 2
 _COLOUR = slice(0, _LUMA_BINS * _CHROMA_BINS**2)
 _EVEN = slice(_COLOUR.stop, _COLOUR.stop + _LAYOUT_ROWS * _LAYOUT_COLUMNS // 2)
 _ODD = slice(_EVEN.stop, None)
+MIRROR_PROOF = slice(0, _EVEN.stop)
 
 
 @dataclass(frozen=True)
@@ -107,48 +110,52 @@ def describe_motion(signature: Array) -> Array:
     return _quantised(coarse.reshape(1, -1), _MIN_MOTION_NORM)
 
 
-def _cosines(rows: Array) -> Array:
-    cosines: Array = rows @ rows.T
-    cosines /= _UNIT**2
-    return cosines
+def cosines(rows: Array, columns: Array) -> Array:
+    """Return the cosine of each two descriptors, which are given as float32."""
+    products: Array = rows @ columns.T
+    products /= _UNIT**2
+    return products
 
 
-def _scene_similarity(frames: Array) -> Array:
+def scene_similarity(rows: Array, columns: Array) -> Array:
     """Return how alike each two frames are: by layout, mirrored or not, or with their colours."""
-    layout = _cosines(frames[:, _EVEN]) + np.abs(_cosines(frames[:, _ODD]))
-    blend = _COLOUR_WEIGHT * _cosines(frames[:, _COLOUR]) + (1 - _COLOUR_WEIGHT) * layout
+    even, odd, colour = (cosines(rows[:, p], columns[:, p]) for p in (_EVEN, _ODD, _COLOUR))
+    layout = even + np.abs(odd)
+    blend = _COLOUR_WEIGHT * colour + (1 - _COLOUR_WEIGHT) * layout
     similarity: Array = np.maximum(layout + _LAYOUT_BONUS, blend)
     return similarity
 
 
-def _leaves(points: Array, members: Array, random: np.random.Generator) -> Iterator[Array]:
+def _leaves(
+    points: Array, members: Array, size: int, random: np.random.Generator
+) -> Iterator[Array]:
     """Yield the leaves of a random projection tree, in which near points tend to stay together."""
-    if len(members) <= _LEAF_SIZE:
+    if len(members) <= size:
         yield members
         return
     start, end = points[random.choice(members, 2, replace=False)].astype(np.float32)
-    blocks = np.array_split(members, len(members) // _LEAF_SIZE)
+    blocks = np.array_split(members, len(members) // size)
     heights = np.concatenate([points[block].astype(np.float32) @ (end - start) for block in blocks])
     for half in np.array_split(members[np.argsort(heights, kind="stable")], 2):
-        yield from _leaves(points, half, random)
+        yield from _leaves(points, half, size, random)
 
 
-def _neighbourhoods(points: Array, labels: Array) -> Iterator[Array]:
+def neighbourhoods(points: Array, labels: Array, size: int = _LEAF_SIZE) -> Iterator[Array]:
     """Yield the sets of points to compare: from all classes, and again within each class."""
     random = np.random.default_rng(0)
     searches = [np.arange(len(points))]
-    if len(points) > _LEAF_SIZE:
+    if len(points) > size:
         by_label = np.argsort(labels, kind="stable")
         searches += np.split(by_label, np.flatnonzero(np.diff(labels[by_label])) + 1)
     for members in searches:
-        for _ in range(_TREES if len(members) > _LEAF_SIZE else 1):
-            yield from _leaves(points, members, random)
+        for _ in range(_TREES if len(members) > size else 1):
+            yield from _leaves(points, members, size, random)
 
 
 def _find_links(
     descriptors: Array,
     labels: Array,
-    similarity_of: Callable[[Array], Array],
+    similarity_of: Callable[[Array, Array], Array],
     searched: slice,
     threshold: float,
 ) -> Links:
@@ -156,9 +163,10 @@ def _find_links(
     rows_per_video = descriptors.shape[1]
     points = descriptors.reshape(-1, descriptors.shape[2])
     found = []
-    for members in _neighbourhoods(points[:, searched], labels.repeat(rows_per_video)):
+    for members in neighbourhoods(points[:, searched], labels.repeat(rows_per_video)):
         videos = members // rows_per_video
-        similarity = similarity_of(points[members].astype(np.float32))
+        nearby = points[members].astype(np.float32)
+        similarity = similarity_of(nearby, nearby)
         rows, columns = np.nonzero((similarity >= threshold) & (videos[:, None] < videos))
         # A spanning forest joins the same videos at every threshold, with far fewer links.
         graph = csr_array((-similarity[rows, columns], (rows, columns)), shape=similarity.shape)
@@ -172,10 +180,9 @@ def link_scenes(descriptors: Array, labels: Array, threshold: float) -> Links:
 
     Past about 200 videos the search is approximate. Labels only say where to look harder.
     """
-    mirror_proof = slice(0, _EVEN.stop)
-    return _find_links(descriptors, labels, _scene_similarity, mirror_proof, threshold)
+    return _find_links(descriptors, labels, scene_similarity, MIRROR_PROOF, threshold)
 
 
 def link_copies(descriptors: Array, labels: Array, threshold: float) -> Links:
     """Return links between videos that move alike throughout, from `describe_motion` of each."""
-    return _find_links(descriptors, labels, _cosines, slice(None), threshold)
+    return _find_links(descriptors, labels, cosines, slice(None), threshold)

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
+from itertools import chain, islice
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -16,7 +17,7 @@ from actbench.datasets.manifest import find_manifest
 from actbench.experiment.run_files import read_losses
 from actbench.experiment.runs import Record
 from actbench.experiment.store import folder_of
-from actbench.report import breakdowns, comparison_tables, plots, verdict_plots
+from actbench.report import breakdowns, comparison_tables, plots, verdict_plots, worth
 from actbench.report.markup import header_text
 from actbench.report.stills import stills
 from actbench.results.comparison import Comparison, compare
@@ -30,6 +31,7 @@ MAX_CLASSES_IN_A_MATRIX = 200
 MAX_BLOCKS_IN_A_PLOT = 400
 PLOT_FORMATS = ("pdf", "svg", "png")
 _MISTAKES = 6
+_SHOWN_SUSPECTS = 12
 _STILLS_PER_MISTAKE = 3
 
 
@@ -120,16 +122,12 @@ def _provenance(row: Row) -> tuple[dict[str, str], Table]:
     return settings, Table("", headers, [_run_line(each) for each in records], text_columns=5)
 
 
-def _stills(
-    workspace: Workspace, leaderboard: Leaderboard, details: Sequence[_Detail]
-) -> dict[str, str]:
-    """Return a frame of each mistaken video by id, unless the dataset has changed."""
+def _stills(workspace: Workspace, leaderboard: Leaderboard, ids: Sequence[str]) -> dict[str, str]:
+    """Return a frame of each video by id, unless the dataset has changed."""
     config = leaderboard.rows[0].record.config
     manifest = find_manifest(workspace, config.dataset)
     if not manifest or manifest.digest != config.dataset_digest:
         return {}
-    mistakes = (mistake for detail in details for mistake in detail.mistakes)
-    ids = (each for mistake in mistakes for each in mistake.ids[:_STILLS_PER_MISTAKE])
     return stills(manifest, ids)
 
 
@@ -153,6 +151,12 @@ def make_page(workspace: Workspace, comparison: Comparison, plot_folder: Path | 
     ranks = None
     if isinstance(by_rank.test, Nemenyi):
         ranks = comparison_tables.mean_ranks(by_rank, by_rank.test)
+    audit = worth.saved_audit(workspace, leaderboard)
+    suspects = list(islice(audit.suspects(), _SHOWN_SUSPECTS)) if audit else []
+    pairs = list(dict.fromkeys((each.test, each.train) for _, _, each in suspects))
+    mistakes = (mistake for detail in details for mistake in detail.mistakes)
+    shown = [each for mistake in mistakes for each in mistake.ids[:_STILLS_PER_MISTAKE]]
+    hard = worth.on_hard_clips(leaderboard)
     environment = Environment(
         loader=PackageLoader("actbench.report", "."),
         autoescape=True,
@@ -175,7 +179,12 @@ def make_page(workspace: Workspace, comparison: Comparison, plot_folder: Path | 
         rank_notes=[note for note in by_rank.notes if note not in comparison.notes],
         tags=breakdowns.tag_tables(rows),
         details=details,
-        stills=_stills(workspace, leaderboard, details),
+        stills=_stills(workspace, leaderboard, [*shown, *chain.from_iterable(pairs)]),
+        audit=audit,
+        suspect_pairs=pairs,
+        diagnoses=worth.saved_diagnoses(workspace, leaderboard),
+        hard=hard,
+        hard_table=hard and comparison_tables.leaderboard_table(hard, short=False),
         provenance={row.name: _provenance(row) for row in rows},
         plots=svgs,
         stills_per_mistake=_STILLS_PER_MISTAKE,

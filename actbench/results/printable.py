@@ -1,14 +1,15 @@
 """What all results that print as tables share."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from actbench._utils.text_table import Table
 from actbench.report.formats import as_html, as_text
 from actbench.report.markup import as_latex, as_markdown
 
 
-class Printable:
+class Printable(ABC):
     """Prints its `tables` and `notes` as its command does, and renders them in a notebook."""
 
     if TYPE_CHECKING:  # a subclass may make either a field
@@ -18,6 +19,14 @@ class Printable:
 
         @property
         def notes(self) -> Sequence[str]: ...
+
+    @abstractmethod
+    def to_dict(self) -> dict[str, Any]:
+        """Return what `--format json` prints."""
+
+    @abstractmethod
+    def to_csv(self) -> str:
+        """Return what `--format csv` prints."""
 
     def to_markdown(self) -> str:
         """Return what `--format md` prints."""

@@ -87,8 +87,9 @@ def _under(runs: list[Run], choice: ProtocolChoice, exactly: bool) -> list[Run]:
     else:
         title = get_protocol(choice).full_name
     fitting = [run for run in runs if run.record.protocol.full_name == title]
-    if not fitting and not exactly and isinstance(choice, str):
-        fitting = [run for run in runs if run.record.config.protocol.name == title]
+    if not fitting and not exactly and isinstance(choice, str) and "[" not in choice:
+        bare = title.partition("[")[0]
+        fitting = [run for run in runs if run.record.config.protocol.name == bare]
     if not fitting:
         remedy = "Make them with `actbench run --task`." if exactly else _choices(runs)
         raise InputError(f"There are no runs under the protocol {title}. {remedy}")

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import cv2
 
+from tests.benchmarks.duplicates import duplicates
 from tests.benchmarks.embedding import embedding
 from tests.benchmarks.episodes import episodes
 from tests.benchmarks.flow import gpu, prepare, quality, size, speed
@@ -20,7 +21,7 @@ from tests.helpers import DATA_VARIABLE
 
 USUAL = [speed, quality, size, prepare, gpu, loader, csp, descriptors, compare]
 OTHERS = [leaks, many_videos, long_video, groups, groups_cost, groups_growth, verdicts, episodes]
-OTHERS += [segments, frame_rate, embedding]
+OTHERS += [segments, frame_rate, embedding, duplicates]
 PARTS = {part.__name__: part for part in (*USUAL, *OTHERS)}
 
 parser = argparse.ArgumentParser(description=__doc__)

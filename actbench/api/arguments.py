@@ -1,0 +1,92 @@
+"""Turns the loose arguments that the API takes into what the library needs."""
+
+import operator
+import os
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from actbench._utils.progress import Reporter, TqdmReporter
+from actbench.errors import InputError
+from actbench.experiment.tasks import MAX_SEED
+from actbench.workspace import Workspace
+
+if TYPE_CHECKING:
+    from actbench.datasets.dataset import Dataset
+    from actbench.experiment.names import MethodChoice
+    from actbench.flow.registry import FlowChoice
+
+PathLike = str | os.PathLike[str]
+
+
+def listed(values: Any) -> list[Any]:
+    """Return one value, several or none as a list."""
+    if values is None:
+        return []
+    if isinstance(values, str) or not isinstance(values, Iterable):
+        return [values]
+    return list(values)
+
+
+def map_entries(mapping: Mapping[str, str] | Iterable[str]) -> list[str]:
+    """Return roles by name as `--map` takes them."""
+    if isinstance(mapping, Mapping):
+        return [f"{name}={role}" for name, role in mapping.items()]
+    return listed(mapping)
+
+
+def whole_numbers(values: int | Iterable[int] | None, what: str) -> list[int]:
+    """Return whole numbers, each once."""
+    try:
+        numbers = [operator.index(value) for value in listed(values)]
+    except TypeError as error:
+        raise InputError(f"{what} must be whole numbers, not {values!r}.") from error
+    if any(not 0 <= number <= MAX_SEED for number in numbers):
+        raise InputError(f"{what} must be from 0 to {MAX_SEED:,}, not {values!r}.")
+    return list(dict.fromkeys(numbers))
+
+
+def split_numbers_of(
+    splits: int | Iterable[int] | str | None, otherwise: list[int] | None = None
+) -> list[int] | None:
+    """Return the numbers of the splits, or None for all."""
+    if isinstance(splits, str) and splits == "all":
+        return None
+    return whole_numbers(splits, "splits") or otherwise  # type: ignore[arg-type]
+
+
+def reporter_for(progress: bool | Reporter) -> Reporter:
+    """Return the reporter that an argument `progress` stands for."""
+    if isinstance(progress, Reporter):
+        return progress
+    return TqdmReporter() if progress else Reporter()
+
+
+def method_name(method: "MethodChoice") -> str:
+    """Return a name as it is, or that of a method's class."""
+    if isinstance(method, str):
+        return method
+    from actbench.methods.registry import METHODS
+
+    return METHODS.adopt(method).name
+
+
+def workspace_of(dataset: "str | Dataset | None", home: PathLike | None) -> Workspace:
+    """Return the workspace at `home`, or else that of a dataset that is open, or the default."""
+    if home or dataset is None or isinstance(dataset, str):
+        return Workspace.locate(home)
+    return dataset.cache.workspace
+
+
+def open_current(
+    dataset: "str | Dataset | None", workspace: Workspace, flow: "FlowChoice | None"
+) -> "Dataset":
+    """Return a dataset as it is prepared now, or raise if its files have changed since."""
+    from actbench.datasets.dataset import Dataset, open_dataset
+    from actbench.datasets.freshness import check_current
+
+    if isinstance(dataset, Dataset):
+        opened = open_dataset(dataset.name, workspace.root, flow or dataset.preset)
+    else:
+        opened = open_dataset(dataset, workspace.root, flow)
+    check_current(workspace, opened.manifest)
+    return opened

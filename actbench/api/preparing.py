@@ -1,0 +1,137 @@
+"""From videos to a dataset, or to files of flow."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from actbench._utils.code_digest import forget_code_digests
+from actbench._utils.progress import Reporter
+from actbench.api.arguments import PathLike, listed, map_entries, reporter_for
+from actbench.workspace import Workspace
+
+if TYPE_CHECKING:
+    from actbench.datasets.dataset import Dataset
+    from actbench.flow.registry import FlowChoice
+
+
+def prepare(
+    name: str,
+    source: PathLike | Iterable[PathLike] | None = None,
+    labels: PathLike | Iterable[PathLike] | None = None,
+    flow: "FlowChoice | None" = None,
+    *,
+    classes: PathLike | None = None,
+    mapping: Mapping[str, str] | Iterable[str] = (),
+    fps: float | str | None = None,
+    save_labels: PathLike | None = None,
+    encode: str | Iterable[str] | None = None,
+    mirrors: str | Iterable[str] = (),
+    download: bool = False,
+    partial: bool = False,
+    skip_bad: bool = False,
+    device: str = "auto",
+    workers: int | None = None,
+    scheduler: str | None = None,
+    shard: str | None = None,
+    home: PathLike | None = None,
+    progress: bool | Reporter = True,
+) -> "Dataset | None":
+    """Get a dataset, check it, decode it, cache its flow, and return it. Nothing is done twice.
+
+    Args:
+        name: `"ucf101"`, `"hmdb51"`, `"jhmdb"`, or a name for your own.
+        source: Folders or archives. Default: the last ones, or else a download.
+        labels: Tables or lists of videos and their labels. Default: the last ones, or else
+            class folders.
+        flow: A preset, an estimator such as `"raft"`, `"FILE.py:CLASS"` or a subclass of
+            `actbench.plugin.FlowEstimator`, or `"none"`. Default: the last one, or else `"tvl1"`.
+        classes: A file of the classes' names, for labels that are numbers.
+        mapping: The role of each column or folder that would be unclear, by its name.
+        fps: The frame rate of your own dataset, `"auto"` for its commonest, or `"native"` to keep
+            every frame. Default: the last one, or else `"auto"`.
+        save_labels: A new CSV file for your own dataset's labels, groups and folds.
+        encode: Encodings to store too, for faster reading: `"mos"`, `"xy"`.
+        mirrors: Web folders of the archives, which are tried first.
+        download: Whether to download, though a source was given last time.
+        partial: Whether to accept a subset of the videos.
+        skip_bad: Whether to leave out the videos that fail.
+        device: As for `run`.
+        workers: Videos at a time. Default: one a core, or 16 a GPU.
+        scheduler: As for `run`.
+        shard: `"I/N"`, to do only share I of N. It returns None until the last share is done.
+        home: The workspace.
+        progress: Whether to show progress on standard error.
+    """
+    from actbench.datasets.dataset import Dataset
+    from actbench.datasets.locate import DatasetSource
+    from actbench.datasets.prepare import Options, prepare_named, prepare_shard
+    from actbench.parallel.cluster import connected
+    from actbench.parallel.shard import Shard
+
+    forget_code_digests()
+    workspace = Workspace.locate(home)
+    reporter = reporter_for(progress)
+    given = DatasetSource(
+        sources=[Path(each) for each in listed(source)],
+        labels=[Path(each) for each in listed(labels or None)],
+        classes=Path(classes) if classes else None,
+        download=download,
+        mirrors=listed(mirrors),
+        mapping=map_entries(mapping),
+    )
+    chosen_shard = None if shard is None else Shard.parse(shard)
+    with connected(scheduler, workspace, reporter) as cluster:
+        options = Options(
+            preset=flow,
+            encodings=None if encode is None else listed(encode),
+            device=device,
+            workers=workers,
+            partial=partial,
+            skip_bad=skip_bad,
+            cluster=cluster,
+            shard=chosen_shard,
+            fps=fps,
+            save_labels=Path(save_labels).expanduser() if save_labels else None,
+        )
+        prepare_dataset = prepare_shard if chosen_shard else prepare_named
+        manifest = prepare_dataset(workspace, name.lower(), given, reporter, options)
+    if not manifest:
+        return None
+    return Dataset(
+        workspace, manifest, manifest.preset if manifest.preset in manifest.flows else None
+    )
+
+
+def write_flow(
+    source: PathLike,
+    out: PathLike,
+    format: str = "npy",
+    flow: "FlowChoice" = "tvl1",
+    *,
+    size: int | None = None,
+    bound: float | None = None,
+    device: str = "auto",
+    workers: int | None = None,
+    progress: bool | Reporter = True,
+) -> dict[Path, Path]:
+    """Write the flow of a video or a folder of videos, and return each video's output.
+
+    It needs no dataset and no workspace, and keeps what an earlier call has finished.
+
+    Args:
+        source: A video, a folder of its frames, or a folder with videos at any depth.
+        out: The folder to write to.
+        format: `"npy"`, `"flo"`, `"jpg"` or `"video"`.
+        flow: As for `prepare`.
+        size: The short side to shrink frames to. Default: their own.
+        bound: The flow in pixels that is 255 in `"jpg"`, or full colour in `"video"`.
+        device: As for `run`.
+        workers: As for `prepare`.
+        progress: Whether to show progress on standard error.
+    """
+    from actbench.interop.flow_files import FlowOptions, write_flow_files
+
+    options = FlowOptions(format, flow, short_side_px=size, bound_px=bound)
+    source = Path(source).expanduser()
+    out = Path(out).expanduser()
+    return write_flow_files(source, out, options, device, workers, reporter_for(progress))

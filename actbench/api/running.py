@@ -1,0 +1,203 @@
+"""Training and evaluating."""
+
+import functools
+from collections.abc import Iterable, Mapping
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+from actbench._utils.code_digest import forget_code_digests
+from actbench._utils.progress import Reporter
+from actbench.api.arguments import (
+    PathLike,
+    listed,
+    open_current,
+    reporter_for,
+    split_numbers_of,
+    whole_numbers,
+    workspace_of,
+)
+from actbench.errors import InputError
+from actbench.experiment.tasks import load_task
+from actbench.protocols.registry import DEFAULT_PROTOCOL, ProtocolChoice, get_protocol
+from actbench.results.results import Results
+from actbench.results.selection import DatasetRuns, Selection
+
+if TYPE_CHECKING:
+    from actbench.datasets.dataset import Dataset
+    from actbench.experiment.names import MethodChoice
+    from actbench.flow.registry import FlowChoice
+    from actbench.parallel.cluster import Cluster
+    from actbench.results.evaluation import Evaluation
+
+DEFAULT_SHOTS = (2, 4, 8, 16)
+
+
+def _default_recipe(device: str, cluster: "Cluster | None", reporter: Reporter) -> str:
+    from actbench._utils.devices import devices
+
+    (chosen,) = cluster.each([functools.partial(devices, device)]) if cluster else [devices(device)]
+    if chosen == ["cpu"]:
+        reporter.note("Using the recipe small, as no CUDA GPU is in use. See --recipe.")
+        return "small"
+    reporter.note("Using the recipe paper, as a CUDA GPU is in use. See --recipe.")
+    return "paper"
+
+
+def run(
+    methods: "MethodChoice | Iterable[MethodChoice] | None" = None,
+    dataset: "str | Dataset | None" = None,
+    protocol: ProtocolChoice | None = None,
+    splits: int | Iterable[int] | str | None = None,
+    seeds: int | Iterable[int] | None = None,
+    *,
+    task: PathLike | None = None,
+    recipe: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    flow: "FlowChoice | None" = None,
+    force: bool = False,
+    device: str = "auto",
+    scheduler: str | None = None,
+    shard: str | None = None,
+    home: PathLike | None = None,
+    progress: bool | Reporter = True,
+) -> Results:
+    """Train and evaluate methods, save their runs, and return them. Saved ones are reused.
+
+    Args:
+        methods: Names such as `"mos[epochs=5]"`, `"a+2*b"` or `"FILE.py:CLASS"`, or subclasses of
+            `actbench.plugin.Method`.
+        dataset: A prepared dataset or its name. Default: the only one.
+        protocol: A name such as `"pairs[folds=5]"`, or a `Protocol`. Default: `"official"`.
+        splits: Numbers from 1, or `"all"`, which is the default.
+        seeds: Default: 0.
+        task: A task's name or file, in place of `methods` and `dataset`. Arguments override it.
+        recipe: For the methods that have recipes. Default: `"paper"` on CUDA, else `"small"`.
+        settings: Parameters for the methods that have them. Under `"validation"`, a list of
+            values is a sweep.
+        flow: A preset, an estimator or an import. Default: the prepared one.
+        force: Whether to train again what has been saved, and replace it.
+        device: `"cpu"`, `"cuda"`, `"cuda:N"`, `"mps"`, or `"auto"` for any GPU.
+        scheduler: The address of a Dask scheduler whose workers do the work.
+        shard: `"I/N"`, to do only share I of N.
+        home: The workspace. Default: ACTBENCH_HOME, else the user's data folder.
+        progress: Whether to show progress and each score on standard error.
+    """
+    from actbench._utils.devices import check_device
+    from actbench.experiment.ddp_worker import as_rank_0
+    from actbench.experiment.executor import Executor
+    from actbench.experiment.imported import imported_names
+    from actbench.experiment.names import make_entries
+    from actbench.experiment.plan import Experiment
+    from actbench.experiment.summary import reported
+    from actbench.parallel import distributed
+    from actbench.parallel.cluster import connected
+    from actbench.parallel.shard import Shard
+
+    forget_code_digests()
+    check_device(device)
+    reporter = reporter_for(progress) if distributed.rank() == 0 else Reporter()
+    names: list[MethodChoice] = listed(methods)
+    values = {key.lower(): value for key, value in (settings or {}).items()}
+    chosen_seeds = whole_numbers(seeds, "seeds")
+    chosen_task = load_task(task) if task else None
+    if chosen_task:
+        if names or dataset:
+            raise InputError("A task names its own methods and dataset. Leave them out.")
+        names = list(chosen_task.methods)
+        dataset = chosen_task.dataset
+        protocol = protocol or chosen_task.protocol
+        recipe = recipe or chosen_task.recipe
+        values = {**chosen_task.settings, **values}
+        chosen_seeds = chosen_seeds or whole_numbers(chosen_task.seeds, "seeds")
+    if not names:
+        raise InputError("Name a method, or a task with --task. `actbench list` shows both.")
+    if scheduler and distributed.world_size() > 1:
+        raise InputError("Use torchrun or --scheduler, not both.")
+    chosen_protocol = get_protocol(protocol or DEFAULT_PROTOCOL)
+    chosen_shard = None if shard is None else Shard.parse(shard)
+    workspace = workspace_of(dataset, home)
+
+    with workspace.using(reporter), connected(scheduler, workspace, reporter) as cluster:
+        opened = open_current(dataset, workspace, flow)
+        entries = make_entries(
+            names,
+            recipe and recipe.lower(),
+            values,
+            default_recipe=functools.cache(
+                functools.partial(_default_recipe, device, cluster, reporter)
+            ),
+            imported=imported_names(opened),
+            may_sweep=chosen_protocol.for_tuning,
+        )
+        experiment = Experiment(
+            dataset=opened,
+            protocol=chosen_protocol,
+            entries=entries,
+            split_numbers=split_numbers_of(splits, chosen_task.splits if chosen_task else None),
+            seeds=chosen_seeds or [0],
+        )
+        executor = Executor(device, reporter, cluster, chosen_shard, force)
+        runs = as_rank_0(lambda: reported(executor.run(experiment), reporter), device)
+    if not runs:
+        return Results(workspace, [])
+    wanted = Selection(
+        names=() if chosen_task else list(dict.fromkeys(each.name for each in runs)),
+        task=chosen_task and chosen_task.model_copy(update={"recipe": recipe}),
+        protocol=chosen_protocol,
+    )
+    return Results(workspace, [(DatasetRuns(runs, opened.manifest), wanted)])
+
+
+def evaluate(
+    model: Any,
+    dataset: "str | Dataset | None" = None,
+    splits: int | Iterable[int] | str | None = None,
+    shots: int | Iterable[int] = DEFAULT_SHOTS,
+    *,
+    settings: Mapping[str, Any] | None = None,
+    force: bool = False,
+    device: str = "auto",
+    scheduler: str | None = None,
+    home: PathLike | None = None,
+    progress: bool | Reporter = True,
+) -> "Evaluation":
+    """Judge a frozen model by probe, kNN, retrieval, zero-shot and few-shot, from one pass.
+
+    Each line of the table that it returns is made of saved runs.
+
+    Args:
+        model: A backbone: a name, a folder, `"FILE.py:NAME"` or a torch module.
+        dataset: A prepared dataset or its name. Default: the only one.
+        splits: Numbers of the dataset's splits. Default: all.
+        shots: Each k of few-shot.
+        settings: Parameters of `probe`, `knn` and `zero-shot`.
+        force: As for `run`.
+        device: As for `run`.
+        scheduler: As for `run`.
+        home: The workspace.
+        progress: Whether to show progress and each score on standard error.
+    """
+    from actbench._utils.devices import check_device
+    from actbench.experiment.executor import Executor
+    from actbench.experiment.suite import plan_cells
+    from actbench.experiment.summary import reported
+    from actbench.parallel.cluster import connected
+    from actbench.results.evaluation import Evaluation
+
+    forget_code_digests()
+    check_device(device)
+    reporter = reporter_for(progress)
+    values = {key.lower(): value for key, value in (settings or {}).items()}
+    if "backbone" in values:
+        raise InputError("The model is the backbone. Leave that setting out.")
+    values["backbone"] = model
+    workspace = workspace_of(dataset, home)
+    with workspace.using(reporter), connected(scheduler, workspace, reporter) as cluster:
+        opened = open_current(dataset, workspace, flow=None)
+        chosen_shots = whole_numbers(shots, "shots")
+        cells, notes = plan_cells(opened, values, chosen_shots, split_numbers_of(splits), reporter)
+        executor = Executor(device, reporter, cluster, force=force)
+        finished = (each for cell in cells for each in executor.run(cell.experiment))
+        runs = iter(reported(finished, reporter))
+    by_cell = {cell: list(islice(runs, len(cell.experiment.splits))) for cell in cells}
+    return Evaluation.of(by_cell, opened, notes)

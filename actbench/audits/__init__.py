@@ -1,0 +1,1 @@
+"""Checks of a split: shared sources, near-duplicates and shortcuts."""
