@@ -94,6 +94,12 @@ class Task(BaseModel):
         protocol = task_protocol(keys)
         return keys | {"protocol": protocol}
 
+    def published_for(self, protocol: Protocol) -> Published | None:
+        """Return its methods' published figures, unless the runs are under another protocol."""
+        if self.published and get_protocol(self.protocol).name == protocol.name:
+            return self.published
+        return None
+
     def references_for(self, protocol: Protocol) -> list[Reference]:
         """Return the papers' figures that were made under a protocol."""
         return [

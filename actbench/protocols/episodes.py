@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, ClassVar
 import numpy as np
 from pydantic import Field
 
+from actbench._utils.progress import counted
 from actbench.datasets.manifest import Split
 from actbench.errors import InputError, some
 from actbench.protocols.base import EvalSplit, Protocol
@@ -121,9 +122,12 @@ class Episodes(Protocol):
         usable = {n: pool for n, pool in self._pools(dataset).items() if self._is_enough(pool)}
         pools = list(usable.values())
         if len(pools) < self.ways:
+            supports = counted(self.shots, "more video")
+            if self.grouped:
+                supports += " from other sources"
             raise InputError(
-                f"{self.full_name} needs {self.ways} classes that each have {self.shots} videos"
-                f" apart from a query and its source, and {dataset.name} has {len(pools)}."
+                f"{self.full_name} needs {self.ways} classes that each have a query and {supports},"
+                f" and {dataset.name} has {len(pools)}."
             )
         self._check_size(len(pools))
         random = np.random.RandomState(self.seed)  # whose numbers no release of NumPy changes

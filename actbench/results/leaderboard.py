@@ -112,7 +112,7 @@ def runs_leaderboard(dataset: DatasetRuns, wanted: Selection) -> Leaderboard:
         leaderboard,
         entries=entries,
         notes=notes + leaderboard.notes,
-        published=task.published if task else None,
+        published=task.published_for(rows[0].record.protocol) if task else None,
         references=task.references_for(rows[0].record.protocol) if task else (),
     )
 

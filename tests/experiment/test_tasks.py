@@ -4,6 +4,7 @@ from actbench._utils.resources import shipped_files
 from actbench.errors import InputError
 from actbench.experiment.names import make_entries
 from actbench.experiment.tasks import load_task
+from actbench.protocols.registry import get_protocol
 
 
 @pytest.mark.parametrize("name", shipped_files("tasks"))
@@ -44,3 +45,9 @@ def test_a_bad_task_is_named(tmp_path, text, cause):
     (tmp_path / "t.toml").write_text(text)
     with pytest.raises(InputError, match=cause):
         load_task(str(tmp_path / "t.toml"))
+
+
+def test_published_figures_stand_only_beside_runs_under_their_protocol():
+    task = load_task("mos-ucf101")
+    assert task.published_for(get_protocol("official")).mean
+    assert task.published_for(get_protocol("few-shot[k=4]")) is None
