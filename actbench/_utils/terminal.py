@@ -132,8 +132,8 @@ class TerminalReporter(Reporter):
             if not err.is_terminal and time.monotonic() - logged > _LOG_INTERVAL_S:
                 logged = time.monotonic()
                 now = progress.tasks[0]
-                left = duration_text(now.time_remaining or 0)
-                self.note(f"{title}: {now.completed:,.0f}/{total:,}, {left} left. {state}".strip())
+                left = f", {duration_text(now.time_remaining)} left" if now.time_remaining else ""
+                self.note(f"{title}: {now.completed:,.0f}/{total:,}{left}. {state}".strip())
 
         with progress:
             yield advance
