@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from actbench._utils.arrays import Array
 from actbench._utils.code_digest import code_digest
@@ -102,6 +103,9 @@ class Job:
                 reporter.note(
                     f"Running {names} on {dataset.name}, {self.split.title}, seed {self.seed}."
                 )
+                if all(variant.method.single_threaded for variant in variants):
+                    # On small matrices, BLAS's threads only wait for each other.
+                    locks.enter_context(threadpool_limits(1, user_api="blas"))
                 self._train(variants, Context(self.seed, device, reporter))
 
     def _checkpoint(self, variant: Variant, fold: int) -> Path:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from actbench._utils.arrays import Array
 from actbench._utils.probabilities import softmax
@@ -31,7 +32,9 @@ class LinearClassifier:
 def _fit_lbfgs(features: Array, labels: Array, c: float) -> tuple[Array, Array]:
     from sklearn.linear_model import LogisticRegression
 
-    model = LogisticRegression(C=c, max_iter=2000).fit(features, labels)
+    # NumPy and SciPy each have a pool of threads, and the two would take turns to spin.
+    with threadpool_limits(1):
+        model = LogisticRegression(C=c, max_iter=2000).fit(features, labels)
     if len(model.coef_) == 1:  # with two classes, only the second has a row
         return np.pad(model.coef_, ((1, 0), (0, 0))), np.pad(model.intercept_, (1, 0))
     return model.coef_, model.intercept_
