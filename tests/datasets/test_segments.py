@@ -102,10 +102,10 @@ def test_each_file_is_decoded_once_and_only_its_segments_are_cached(
     passes = []
     clips = Decoder.clips
 
-    def counting(self, path, readings, grey=False, short_side_px=None, limit=None):
+    def counting(self, path, readings, grey=False, short_side_px=None, limit=None, only=None):
         if limit is None:  # the estimate tries a few frames
             passes.append(path.name)
-        return clips(self, path, readings, grey, short_side_px, limit)
+        return clips(self, path, readings, grey, short_side_px, limit, only)
 
     monkeypatch.setattr(Decoder, "clips", counting)
     manifest = prepare_times(tmp_path, workspace, rows, preset="dis", workers=2)

@@ -67,7 +67,8 @@ def test_embedding_threads_never_use_the_device_together(monkeypatch):
     def embed(_):
         embeddings.devices("cpu", Reporter())  # as each thread of a Dask worker does
         frames = iter(np.zeros((2, 40, 50, 3), np.uint8))
-        return list(embeddings.compute(frames, Job(None, None, frames=2)))
+        job = Job(None, None, frames=2, shared_frames=lambda grey, side_px: frames)
+        return list(embeddings.compute(iter(()), job))
 
     with ThreadPoolExecutor(4) as pool:
         assert np.shape(list(pool.map(embed, range(8)))) == (8, 2, 4)
