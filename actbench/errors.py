@@ -59,15 +59,6 @@ def lookup(choices: Mapping[str, T], name: str, kind: str) -> T:
     raise InputError(f"Unknown {kind} {name!r}.{hint} Choices: {listing}.")
 
 
-def check_ranges(parameters: object, ranges: Mapping[str, tuple[float, float]]) -> None:
-    """Raise for the first attribute that is outside its range."""
-    for name, value in vars(parameters).items():
-        if name in ranges:
-            low, high = ranges[name]
-            if not low <= value <= high:
-                raise InputError(f"{name} must be from {low} to {high}, not {value}")
-
-
 def some(names: Iterable[str], most: int = 3) -> str:
     """Return the first few names as text, and how many more there are."""
     names = list(names)

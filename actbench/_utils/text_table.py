@@ -53,6 +53,11 @@ def points(fraction: float) -> str:
     return f"{100 * fraction:z.1f}"
 
 
+def interval_points(low: float, high: float) -> str:
+    """Return an interval of fractions in percentage points, such as `75.9 to 84.9`."""
+    return f"{points(low)} to {points(high)}"
+
+
 def p_text(p: float) -> str:
     """Return a p-value with three decimals or, if it is smaller than that, with an exponent."""
     if p >= 0.001:

@@ -9,6 +9,7 @@ import numpy as np
 
 from actbench._utils.arrays import Array, Bytes, nearest_indices
 from actbench._utils.opencv import cv2
+from actbench.video.writing import encode_mp4
 
 VERSION = 1  # raise it whenever an alteration changes
 
@@ -70,17 +71,9 @@ def _compressed(frames: Bytes, random: np.random.Generator) -> Bytes:
     import av
 
     height, width = frames.shape[1:3]
-    padding = ((0, height % 2), (0, width % 2), (0, 0))
     file = io.BytesIO()
-    with av.open(file, "w", format="mp4") as container:
-        # With one thread, the bytes do not depend on the machine's cores.
-        stream = container.add_stream("h264", rate=25, options={"crf": str(_CRF), "threads": "1"})
-        stream.height = height + height % 2
-        stream.width = width + width % 2
-        for frame in frames:
-            picture = av.VideoFrame.from_ndarray(np.pad(frame, padding, "edge"), format="rgb24")
-            container.mux(stream.encode(picture))
-        container.mux(stream.encode())
+    # With one thread, the bytes do not depend on the machine's cores.
+    encode_mp4(file, frames, options={"crf": str(_CRF), "threads": "1"})
     file.seek(0)
     with av.open(file, "r") as container:
         decoded = [each.to_ndarray(format="rgb24") for each in container.decode(video=0)]

@@ -15,6 +15,7 @@ from actbench.diagnosis.alterations import Alteration
 from actbench.errors import VideoError
 from actbench.representations.base import Job
 from actbench.video.frame_folder import video_stamp
+from actbench.video.writing import encode_frames
 
 MAX_CLIP_BYTES = 2_000_000_000  # of one clip's frames, which are all in memory
 _MAX_SHORT_SIDE_PX = 720  # no method reads larger frames
@@ -31,20 +32,6 @@ def _frames(video: Video, job: Job) -> Bytes:
     return np.stack(frames)
 
 
-def _write_lossless(path: Path, frames: Bytes) -> None:
-    import av
-
-    with av.open(str(path), "w") as container:
-        stream = container.add_stream("utvideo", rate=25)
-        assert isinstance(stream, av.VideoStream)
-        stream.height, stream.width = frames.shape[1:3]
-        stream.pix_fmt = "gbrp"
-        for frame in frames:
-            picture = av.VideoFrame.from_ndarray(np.ascontiguousarray(frame), format="rgb24")
-            container.mux(stream.encode(picture))
-        container.mux(stream.encode())
-
-
 def altered_clips(videos: Sequence[Video], alteration: Alteration, folder: Path) -> list[Video]:
     """Return the videos as altered files in `folder`, each under the hash of its own bytes."""
 
@@ -52,7 +39,9 @@ def altered_clips(videos: Sequence[Video], alteration: Alteration, folder: Path)
         random = np.random.default_rng(int(video.sha256[:16], 16))
         frames = alteration.apply(_frames(video, job), random)
         path = folder / f"{video.sha256}.avi"
-        _write_lossless(path, frames)
+        encode_frames(
+            str(path), frames, container_format="avi", codec="utvideo", pixel_format="gbrp"
+        )
         altered = Video(
             "", 0, "", path, hash_file(path), video_stamp(path), len(frames), survey=video.survey
         )

@@ -1,9 +1,9 @@
 """A run's predictions on altered clips, which are kept in the run's own folder."""
 
-import hashlib
 from dataclasses import dataclass, field
 
 from actbench._utils.records import read_record
+from actbench.experiment.run_files import scores_sha256
 from actbench.experiment.runs import Run
 from actbench.experiment.store import folder_of
 from actbench.workspace import Workspace
@@ -22,17 +22,13 @@ class Predictions:
     labels: dict[str, tuple[int, ...]] = field(default_factory=dict)
 
 
-def scores_sha256(run: Run) -> str:
-    return hashlib.sha256(run.scores.astype("<f4").tobytes()).hexdigest()
-
-
 def load_predictions(workspace: Workspace, run: Run) -> Predictions | None:
     """Return what `diagnose` has saved of a run as it now is, if anything."""
     path = folder_of(workspace, run.record) / _FILE
     if not path.exists():
         return None
     saved = read_record(path, Predictions, FORMAT, "Delete it, and diagnose again.")
-    return saved if saved.scores_sha256 == scores_sha256(run) else None
+    return saved if saved.scores_sha256 == scores_sha256(run.scores) else None
 
 
 def save_predictions(workspace: Workspace, run: Run, predictions: Predictions) -> None:

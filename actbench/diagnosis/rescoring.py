@@ -15,10 +15,10 @@ from actbench.diagnosis.record import (
     Predictions,
     load_predictions,
     save_predictions,
-    scores_sha256,
 )
 from actbench.errors import InputError
 from actbench.experiment.prediction import SavedModels
+from actbench.experiment.run_files import scores_sha256
 from actbench.experiment.runs import Run
 from actbench.methods.base import Context
 from actbench.representations.flow import StoredFlow
@@ -102,7 +102,7 @@ def rescore(
     saved = None if force else load_predictions(workspace, run)
     if saved is None or saved.version != VERSION:
         original = _original_labels(workspace, models, videos, run, context)
-        saved = Predictions(scores_sha256(run), VERSION, {ORIGINAL: original})
+        saved = Predictions(scores_sha256(run.scores), VERSION, {ORIGINAL: original})
     reused = [name for name in names if name in saved.labels]
     if reused:
         context.reporter.note(f"Reusing the saved results for {', '.join(reused)}.")

@@ -24,8 +24,13 @@ _REMEDY = "Delete that run's folder and run it again."
 Curve = Sequence[tuple[float, float]]  # each step's loss and learning rate
 
 
+def scores_sha256(scores: Array) -> str:
+    """Return the hash of scores as they are stored."""
+    return hashlib.sha256(scores.astype("<f4").tobytes()).hexdigest()
+
+
 def _checksum(fields: Mapping[str, Any], scores: Array) -> str:
-    return digest([fields, hashlib.sha256(scores.astype("<f4").tobytes()).hexdigest()])
+    return digest([fields, scores_sha256(scores)])
 
 
 def write_run(folder: Path, run: Run, model: Mapping[str, Any] | None, curve: Curve) -> None:

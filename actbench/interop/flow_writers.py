@@ -12,12 +12,12 @@ from actbench._utils.arrays import Array, Floats
 from actbench._utils.opencv import cv2
 from actbench.flow.colours import colour_wheel
 from actbench.flow.encodings import XY
+from actbench.video.writing import DEFAULT_FPS, encode_mp4
 
 DENSEFLOW_BOUND_PX = 20.0
 
 _JPEG_OPTIONS = (cv2.IMWRITE_JPEG_QUALITY, 95)
 _FLO_TAG = b"PIEH"
-_DEFAULT_FPS = 25
 _BOUNDS_PER_SIDE = 32  # full colour is then 8 px at a side of 256
 
 
@@ -73,22 +73,11 @@ def _write_jpegs(folder: Path, flows: Iterator[Floats], style: Style) -> None:
 
 
 def _write_video(path: Path, flows: Iterator[Floats], style: Style) -> None:
-    import av
-
     first = next(flows)
-    height, width = first.shape[:2]
-    bound_px = style.bound_px or min(height, width) / _BOUNDS_PER_SIDE
-    padding = ((0, height % 2), (0, width % 2), (0, 0))  # players need even sides
-    rate = Fraction(style.fps or _DEFAULT_FPS).limit_denominator(1001)
-    with av.open(str(path.absolute()), "w", format="mp4") as container:
-        stream = container.add_stream("h264", rate=rate)
-        stream.height = height + height % 2
-        stream.width = width + width % 2
-        stream.pix_fmt = "yuv420p"
-        for flow in chain([first], flows):
-            picture = np.pad(colour_wheel(flow, bound_px), padding, mode="edge")
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, format="rgb24")))
-        container.mux(stream.encode())
+    bound_px = style.bound_px or min(first.shape[:2]) / _BOUNDS_PER_SIDE
+    pictures = (colour_wheel(flow, bound_px) for flow in chain([first], flows))
+    fps = Fraction(style.fps or DEFAULT_FPS).limit_denominator(1001)
+    encode_mp4(str(path.absolute()), pictures, fps=fps)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from actbench._utils.progress import counted, ranges_text
-from actbench._utils.text_table import Table, p_text, percent, points
+from actbench._utils.text_table import Table, interval_points, p_text, percent
 from actbench.audits.findings import Findings, SplitFindings, Suspect
 from actbench.datasets.manifest import Video
 from actbench.errors import InputError
@@ -44,7 +44,7 @@ def _score(row: Row, ids: Mapping[int, set[str]]) -> _Score | None:
 
 
 def _score_cells(score: _Score | None) -> list[str]:
-    return [percent(score.top1), " to ".join(map(points, score.interval))] if score else ["", ""]
+    return [percent(score.top1), interval_points(*score.interval)] if score else ["", ""]
 
 
 def _count(suspects: Sequence[Suspect] | None) -> str:
@@ -115,7 +115,7 @@ class Audit(Printable):
         for split in self.splits:
             for each in split.shortcuts or ():
                 name = f"{each.feature} (a shortcut)" if each.beats_majority else each.feature
-                interval = " to ".join(map(points, each.interval))
+                interval = interval_points(*each.interval)
                 majority = percent(split.majority or 0)
                 lines.append(
                     [split.title, name, percent(each.accuracy), interval, majority, p_text(each.p)]

@@ -9,7 +9,7 @@ import numpy as np
 
 from actbench._utils.arrays import Array
 from actbench._utils.progress import counted
-from actbench._utils.text_table import Table, percent, points
+from actbench._utils.text_table import Table, interval_points, percent, points
 from actbench.diagnosis.alterations import ALTERATIONS
 from actbench.diagnosis.record import ORIGINAL
 from actbench.experiment.runs import Run
@@ -48,7 +48,7 @@ class Drop:
 
     @property
     def interval_text(self) -> str:
-        return f"{points(self.interval_low)} to {points(self.interval_high)}"
+        return interval_points(self.interval_low, self.interval_high)
 
 
 @dataclass(frozen=True, repr=False)

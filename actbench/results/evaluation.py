@@ -6,7 +6,7 @@ from math import isnan
 from typing import TYPE_CHECKING, Any
 
 from actbench._utils.progress import ranges_text
-from actbench._utils.text_table import Table, percent, points
+from actbench._utils.text_table import Table, interval_points, percent
 from actbench.datasets.group_notes import group_notes
 from actbench.experiment.runs import Run
 from actbench.results import kinetics
@@ -105,7 +105,7 @@ class Evaluation(Printable):
                     ranges_text(self.splits[title]),
                     str(len(row.runs)),
                     percent(entry.score),
-                    " to ".join(map(points, entry.interval)),
+                    interval_points(*entry.interval),
                 ]
             )
         headers = ["Measure", "Protocol", "Splits", "Runs", "Top-1", "95% interval"]

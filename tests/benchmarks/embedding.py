@@ -1,6 +1,5 @@
 """Filling the cache with embeddings, against the bare model on batches that are ready."""
 
-import os
 import shutil
 import tempfile
 from pathlib import Path
@@ -16,17 +15,12 @@ from actbench.encoders.build import blank_frames, build_encoder
 from actbench.encoders.spec import resolve
 from actbench.representations.embeddings import Embeddings
 from actbench.workspace import Workspace
-from tests.benchmarks.measuring import show
+from tests.benchmarks.measuring import cpu_seconds, show
 from tests.helpers import benchmark_clips, prepare_from
 
 BACKBONES = ("microsoft/xclip-base-patch32", "google/siglip-base-patch16-224", "resnet18.a1_in1k")
 CLIPS_PER_BATCH = 4
 BARE_BATCHES = 3  # before the cache is filled, and as many after
-
-
-def cpu_seconds():
-    """Those of this process, and of its decoders that have ended."""
-    return sum(os.times()[:4])
 
 
 @torch.no_grad()
