@@ -2,13 +2,19 @@
 
 import json
 import shutil
+from dataclasses import dataclass, fields
 
 import pytest
 
 from actbench import open_dataset
+from actbench._utils.keys import key_values
+from actbench._utils.records import digest
 from actbench.experiment.names import make_entries
 from actbench.experiment.plan import Experiment
+from actbench.experiment.variants import Variant
 from actbench.flow.presets import PRESETS
+from actbench.methods.length import Length
+from actbench.methods.registry import METHODS
 from actbench.protocols.registry import get_protocol
 from actbench.representations.flow import Flow, FrameCount
 from tests.helpers import ROOT
@@ -44,3 +50,25 @@ def test_runs_and_their_inputs_keep_their_keys(toy, protocol):
         config = Experiment(toy, get_protocol(protocol), [entry]).configs[entry]
         assert config.inputs == KEYS["inputs"].get(name, {}), name
         assert config.key == key, name
+
+
+@pytest.mark.parametrize("name", ["dt-fv", "hof-bow", "csp", "mos", "seamless"])
+def test_a_setting_that_repeats_its_default_keeps_the_key(name):
+    method = METHODS.get(name)
+    plain = Variant.settle(method, None, {}).parameters
+    for field in fields(plain):
+        typed = {field.name: str(getattr(plain, field.name))}
+        given = Variant.settle(method, None, typed).parameters
+        assert digest(key_values(given)) == digest(key_values(plain)), field.name
+
+
+def test_a_setting_of_either_type_keeps_the_type_that_it_was_given():
+    @dataclass(frozen=True)
+    class Parameters:
+        max_features: int | float = 1  # as in scikit-learn: one feature, or a share of them
+
+    class Forest(Length):
+        parameter_class = Parameters
+
+    given = Variant.settle(Forest, None, {"max_features": 1.0}).parameters
+    assert type(given.max_features) is float

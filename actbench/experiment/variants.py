@@ -23,6 +23,27 @@ def setting_names(method: type[Method[Any]]) -> list[str]:
     return [field.name for field in fields(method.parameter_class)]
 
 
+def _parameters(
+    method: type[Method[Any]], recipe_values: Mapping[str, Any], settings: Mapping[str, Any]
+) -> Any:
+    """Return a method's parameters, where a setting that repeats a default changes nothing.
+
+    A float whose default is written 100 would become 100.0 when given, which has another key.
+    """
+    values = {**recipe_values, **settings}
+    parameters = validated(method.parameter_class, values, method.name)
+    for field in fields(parameters):
+        value = getattr(parameters, field.name)
+        became_float = type(field.default) is int and type(value) is float
+        if not became_float or value != field.default or field.name in recipe_values:
+            continue
+        as_default = values | {field.name: field.default}
+        converted = getattr(validated(method.parameter_class, as_default, method.name), field.name)
+        if type(converted) is float:  # where both types are allowed, 1 and 1.0 may differ
+            parameters = replace(parameters, **{field.name: field.default})
+    return parameters
+
+
 def _leads_to_flow(representation: Representation | None) -> bool:
     if representation is None:
         return False
@@ -43,10 +64,11 @@ class Variant:
     ) -> "Variant":
         """Return a method under a recipe, with those of the settings that it has."""
         values = {key: value for key, value in settings.items() if key in setting_names(method)}
+        recipe_values: Mapping[str, Any] = {}
         if recipe:
             lookup(method.recipes, recipe, f"{method.name} recipe")
-            values = {**method.recipe_values(recipe, values), **values}
-        return cls(method, recipe, validated(method.parameter_class, values, method.name))
+            recipe_values = method.recipe_values(recipe, values)
+        return cls(method, recipe, _parameters(method, recipe_values, values))
 
     @property
     def method_name(self) -> str:
