@@ -12,7 +12,6 @@ from actbench.cli.options import chosen_home
 from actbench.flow.presets import DEFAULT_PRESET
 
 _METHODS = ("temporal", "spatial", "length")
-_SPLITS = 3
 
 
 class _RunCounter(Reporter):
@@ -39,7 +38,7 @@ def demo(
     import platformdirs
 
     from actbench import api
-    from actbench.datasets.demo import NAME, demo_in
+    from actbench.datasets.demo import NAME, SPLIT_COUNT, demo_in
     from actbench.datasets.prepare import Options, prepare
     from actbench.report.formats import print_tables
     from actbench.workspace import Workspace
@@ -52,7 +51,7 @@ def demo(
     )
     prepare(workspace, demo_in(workspace), Reporter(), Options(DEFAULT_PRESET, device="cpu"))
     reporter.note("Training one network on flow (temporal), and one on single frames (spatial).")
-    with reporter.bar("runs", len(_METHODS) * _SPLITS) as advance:
+    with reporter.bar("runs", len(_METHODS) * SPLIT_COUNT) as advance:
         results = api.run(
             _METHODS,
             NAME,

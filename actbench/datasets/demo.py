@@ -21,7 +21,7 @@ NAME = "demo"
 DEMO_FPS = 25
 _MARK = ".actbench-demo"  # shows whose the folder is until the manifest is saved
 _SCENES = 12
-_SPLITS = 3
+SPLIT_COUNT = 3
 _WIDTH = 96
 _HEIGHT = 72
 
@@ -83,10 +83,10 @@ def generate_demo(folder: Path) -> Catalogue:
         _write_video(paths[video_id], film(scene, video_id.partition("/")[0]))
     splits = tuple(
         Split(
-            train=tuple(video_id for video_id, scene in scenes.items() if scene % _SPLITS != k),
-            test=tuple(video_id for video_id, scene in scenes.items() if scene % _SPLITS == k),
+            train=tuple(video_id for video_id, scene in scenes.items() if scene % SPLIT_COUNT != k),
+            test=tuple(video_id for video_id, scene in scenes.items() if scene % SPLIT_COUNT == k),
         )
-        for k in range(_SPLITS)
+        for k in range(SPLIT_COUNT)
     )
     groups = {video_id: f"scene{scene:02}" for video_id, scene in scenes.items()}
     return Catalogue(NAME, Lists(tuple(_MOTIONS), groups, splits), paths, (folder,), generated=True)

@@ -81,13 +81,18 @@ def _with_groups(runs: list[Run], manifest: Manifest | None, notes: list[str]) -
 
 def _of_task(runs: Sequence[Run], task: Task) -> list[Run]:
     """Return the runs of a task's methods, in its own recipe if there are any such runs."""
-    configs = {run.record.config.key: run.record.config for run in runs}
-    for reading in (task, task.model_copy(update={"recipe": None})):
-        keys = {key for key, config in configs.items() if reading.covers(config)}
-        if any(configs[key].recipe for key in keys):
-            break
-    if not keys:
+    covered = _covered_by(runs, task)
+    if not any(run.record.config.recipe for run in covered):
+        covered = _covered_by(runs, task.model_copy(update={"recipe": None}))
+    if not covered:
         raise InputError("This task has no runs yet. Make them with `actbench run --task`.")
+    return covered
+
+
+def _covered_by(runs: Sequence[Run], task: Task) -> list[Run]:
+    """Return the runs that a task covers. It is asked once for each row."""
+    configs = {run.record.config.key: run.record.config for run in runs}
+    keys = {key for key, config in configs.items() if task.covers(config)}
     return [run for run in runs if run.record.config.key in keys]
 
 
