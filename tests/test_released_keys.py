@@ -52,6 +52,13 @@ def test_runs_and_their_inputs_keep_their_keys(toy, protocol):
         assert config.key == key, name
 
 
+def test_the_seamless_of_0_3_0_keeps_its_key(toy):
+    (entry,) = make_entries(["seamless[linear_px=0.5,magnitude_channel=true]"])
+    config = Experiment(toy, get_protocol("official"), [entry]).configs[entry]
+    assert config.inputs == {"flow": "seamless-6dcbc4f9843f5bd7"}
+    assert config.key == "df46b200fe39c6ad"
+
+
 @pytest.mark.parametrize("name", ["dt-fv", "hof-bow", "csp", "mos", "seamless"])
 def test_a_setting_that_repeats_its_default_keeps_the_key(name):
     method = METHODS.get(name)

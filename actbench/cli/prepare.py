@@ -87,7 +87,9 @@ def prepare(
     ] = None,
     encode: Annotated[
         str | None,
-        typer.Option(metavar="NAME,...", help="Also store mos, mos-1px, seamless, xy or none."),
+        typer.Option(
+            metavar="NAME,...", help="Also store mos, mos-1px, seamless, seamless-4px, xy or none."
+        ),
     ] = None,
     device: Device = "auto",
     workers: Workers = None,

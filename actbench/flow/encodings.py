@@ -12,7 +12,6 @@ from actbench.errors import InputError, lookup
 Masked = Literal["byte0", "angle0"]
 
 _ZERO_BYTE = 128  # what 0 becomes on a scale from -bound to bound
-_LINEAR_BELOW_PX = 0.5  # the seamless magnitude is linear under this, and logarithmic over it
 
 
 def _to_bytes(values: Array, bound: float, rounded: bool) -> Bytes:
@@ -23,9 +22,9 @@ def _to_bytes(values: Array, bound: float, rounded: bool) -> Bytes:
     return np.asarray(scaled.clip(0, 255, out=scaled), np.uint8)
 
 
-def _check_bound(bound_px: float) -> None:
-    if not 0 < bound_px < float("inf"):
-        raise InputError(f"bound_px must be a positive number, not {bound_px}")
+def _check_positive(name: str, value: float) -> None:
+    if not 0 < value < float("inf"):
+        raise InputError(f"{name} must be a positive number, not {value}")
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,7 @@ class XY:
     bound_px: float = 20.0
 
     def __post_init__(self) -> None:
-        _check_bound(self.bound_px)
+        _check_positive("bound_px", self.bound_px)
 
     def encode(self, flow: Floats) -> Bytes:
         """Return the bytes of flow (..., 2), in the same shape."""
@@ -61,7 +60,7 @@ class MagnitudeOrientation:
     masked: Masked = added_later("byte0")  # the paper's 0: the byte, which is -180°, or the angle
 
     def __post_init__(self) -> None:
-        _check_bound(self.bound_px)
+        _check_positive("bound_px", self.bound_px)
         if not 0 <= self.threshold <= 255:
             raise InputError(f"threshold must be from 0 to 255, not {self.threshold}")
 
@@ -107,42 +106,53 @@ class BackToXY:
 
 @dataclass(frozen=True)
 class Seamless:
-    """Encodes magnitude and orientation as three bytes that change smoothly with the flow.
+    """Encodes magnitude and orientation as bytes that change smoothly with the flow.
 
-    With m the logarithm of the magnitude, they are m cos(angle), m sin(angle) and m. The cosine
-    and sine have no jump at 180°, and the factor m fades out noisy angles in place of a mask.
+    With m = log(1 + magnitude / linear_px), they are m cos(angle) and m sin(angle), and then m if
+    it has a `magnitude_channel`. The cosine and sine have no jump at 180°, and the factor m fades
+    out noisy angles in place of a mask.
     """
 
     name: ClassVar[str] = "seamless"
     key_name: ClassVar[str] = "Seamless"
-    channels: ClassVar[int] = 3
     bound_px: float = 15.0
+    linear_px: float = added_later(0.5)  # m is about linear under this, and logarithmic over it
+    magnitude_channel: bool = added_later(True)
 
     def __post_init__(self) -> None:
-        _check_bound(self.bound_px)
+        _check_positive("bound_px", self.bound_px)
+        _check_positive("linear_px", self.linear_px)
+
+    @property
+    def channels(self) -> int:
+        return 3 if self.magnitude_channel else 2
 
     def encode(self, flow: Floats) -> Bytes:
-        """Return the bytes (..., 3) of flow (..., 2)."""
+        """Return the bytes (..., channels) of flow (..., 2)."""
         x = flow[..., 0]
         y = flow[..., 1]
         length = np.sqrt(x * x + y * y)
-        magnitude = np.log1p(np.minimum(length, self.bound_px) / _LINEAR_BELOW_PX)
-        magnitude /= np.log1p(self.bound_px / _LINEAR_BELOW_PX)
+        magnitude = np.log1p(np.minimum(length, self.bound_px) / self.linear_px)
+        magnitude /= np.log1p(self.bound_px / self.linear_px)
         per_px = magnitude / np.maximum(length, 1e-9)
-        channels = np.stack([x * per_px, y * per_px, 2 * magnitude - 1], axis=-1)
-        return _to_bytes(channels, 1, rounded=True)
+        channels = [x * per_px, y * per_px]
+        if self.magnitude_channel:
+            channels.append(2 * magnitude - 1)
+        return _to_bytes(np.stack(channels, axis=-1), 1, rounded=True)
 
     def negate_x(self, encoded: Bytes) -> None:
         XY().negate_x(encoded)
 
 
 Encoding: TypeAlias = XY | MagnitudeOrientation | BackToXY | Seamless
-# The method mos reads this. It did best on validation videos: see docs/measurements.md.
+# The methods mos and seamless read these. They did best on validation: see docs/measurements.md.
 MASKED_UNDER_1_PX = MagnitudeOrientation(threshold=136, masked="angle0")
+LINEAR_UNDER_4_PX = Seamless(linear_px=4.0, magnitude_channel=False)
 ENCODINGS: dict[str, Encoding] = {
     "mos": MagnitudeOrientation(),
     "mos-1px": MASKED_UNDER_1_PX,
     "seamless": Seamless(),
+    "seamless-4px": LINEAR_UNDER_4_PX,
     "xy": XY(),
 }
 
@@ -153,9 +163,9 @@ def get_encoding(name: str) -> Encoding:
 
 
 def encode(flow: Array, encoding: str) -> Bytes:
-    """Encode flow (n, h, w, 2), in pixels, as `"mos"`, `"mos-1px"` or `"xy"` bytes.
+    """Encode flow (n, h, w, 2), in pixels, as bytes.
 
-    They have the same shape. `"seamless"` gives (n, h, w, 3).
+    `"mos"`, `"mos-1px"`, `"seamless-4px"` and `"xy"` keep the shape. `"seamless"` has 3 channels.
     """
     chosen = get_encoding(encoding)
     flow = np.asarray(flow, np.float32)

@@ -1,8 +1,12 @@
 """The Magnitude-Orientation Stream with an encoding of actbench's own, which has no seam."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
-from actbench.flow.encodings import Seamless
+from pydantic import Field
+
+from actbench._utils.keys import added_later
+from actbench.flow.encodings import LINEAR_UNDER_4_PX, Seamless
 from actbench.methods.registry import register
 from actbench.methods.stream import BoundPx, StreamMethod
 from actbench.nn.recipe import MOS_RECIPES, FlowRecipe
@@ -11,6 +15,13 @@ from actbench.nn.recipe import MOS_RECIPES, FlowRecipe
 @dataclass(frozen=True)
 class SeamlessParameters(FlowRecipe):
     bound_px: BoundPx = Seamless.bound_px
+    linear_px: Annotated[
+        float,
+        Field(ge=0.01, le=1000, description="The magnitude is linear under this, and then a log"),
+    ] = added_later(0.5, default=LINEAR_UNDER_4_PX.linear_px)
+    magnitude_channel: Annotated[
+        bool, Field(description="Give the magnitude a third channel of its own")
+    ] = added_later(True, default=LINEAR_UNDER_4_PX.magnitude_channel)
 
 
 @register
@@ -23,4 +34,4 @@ class SeamlessStream(StreamMethod[SeamlessParameters]):
 
     @staticmethod
     def encoding(parameters: SeamlessParameters) -> Seamless:
-        return Seamless(parameters.bound_px)
+        return Seamless(parameters.bound_px, parameters.linear_px, parameters.magnitude_channel)

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from actbench import ActbenchError, encode
+from actbench.experiment.names import make_entries
 from actbench.flow.encodings import ENCODINGS, XY, BackToXY, MagnitudeOrientation
 
 flows = arrays(np.float32, (2, 3, 5, 2), elements=st.floats(-30, 30, width=32))
@@ -58,12 +59,27 @@ def test_mirroring_an_encoding_is_encoding_the_mirrored_flow(flow, encoding):
     [
         ([[1, 2, 3]], "xy", "shape"),
         ([[np.nan, 0]], "mos", "finite"),
-        ([[0, 0]], "uv", "seamless, xy"),
+        ([[0, 0]], "uv", "seamless-4px, xy"),
     ],
 )
 def test_bad_input_is_named(flow, name, cause):
     with pytest.raises(ActbenchError, match=cause):
         encode(flow, name)
+
+
+@pytest.mark.parametrize(
+    ("name", "vector", "wanted"),
+    [
+        ("seamless-4px", (0, 0), [128, 128]),
+        ("seamless-4px", (4, 0), [184, 128]),  # log 2 / log 4.75 of the way up
+        ("seamless-4px", (0, -4), [128, 71]),
+        ("seamless-4px", (30, 40), [204, 230]),  # the length is clipped, and the angle is kept
+        ("seamless", (0, 0), [128, 128, 0]),
+        ("seamless", (0.5, 0), [153, 128, 51]),  # log 2 / log 31
+    ],
+)
+def test_seamless_levels(name, vector, wanted):
+    assert encode(np.array([[[vector]]]), name).ravel().tolist() == wanted
 
 
 def test_the_default_of_the_method_masks_what_moves_under_1_px():
@@ -77,11 +93,17 @@ def test_the_polar_bytes_hold_what_x_and_y_do():
     assert np.abs(gap).max() <= 1
 
 
-@pytest.mark.parametrize("name", ["seamless", "mos"])
+@pytest.mark.parametrize("name", ["seamless", "seamless-4px", "mos"])
 def test_only_the_seamless_encoding_is_smooth_round_the_circle_and_through_stillness(name):
     angles = np.linspace(0, 2 * np.pi, 1000)
     circle = 3 * np.column_stack([np.cos(angles), np.sin(angles)])
     line = np.linspace([-0.2, -0.2], [0.2, 0.2], 1000)
     for path in (circle, line):
         largest_jump = np.abs(np.diff(encode(path, name).astype(int), axis=0)).max()
-        assert (largest_jump <= 1) == (name == "seamless")
+        assert (largest_jump <= 1) == (name != "mos")
+
+
+@pytest.mark.parametrize(("method", "name"), [("mos", "mos-1px"), ("seamless", "seamless-4px")])
+def test_a_method_reads_the_encoding_that_prepare_stores_under_its_name(method, name):
+    (variant,) = make_entries([method])
+    assert variant.method.encoding(variant.parameters) == ENCODINGS[name]
