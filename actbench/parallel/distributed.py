@@ -1,15 +1,18 @@
 """The processes that torchrun starts. Rank 0 runs the command, and the others help it train."""
 
+import itertools
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     import torch
 
 _TIMEOUT = timedelta(days=7)  # the others wait while rank 0 fills the cache
+_group_numbers = itertools.count()
 
 
 def world_size() -> int:
@@ -28,6 +31,15 @@ def local_rank() -> int:
     return int(os.environ["LOCAL_RANK"]) if world_size() > 1 else 0
 
 
+@cache
+def _store() -> Any:
+    """Return the store in which the processes leave their addresses for each other."""
+    from torch.distributed.rendezvous import rendezvous
+
+    store, _, _ = next(rendezvous("env://", timeout=_TIMEOUT))
+    return store
+
+
 @contextmanager
 def process_group(device: str) -> Iterator[None]:
     """Join the other processes for the length of the block. If any fails, torchrun ends the rest.
@@ -37,13 +49,20 @@ def process_group(device: str) -> Iterator[None]:
     if world_size() == 1:
         yield
         return
-    import torch
+    # Imported later, as the optimisers do, it would keep the group in its default arguments.
+    # Gloo's threads would then outlive the group, and could abort Python as it exits.
+    import torch.distributed.nn
 
     backend = "gloo"
     if device.startswith("cuda"):
         torch.cuda.set_device(device)
         backend = "cpu:gloo,cuda:nccl"
-    torch.distributed.init_process_group(backend, timeout=_TIMEOUT)
+    # Without a prefix of its own, a script's second group would read the first one's addresses.
+    prefix = f"actbench/{next(_group_numbers)}"
+    store = torch.distributed.PrefixStore(prefix, _store())  # type: ignore[attr-defined]
+    torch.distributed.init_process_group(
+        backend, store=store, rank=rank(), world_size=world_size(), timeout=_TIMEOUT
+    )
     yield
     if rank() == 0:
         broadcast(None)

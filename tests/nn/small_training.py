@@ -58,6 +58,11 @@ def train(model, steps=4):
     return trainer.fit(lambda first: batches(first, steps), Checkpoints(None), Reporter())
 
 
+def learnt(state):
+    """The first norm's running statistics depend on how a batch was divided."""
+    return {name: tensor for name, tensor in state.items() if not name.startswith("unused.")}
+
+
 if __name__ == "__main__":
     # Rank 0 takes its 4 samples in one pass, and rank 1 has room for one of its 3 at a time.
     with distributed.process_group("cpu"):
