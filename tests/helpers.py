@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import socket
 import subprocess
 import sys
 import time
@@ -29,6 +30,7 @@ from actbench.results.selection import DatasetRuns, Selection
 
 ROOT = Path(__file__).parents[1]
 DATA_VARIABLE = "ACTBENCH_TEST_DATA"
+LOOPBACK = "127.0.0.1"
 MIDDLEBURY = ("Grove2", "Hydrangea", "RubberWhale", "Urban2")
 
 
@@ -124,6 +126,11 @@ def actbench(*arguments, **environment):
         capture_output=True,
         text=True,
     )
+
+
+def free_port():
+    with socket.create_server((LOOPBACK, 0)) as server:
+        return server.getsockname()[1]
 
 
 def wait_until(condition, seconds=120):

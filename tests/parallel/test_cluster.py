@@ -1,7 +1,6 @@
 """A real scheduler and workers, all on loopback."""
 
 import json
-import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -16,22 +15,17 @@ from actbench.parallel.cluster import connected
 from actbench.workspace import Workspace
 from tests.encoders.small_models import save_small_model
 from tests.helpers import (
+    LOOPBACK,
     Log,
     actbench,
     class_folders,
     contents,
     example,
+    free_port,
     prepare_from,
     run_methods,
     wait_until,
 )
-
-LOOPBACK = "127.0.0.1"
-
-
-def free_port():
-    with socket.create_server((LOOPBACK, 0)) as server:
-        return server.getsockname()[1]
 
 
 class Dask:

@@ -1,5 +1,4 @@
 import json
-import socket
 import subprocess
 import sys
 
@@ -9,18 +8,17 @@ import torch
 
 from actbench.experiment.run_files import read_model
 from actbench.experiment.store import load_runs
-from tests.helpers import ROOT, actbench
+from tests.helpers import LOOPBACK, ROOT, actbench, free_port
 from tests.nn.small_training import VideoNet, learnt, train
 
 
 @pytest.fixture
 def torchrun(monkeypatch):
     """Runs a module in two processes that talk over loopback."""
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        port = listener.getsockname()[1]
+    port = free_port()
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
     launch = (
-        f"-m torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1 --master-port {port}"
+        f"-m torch.distributed.run --nproc-per-node 2 --master-addr {LOOPBACK} --master-port {port}"
     )
 
     def run(module, *arguments):
