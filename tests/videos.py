@@ -31,7 +31,7 @@ def encode_video(
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w", options=options) as container:
         stream = _add_stream(container, frames, codec, pixels, rate)
-        stream.options = stream.options | (encoder or {})
+        stream.codec_context.options = stream.codec_context.options | (encoder or {})
         for name, value in (tags or {}).items():
             setattr(stream.codec_context, name, value)
         if rotation or mirror:
@@ -68,13 +68,14 @@ def encode_streams(path, *streams):
 
 def _add_stream(container, frames, codec="libx264", pixels="yuv420p", rate=25):
     stream = container.add_stream(codec, Fraction(rate))
-    stream.height, stream.width = frames[0].shape[:2]
-    stream.pix_fmt = pixels
-    stream.bit_rate = 2_000_000
+    context = stream.codec_context
+    context.height, context.width = frames[0].shape[:2]
+    context.pix_fmt = pixels
+    context.bit_rate = 2_000_000
     if codec == "libx265":
-        stream.options = {"x265-params": "log-level=none"}
+        stream.codec_context.options = {"x265-params": "log-level=none"}
     if codec.startswith("libvpx"):
-        stream.options = {"deadline": "realtime"}
+        stream.codec_context.options = {"deadline": "realtime"}
     return stream
 
 
@@ -88,7 +89,7 @@ def _write_frames(container, stream, frames, times=None):
 
 def _write_silence(container, codec, seconds):
     stream = container.add_stream(codec, 44100, layout="mono")
-    stream.bit_rate = 64_000
+    stream.codec_context.bit_rate = 64_000
     samples = np.zeros((1, int(44100 * seconds)), np.int16)
     sound = av.AudioFrame.from_ndarray(samples, "s16", "mono")
     sound.sample_rate = 44100

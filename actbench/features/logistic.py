@@ -32,9 +32,11 @@ class LinearClassifier:
 def _fit_lbfgs(features: Array, labels: Array, c: float) -> tuple[Array, Array]:
     from sklearn.linear_model import LogisticRegression
 
+    # C is the weight of every example. Its own argument has another name from scikit-learn 1.10.
+    weights = np.full(len(labels), c)
     # NumPy and SciPy each have a pool of threads, and the two would take turns to spin.
     with threadpool_limits(1):
-        model = LogisticRegression(C=c, max_iter=2000).fit(features, labels)
+        model = LogisticRegression(max_iter=2000).fit(features, labels, sample_weight=weights)
     if len(model.coef_) == 1:  # with two classes, only the second has a row
         return np.pad(model.coef_, ((1, 0), (0, 0))), np.pad(model.intercept_, (1, 0))
     return model.coef_, model.intercept_

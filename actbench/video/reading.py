@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import av
 from av.container import InputContainer
@@ -41,6 +42,11 @@ _MAX_PADDING_PACKETS = 2  # some encoders end a whole file with packets that hol
 _FORMATS = "asf,avi,dv,flv,gif,matroska,mov,mpeg,mpegts,mxf,ogg,yuv4mpegpipe"
 _FORMATS_WITH_A_LENGTH = ("avi", "matroska", "mov")  # FFmpeg may only guess that of the others
 
+# PyAV 18, the last for Python 3.11, needs this to open a file whose tags are not UTF-8.
+_ANY_TAGS: dict[str, Any] = (
+    {"metadata_errors": "ignore"} if av.__version__.startswith("18.") else {}
+)
+
 _STILL_PICTURES = Disposition.attached_pic | Disposition.timed_thumbnails
 _HDR_TRANSFERS = (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67)
 _WIDE_PRIMARIES = (ColorPrimaries.BT2020, ColorPrimaries.SMPTE431, ColorPrimaries.SMPTE432)
@@ -48,9 +54,7 @@ _WIDE_PRIMARIES = (ColorPrimaries.BT2020, ColorPrimaries.SMPTE431, ColorPrimarie
 
 def _open_container(path: Path) -> InputContainer:
     try:
-        return av.open(
-            str(path), container_options={"format_whitelist": _FORMATS}, metadata_errors="ignore"
-        )
+        return av.open(str(path), container_options={"format_whitelist": _FORMATS}, **_ANY_TAGS)
     except av.FFmpegError as error:
         raise VideoError(path, "it is not a video that FFmpeg can read") from error
 
@@ -76,7 +80,8 @@ def _main_stream(path: Path, container: InputContainer) -> av.VideoStream:
         raise VideoError(path, "it is not a video that FFmpeg can read")
 
     def rank(stream: av.VideoStream) -> tuple[bool, int]:
-        return Disposition.default in stream.disposition, stream.width * stream.height
+        codec = stream.codec_context
+        return Disposition.default in stream.disposition, codec.width * codec.height
 
     return max(streams, key=rank)
 
@@ -139,8 +144,9 @@ class VideoReader:
         self._container = container
         self._format = container.format.name.partition(",")[0]
         self._stream = _main_stream(path, container)
-        self._stream.codec_context.thread_count = 1  # videos are decoded side by side instead
-        check_size(path, self._stream.width, self._stream.height)
+        codec = self._stream.codec_context
+        codec.thread_count = 1  # videos are decoded side by side instead
+        check_size(path, codec.width, codec.height)
         if self._format in _FORMATS_WITH_A_LENGTH:
             check_length(path, self._declared_frames())
         self._clock = Clock(container, self._stream)

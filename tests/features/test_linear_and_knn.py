@@ -27,7 +27,9 @@ def test_logistic_regression_is_scikit_learns_at_any_size(classes, each, c):
     features, labels, queries = blobs(classes, each)
     features[:, 0] = 0.1
     tolerance = 1e-10 if classes**2 * each <= 200 else 1e-4  # the large ones are not solved exactly
-    peer = make_pipeline(StandardScaler(), LogisticRegression(C=c, tol=tolerance, max_iter=9999))
+    penalty = {"alpha": 1 / c} if "alpha" in LogisticRegression().get_params() else {"C": c}
+    regression = LogisticRegression(**penalty, tol=tolerance, max_iter=9999)
+    peer = make_pipeline(StandardScaler(), regression)
     ours = fit_logistic(features, labels + 1, classes + 2, c).probabilities(queries)
     np.testing.assert_allclose(
         ours[:, 1:-1], peer.fit(features, labels).predict_proba(queries), atol=1e-4
