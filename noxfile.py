@@ -1,14 +1,22 @@
 """`nox` checks the project. docs/development.md describes each session."""
 
 import os
+import re
 import sys
 import tempfile
+from importlib import metadata
 from pathlib import Path
 
 import nox
 
 nox.options.sessions = ["lint", "tests", "regression"]
 nox.options.reuse_venv = "yes"
+
+NEWEST_PYTHON = "3.15"  # for which the dependencies have wheels. .ci/run installs it
+CONSTRAINED = ("--constraint", "constraints.txt", ".[test]")
+PYTEST = ("pytest", "--numprocesses=logical", "--maxprocesses=4", "--dist=loadfile")
+# Tests start hundreds of processes, which should not each compile the checkout again.
+TEST_ENVIRONMENT = {"OMP_NUM_THREADS": "1", "PYTHONDONTWRITEBYTECODE": ""}
 
 _in_this_run: dict[str, str] = {}  # the python of a session that has installed this checkout
 
@@ -23,20 +31,54 @@ def lint(session: nox.Session) -> None:
 @nox.session
 def tests(session: nox.Session) -> None:
     """mypy, and all tests but the long ones. Tests of the command line run the installed wheel."""
-    session.install(".[test]")
+    session.install(*CONSTRAINED)
     _in_this_run["python"] = str(Path(session.bin, "python").absolute())
     session.run("mypy")
-    parallel = ["--numprocesses=logical", "--maxprocesses=4", "--dist=loadfile"]
-    # Tests start hundreds of processes, which should not each compile the checkout again.
-    environment = {"OMP_NUM_THREADS": "1", "PYTHONDONTWRITEBYTECODE": ""}
-    session.run("pytest", *parallel, "-m", "not long", *session.posargs, env=environment)
+    session.run(*PYTEST, "-m", "not long", *session.posargs, env=TEST_ENVIRONMENT)
+
+
+@nox.session(python=NEWEST_PYTHON, venv_backend="uv", reuse_venv=False)
+def newest(session: nox.Session) -> None:
+    """The demo and the quick tests, on the newest Python with the newest dependencies."""
+    session.install("--upgrade", "--compile-bytecode", ".[test]")
+    with tempfile.TemporaryDirectory() as folder, session.chdir(folder):
+        session.run("actbench", "demo", "--home", "home")
+    session.run(*PYTEST, "-m", "not slow and not long", *session.posargs, env=TEST_ENVIRONMENT)
+
+
+@nox.session(venv_backend="none")
+def constraints(session: nox.Session) -> None:
+    """Write the versions with which `tests` and `newest` last ran to constraints.txt."""
+    oldest = _versions(Path(".nox", "tests"))
+    latest = _versions(Path(".nox", f"newest-{NEWEST_PYTHON.replace('.', '-')}"))
+    if not oldest or not latest:
+        session.error("Run the sessions tests and newest first.")
+    lines = [f"# The versions that passed on Python 3.11 and {NEWEST_PYTHON}: `nox -s constraints`."]
+    for name in sorted(oldest | latest):
+        if oldest.get(name) == latest.get(name) or name not in oldest or name not in latest:
+            lines.append(f"{name}=={(oldest | latest)[name]}")
+        else:
+            lines.append(f"{name}=={oldest[name]}; python_version < '3.12'")
+            lines.append(f"{name}=={latest[name]}; python_version >= '3.12'")
+    Path("constraints.txt").write_text("\n".join(lines) + "\n", encoding="utf-8")
+
+
+def _versions(environment: Path) -> dict[str, str]:
+    """Return an environment's packages, without those that a build of torch picks for itself."""
+    folders = [str(path) for path in environment.glob("lib/*/site-packages")]
+    found = {
+        re.sub(r"[_.]", "-", package.name.lower()): package.version
+        for package in metadata.distributions(path=folders)
+    }
+    left_out = ("actbench", "pip", "setuptools", "cuda-", "nvidia-", "triton")
+    return {name: version for name, version in found.items() if not name.startswith(left_out)}
 
 
 @nox.session
 def regression(session: nox.Session) -> None:
     """Every family of methods, against its recorded accuracy."""
     if not (python := _in_this_run.get("python")):  # or it would install 6 GB again
-        session.install(".[test]")
+        session.install(*CONSTRAINED)
     session.run(python or "python", "-m", "tests.regression", *session.posargs, external=True)
 
 

@@ -2,9 +2,14 @@
 
 import io
 import struct
+import sys
 import tarfile
 import zipfile
 import zlib
+
+import pytest
+
+needs_unrar = pytest.mark.skipif(sys.version_info >= (3, 15), reason="unrar2-cffi has no wheel.")
 
 
 def as_zip(files):

@@ -22,6 +22,15 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _deprecations_fail_in_other_processes(pytestconfig):
+    """Videos are decoded, and commands are run, in processes that pytest's filters do not reach."""
+    filters = [text for text in pytestconfig.getini("filterwarnings") if "zarr." not in text]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONWARNINGS", ",".join(filters))
+        yield
+
+
 @pytest.fixture(scope="session")
 def data():
     """The real clips, lists and ground truth. See docs/development.md."""

@@ -54,7 +54,8 @@ _WIDE_PRIMARIES = (ColorPrimaries.BT2020, ColorPrimaries.SMPTE431, ColorPrimarie
 
 def _open_container(path: Path) -> InputContainer:
     try:
-        return av.open(str(path), container_options={"format_whitelist": _FORMATS}, **_ANY_TAGS)
+        options = {"format_whitelist": _FORMATS}
+        return av.open(str(path), "r", container_options=options, **_ANY_TAGS)
     except av.FFmpegError as error:
         raise VideoError(path, "it is not a video that FFmpeg can read") from error
 

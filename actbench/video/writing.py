@@ -30,9 +30,9 @@ def encode_frames(
     with av.open(target, "w", format=container_format) as container:
         stream = container.add_stream(codec, rate=fps, options=options)
         assert isinstance(stream, av.VideoStream)
-        codec = stream.codec_context
-        codec.height, codec.width = first.shape[:2]
-        codec.pix_fmt = pixel_format
+        encoder = stream.codec_context
+        encoder.height, encoder.width = first.shape[:2]
+        encoder.pix_fmt = pixel_format
         for frame in chain([first], remaining):
             picture = av.VideoFrame.from_ndarray(np.ascontiguousarray(frame), format="rgb24")
             container.mux(stream.encode(picture))

@@ -5,12 +5,11 @@ import tarfile
 from functools import partial
 
 import pytest
-from unrar.cffi import rarfile
 
 from actbench._utils.progress import Reporter
 from actbench.datasets import archives
 from actbench.errors import InputError
-from tests.archives import as_rar, as_tar, as_zip
+from tests.archives import as_rar, as_tar, as_zip, needs_unrar
 from tests.helpers import contents, run_python
 
 PACKERS = {
@@ -20,7 +19,12 @@ PACKERS = {
     **{f"tar.{kind}": partial(as_tar, compression=kind) for kind in ("gz", "bz2", "xz")},
 }
 FILES = {"a/-[x] #1 & (y)!.avi": random.Random(0).randbytes(50_000), "a/b/empty": b"", "c": b"c"}
-each_packer = pytest.mark.parametrize("pack", PACKERS.values(), ids=PACKERS)
+KINDS = [pytest.param(kind, marks=[needs_unrar] * (kind == "rar")) for kind in PACKERS]
+
+
+@pytest.fixture(params=KINDS)
+def pack(request):
+    return PACKERS[request.param]
 
 
 def unpacked(folder, data, **options):
@@ -31,14 +35,16 @@ def unpacked(folder, data, **options):
     return files
 
 
-@each_packer
 def test_files_come_out_and_hidden_ones_do_not(tmp_path, pack):
     hidden = {"__MACOSX/a/x.avi": b"1", "a/._x.rar": b"2", ".AppleDouble/x.avi": b"3"}
     assert unpacked(tmp_path, pack(hidden | FILES)) == FILES
 
 
+@needs_unrar
 @pytest.mark.parametrize("name", ["rar3-solid", "rar5-solid", "rar3-subdirs", "seektest"])
 def test_real_rars_alone_and_inside_another(tmp_path, data, name):
+    from unrar.cffi import rarfile
+
     path = data / "rar" / f"{name}.rar"
     reference = rarfile.RarFile(path)
     wanted = {
@@ -52,7 +58,6 @@ def test_real_rars_alone_and_inside_another(tmp_path, data, name):
     assert found == {last: list(wanted.values())[-1]}
 
 
-@each_packer
 @pytest.mark.parametrize("name", ["../up", "a/../../up", "..\\up", "{tmp}/up", "C:/up"])
 def test_nothing_lands_outside(tmp_path, pack, name):
     if pack is as_rar and name.startswith("C:"):
@@ -70,13 +75,12 @@ def test_links_are_refused(tmp_path, kind):
         unpacked(tmp_path, info.tobuf() + as_tar({"link/up": b"1"}))
 
 
-@each_packer
 def test_a_cut_archive_is_refused(tmp_path, pack):
     with pytest.raises(InputError, match=r"cut short|nor a zip"):
         unpacked(tmp_path, pack(FILES)[:30_000])
 
 
-@pytest.mark.parametrize("kind", sorted(PACKERS.keys() - {"tar"}))
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind.values != ("tar",)])
 def test_a_flipped_bit_is_refused(tmp_path, kind):
     data = bytearray(PACKERS[kind](FILES))
     data[30_000] ^= 1
@@ -88,12 +92,20 @@ def test_a_flipped_bit_is_refused(tmp_path, kind):
     ("data", "cause"),
     [
         (as_tar({"a": b"1", "b": b"2"})[:1024], "cut short"),
-        (as_rar({"a": b"1", "second": b"2"}).replace(b"second", b"sec0nd"), "damaged"),
-        (as_rar(FILES, flags=0x04), "password"),
-        (as_rar(FILES, flags=0x02), "volumes"),
+        pytest.param(
+            as_rar({"a": b"1", "second": b"2"}).replace(b"second", b"sec0nd"),
+            "damaged",
+            marks=needs_unrar,
+        ),
+        pytest.param(as_rar(FILES, flags=0x04), "password", marks=needs_unrar),
+        pytest.param(as_rar(FILES, flags=0x02), "volumes", marks=needs_unrar),
         (as_tar({"a": b"1", "./a": b"2"}), "twice"),
         (as_zip({"1.zip": as_zip({"2.zip": as_zip({"3.zip": as_zip(FILES)})})}), "levels down"),
-        (as_rar({"wave.rar": b"<html>"}), "in wave.rar, it is neither a folder nor a zip"),
+        pytest.param(
+            as_rar({"wave.rar": b"<html>"}),
+            "in wave.rar, it is neither a folder nor a zip",
+            marks=needs_unrar,
+        ),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -113,6 +125,7 @@ def test_size_is_refused_from_the_header(tmp_path, size, cause):
     assert not contents(tmp_path / "out")
 
 
+@needs_unrar
 def test_a_failed_write_crosses_the_rar_library(tmp_path):
     (tmp_path / "a.rar").write_bytes(as_rar(FILES))
     code = """

@@ -15,7 +15,7 @@ from actbench.datasets.lists import read_hmdb_lists
 from actbench.datasets.verify import verify
 from actbench.errors import InputError
 from actbench.workspace import Workspace
-from tests.archives import as_rar, as_tar, as_zip
+from tests.archives import as_rar, as_tar, as_zip, needs_unrar
 from tests.helpers import (
     Log,
     class_folders,
@@ -71,6 +71,7 @@ def published(tmp_path, serve, monkeypatch):
 
 
 @pytest.mark.slow
+@needs_unrar
 def test_the_command_works_from_nothing(tmp_path, published, serve):
     own = serve({"videos.rar": published.files["videos.rar"]}, [404, "drop"])
     result = run_python(COMMAND, tmp_path / "package", "prepare", "toy", ACTBENCH_MIRROR=own.url)
@@ -80,6 +81,7 @@ def test_the_command_works_from_nothing(tmp_path, published, serve):
 
 
 @pytest.mark.slow
+@needs_unrar
 def test_a_moved_download_is_mended_from_its_archive_or_else_the_mirror(
     tmp_path, workspace, published
 ):
@@ -105,6 +107,7 @@ def test_a_missing_unpacker_is_found_before_any_download(workspace, published, m
     assert not published.requests
 
 
+@needs_unrar
 def test_a_lack_of_disk_is_found_before_any_download(workspace, published):
     published.spec.write_text(published.spec.read_text().rstrip() + "0" * 12)
     with pytest.raises(InputError, match=r"needs up to .* free"):
@@ -118,6 +121,7 @@ def test_a_mirror_must_be_a_web_address(workspace, published):
 
 
 @pytest.mark.parametrize("given", [["."], ["lists.zip", "videos.rar"]])
+@needs_unrar
 def test_local_archives_are_only_read_and_may_then_go(tmp_path, workspace, published, given):
     (folder := tmp_path / "mine").mkdir()
     for name, data in published.files.items():
