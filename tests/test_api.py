@@ -93,14 +93,15 @@ def test_every_seed_and_split_that_is_given_is_run(demo, command, tmp_path):
 
 
 @pytest.mark.slow
-def test_a_sweep_runs_under_validation_alone(demo, command):
-    with pytest.raises(ActbenchError, match="choosing on test videos"):
-        command("run", "hof", "--set", "classifier=knn", "--set", "classifier=lda")
+def test_a_sweep_has_a_row_for_each_value_under_validation_alone(demo, command):
     printed = command("run", "hof", "--validation", "--split", 1, "--set", "classifier=knn,lda")
     assert len(printed.splitlines()) == 2
     settings = {"classifier": ["knn", "lda"]}
     again = actbench.run("hof", protocol="validation", splits=1, settings=settings)
     assert len(again) == len(actbench.load_results()) == 2
+    values = ["--set", "classifier=knn", "--set", "classifier=lda"]
+    (line,) = command("run", "hof", "--split", 1, *values).splitlines()
+    assert line.startswith("hof[classifier=knn,lda] on demo")
 
 
 @pytest.mark.slow

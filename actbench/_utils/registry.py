@@ -2,20 +2,16 @@
 
 import importlib
 import inspect
-import linecache
 import pkgutil
 import re
-import sys
-import traceback
 from collections.abc import Container
 from dataclasses import is_dataclass
 from functools import cached_property
 from importlib import metadata
 from pathlib import Path
-from types import ModuleType
 from typing import Any, Generic, TypeVar
 
-from actbench._utils.records import digest
+from actbench._utils.user_files import run_file
 from actbench.errors import ActbenchError, InputError, lookup
 
 T = TypeVar("T")
@@ -32,33 +28,6 @@ def names_a_file(text: str) -> bool:
 def _name_after_itself(cls: Any) -> None:
     """Name a class such as MeanSpeed mean-speed."""
     cls.name = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "-", cls.__name__).lower().strip("_")
-
-
-def run_file(path: Path) -> ModuleType:
-    """Return a Python file as a module. It can import the files beside it, as a script can."""
-    import cloudpickle
-
-    if not path.is_file():
-        raise InputError(f"{path} does not exist.")
-    source = path.read_bytes()
-    name = f"actbench_user_{digest([str(path), source.hex()])[:16]}"
-    linecache.checkcache(str(path))  # which the digest of its code reads
-    if name in sys.modules:
-        return sys.modules[name]
-    if str(path.parent) not in sys.path:
-        sys.path.append(str(path.parent))
-    module = sys.modules[name] = ModuleType(name)
-    module.__file__ = str(path)
-    try:
-        exec(compile(source, path, "exec", dont_inherit=True), vars(module))
-    except Exception as error:  # anything can happen in a user's file
-        del sys.modules[name]
-        frames = traceback.extract_tb(error.__traceback__)
-        lines = [frame.lineno for frame in frames if frame.filename == str(path)]
-        where = f"{path}, line {lines[-1]}," if lines else path
-        raise InputError(f"{where} does not load: {type(error).__name__}: {error}.") from error
-    cloudpickle.register_pickle_by_value(module)  # no other process could import it by that name
-    return module
 
 
 class Registry(Generic[T]):

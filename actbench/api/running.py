@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from actbench._utils.code_digest import forget_code_digests
+from actbench._utils.code_digest import reading_code_anew
 from actbench._utils.progress import Reporter
 from actbench.api.arguments import (
     PathLike,
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 DEFAULT_SHOTS = (2, 4, 8, 16)
 
 
+@reading_code_anew()
 def run(
     methods: "MethodChoice | Iterable[MethodChoice] | None" = None,
     dataset: "str | Dataset | None" = None,
@@ -59,8 +60,8 @@ def run(
         seeds: Default: 0.
         task: A task's name or file, in place of `methods` and `dataset`. Arguments override it.
         recipe: For the methods that have recipes. Default: the task's, or else `"small"`.
-        settings: Parameters for the methods that have them. Under `"validation"`, a list of
-            values is a sweep.
+        settings: Parameters for the methods that have them. Among a list of values, each split
+            chooses on its own training videos. Under `"validation"`, each value gets a row.
         flow: A preset, an estimator or an import. Default: the prepared one.
         force: Whether to train again what has been saved, and replace it.
         device: `"cpu"`, `"cuda"`, `"cuda:N"`, `"mps"`, or `"auto"` for any GPU.
@@ -81,7 +82,6 @@ def run(
     from actbench.parallel.cluster import connected
     from actbench.parallel.shard import Shard
 
-    forget_code_digests()
     check_device(device)
     reporter = reporter_for(progress) if distributed.rank() == 0 else Reporter()
     names: list[MethodChoice] = listed(methods)
@@ -118,7 +118,7 @@ def run(
             recipe and recipe.lower(),
             values,
             imported=imported_names(opened),
-            may_sweep=chosen_protocol.for_tuning,
+            for_tuning=chosen_protocol.for_tuning,
         )
         experiment = Experiment(
             dataset=opened,
@@ -139,6 +139,7 @@ def run(
     return Results(workspace, [(DatasetRuns(runs, opened.manifest), wanted)])
 
 
+@reading_code_anew()
 def evaluate(
     model: Any,
     dataset: "str | Dataset | None" = None,
@@ -175,7 +176,6 @@ def evaluate(
     from actbench.parallel.cluster import connected
     from actbench.results.evaluation import Evaluation
 
-    forget_code_digests()
     check_device(device)
     reporter = reporter_for(progress)
     values = {key.lower(): value for key, value in (settings or {}).items()}

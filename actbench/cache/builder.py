@@ -13,9 +13,11 @@ from pathlib import Path
 from rich.filesize import decimal
 
 from actbench._utils.arrays import Array
+from actbench._utils.code_digest import codes_in, get_ready
 from actbench._utils.progress import Reporter, counted, duration_text
 from actbench.cache.estimate import estimate
 from actbench.cache.pool import Pool
+from actbench.cache.staleness import DependencyLog, drop_stale
 from actbench.cache.store import Cache
 from actbench.cache.zarr_writer import write_array
 from actbench.datasets.manifest import GONE, Video, moved_text
@@ -71,21 +73,19 @@ def stream_items(
     return representation.compute(iter(()), job)
 
 
-def _store(
+def _compute(
     cache: Cache, representation: Representation, video: Video, job: Job, pool: Pool, staging: Path
-) -> None:
-    """Compute one array in the staging folder, and move it into the cache once it is whole."""
-    target = cache.path(representation, video.sha256)
+) -> Path:
+    """Compute one array in the staging folder, and return its path there."""
     unfinished = staging / f"{representation.key}-{video.sha256}"
+    items = stream_items(cache, representation, video, job)
     write_array(
         unfinished,
-        pool.until_stopped(stream_items(cache, representation, video, job)),
+        pool.until_stopped(representation.storable(items)),
         attributes={"definition": representation.definition, **representation.made_by(job)},
         opaque=representation.opaque,
     )
-    if target.exists() and not cache.has(representation, video.sha256):
-        shutil.rmtree(target)
-    publish(unfinished, target)
+    return unfinished
 
 
 def _announce(cache: Cache, pool: Pool, plan: Plan, where: str, reporter: Reporter) -> None:
@@ -119,12 +119,20 @@ def _names(plan: Plan) -> str:
 
 def _fill(cache: Cache, plan: Plan, pool: Pool) -> Outcomes:
     """Carry out the plan here, and yield an error or None as each video ends."""
+    logs = {needed: DependencyLog(cache, needed) for needed in _needed(plan)}
+    get_ready(codes_in([needed.definition for needed in logs]))  # this may be another process
     with cache.workspace.staging() as staging, pool:
 
         def work(video: Video, job: Job) -> None:
             for representation in plan[video]:
-                if not cache.has(representation, video.sha256):  # another command may have made it
-                    _store(cache, representation, video, job, pool, staging)
+                if cache.has(representation, video.sha256):  # another command has made it
+                    continue
+                finished = _compute(cache, representation, video, job, pool, staging)
+                logs[representation].save()
+                target = cache.path(representation, video.sha256)
+                if target.exists() and not cache.has(representation, video.sha256):
+                    shutil.rmtree(target)
+                publish(finished, target)
 
         yield from pool.each(work, _in_working_order(plan, pool.workers))
 
@@ -175,9 +183,12 @@ def build(
     cluster: Cluster | None = None,
 ) -> list[tuple[Video, str]]:
     """Store each representation of each video, and return the bad videos with their causes."""
+    for representation in representations:
+        drop_stale(cache, representation, reporter)
     plan = _make_plan(cache, _to_store(representations), videos)
     if not plan:
         return []
+    get_ready(codes_in([needed.definition for needed in _needed(plan)]))
     # The trial for a cluster is made here, where there may be no GPU.
     devices = _needed(plan)[0].devices("cpu" if cluster else device, reporter)
     causes: dict[str, str] = {}
@@ -206,6 +217,7 @@ def worth_storing(
 
     Its costly sources must be in the cache.
     """
+    drop_stale(cache, bulky, reporter)
     plan = {video: [bulky] for video in videos if not cache.has(bulky, video.sha256)}
     if not plan:
         return True

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from actbench._utils.progress import Reporter, counted
 from actbench.cache.inventory import Inventory, Listing, encoding_keys, flow_keys, kind_of
+from actbench.cache.staleness import DEPENDENCIES
 from actbench.datasets.manifest import Manifest, choose_dataset
 from actbench.datasets.spec import official_names
 from actbench.errors import InputError, lookup, some
@@ -163,6 +164,8 @@ def _delete(workspace: Workspace, path: Path) -> int:
         path.unlink()
     with suppress(OSError):  # the first folder that is not empty ends it
         for folder in path.relative_to(workspace.root).parents[:-2]:
+            if [child.name for child in (workspace.root / folder).iterdir()] == [DEPENDENCIES]:
+                shutil.rmtree(workspace.root / folder / DEPENDENCIES)
             (workspace.root / folder).rmdir()
     return size
 

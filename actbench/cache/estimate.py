@@ -52,7 +52,7 @@ def _extrapolated(
     start = time.perf_counter()
     size = 0.0
     for each in missing:
-        written = sum(len(compress(item, each.opaque)) for item in items(each))
+        written = sum(len(compress(item, each.opaque)) for item in each.storable(items(each)))
         size += written * each.length(frames) / each.length(tried)
     elapsed = time.perf_counter() - start
     costliest = missing[0]

@@ -29,7 +29,8 @@ from actbench.workspace import Workspace
 _ARRAY_LAYOUT = (r".+-[0-9a-f]{16}", r"[0-9a-f]{2}", r"[0-9a-f]{64}\.zarr")
 _CHECKPOINT_LAYOUT = (
     r".+",
-    r".+-[0-9a-f]{16}-split\d+-seed\d+(-fold\d+)?(-stage\d+)?\.(pt|unfinished)",
+    r".+-[0-9a-f]{16}-split\d+-seed\d+(-fold\d+)?(-trial\d+)?(-stage\d+)?"
+    r"\.(pt|unfinished|json)",
 )
 
 

@@ -110,7 +110,7 @@ def library_of(name: str) -> Library:
 
 def given_object(name: str) -> Any:
     """Return the module, class or function behind the name of a user's backbone."""
-    from actbench._utils.registry import run_file
+    from actbench._utils.user_files import run_file
 
     if isinstance(name, GivenModule):
         return name.given

@@ -1,16 +1,24 @@
 """Whether a saved run is what the code that is installed now would give."""
 
 import shlex
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from pathlib import Path
 
-from actbench._utils.code_digest import code_digest
+from actbench._utils.code_digest import code_digest, use_nonce
+from actbench._utils.dependencies import changed
 from actbench._utils.keys import neutral_values
-from actbench._utils.records import weights_digest
+from actbench._utils.records import digest, weights_digest
+from actbench.datasets.dataset import Dataset
 from actbench.datasets.flows import prepared_flow
 from actbench.datasets.manifest import find_manifest
-from actbench.errors import ActbenchError, InputError
+from actbench.errors import ActbenchError, CacheError, InputError, some
 from actbench.experiment.run_files import read_run
-from actbench.experiment.runs import Record
-from actbench.experiment.store import part_folders
+from actbench.experiment.runs import Record, RunConfig
+from actbench.experiment.splits import DatasetSplit
+from actbench.experiment.store import part_folders, run_folder, run_folders
 from actbench.experiment.variants import Variant
 from actbench.flow.presets import DEFAULT_PRESET, PRESETS
 from actbench.methods.registry import METHODS
@@ -37,33 +45,46 @@ def trained_flow(workspace: Workspace, record: Record) -> StoredFlow:
         ) from error
 
 
-def installed_variant(record: Record, flow: StoredFlow) -> Variant:
-    """Return the variant that made a run, or raise if its code or its inputs are not the same.
+def predates_code_checks(record: Record, variant: Variant, flow: StoredFlow) -> bool:
+    """Return whether a run has a user's code, which an earlier release digested by other rules."""
+    return record.dependencies is None and bool(variant.codes(flow))
 
-    A run of a user's method from before its code was recorded is judged by its version alone.
+
+def installed_variant(record: Record, flow: StoredFlow) -> Variant:
+    """Return the variant that made a run's model, or raise if its code or inputs are not the same.
+
+    A user's code in a run that `predates_code_checks` is judged by its version alone.
     """
-    config = record.config
+    config = record.fitted_config
     if config.method not in METHODS.all() and config.method not in METHODS.broken:
         where = shlex.quote(record.provenance.defined_in or "FILE.py:CLASS")
         raise InputError(f"The method {config.method} is not installed. Name it as {where}.")
+    use_nonce(record.nonce)
     method = METHODS.get(config.method)
-    code = code_digest(method)
-    if method.version != config.version or config.code not in ("", code):
+    is_edited = record.dependencies is not None and config.code != code_digest(method)
+    if method.version != config.version or is_edited:
         raise InputError(
             f"The code of {config.method} has changed since {record.name} was run. Run it again."
         )
+    # What only the training read need not be on the machine that predicts.
+    _check_dependencies(record, may_be_gone=True)
     saved = neutral_values(method.parameter_class) | config.parameters
     variant = Variant.settle(method, config.recipe, saved)
-    if config.code == code and any(
-        config.parameters.get(name) != value
-        for name, value in getattr(variant.parameters, "key_overrides", {}).items()
-    ):
+    if predates_code_checks(record, variant, flow):
+        return variant
+    overrides = getattr(variant.parameters, "key_overrides", {})
+    if any(config.parameters.get(name) != value for name, value in overrides.items()):
         raise InputError(f"The backbone or the texts of {record.name} have changed. Run it again.")
-    if config.code == code and variant.input_keys(flow) != config.inputs:
+    if variant.input_keys(flow) != config.inputs:
         raise InputError(
             f"{record.name} was trained on other inputs than it would get now. Run it again."
         )
     return variant
+
+
+def _check_dependencies(record: Record, may_be_gone: bool = False) -> None:
+    if names := changed(record.dependencies or (), may_be_gone):
+        raise InputError(f"{some(names)} has changed since {record.name} was run. Run it again.")
 
 
 def _check_current(workspace: Workspace, record: Record) -> None:
@@ -74,12 +95,25 @@ def _check_current(workspace: Workspace, record: Record) -> None:
                 raise InputError(f"A part of {record.name} has been deleted. Run it again.")
             _check_current(workspace, read_run(folder).record)
     elif not config.imported:
-        variant = installed_variant(record, trained_flow(workspace, record))
-        if code_digest(variant.method) != config.code:
-            raise InputError(f"The run of {record.name} does not record its code. Run it again.")
-        weights = variant.method.start(variant.parameters).file
-        if weights and weights_digest(weights) != config.weights_sha256:
-            raise InputError(f"{weights} has changed since {record.name} was run. Run it again.")
+        flow = trained_flow(workspace, record)
+        for index in range(len(config.candidates) or 1):  # any of them could change the choice
+            choices = tuple(replace(choice, index=index) for choice in record.choices[:1])
+            _check_model(replace(record, choices=choices), flow)
+        _check_dependencies(record)
+
+
+def _check_model(record: Record, flow: StoredFlow) -> None:
+    variant = installed_variant(record, flow)
+    if predates_code_checks(record, variant, flow):
+        raise InputError(f"The run of {record.name} does not record its code. Run it again.")
+    if record.nonce:
+        raise InputError(
+            f"{record.name} holds an object of which actbench cannot tell whether it has changed."
+            " Make that object in the function that uses it, and run it again."
+        )
+    weights = variant.method.start(variant.parameters).file
+    if weights and weights_digest(weights) != record.fitted_config.weights_sha256:
+        raise InputError(f"{weights} has changed since {record.name} was run. Run it again.")
 
 
 def why_outdated(workspace: Workspace, record: Record) -> str | None:
@@ -89,3 +123,67 @@ def why_outdated(workspace: Workspace, record: Record) -> str | None:
     except ActbenchError as error:
         return str(error)
     return None
+
+
+def _record_unless_damaged(folder: Path) -> Record | None:
+    try:
+        return read_run(folder).record
+    except CacheError:  # which is reported if the run is used, and which `force` replaces
+        return None
+
+
+@dataclass(frozen=True)
+class SavedRevisions:
+    """Keeps runs apart that have one configuration, and yet would not give the same scores.
+
+    Which files a user's code reads is known only once it has run, so they cannot be in a key.
+    When one changes, or the protocol cuts other videos, the row gets a new revision.
+    """
+
+    dataset: Dataset
+    splits: Sequence[DatasetSplit]
+
+    @cached_property
+    def _split_digests(self) -> dict[int, str]:
+        return {split.number: split.videos.digest for split in self.splits}
+
+    @cached_property
+    def _folders(self) -> dict[str, dict[str, list[Path]]]:
+        """The runs' folders by their method, and then by their key."""
+        folders: dict[str, dict[str, list[Path]]] = defaultdict(lambda: defaultdict(list))
+        for folder in run_folders(self.dataset.cache.workspace.runs / self.dataset.name):
+            method, key, _, _ = folder.name.rsplit("-", 3)
+            folders[method][key].append(folder)
+        return folders
+
+    def _revisions(self, config: RunConfig) -> dict[str, list[Record]]:
+        """Return the saved runs of a configuration, by their revision."""
+        method = run_folder(self.dataset.cache.workspace, config, 1, 0).name.rsplit("-", 3)[0]
+        revisions = {}
+        for folders in self._folders[method].values():
+            first = self._record_in(folders[0])
+            if first and replace(first.config, revision="").key != config.key:
+                continue
+            records = [record for record in map(self._record_in, folders) if record]
+            if records and replace(records[0].config, revision="").key == config.key:
+                revisions[records[0].config.revision] = records
+        return revisions
+
+    @cached_property
+    def _record_in(self) -> Callable[[Path], Record | None]:
+        return cache(_record_unless_damaged)
+
+    def _holds(self, record: Record) -> bool:
+        split_digest = self._split_digests.get(record.split, record.split_digest)
+        return split_digest == record.split_digest and not changed(record.dependencies or ())
+
+    def current(self, config: RunConfig) -> RunConfig:
+        """Return a configuration with the revision whose runs all still hold, or else a new one."""
+        revisions = self._revisions(config)
+        for revision, records in sorted(revisions.items()):
+            if all(map(self._holds, records)):
+                return replace(config, revision=revision)
+        if not revisions:
+            return config
+        # Every shard of a command finds the same.
+        return replace(config, revision=digest(sorted(revisions))[:8])

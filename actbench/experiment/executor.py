@@ -9,7 +9,9 @@ from pathlib import Path
 from actbench._utils.devices import core_count
 from actbench._utils.progress import Reporter
 from actbench._utils.records import write_whole
+from actbench.cache.staleness import drop_users_arrays
 from actbench.datasets.dataset import Dataset
+from actbench.experiment.choosing import INNER_FOLDS
 from actbench.experiment.clips import build_inputs
 from actbench.experiment.fusion import fuse, up_to_date
 from actbench.experiment.job import Job
@@ -17,7 +19,7 @@ from actbench.experiment.plan import Experiment
 from actbench.experiment.run_files import RECORD, read_run, record_text
 from actbench.experiment.runs import Run
 from actbench.experiment.store import load_aliases, refresh_fusions, save_runs
-from actbench.experiment.variants import Entry, Fusion, Variant
+from actbench.experiment.variants import Entry, Fusion, Search, Variant
 from actbench.parallel import distributed
 from actbench.parallel.cluster import Cluster
 from actbench.parallel.process import run_in_subprocess, run_in_subprocesses
@@ -38,7 +40,8 @@ class Finished:
 def _suits_a_process(job: Job) -> bool:
     """Return whether a job keeps to one core, for long enough to pay for starting a process."""
     variants = job.missing()
-    fits = len(variants) * len(job.split.videos.folds)
+    trials = sum(len(each.candidates) for each in variants if isinstance(each, Search))
+    fits = (len(variants) + INNER_FOLDS * trials) * len(job.split.videos.folds)
     return fits >= _FITS_WORTH_A_PROCESS and all(each.method.single_threaded for each in variants)
 
 
@@ -58,7 +61,7 @@ class Executor:
         A shard trains only its share, and leaves out the runs that are not there when it ends.
         """
         experiment.check()
-        for note in experiment.protocol.notes(experiment.dataset):
+        for note in experiment.notes():
             self.reporter.note(note)
         jobs = [
             job
@@ -97,10 +100,13 @@ class Executor:
             tested = set(job.split.videos.test_ids)
             trained = {each for fold in job.split.videos.folds for each in fold.train}
             for variant in job.missing():
-                for representation in variant.inputs(dataset.flow).values():
-                    needed[representation] |= tested
-                    if variant.method.needs_training:
-                        needed[representation] |= trained
+                ids = tested | trained if variant.needs_training else tested
+                for candidate in variant.candidates:
+                    for representation in candidate.inputs(dataset.flow).values():
+                        needed[representation] |= ids
+        if self.force and not self.shard:  # other shards would be reading them
+            for representation in needed:
+                drop_users_arrays(dataset.cache, representation)
         for representation, ids in needed.items():
             videos = [video for video in dataset.manifest.videos if video.id in ids]
             build_inputs(
@@ -160,7 +166,9 @@ def _collect(
             with workspace.changing(folder.name, Reporter()):
                 save_runs(workspace, [fuse(experiment.configs[entry], name, parts)])
     run = read_run(folder)
-    if isinstance(entry, Variant) and run.record.name != name:  # its method's defaults have changed
+    if (
+        isinstance(entry, Variant | Search) and run.record.name != name
+    ):  # its method's defaults have changed
         run = replace(run, record=replace(run.record, name=name))
         write_whole(folder / RECORD, record_text(run))
     alias = load_aliases(folder.parent).get(run.record.config.key, "")

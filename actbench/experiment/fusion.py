@@ -67,6 +67,9 @@ def fuse(config: RunConfig, name: str, parts: Sequence[Run]) -> Run:
         control=all(record.control for record in records),
         deterministic=all(record.deterministic for record in records),
         provenance=provenance,
+        choices=(),
+        dependencies=(),
+        nonce="",
     )
     return Run(record, np.sum(weighted, axis=0).astype(np.float32))
 

@@ -3,10 +3,10 @@
 import inspect
 import platform
 import time
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -15,16 +15,17 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from actbench._utils.arrays import Array
-from actbench._utils.code_digest import code_digest
+from actbench._utils.code_digest import code_digest, nonce, unreadable_in, use_nonce
 from actbench._utils.progress import Reporter
 from actbench.errors import DivergedError, InputError, some
+from actbench.experiment.choosing import Chooser
 from actbench.experiment.clips import ReadMemo
 from actbench.experiment.ddp_worker import invite_workers
 from actbench.experiment.model import Model, checked_state
-from actbench.experiment.runs import Provenance, Run, RunConfig, timestamp
+from actbench.experiment.runs import Choice, Provenance, Run, RunConfig, timestamp
 from actbench.experiment.splits import DatasetSplit
 from actbench.experiment.store import run_folder, save_runs
-from actbench.experiment.variants import Variant
+from actbench.experiment.variants import Search, Trainable, Variant
 from actbench.methods.base import Context, FitInfo
 from actbench.parallel import distributed
 from actbench.workspace import Workspace
@@ -69,31 +70,34 @@ class _Outcome:
     seconds: float = 0.0
     state: dict[str, Array] = field(default_factory=dict)
     fit_info: FitInfo = field(default_factory=FitInfo)
+    choices: list[Choice] = field(default_factory=list)
 
 
 @dataclass(frozen=True, eq=False)
 class Job:
     """The unit of work that the executor hands out. It can be pickled."""
 
-    configs: Mapping[Variant, RunConfig]
+    configs: Mapping[Trainable, RunConfig]
     split: DatasetSplit
     seed: int
     force: bool = False  # train again what has been saved
+    nonce: str = field(default_factory=nonce)  # of its command
 
     @property
     def _workspace(self) -> Workspace:
         return self.split.dataset.cache.workspace
 
-    def folder(self, variant: Variant) -> Path:
+    def folder(self, variant: Trainable) -> Path:
         return run_folder(self._workspace, self.configs[variant], self.split.number, self.seed)
 
-    def missing(self) -> list[Variant]:
+    def missing(self) -> list[Trainable]:
         """Return the variants that it has yet to train."""
         return [each for each in self.configs if self.force or not self.folder(each).exists()]
 
     def run(self, device: str, reporter: Reporter, runs_left: int = 1) -> None:
         """Train and save what is missing. Its inputs must be in the cache."""
         dataset = self.split.dataset
+        use_nonce(self.nonce)  # this may be another process
         # The locks also find a read-only workspace before the training, not after it.
         with ExitStack() as locks:
             for name in sorted(self.folder(variant).name for variant in self.configs):
@@ -108,72 +112,93 @@ class Job:
                     locks.enter_context(threadpool_limits(1, user_api="blas"))
                 self._train(variants, Context(self.seed, device, reporter, runs_left=runs_left))
 
-    def _checkpoint(self, variant: Variant, fold: int) -> Path:
+    def _checkpoint(self, variant: Trainable, fold: int) -> Path:
         first = self._first_checkpoints[variant]
         return first.with_stem(f"{first.stem}-fold{fold}") if fold > 0 else first
 
-    def _delete_checkpoints(self, variant: Variant) -> None:
-        """Delete those of all its folds, and of each fit's earlier stages."""
+    def _delete_checkpoints(self, variant: Trainable) -> None:
+        """Delete those of all its folds, trials and earlier stages."""
         first = self._first_checkpoints[variant]
         for path in [first, *first.parent.glob(f"{first.stem}-*")]:
             path.unlink(missing_ok=True)
 
     @cached_property
-    def _first_checkpoints(self) -> dict[Variant, Path]:
+    def _first_checkpoints(self) -> dict[Trainable, Path]:
         folder = self._workspace.checkpoints / self.split.dataset.name
         return {variant: folder / f"{self.folder(variant).name}.pt" for variant in self.configs}
 
     def _fit(
         self,
         variant: Variant,
-        fold: int,
+        ids: Sequence[str],
         context: Context,
         shared: dict[Hashable, Any],
         memo: ReadMemo | None,
     ) -> Model:
-        if code_digest(variant.method) != self.configs[variant].code:  # in another process
-            raise InputError(
-                f"The code of {variant.method_name} changed while it ran. Run it again."
-            )
         dataset = self.split.dataset
-        ids = self.split.videos.folds[fold].train if variant.method.needs_training else ()
-        context = replace(context, checkpoint=self._checkpoint(variant, fold))
+        ids = ids if variant.needs_training else ()
         if variant.method.shares_training:
             invite_workers(variant, dataset, ids, context, self.split.videos)
-        try:
-            return Model.fit(variant, dataset, ids, context, self.split.videos, shared, memo)
-        except DivergedError:
-            self._delete_checkpoints(variant)
-            raise
+        return Model.fit(variant, dataset, ids, context, self.split.videos, shared, memo)
+
+    def _fit_fold(
+        self,
+        variant: Trainable,
+        number: int,
+        outcome: _Outcome,
+        context: Context,
+        shared: dict[Hashable, Any],
+        memo: ReadMemo | None,
+    ) -> None:
+        """Choose a setting if there are several, fit, and score the fold's test videos."""
+        fold = self.split.videos.folds[number]
+        context = replace(context, checkpoint=self._checkpoint(variant, number))
+        chosen = variant.candidates[0]
+        if isinstance(variant, Search):
+            chooser = Chooser(variant, self.split, number, partial(self._fit, memo=memo))
+            choice, seconds = chooser.choose(context)
+            outcome.choices.append(choice)
+            outcome.seconds += seconds
+            chosen = variant.candidates[choice.index]
+        start = time.perf_counter()
+        model = self._fit(chosen, fold.train, context, shared, memo)
+        if variant.needs_training:
+            outcome.scores.append(model.score(self.split.dataset, fold.test))
+        else:
+            outcome.scores.append(self._score_untrained(model))
+        outcome.seconds += time.perf_counter() - start + model.method.fit_info.earlier_seconds
+        if number == 0:
+            outcome.state = checked_state(model.method)
+            outcome.fit_info = model.method.fit_info
 
     def _score_untrained(self, model: Model) -> Array:
         """Return the scores of every fold's test videos. Each video is scored only once."""
         distinct, rows = np.unique(self.split.videos.test_ids, return_inverse=True)
         return np.asarray(model.score(self.split.dataset, distinct.tolist())[rows])
 
-    def _train(self, variants: list[Variant], context: Context) -> None:
+    def _train(self, variants: list[Trainable], context: Context) -> None:
         """Train fold by fold, so that the variants can share what they fit."""
+        for variant in variants:
+            if code_digest(variant.method) != self.configs[variant].code:  # in another process
+                raise InputError(
+                    f"The code of {variant.method_name} changed while it ran. Run it again."
+                )
         outcomes = {variant: _Outcome() for variant in variants}
         folds = self.split.videos.folds
-        memo = ReadMemo() if len(folds) > 1 else None
+        fits_often = len(folds) > 1 or any(isinstance(variant, Search) for variant in variants)
+        memo = ReadMemo() if fits_often else None
         progress = context.reporter if len(folds) > _FOLDS_WORTH_A_BAR else Reporter()
         with progress.bar(self.split.title, len(folds)) as advance:
-            for number, fold in enumerate(folds):
+            for number in range(len(folds)):
                 shared: dict[Hashable, Any] = {}
                 for variant, outcome in outcomes.items():
-                    if number > 0 and not variant.method.needs_training:
+                    if number > 0 and not variant.needs_training:
                         continue
-                    start = time.perf_counter()
-                    model = self._fit(variant, number, context, shared, memo)
-                    if variant.method.needs_training:
-                        outcome.scores.append(model.score(self.split.dataset, fold.test))
-                    else:
-                        outcome.scores.append(self._score_untrained(model))
-                    outcome.seconds += time.perf_counter() - start
-                    outcome.seconds += model.method.fit_info.earlier_seconds
-                    if number == 0:
-                        outcome.state = checked_state(model.method)
-                        outcome.fit_info = model.method.fit_info
+                    try:
+                        self._fit_fold(variant, number, outcome, context, shared, memo)
+                    except DivergedError:
+                        self._delete_checkpoints(variant)
+                        raise
                 if len(folds) > _FOLDS_WORTH_A_BAR:  # the first fold's notes stand for all
                     context = replace(context, reporter=Reporter())
                 advance()
@@ -181,13 +206,18 @@ class Job:
             self._save(variant, outcome)
             self._delete_checkpoints(variant)
 
-    def _save(self, variant: Variant, outcome: _Outcome) -> None:
+    def _save(self, variant: Trainable, outcome: _Outcome) -> None:
         method = variant.method
-        flow = self.split.dataset.preset
-        start = method.start(variant.parameters)
+        dataset = self.split.dataset
+        flow = dataset.preset
+        candidates = variant.candidates
+        starts = [method.start(candidate.parameters) for candidate in candidates]
+        pretraining = dict.fromkeys(start.name for start in starts if start.name)
+        codes = [code for candidate in candidates for code in candidate.codes(dataset.flow)]
+        read = {each for candidate in candidates for each in candidate.dependencies(dataset)}
         provenance = Provenance(
             flow=flow if variant.uses_flow else None,
-            pretraining=start.name,
+            pretraining=", ".join(pretraining) or None,
             device=outcome.fit_info.device,
             seconds=round(outcome.seconds, 2),
             finished=timestamp(),
@@ -195,12 +225,16 @@ class Job:
             precision=outcome.fit_info.precision,
             processes=distributed.world_size() if method.shares_training else 1,
             defined_in=_defined_in(method),
-            kinetics_zero_shot=start.kinetics and not method.needs_training,
+            kinetics_zero_shot=any(start.kinetics for start in starts)
+            and not method.needs_training,
         )
         record = replace(
             self.split.record(self.configs[variant], variant.row_name(flow), self.seed, provenance),
             control=method.control,
-            deterministic=method.deterministic(variant.parameters),
+            deterministic=all(method.deterministic(each.parameters) for each in candidates),
+            choices=tuple(outcome.choices),
+            dependencies=tuple(sorted(read)),
+            nonce=self.nonce if unreadable_in(codes) else "",
         )
         run = Run(record, self.split.among_candidates(np.concatenate(outcome.scores)))
         save_runs(self._workspace, [run], outcome.state, outcome.fit_info.curve)

@@ -16,6 +16,7 @@ from actbench.experiment.variants import (
     Entry,
     Fusion,
     Imported,
+    Search,
     Variant,
     setting_names,
     variants_of,
@@ -134,6 +135,17 @@ class _Resolver:
             yield parts[0] if len(parts) == 1 else Fusion(tuple(zip(weights, parts, strict=True)))
 
 
+def _as_one(swept: Sequence[Entry]) -> Entry:
+    """Return one entry for all of a sweep's. Each part of a fusion chooses its own setting."""
+    first = swept[0]
+    if isinstance(first, Fusion):
+        terms = zip(*(entry.terms for entry in swept if isinstance(entry, Fusion)), strict=True)
+        merged = [(same[0][0], _as_one([entry for _, entry in same])) for same in terms]
+        return replace(first, terms=tuple(merged))
+    candidates = tuple(dict.fromkeys(entry for entry in swept if isinstance(entry, Variant)))
+    return Search(candidates) if len(candidates) > 1 else first
+
+
 def _check_one_class_a_name(entries: Sequence[Entry]) -> None:
     classes: dict[str, type] = {}
     for variant in (variant for entry in entries for variant in variants_of(entry)):
@@ -147,9 +159,9 @@ def make_entries(
     settings: Mapping[str, Any] | None = None,
     *,
     imported: Collection[str] = (),
-    may_sweep: bool = False,
+    for_tuning: bool = False,
 ) -> list[Entry]:
-    """Return an entry for each method, or one for each combination of a sweep's values.
+    """Return an entry for each method, or for tuning, one for each combination of its values.
 
     The recipe and each setting go to the methods that have them, and one method at least must.
     """
@@ -163,12 +175,7 @@ def make_entries(
             for chosen in _combinations(settings or {}, classes)
             for entry in resolver.entries(terms, chosen)
         )
-        if len(swept) > 1 and not may_sweep:
-            raise InputError(
-                f"A setting of {next(iter(swept)).method_name} has several values. Give one, or"
-                " sweep them with --protocol validation: choosing on test videos inflates a score."
-            )
-        entries += swept
+        entries += swept if for_tuning else [_as_one(list(swept))]
     _check_used(entries, recipe, settings or {})
     _check_one_class_a_name(entries)
     return list(dict.fromkeys(entries))

@@ -5,17 +5,18 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-import numpy as np
-
+from actbench._utils.code_digest import codes_in, unreadable_in
 from actbench._utils.progress import ranges_text
 from actbench.datasets.dataset import Dataset
-from actbench.errors import InputError
+from actbench.errors import InputError, some
+from actbench.experiment.choosing import inner_folds
+from actbench.experiment.currency import SavedRevisions
+from actbench.experiment.fusion import fusion_config
 from actbench.experiment.job import Job
-from actbench.experiment.run_files import read_run
 from actbench.experiment.runs import RunConfig
 from actbench.experiment.splits import DatasetSplit, base_config, checked_splits
 from actbench.experiment.store import run_folder
-from actbench.experiment.variants import Entry, Imported, Variant, variants_of
+from actbench.experiment.variants import Entry, Fusion, Imported, Search, Trainable, variants_of
 from actbench.protocols.base import Protocol
 
 
@@ -30,21 +31,30 @@ class Experiment:
     seeds: Sequence[int] = (0,)
 
     @cached_property
-    def variants(self) -> list[Variant]:
+    def variants(self) -> list[Trainable]:
         """All that must be trained for its entries."""
         return list(dict.fromkeys(each for entry in self.entries for each in variants_of(entry)))
 
     @cached_property
     def splits(self) -> list[DatasetSplit]:
-        needs_training = any(variant.method.needs_training for variant in self.variants)
+        needs_training = any(variant.needs_training for variant in self.variants)
         return checked_splits(self.dataset, self.protocol, self.split_numbers, needs_training)
 
     @cached_property
     def configs(self) -> dict[Entry, RunConfig]:
         """The configuration of each entry, and of each part of a fusion."""
         base = base_config(self.dataset, self.protocol)
-        parts = [part for entry in self.entries for part in entry.weights()]
-        return {each: each.config(base, self.dataset.flow) for each in [*parts, *self.entries]}
+        configs: dict[Entry, RunConfig] = {}
+        for part in dict.fromkeys(part for entry in self.entries for part in entry.weights()):
+            configs[part] = part.config(base, self.dataset.flow)
+        saved = SavedRevisions(self.dataset, self.splits)
+        for variant in self.variants:
+            configs[variant] = saved.current(configs[variant])
+        for entry in self.entries:
+            if isinstance(entry, Fusion):
+                parts = [(weight, configs[part]) for part, weight in entry.weights().items()]
+                configs[entry] = fusion_config(entry.method_name, parts)
+        return configs
 
     def folder(self, entry: Entry, split: int, seed: int) -> Path:
         """Return where the run of an entry, or of one of its parts, is saved."""
@@ -54,8 +64,27 @@ class Experiment:
         """Raise for what could not run, before any video is decoded."""
         for variant in self.variants:
             self.protocol.check(variant.method)
-            variant.method.check(variant.parameters, self.dataset.classes)
+            for candidate in variant.candidates:
+                candidate.get_ready()
+                variant.method.check(candidate.parameters, self.dataset.classes)
+            if isinstance(variant, Search):
+                for split in self.splits:
+                    for fold in split.videos.folds:
+                        inner_folds(variant, split, fold)
         self._check_imports()
+
+    def notes(self) -> list[str]:
+        """Return what to tell the user before it runs."""
+        notes = list(self.protocol.notes(self.dataset))
+        for variant in self.variants:
+            codes = [code for each in variant.candidates for code in each.codes(self.dataset.flow)]
+            if kinds := unreadable_in(codes_in([codes, self.configs[variant].protocol.code])):
+                notes.append(
+                    f"{variant.row_name()} is never reused, because actbench cannot tell whether"
+                    f" its {some(kinds)} has changed. To have it reused, make that object in the"
+                    " function that uses it."
+                )
+        return notes
 
     def _check_imports(self) -> None:
         """Raise unless every imported part has class scores for each split and seed."""
@@ -71,14 +100,8 @@ class Experiment:
                         f" {self.protocol.full_name}. Import them, or give the --split and --seed"
                         " that `actbench runs` shows."
                     )
-                is_fused = any(e != part and part in e.weights() for e in self.entries)
-                if is_fused and all(map(_has_only_predictions, folders.values())):
-                    raise InputError(
-                        f"{part.row_name()} has a predicted class for each video, and a fusion"
-                        " needs a score for each class. Import those with --replace."
-                    )
 
-    def _batches(self) -> Iterator[list[Variant]]:
+    def _batches(self) -> Iterator[list[Trainable]]:
         """Yield the variants that train together, so as to share the work of each fold."""
         variants = self.variants
         has_folds = any(len(split.videos.folds) > 1 for split in self.splits)
@@ -95,7 +118,3 @@ class Experiment:
             for seed in self.seeds
             for split in self.splits
         ]
-
-
-def _has_only_predictions(folder: Path) -> bool:
-    return bool(np.isin(read_run(folder).scores, (0, 1)).all())

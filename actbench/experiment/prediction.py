@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from actbench._utils.arrays import Array
-from actbench._utils.code_digest import code_digest
+from actbench._utils.code_digest import use_nonce
 from actbench.cache.store import Cache
 from actbench.datasets.manifest import Video
 from actbench.errors import CacheError, InputError
 from actbench.experiment.clips import build_inputs, make_clip, method_context
-from actbench.experiment.currency import installed_variant, trained_flow
+from actbench.experiment.currency import installed_variant, predates_code_checks, trained_flow
 from actbench.experiment.model import probabilities
 from actbench.experiment.new_clips import Windows, new_clips
 from actbench.experiment.run_files import read_model, read_run
@@ -63,6 +63,7 @@ class _SavedModel:
         record = read_run(folder).record
         if record.config.imported:
             raise InputError(f"{record.name} is scores from a file, with no model to predict with.")
+        use_nonce(record.nonce)
         flow = flow or trained_flow(workspace, record)
         if isinstance(flow, ImportedFlow):
             raise InputError(
@@ -72,7 +73,7 @@ class _SavedModel:
 
     def scores(self, videos: Sequence[Video], cache: Cache, context: Context) -> Array:
         record = self.record
-        if code_digest(self.variant.method) != record.config.code:
+        if predates_code_checks(record, self.variant, self.flow):
             context.reporter.note(
                 f"This run of {record.name} does not record its code."
                 " If that has changed, run it again."
@@ -80,6 +81,8 @@ class _SavedModel:
         inputs = self.variant.inputs(self.flow)
         context = replace(context, seed=record.seed)
         context = method_context(context, inputs, cache, videos, record.classes)
+        build_inputs(cache, inputs.values(), videos, context.reporter, context.device)
+        self.variant.get_ready()
         method = self.variant.method(self.variant.parameters, context)
         try:
             method.restore(read_model(self.folder), len(record.classes))
@@ -87,7 +90,6 @@ class _SavedModel:
             raise CacheError(
                 f"The model in {self.folder} does not fit {record.name}: {error!s:.200}"
             ) from error
-        build_inputs(cache, inputs.values(), videos, context.reporter, context.device)
         clips = [make_clip(cache, v.sha256, v.frames or 0, inputs, v.aspect) for v in videos]
         return probabilities(method, method.predict(clips), (len(clips), len(record.classes)))
 

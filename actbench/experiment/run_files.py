@@ -16,7 +16,7 @@ from actbench.errors import CacheError
 from actbench.experiment.runs import Record, Run
 from actbench.protocols.identity import pop_format_2_protocol
 
-FORMAT = 3
+FORMAT = 4
 RECORD, SCORES, MODEL, CURVE = "run.json", "scores.npy", "model.npz", "curve.csv"
 
 _REMEDY = "Delete that run's folder and run it again."

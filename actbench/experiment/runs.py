@@ -1,6 +1,7 @@
 """A run: scores by video id, with all that produced them."""
 
-from dataclasses import dataclass, field
+from collections import Counter
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
@@ -8,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from actbench._utils.arrays import Array, Floats
-from actbench._utils.keys import key_values
+from actbench._utils.dependencies import Dependency
+from actbench._utils.keys import NOT_IN_KEY, key_values
+from actbench._utils.progress import counted
 from actbench._utils.records import digest
 from actbench.datasets.manifest import marks
 from actbench.protocols.base import Protocol
@@ -22,6 +25,24 @@ class Part:
     method: str
     key: str
     weight: float
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """One of the settings among which a row chooses, with its share of a `RunConfig`."""
+
+    setting: str = field(metadata=NOT_IN_KEY)  # what tells it from the others, such as k=5
+    parameters: dict[str, Any]
+    inputs: dict[str, str]
+    weights_sha256: str
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The candidate that one fold chose."""
+
+    index: int
+    scores: tuple[float | None, ...]  # each one's top-1 on the inner folds. None if it diverged
 
 
 @dataclass(frozen=True)
@@ -41,6 +62,8 @@ class RunConfig:
     parts: tuple[Part, ...] = ()
     imported: bool = False  # scores from a file, with no model
     uses_aspect: bool = False  # some clips are not 4:3, and the method keeps their shape
+    candidates: tuple[Candidate, ...] = ()  # in place of parameters, if each fold chooses its own
+    revision: str = ""  # it was run again, after a change to its files or to its protocol's videos
 
     @cached_property
     def key(self) -> str:
@@ -102,6 +125,33 @@ class Record:
     # Where folds reuse videos: for each row, the sources of its own class's training videos.
     support_groups: tuple[str, ...] = ()
     supports: tuple[tuple[int, ...], ...] = ()  # as indices into support_groups
+    choices: tuple[Choice, ...] = ()  # of each fold, if it has candidates
+    dependencies: tuple[Dependency, ...] | None = None  # what a user's code read, from format 4
+    nonce: str = ""  # of its command, if the user's code holds what cannot be digested
+
+    @property
+    def fitted_config(self) -> RunConfig:
+        """The configuration of its saved model: if it has candidates, the first fold's choice."""
+        if not self.choices:
+            return self.config
+        chosen = self.config.candidates[self.choices[0].index]
+        return replace(
+            self.config,
+            parameters=chosen.parameters,
+            inputs=chosen.inputs,
+            weights_sha256=chosen.weights_sha256,
+            candidates=(),
+        )
+
+    @property
+    def chosen(self) -> str:
+        """What its folds chose, the commonest first, or "" if it has no candidates."""
+        counts = Counter(self.config.candidates[choice.index].setting for choice in self.choices)
+        if len(self.choices) == 1:
+            return next(iter(counts))
+        return "; ".join(
+            f"{setting} in {counted(n, 'fold')}" for setting, n in counts.most_common()
+        )
 
     @cached_property
     def protocol(self) -> Protocol:

@@ -40,10 +40,14 @@ class DatasetSplit:
     title: str
     videos: EvalSplit
 
-    def among_candidates(self, scores: Floats) -> Floats:
-        """Return the test videos' probabilities over only the classes that each may choose."""
+    def among_candidates(self, scores: Floats, tested: Sequence[tuple[int, str]] = ()) -> Floats:
+        """Return videos' probabilities over only the classes that each may choose.
+
+        `tested` has the fold and the id of each row, if the rows are not all the test videos.
+        """
         allowed = np.ones(scores.shape, bool)
-        tested = ((n, each) for n, fold in enumerate(self.videos.folds) for each in fold.test)
+        folds = self.videos.folds
+        tested = tested or [(n, video_id) for n, fold in enumerate(folds) for video_id in fold.test]
         for row, (fold, video_id) in zip(allowed, tested, strict=True):
             labels = self.videos.candidates(fold, self.dataset.videos[video_id].label)
             if labels is not None:

@@ -1,17 +1,20 @@
-"""What a leaderboard row is made from: a method with settled parameters, imported scores, a sum."""
+"""What a leaderboard row is made from: a method and its settings, imported scores, or a sum."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, fields, replace
+from functools import cached_property
 from typing import Any, TypeAlias
 
-from actbench._utils.code_digest import code_digest
+from actbench._utils.code_digest import Code, code_digest, codes_in, dependencies_of, get_ready
+from actbench._utils.dependencies import Dependency
 from actbench._utils.keys import key_values
 from actbench._utils.records import weights_digest
 from actbench._utils.terms import bracketed, sum_text, validated
+from actbench.cache.staleness import input_dependencies
+from actbench.datasets.dataset import Dataset
 from actbench.errors import lookup
-from actbench.experiment.fusion import fusion_config
-from actbench.experiment.runs import RunConfig
+from actbench.experiment.runs import Candidate, RunConfig
 from actbench.flow.presets import DEFAULT_PRESET, PRESETS
 from actbench.methods.base import Method
 from actbench.representations.base import Representation
@@ -74,7 +77,38 @@ class Variant:
     def method_name(self) -> str:
         return self.method.name
 
+    @property
+    def candidates(self) -> tuple["Variant", ...]:
+        return (self,)
+
+    @property
+    def needs_training(self) -> bool:
+        return self.method.needs_training
+
+    @cached_property
+    def _own_codes(self) -> list[Code]:
+        """The user's code in its method and its backbone."""
+        overrides = getattr(self.parameters, "key_overrides", {})
+        return codes_in([overrides, code_digest(self.method)])
+
+    def get_ready(self) -> None:
+        """Call this before its method does anything, as it may be a user's."""
+        get_ready(self._own_codes)
+
+    def codes(self, flow: Representation) -> list[Code]:
+        """Return all of the user's code that shapes its scores."""
+        definitions = [representation.definition for representation in self.inputs(flow).values()]
+        return codes_in(definitions) + self._own_codes
+
+    def dependencies(self, dataset: Dataset) -> tuple[Dependency, ...]:
+        """Return what that code has read, for its fits and for its cached inputs."""
+        read = set(dependencies_of(self.codes(dataset.flow)))
+        for representation in self.inputs(dataset.flow).values():
+            read |= input_dependencies(dataset.cache, representation)
+        return tuple(sorted(read))
+
     def inputs(self, flow: Representation) -> dict[str, Representation]:
+        self.get_ready()
         return self.method.inputs(self.parameters, flow)
 
     def input_keys(self, flow: Representation) -> dict[str, str]:
@@ -84,7 +118,7 @@ class Variant:
     def uses_flow(self) -> bool:
         return any(map(_leads_to_flow, self.inputs(Flow(PRESETS[DEFAULT_PRESET])).values()))
 
-    def weights(self) -> dict["Variant | Imported", float]:
+    def weights(self) -> dict["Single", float]:
         return {self: 1.0}
 
     def details(self, flow: str) -> list[str]:
@@ -120,12 +154,78 @@ class Variant:
 
 
 @dataclass(frozen=True)
+class Search:
+    """One method with several settings, among which each fold chooses on its training videos."""
+
+    candidates: tuple[Variant, ...]
+
+    needs_training = True  # even a zero-shot method's setting is chosen with labels
+
+    @property
+    def method(self) -> type[Method[Any]]:
+        return self.candidates[0].method
+
+    @property
+    def method_name(self) -> str:
+        return self.method.name
+
+    @property
+    def uses_flow(self) -> bool:
+        return any(candidate.uses_flow for candidate in self.candidates)
+
+    @cached_property
+    def _varied(self) -> dict[str, list[Any]]:
+        """The values of each setting that has several, other than those that a recipe derives."""
+        distinct = {
+            name: _distinct(getattr(candidate.parameters, name) for candidate in self.candidates)
+            for name in sorted(setting_names(self.method))
+        }
+        named = {
+            detail.partition("=")[0]
+            for candidate in self.candidates
+            for detail in candidate.details(DEFAULT_PRESET)
+        }
+        return {name: some for name, some in distinct.items() if len(some) > 1 and name in named}
+
+    def weights(self) -> dict["Single", float]:
+        return {self: 1.0}
+
+    def details(self, flow: str) -> list[str]:
+        """Return what a variant does, with all the values of a setting, as in k=1,3,5."""
+        varied = [f"{name}={','.join(map(str, values))}" for name, values in self._varied.items()]
+        details = _distinct(detail for each in self.candidates for detail in each.details(flow))
+        shared = [detail for detail in details if detail.partition("=")[0] not in self._varied]
+        first = [detail for detail in shared if "=" not in detail or detail == f"flow={flow}"]
+        settings = [detail for detail in [*shared, *varied] if detail not in first]
+        return first + sorted(settings, key=lambda detail: detail.partition("=")[0])
+
+    def row_name(self, flow: str = DEFAULT_PRESET) -> str:
+        return bracketed(self.method_name, self.details(flow))
+
+    def config(self, setting: RunConfig, flow: Representation) -> RunConfig:
+        candidates = []
+        for variant in self.candidates:
+            config = variant.config(setting, flow)
+            title = ",".join(f"{name}={getattr(variant.parameters, name)}" for name in self._varied)
+            candidates.append(
+                Candidate(title, config.parameters, config.inputs, config.weights_sha256)
+            )
+        return replace(
+            config, parameters={}, inputs={}, weights_sha256="", candidates=tuple(candidates)
+        )
+
+
+def _distinct(values: Iterable[Any]) -> list[Any]:
+    return list(dict.fromkeys(values))
+
+
+@dataclass(frozen=True)
 class Imported:
     """The scores that were imported under a name."""
 
     method_name: str
 
-    def weights(self) -> dict["Variant | Imported", float]:
+    def weights(self) -> dict["Single", float]:
         return {self: 1.0}
 
     def details(self, flow: str) -> list[str]:
@@ -149,10 +249,10 @@ class Fusion:
     def method_name(self) -> str:
         return self.name or sum_text([(weight, entry.method_name) for weight, entry in self.terms])
 
-    def weights(self) -> dict[Variant | Imported, float]:
+    def weights(self) -> dict["Single", float]:
         """Return each part's share. They add up to 1, so an inner fusion counts as one part."""
         total = sum(weight for weight, _ in self.terms)
-        shares: dict[Variant | Imported, float] = defaultdict(float)
+        shares: dict[Single, float] = defaultdict(float)
         for weight, entry in self.terms:
             for part, share in entry.weights().items():
                 shares[part] += weight / total * share
@@ -164,14 +264,12 @@ class Fusion:
         details = (detail for part in self.weights() for detail in part.details(flow))
         return bracketed(self.name, list(dict.fromkeys(details)))
 
-    def config(self, setting: RunConfig, flow: Representation) -> RunConfig:
-        parts = [(weight, part.config(setting, flow)) for part, weight in self.weights().items()]
-        return fusion_config(self.method_name, parts)
+
+Trainable: TypeAlias = Variant | Search
+Single: TypeAlias = Trainable | Imported
+Entry: TypeAlias = Single | Fusion
 
 
-Entry: TypeAlias = Variant | Imported | Fusion
-
-
-def variants_of(entry: Entry) -> list[Variant]:
+def variants_of(entry: Entry) -> list[Trainable]:
     """Return the methods that must be trained for an entry."""
-    return [part for part in entry.weights() if isinstance(part, Variant)]
+    return [part for part in entry.weights() if not isinstance(part, Imported)]

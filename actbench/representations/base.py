@@ -1,18 +1,21 @@
 """What a representation is: a sequence of equal-shaped items, computed from one video."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, fields, is_dataclass
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any, ClassVar
 
+import numpy as np
+
 from actbench._utils.arrays import Array
 from actbench._utils.code_digest import code_digest
 from actbench._utils.keys import NOT_IN_KEY, is_in_key, key_values
 from actbench._utils.progress import Reporter
 from actbench._utils.records import digest
+from actbench.errors import InputError
 from actbench.video.clip import AS_SHOWN, Reading
 from actbench.video.decoder import Decoder
 
@@ -103,6 +106,21 @@ class Representation(ABC):
     @abstractmethod
     def compute(self, items: Iterator[Array], job: Job) -> Iterator[Array]:
         """Turn the source's items into its own, holding a bounded number at a time."""
+
+    def storable(self, items: Iterable[Array]) -> Iterator[Array]:
+        """Yield a video's items as arrays, or raise if one could not be stored beside the first."""
+        first = None
+        for item in map(np.atleast_1d, items):
+            if item.dtype.kind not in "biufc":
+                raise InputError(f"The items of {self.name} must be numbers, not {item!r:.60}.")
+            form = (item.dtype, () if self.opaque else item.shape)
+            first = first or form
+            if form != first:
+                raise InputError(
+                    f"The items of {self.name} must have one type and shape, and it gave"
+                    f" {first[0]} {first[1]} and then {form[0]} {form[1]}."
+                )
+            yield item
 
     @cached_property
     def definition(self) -> dict[str, Any]:

@@ -1,0 +1,128 @@
+"""Chooses among the values of a setting by cross-validation on a fold's training videos alone."""
+
+import time
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from actbench._utils.dependencies import Dependency, changed
+from actbench._utils.progress import Reporter
+from actbench._utils.records import read_record
+from actbench.datasets.folds import make_folds
+from actbench.datasets.manifest import Split
+from actbench.errors import DivergedError, InputError
+from actbench.experiment.model import Model
+from actbench.experiment.runs import Choice
+from actbench.experiment.splits import DatasetSplit
+from actbench.experiment.variants import Search, Variant
+from actbench.methods.base import Context
+
+INNER_FOLDS = 3
+TRIAL_FORMAT = 1
+
+_SECONDS_WORTH_SAVING = 1.0
+
+# From a variant, its training videos, a context and the work that the fold's models share.
+Fit = Callable[[Variant, Sequence[str], Context, dict[Hashable, Any]], Model]
+
+
+def inner_folds(search: Search, split: DatasetSplit, fold: Split) -> list[Split]:
+    """Return folds of a fold's training videos that keep each source group on one side."""
+    training_ids = set(fold.train)
+    videos = [video for video in split.dataset.manifest.videos if video.id in training_ids]
+    labels = {video.id: video.label for video in videos}
+
+    def tells_candidates_apart(inner: Split) -> bool:
+        if not search.method.needs_training:
+            return bool(inner.test)
+        learnt = {labels[video_id] for video_id in inner.train}
+        return len(learnt) > 1 and any(labels[video_id] in learnt for video_id in inner.test)
+
+    folds = list(filter(tells_candidates_apart, make_folds(videos, INNER_FOLDS)))
+    if not folds:
+        raise InputError(
+            f"{search.row_name()} cannot choose a setting in {split.title}, whose training videos"
+            " do not have a class from two source groups. Give one value, or more training videos."
+        )
+    return folds
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """How one candidate did on one inner fold."""
+
+    correct: int
+    seconds: float
+    dependencies: tuple[Dependency, ...]
+
+
+@dataclass(frozen=True)
+class Chooser:
+    """Tries a search's candidates on one fold of a split. The fold's test videos are never read."""
+
+    search: Search
+    split: DatasetSplit
+    fold: int
+    fit: Fit
+
+    def _trial(
+        self, candidate: Variant, inner: Split, context: Context, shared: dict[Hashable, Any]
+    ) -> _Trial:
+        """Return a trial. A long one is saved, so that a stopped command does not repeat it."""
+        assert context.checkpoint
+        dataset = self.split.dataset
+        path = context.checkpoint.with_suffix(".json")
+        if path.exists():
+            saved = read_record(path, _Trial, TRIAL_FORMAT, "Delete it.")
+            if not changed(saved.dependencies):
+                return saved
+        start = time.perf_counter()
+        model = self.fit(candidate, inner.train, context, shared)
+        scores = model.score(dataset, inner.test)
+        scores = self.split.among_candidates(scores, [(self.fold, each) for each in inner.test])
+        labels = [dataset.videos[video_id].label for video_id in inner.test]
+        correct = int(np.count_nonzero(scores.argmax(axis=1) == labels))
+        seconds = time.perf_counter() - start + model.method.fit_info.earlier_seconds
+        if seconds < _SECONDS_WORTH_SAVING:
+            return _Trial(correct, seconds, ())
+        trial = _Trial(correct, seconds, candidate.dependencies(dataset))
+        dataset.cache.workspace.save_record(path, trial, TRIAL_FORMAT)
+        context.checkpoint.unlink(missing_ok=True)
+        return trial
+
+    def choose(self, context: Context) -> tuple[Choice, float]:
+        """Return the most accurate candidate, the first of equals, and the seconds that it took."""
+        checkpoint = context.checkpoint
+        assert checkpoint
+        candidates = self.search.candidates
+        folds = inner_folds(self.search, self.split, self.split.videos.folds[self.fold])
+        correct = np.zeros(len(candidates))
+        diverged = np.zeros(len(candidates), bool)
+        seconds = 0.0
+        with context.reporter.bar("choosing", len(folds) * len(candidates)) as advance:
+            for inner_number, inner in enumerate(folds):
+                shared: dict[Hashable, Any] = {}
+                for index, candidate in enumerate(candidates):
+                    name = f"{checkpoint.stem}-trial{inner_number * len(candidates) + index}"
+                    quiet = replace(
+                        context, reporter=Reporter(), checkpoint=checkpoint.with_stem(name)
+                    )
+                    try:
+                        if not diverged[index]:
+                            trial = self._trial(candidate, inner, quiet, shared)
+                            correct[index] += trial.correct
+                            seconds += trial.seconds
+                    except DivergedError:
+                        diverged[index] = True
+                        if diverged.all():
+                            raise
+                        context.reporter.note(f"{candidate.row_name()} diverged, so it is out.")
+                    advance()
+        accuracies = correct / sum(len(inner.test) for inner in folds)
+        index = int(np.argmax(np.where(diverged, -1, accuracies)))
+        scores = tuple(
+            None if out else float(a) for a, out in zip(accuracies, diverged, strict=True)
+        )
+        return Choice(index, scores), seconds
