@@ -1,6 +1,7 @@
 """Printing. Results go to standard output, progress to standard error, and text stays text."""
 
 import re
+import sys
 import textwrap
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -45,6 +46,11 @@ def say(text: str, console: Console = out, wrap: bool = False) -> None:
     if wrap:
         text = textwrap.fill(text, console.width, break_on_hyphens=False)
     console.print(text, soft_wrap=True)
+
+
+def print_data(text: str) -> None:
+    """Print a file's text, such as CSV: exactly for a file or a pipe, and as `plain` otherwise."""
+    sys.stdout.write(plain(text) if sys.stdout.isatty() else text)
 
 
 def _wrapped(cell: str, width: int) -> str:

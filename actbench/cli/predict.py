@@ -1,8 +1,8 @@
 """`actbench predict`."""
 
 import csv
+import io
 import json
-import sys
 from collections.abc import Sequence
 from dataclasses import asdict
 from enum import StrEnum
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from actbench._utils.terminal import TerminalReporter, print_table
+from actbench._utils.terminal import TerminalReporter, print_data, print_table
 from actbench._utils.text_table import percent, spreadsheet_text
 from actbench.cli.options import DatasetName, Device, Home, ProtocolName, RunFlow, chosen_home
 
@@ -34,7 +34,8 @@ def _print_csv(predictions: Sequence["Prediction"]) -> None:
     """Print a line for each video or window, with a column for each class's score."""
     classes = sorted(predictions[0].scores)
     times = ["start", "end"] if predictions[0].start is not None else []
-    writer = csv.writer(sys.stdout, lineterminator="\n")
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
     writer.writerow(["video", *times, "label", "score", *(f"prob_{name}" for name in classes)])
     for each in predictions:
         scores = (f"{each.scores[name]:.6g}" for name in (each.label, *classes))
@@ -42,6 +43,7 @@ def _print_csv(predictions: Sequence["Prediction"]) -> None:
         writer.writerow(
             [spreadsheet_text(each.video), *span, spreadsheet_text(each.label), *scores]
         )
+    print_data(text.getvalue())
 
 
 def predict(
