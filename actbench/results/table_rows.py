@@ -77,11 +77,8 @@ class _Rows:
         ends_table = self._ends_table(place)
         if is_sure:
             return f"which is the {statistic} of the rows above"
-        # A method may well be called Average, so a name alone is not enough for one.
-        if is_named and self._role == "block" and (ends_table or self._follows_summary(place)):
-            return "which is named as a summary"
         doubts = [
-            is_named,
+            is_named,  # a method or a dataset may well be called ALL
             has_word and ends_table and self._role == "block",
             statistic and names and ends_table and len(self.kept) > 3,
             self._naming and not names,

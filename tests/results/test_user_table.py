@@ -137,7 +137,7 @@ RANKS = "Average_Rank,1.17,1.83,3.0\nWins,5,1,0\n"
         (wide() + footer("Mean top-1", VALUES.mean(axis=0)), "'Mean top-1'"),
         (wide() + footer("Mittelwert", VALUES.mean(axis=0)), "which is the mean"),
         (wide() + footer("", VALUES.mean(axis=0)), "which is the mean"),
-        (wide() + "Weighted mean,1,2,3\np-value,,0.03,0.01\nW/T/L,-,5/0/1,6/0/0\n", "'W/T/L'"),
+        (wide() + "W/T/L,-,5/0/1,6/0/0\n", "'W/T/L'"),
         (wide() + "Source: our paper\n", "Source"),
         (wide("{}(0.2)", header=",A,B,C") + RANKS, "in brackets"),
         (wide("{} ± 0.2"), "after ±"),
@@ -170,6 +170,8 @@ def test_only_the_scores_are_tested(sheet, text, unused):
         (long("clf,data,accuracy"), "--map clf=method"),
         (transposed("Model"), "--map Model=method"),
         (wide() + RANKS + "Elo,1510,1490,1400\n", "--map Elo=ignore"),
+        (wide() + "p-value,,0.03,0.01\n", "--map p-value=ignore"),
+        (wide() + "Weighted mean,70,71,72\n", "--map 'Weighted mean=ignore'"),
         (wide() + "Mean of three,70,71,72\n", "--map 'Mean of three=ignore'"),
         (wide(header="dataset,A,B,C,k", extra=[101, 51, 400, 174, 48, 400]), "--map k=ignore"),
         (wide(header="dataset,A,B,C,Rank", extra=[1, 1, 2, 1, 1, 3]), "--map Rank=ignore"),
@@ -204,3 +206,15 @@ def test_no_true_row_of_a_random_table_is_dropped_or_asked_about(sheet):
         rows = (footer(name, row) for name, row in zip(SCORES, values, strict=True))
         _, blocks, _ = read_table(sheet("dataset,A,B,C\n" + "".join(rows)))
         np.testing.assert_array_equal(blocks.values, values)
+
+
+@pytest.mark.parametrize("corner", ["", "name", "Method"])
+@pytest.mark.parametrize("name", ["ALL", "Average", "Best", "SE"])
+def test_a_last_row_that_is_only_named_as_a_summary_is_asked_about(command, sheet, corner, name):
+    path = sheet(transposed(corner) + footer(name, VALUES.max(axis=1) + 1.5))
+    role = "method" if corner == "Method" else "block"
+    with pytest.raises(InputError, match=f"--map {name}=ignore or --map {name}={role}"):
+        command("compare", "--table", path)
+    printed = command("compare", "--table", path, "--map", f"{name}={role}", "--format", "json")
+    result = json.loads(printed)
+    assert {len(result["leaderboard"]), result["test"]["blocks"]} == {4, 6}
