@@ -31,14 +31,15 @@ def change_notes(before: Manifest, now: Manifest) -> list[str]:
     kept = {old.id for old, _ in pairs}
     relabelled = [v.id for old, v in pairs if before.classes[old.label] != now.classes[v.label]]
     renamed = {video.id for old, video in pairs if old.id != video.id}.difference(relabelled)
+    reread = {video.id for old, video in pairs if old.reading != video.reading}
+    relit = {video.id for old, video in pairs if old.reading.levels != video.reading.levels}
     changes = [
         *_listed("added", [video.id for video in now.videos if video.id not in earlier]),
         *_listed("removed", [video.id for video in before.videos if video.id not in kept]),
         *_listed("relabelled", relabelled),
         *_listed("renamed", sorted(renamed)),
-        *_listed(
-            "read at another rate or shape", [v.id for o, v in pairs if o.reading != v.reading]
-        ),
+        *_listed("read at another rate or shape", sorted(reread - relit)),
+        *_listed("read with other levels", sorted(relit)),
     ]
     notes = [f"Since the last time: {'; '.join(changes)}."] if changes else []
     was = fold_numbers(before.splits)

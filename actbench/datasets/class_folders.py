@@ -32,7 +32,7 @@ def _listing(folders: Folders, roles: Roles) -> Listing:
     if not videos:
         raise InputError(
             f"No video is in {folders}. Their names end in {' '.join(VIDEO_SUFFIXES)}."
-            " A folder of numbered pictures is a video too."
+            " A folder of numbered pictures is a video too, and so is a TIFF of several pages."
         )
     by_folder = defaultdict(list)
     for video in videos:

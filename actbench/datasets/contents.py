@@ -1,7 +1,8 @@
-"""What lies below the folders that a user gave: videos, folders of frames, and other files."""
+"""What lies below the folders that a user gave: videos, pictures, and other files."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePosixPath
@@ -10,6 +11,7 @@ from actbench._utils.progress import Reporter
 from actbench.datasets.files import is_gif, is_video, walk_folders
 from actbench.errors import InputError, some
 from actbench.video.frame_folder import frame_names, is_picture
+from actbench.video.stacks import STACK_SUFFIXES, is_stack
 
 
 @dataclass(frozen=True)
@@ -39,11 +41,37 @@ class VideoFile:
         return f"line {self.line} of {self.list_name}" if self.list_name else f"line {self.line}"
 
 
+def _largest_is_stack(folder: Path, names: Collection[str]) -> bool:
+    """Return whether some pictures hold a stack. Only one is opened, as there may be millions."""
+    paths = [folder / name for name in names if name.lower().endswith(STACK_SUFFIXES)]
+    sizes = {}
+    for path in paths:
+        with suppress(OSError):  # such as a broken link
+            sizes[path] = path.stat().st_size
+    return bool(sizes) and is_stack(max(sizes, key=sizes.__getitem__))
+
+
+def _stack_names(folder: Path, pictures: set[str]) -> list[str]:
+    """Return those of a folder's pictures that are each a video.
+
+    A series that has a stack is all videos, so that a short or damaged one is named later.
+    """
+    series = frame_names(pictures)
+    is_series_of_stacks = _largest_is_stack(folder, series)
+    if len(series) > 1 and not is_series_of_stacks:
+        return []  # any stack beside frames is a preview of them
+    stacks = series if is_series_of_stacks else []
+    others = pictures.difference(series)
+    if stacks or _largest_is_stack(folder, others):
+        stacks += [name for name in others if is_stack(folder / name)]
+    return sorted(name for name in stacks if name.lower().endswith(STACK_SUFFIXES))
+
+
 @dataclass(frozen=True)
 class Contents:
     """Everything that is not hidden. Pictures are only counted, as there may be millions."""
 
-    files: list[VideoFile]
+    files: list[VideoFile]  # stacks are the only pictures among them
     frame_folders: list[VideoFile]
     other_pictures: Counter[str]  # those that are no frames, by suffix
 
@@ -55,6 +83,7 @@ class Contents:
             for folder, names in walk_folders(top, skip):
                 parts = folder.parts[len(top.parts) :]
                 pictures = set(filter(is_picture, names))
+                pictures.difference_update(_stack_names(folder, pictures))
                 contents.files.extend(
                     VideoFile(top, (*parts, n)) for n in names if n not in pictures
                 )
@@ -68,27 +97,41 @@ class Contents:
     def _outermost_frame_folders(self) -> list[VideoFile]:
         """Return those that are inside no other, as a clip's masks are."""
         found = {each.path: each for each in self.frame_folders if each.path}
-        holders = {parent for path in found for parent in path.parents}
+        stacks = [f.path for f in self.files if f.path and is_picture(f.parts[-1])]
+        holders = {parent for path in (*found, *stacks) for parent in path.parents}
         # One picture, such as a class's cover, does not make a clip of a folder that holds clips.
         found = {p: each for p, each in found.items() if each.frames > 1 or p not in holders}
         return [each for path, each in found.items() if found.keys().isdisjoint(path.parents)]
+
+    def _stacks_outside(self, frame_folders: Sequence[VideoFile]) -> list[VideoFile]:
+        """Return the stacks that neither lie in one of the folders nor have its name."""
+        taken = {folder.path for folder in frame_folders}
+        stacks = {f.path: f for f in self.files if f.path and is_picture(f.parts[-1])}
+        return [
+            stack
+            for path, stack in stacks.items()
+            if taken.isdisjoint([path.with_suffix(""), *path.parents])
+        ]
 
     @cached_property
     def videos(self) -> list[VideoFile]:
         """The clips, where no labels file says which they are.
 
-        Folders of frames count only if there is no video file, as they are mostly made from those.
-        For the same reason a GIF does not count beside another clip of its name.
+        Folders of frames and stacks count only if there is no video file, as they are mostly made
+        from those. For the same reason a GIF or a stack does not count beside another clip of its
+        name, nor a stack inside a folder of frames.
         """
         files = list({file.path: file for file in self.files if is_video(file.parts[-1])}.values())
         clips = [file for file in files if not is_gif(file.parts[-1])]
         frame_folders = [] if clips else self._outermost_frame_folders()
-        names = {(clip.folder, clip.parts[:-1], clip.stem) for clip in [*clips, *frame_folders]}
+        stacks = [] if clips else self._stacks_outside(frame_folders)
+        others = [*clips, *stacks, *frame_folders]
+        names = {(clip.folder, clip.parts[:-1], clip.stem) for clip in others}
 
         def is_preview(file: VideoFile) -> bool:
             return is_gif(file.parts[-1]) and (file.folder, file.parts[:-1], file.stem) in names
 
-        return [*(file for file in files if not is_preview(file)), *frame_folders]
+        return [*(file for file in files if not is_preview(file)), *stacks, *frame_folders]
 
     def others(self) -> Counter[str]:
         """Return how many things are not among `videos`, by their suffix or kind."""

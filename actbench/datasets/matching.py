@@ -12,6 +12,7 @@ from actbench.datasets.files import is_video
 from actbench.datasets.formats.table import Table
 from actbench.datasets.listing import Folders
 from actbench.datasets.sides import side_named
+from actbench.video.frame_folder import is_picture
 
 Parts = tuple[str, ...]
 
@@ -28,15 +29,22 @@ class VideoIndex:
         self._by_path = defaultdict(list)
         self._by_bare_path = defaultdict(list)
         self._by_ending = defaultdict(list)
+        clips = set(folders.contents.videos)
+        self.stack_folders = {
+            f.parts[:-1] for f in folders.contents.files if is_picture(f.parts[-1])
+        }
         for file in [*folders.contents.files, *folders.contents.frame_folders]:
             assert file.folder
             path = folded("/".join(file.parts))
             self._by_path[path].append(file)
-            if is_video(path):
-                self._by_bare_path[_without_suffix(path)].append(file)
-            if is_video(path) or file.frames:
-                whole = folded(f"{'/'.join(file.folder.parts[-3:])}/{_without_suffix(path)}")
-                parts = whole.split("/")
+            endings = [_without_suffix(path)] if is_video(path) or file.frames else []
+            if is_picture(path) and not file.frames and file in clips:
+                # Only a stack that is named in full is meant by a picture's name.
+                endings = [path.rpartition(".")[0], path]
+            if endings and not file.frames:
+                self._by_bare_path[endings[0]].append(file)
+            for ending in endings:
+                parts = folded(f"{'/'.join(file.folder.parts[-3:])}/{ending}").split("/")
                 for start in range(len(parts)):
                     self._by_ending["/".join(parts[start:])].append(file)
 
@@ -111,6 +119,11 @@ def find_videos(
         near = find(parts)
         near = [each for each in near if each.folder == folder] if folder else near
         file, *rivals = of_side(near, side, index.folders) or [VideoFile(None, parts)]
+        if not file.folder and parts in index.stack_folders:
+            raise ValueError(
+                f"line {line}: the pictures in {written} have several pages, so each is a video."
+                " Give each its own row"
+            )
         if rivals:
             raise ValueError(f"line {line}: {written} may be {file.path} or {rivals[0].path}")
         videos.append(replace(file, line=line))

@@ -14,7 +14,7 @@ from actbench.datasets.manifest import Manifest, Video
 from actbench.datasets.spec import load_spec, official_names
 from actbench.errors import InputError, some
 from actbench.representations.base import Job
-from actbench.video.clip import Survey, same_rate
+from actbench.video.clip import SURVEY_VERSION, Survey, same_rate
 
 AUTO = "auto"  # the commonest rate
 NATIVE = "native"  # every frame as it was filmed
@@ -40,7 +40,7 @@ def parse_fps(choice: float | str) -> float | str:
 
 def surveyed(videos: Sequence[Video], reporter: Reporter) -> list[Video]:
     """Return the videos, each with its file's survey. A bad file has none, and is named later."""
-    lacking = {video.file_hash: video for video in videos if video.survey is None}
+    lacking = {v.file_hash: v for v in videos if not v.survey or v.survey.version < SURVEY_VERSION}
     if not lacking:
         return list(videos)
     surveys: dict[str, Survey] = {}
@@ -54,7 +54,7 @@ def surveyed(videos: Sequence[Video], reporter: Reporter) -> list[Video]:
     ):
         for _ in pool.each(survey, lacking.values()):
             advance()
-    return [replace(v, survey=v.survey or surveys.get(v.file_hash)) for v in videos]
+    return [replace(v, survey=surveys.get(v.file_hash, v.survey)) for v in videos]
 
 
 def _rates(videos: Iterable[Video]) -> Counter[float]:
@@ -127,4 +127,11 @@ def rate_notes(manifest: Manifest) -> list[str]:
     reshaped = sum(video.reading.square_pixels for video in manifest.videos)
     if reshaped:
         notes.append(f"Pixels are made square in {counted(reshaped, 'video')}, as a player does.")
+    dim = [video.reading.levels for video in manifest.videos if video.reading.levels]
+    if dim:
+        notes.append(
+            f"Dim 16-bit frames: the levels of {counted(len(dim), 'video')} lie from"
+            f" {min(levels.black for levels in dim):,} to {max(levels.white for levels in dim):,}."
+            " Each file's darkest level is read as black, and its brightest as white."
+        )
     return notes

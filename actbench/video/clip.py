@@ -3,10 +3,11 @@
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
-from actbench._utils.records import digest
+from actbench._utils.records import adapter, digest
 
 _RATE_TOLERANCE = 0.02  # 29.97 and 30 are one rate, and 24 and 25 are two
 _RESAMPLING_VERSION = 1  # raise it whenever resampled frames change
+SURVEY_VERSION = 2  # raise it whenever stored surveys must be made again. Version 1 has no levels
 
 
 def seconds_text(milliseconds: int) -> str:
@@ -38,6 +39,14 @@ class Segment:
 
 
 @dataclass(frozen=True)
+class Levels:
+    """The 16-bit levels that become 0 and 255."""
+
+    black: int
+    white: int
+
+
+@dataclass(frozen=True)
 class Reading:
     """How a clip is read from its file. The defaults give every frame as it is stored."""
 
@@ -45,11 +54,12 @@ class Reading:
     fps: float | None = None  # the rate that it is resampled to
     square_pixels: bool = False  # whether the pixel aspect is applied
     source_fps: float | None = None  # what is resampled is even at this rate, whatever its times
+    levels: Levels | None = None  # of a dim 16-bit file. If not given, the decoder measures them
 
     @classmethod
     def from_json(cls, values: dict[str, Any]) -> "Reading":
-        segment = values["segment"]
-        return cls(**{**values, "segment": segment and Segment(**segment)})
+        reading: Reading = adapter(cls).validate_python(values)
+        return reading
 
     def clip_sha256(self, file_sha256: str) -> str:
         """Return the id under which the clip is cached. As stored, that is the file's hash."""
@@ -74,6 +84,8 @@ class Survey:
     is_steady: bool = True  # false for a variable frame rate
     has_square_pixels: bool = True
     has_rounded_times: bool = False  # its frames are even, but its clock is too coarse to say so
+    levels: Levels | None = None  # only a 16-bit file is decoded, to see whether it is dim
+    version: int = 1
 
     def reading(self, segment: Segment | None, fps: float | None) -> Reading:
         """Return how to read a part of the file in its true shape, at a rate if one is given."""
@@ -83,6 +95,7 @@ class Survey:
             resampled_to,
             square_pixels=not self.has_square_pixels,
             source_fps=self.fps if resampled_to and self.has_rounded_times else None,
+            levels=self.levels,
         )
 
     def _resampled_to(self, fps: float | None) -> float | None:

@@ -17,6 +17,7 @@ import numpy as np
 
 from actbench._utils.arrays import Bytes
 from actbench._utils.environment import child_environment
+from actbench._utils.records import adapter
 from actbench.errors import VideoError
 from actbench.video.clip import AS_SHOWN, Reading, Survey
 from actbench.video.info import VideoInfo
@@ -179,8 +180,10 @@ class Decoder:
         return VideoInfo(**self._describe(path, survey=False)["info"])
 
     def survey(self, path: Path) -> Survey:
-        """Return the file's rate, length and shape. It reads the file, but does not decode it."""
-        return Survey(**self._describe(path, survey=True)["survey"])
+        """Return the file's rate, length and shape. It decodes only a file of 16 bits."""
+        fields = self._describe(path, survey=True)["survey"]
+        survey: Survey = adapter(Survey).validate_python(fields)
+        return survey
 
     def _describe(self, path: Path, *, survey: bool) -> dict[str, Any]:
         with self._request(path, readings=[], survey=survey) as worker:

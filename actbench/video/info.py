@@ -15,3 +15,4 @@ class VideoInfo:
     is_mirrored: bool  # by its display matrix
     is_interlaced: bool
     has_wide_colour: bool  # HDR, or a gamut such as BT.2020 or P3
+    is_16_bit: bool

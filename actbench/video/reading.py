@@ -17,9 +17,10 @@ from av.video.reformatter import ColorPrimaries, ColorTrc, VideoReformatter
 from actbench._utils.arrays import MAX_SIDE_PX, Array
 from actbench._utils.opencv import cv2
 from actbench.errors import VideoError
-from actbench.video.clip import Survey
+from actbench.video.clip import Levels, Survey
 from actbench.video.containers import check_container, ends_in_zeros
 from actbench.video.info import VideoInfo
+from actbench.video.levels import stretched
 from actbench.video.pictures import shrink
 from actbench.video.resampling import Picture
 from actbench.video.timing import (
@@ -130,6 +131,11 @@ def check_length(path: Path, count: int) -> None:
         raise VideoError(path, f"it passes the limit of {MAX_FRAMES:,} frames")
 
 
+def _deep_format(frame: av.VideoFrame) -> str:
+    """Return the pixel format that keeps a frame's 16 bits."""
+    return "rgb48le" if len(frame.format.components) > 2 else "gray16le"
+
+
 class VideoReader:
     """The main stream of an open file. Its first frame sets the size and orientation of all."""
 
@@ -181,9 +187,17 @@ class VideoReader:
             has_wide_colour=(
                 first.color_trc in _HDR_TRANSFERS or first.color_primaries in _WIDE_PRIMARIES
             ),
+            is_16_bit=first.format.components[0].bits == 16,
         )
 
-    def timed_frames(self, short_side_px: int | None) -> Iterator[tuple[int, Picture]]:
+    def deep_frames(self) -> Iterator[Array]:
+        """Yield each frame as uint16, grey or RGB. It ends the pass."""
+        reformatter = VideoReformatter()
+        return (self._convert(frame, reformatter, _deep_format(frame)) for frame in self._decoded)
+
+    def timed_frames(
+        self, short_side_px: int | None, levels: Levels | None = None
+    ) -> Iterator[tuple[int, Picture]]:
         """Yield each frame's time in microseconds, and the function that gives it as uint8 RGB.
 
         Every size is made from the same full-size RGB.
@@ -191,7 +205,11 @@ class VideoReader:
         reformatter = VideoReformatter()
 
         def picture(frame: av.VideoFrame) -> Array:
-            return shrink(self._orientation.apply(self._to_rgb(frame, reformatter)), short_side_px)
+            if levels:
+                rgb = stretched(self._convert(frame, reformatter, _deep_format(frame)), levels)
+            else:
+                rgb = self._convert(frame, reformatter, "rgb24")
+            return shrink(self._orientation.apply(rgb), short_side_px)
 
         origin = None
         for frame in self._decoded:
@@ -238,14 +256,14 @@ class VideoReader:
                 if packet.size:
                     yield packet
 
-    def _to_rgb(self, frame: av.VideoFrame, reformatter: VideoReformatter) -> Array:
+    def _convert(self, frame: av.VideoFrame, reformatter: VideoReformatter, pixels: str) -> Array:
         """Convert by the frame's own matrix and range. HDR is not tone-mapped."""
         try:
             rgb = reformatter.reformat(
                 frame,
                 width=self._width,
                 height=self._height,
-                format="rgb24",
+                format=pixels,
                 interpolation="BICUBIC",
                 threads=1,
             )

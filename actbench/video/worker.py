@@ -14,13 +14,19 @@ import os
 import signal
 import sys
 import time
-from contextlib import nullcontext
-from dataclasses import asdict
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, closing, suppress
+from dataclasses import asdict, replace
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from actbench.errors import ActbenchError, VideoError
+
+if TYPE_CHECKING:
+    from actbench._utils.arrays import Array
+    from actbench.video.picture_reader import PictureReader
+    from actbench.video.reading import VideoReader
 
 _PR_SET_PDEATHSIG = 1
 _BUSY_INTERVAL_S = 0.1
@@ -48,8 +54,10 @@ def _answer(request: dict[str, Any], replies: _Replies) -> dict[str, Any]:
     """Send the clips that are asked for, and return the message that follows them."""
     # Imported here, so that a failure gets a reply.
     from actbench._utils.opencv import cv2
-    from actbench.video.clip import Reading
+    from actbench.video.clip import SURVEY_VERSION, Reading
     from actbench.video.cutting import ClipEnd, cut
+    from actbench.video.frame_folder import is_picture
+    from actbench.video.levels import dim_levels
     from actbench.video.picture_reader import PictureReader
     from actbench.video.pictures import to_grey
     from actbench.video.reading import open_video
@@ -59,16 +67,30 @@ def _answer(request: dict[str, Any], replies: _Replies) -> dict[str, Any]:
     readings = list(map(Reading.from_json, request["readings"]))
     # A survey, which has no readings, gives the shape as it is shown.
     square_pixels = all(reading.square_pixels for reading in readings)
-    with (
-        nullcontext(PictureReader(path))
-        if path.is_dir()
-        else open_video(path, square_pixels, replies.keep_alive)
-    ) as video:
+
+    def opened(square_pixels: bool) -> "AbstractContextManager[PictureReader | VideoReader]":
+        if path.is_dir() or is_picture(path.name):
+            return closing(PictureReader(path))
+        return open_video(path, square_pixels, replies.keep_alive)
+
+    def deep_frames() -> "Iterator[Array]":
+        """Yield the frames up to any damage, which decoding will name."""
+        with suppress(VideoError), opened(square_pixels=False) as video:
+            for frame in video.deep_frames():
+                replies.keep_alive()
+                yield frame
+
+    with opened(square_pixels) as video:
+        if not readings and not request["survey"]:
+            return {"info": asdict(video.info)}
+        levels = readings[0].levels if readings else None
+        if video.info.is_16_bit and not levels:
+            levels = dim_levels(deep_frames())
         if not readings:
-            survey = asdict(video.survey()) if request["survey"] else None
-            return {"info": asdict(video.info), "survey": survey}
-        pieces = cut(video.timed_frames(request["short_side_px"]), readings, request["only"])
-        for number, piece in islice(pieces, request["limit"]):
+            survey = replace(video.survey(), levels=levels, version=SURVEY_VERSION)
+            return {"info": asdict(video.info), "survey": asdict(survey)}
+        frames = video.timed_frames(request["short_side_px"], levels)
+        for number, piece in islice(cut(frames, readings, request["only"]), request["limit"]):
             if isinstance(piece, ClipEnd):
                 replies.send({"clip": number, "fault": piece.fault})
             else:
