@@ -39,6 +39,8 @@ def prepare(
 ) -> "Dataset | None":
     """Get a dataset, check it, decode it, cache its flow, and return it. Nothing is done twice.
 
+    The dataset is as `open_dataset` gives it, so its flow is `tvl1` whenever that was prepared.
+
     Args:
         name: `"ucf101"`, `"hmdb51"`, `"jhmdb"`, or a name for your own.
         source: Folders or archives. Default: the last ones, or else a download.
@@ -101,9 +103,13 @@ def prepare(
         manifest = prepare_dataset(workspace, name.lower(), given, reporter, options)
     if not manifest:
         return None
-    return Dataset(
-        workspace, manifest, manifest.preset if manifest.preset in manifest.flows else None
-    )
+    dataset = Dataset(workspace, manifest)
+    if manifest.preset in manifest.flows and dataset.preset != manifest.preset:
+        reporter.note(
+            f"The default flow is still {dataset.preset}. To use {manifest.preset}, name it with"
+            " --flow, or with flow= in Python."
+        )
+    return dataset
 
 
 def write_flow(

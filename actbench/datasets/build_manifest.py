@@ -65,7 +65,10 @@ def _check_segments(catalogue: Catalogue, videos: Sequence[Video]) -> None:
 def _lost(before: Manifest, videos: Sequence[Video]) -> set[str]:
     """Return the ids that the last manifest had, and that are not here under any name."""
     contents = {video.content for video in videos}
-    gone = {video.id for video in before.videos if video.frames and video.content not in contents}
+    # An earlier release took a folder of stacks for one video.
+    holders = {video.path.parent for video in videos}
+    known = (video for video in before.videos if video.frames and video.path not in holders)
+    gone = {video.id for video in known if video.content not in contents}
     return gone.union(before.absent).difference(video.id for video in videos)
 
 
@@ -151,6 +154,7 @@ def build_manifest(
         labels_sha256=labels_sha256,
         fps=fps,
         fps_given=fps_given,
+        group_column=catalogue.group_column,
     )
     if (
         before

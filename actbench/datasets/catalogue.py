@@ -33,5 +33,6 @@ class Catalogue:
     own: bool = False
     generated: bool = False
     groups_given: bool = True  # if not, each video is listed as its own group
+    group_column: str | None = None  # or the level of folders that gives the groups
     segments: dict[str, Segment] = field(default_factory=dict)  # by id, unless it is a whole file
     places: dict[str, str] = field(default_factory=dict)  # the line of each segment, by id

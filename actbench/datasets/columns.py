@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from actbench._utils.number_cells import is_number, whole_number
 from actbench._utils.roles import IGNORE, Roles, folded, map_option, map_options, words
 from actbench.datasets.listing import COLUMN_ROLES, Column, Listing
-from actbench.datasets.segments import TimeColumns, time_columns
+from actbench.datasets.segments import TimeColumns, time_columns, time_role_named
 from actbench.datasets.sides import holds_sides, side_named, side_of, sides_remedy
 from actbench.errors import some
 
@@ -128,14 +128,14 @@ def _group(columns: Sequence[Column], roles: Roles, has_split: bool) -> Column |
 
 
 def _is_measure(column: Column) -> bool:
-    if _MEASURE_WORDS & set(words(column.name)):
+    if _MEASURE_WORDS & set(words(column.name)) or time_role_named(column.name):
         return True
     values = column.distinct
     return all(map(is_number, values)) and any(whole_number(value) is None for value in values)
 
 
 def _could_matter(
-    column: Column, label: Column, split: Column | None, group: Column | None
+    column: Column, label: Column, split: Column | None, group: Column | None, wants_groups: bool
 ) -> bool:
     """Return whether a column divides the videos as a missing split or group would."""
     filled = sum(map(bool, column.values))
@@ -156,7 +156,9 @@ def _could_matter(
         return False  # the same split again, as in folders named train and test
     if split:
         crosses_classes = column.is_level and label.is_level and not column.settles(label)
-        return (not group and column.settles(split)) or crosses_classes
+        # A group that is on both sides of the split is the very leak to ask about.
+        may_be_group = not group and (wants_groups or column.settles(split))
+        return may_be_group or crosses_classes
     return not group or (
         count <= _MAX_SIDES and group.settles(column) and count < len(group.distinct)
     )
@@ -193,7 +195,11 @@ def interpret(listing: Listing, roles: Roles, default_label: str | None = None) 
     columns = [column for column in columns if column is not split]
     group = _group(columns, roles, has_split=split is not None)
     rest = [column for column in columns if column is not group]
-    doubtful = [column for column in rest if _could_matter(column, label, split, group)]
+    wants_groups = not any(
+        role_named(column.name) == "group" and roles.peek(column.name) == IGNORE
+        for column in listing.columns
+    )
+    doubtful = [c for c in rest if _could_matter(c, label, split, group, wants_groups)]
     if doubtful:
         raise _question(doubtful, label, has_split=split is not None)
     return Meaning(

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 
+from actbench._utils.roles import IGNORE, map_option
 from actbench.datasets.folds import footage
 from actbench.datasets.manifest import Manifest, Video
 from actbench.datasets.source_names import source_in_name
@@ -73,6 +74,19 @@ def find_leaks(manifest: Manifest, number: int, sides: str = _TESTING) -> Iterat
 
     for pair in _pairs_sharing(manifest, number, group, sides):
         yield _sentence(number, pair, f"both of the group {pair[1].group}", sides)
+
+
+def shared_groups_remedy(manifest: Manifest, number: int) -> str:
+    """Return how to keep a split whose only fault is that a user's groups cross it, or else ""."""
+    keys = footage(manifest.videos)
+    shares_footage = _pairs_sharing(manifest, number, lambda video: keys[video.id])
+    if manifest.group_source != "given" or shares_footage:
+        return ""
+    option = map_option(manifest.group_column or "COLUMN", IGNORE)
+    return (
+        " If the split is meant to share groups, as some published ones are, do without them:"
+        f" `actbench prepare {manifest.name} {option}`."
+    )
 
 
 def validation_leaks(manifest: Manifest, number: int) -> Iterator[str]:

@@ -183,6 +183,7 @@ class Manifest:
     flow_definitions: dict[str, dict[str, Any]] = field(default_factory=dict, hash=False)
     fps: float | None = None  # the rate that a user's videos are read at. None keeps every frame
     fps_given: bool = False
+    group_column: str | None = None  # or the level of folders that gave a user's groups
 
     @property
     def partial(self) -> bool:

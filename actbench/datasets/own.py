@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from actbench._utils.number_cells import whole_number
-from actbench._utils.progress import Reporter
+from actbench._utils.progress import Reporter, counted
 from actbench._utils.roles import IGNORE, Roles, folded, map_option
 from actbench.datasets.catalogue import Catalogue, Lists
 from actbench.datasets.class_folders import read_class_folders
@@ -24,6 +24,10 @@ from actbench.datasets.segments import read_segments, segments_note
 from actbench.datasets.sides import in_order
 from actbench.errors import InputError, some
 from actbench.video.clip import Segment
+from actbench.video.frame_folder import is_picture
+
+# As in `sit|eat`, `sit;eat`, `sit,eat`, `['sit', 'eat']` and `3 5`.
+_SEVERAL_LABELS = re.compile(r"[|;]|,\S|^[\[({].*,.*[\])}]$|^\d+(,? \d+)+$")
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,22 @@ def _check_cell(value: str, role: str, video: VideoFile, column_name: str) -> No
         raise ValueError(f"{video.place} ends a cell of several lines. Look for a stray quote")
     if video.line and re.search("[\0-\x1f\ud800-\udfff]", value):
         raise ValueError(f"{video.place} has a control character in a cell")
+
+
+def _check_one_label(listing: Listing, name: str) -> None:
+    """Raise for a cell that lists several classes. A name may hold a comma and a space."""
+    column = listing.column(name)
+    if column.is_level:
+        return
+    labels = set(column.distinct)
+    for value, video in zip(column.values, listing.videos, strict=True):
+        joins_labels = ", " in value and not labels.isdisjoint(value.split(", "))
+        if joins_labels or _SEVERAL_LABELS.search(value):
+            raise ValueError(
+                f"{video.place} has several labels, {value[:60]!r}, and a video has one class."
+                " Keep one, or give each its own row with a start and an end. If that is the name"
+                " of one class, list the classes in a file, and give it to --classes"
+            )
 
 
 def _values(listing: Listing, name: str | None, role: str) -> list[str]:
@@ -154,6 +174,8 @@ def _catalogue(
         check_one_kind(listing, meaning.label)
     segments = read_segments(listing, meaning.times)
     entries = _by_id(_entries(listing, meaning, segments), folders)
+    if not class_list:
+        _check_one_label(listing, meaning.label)
     labels = {entry.label for entry in entries.values()}
     order = class_list.names.values() if class_list else in_order(list(labels))
     classes = tuple(each for each in order if each in labels)
@@ -191,6 +213,7 @@ def _catalogue(
         tuple(folders.paths),
         own=True,
         groups_given=bool(meaning.group),
+        group_column=meaning.group,
         segments={each: entry.segment for each, entry in entries.items() if entry.segment},
         places={each: entry.file.place for each, entry in entries.items() if entry.segment},
     )
@@ -226,6 +249,9 @@ def find_own(
             listing = replace(
                 listing, columns=[c for c in listing.columns if folded(c.name) in only]
             )
+        files = {video.path for video in listing.videos if video.path and not video.frames}
+        if stacks := [path for path in files if is_picture(path.name)]:
+            reporter.note(f"Pictures of several pages are videos: {counted(len(stacks), 'file')}.")
         meaning = interpret(listing, roles, label_level)
         return _catalogue(name, folders, listing, meaning, class_list, roles, reporter)
     except InputError:

@@ -17,13 +17,15 @@ _EDGE_WORDS = {
     **dict.fromkeys(("end", "stop", "offset"), "end"),
 }
 _UNIT_MS = {
-    **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1000),
-    **dict.fromkeys(("ms", "msec", "millis", "milliseconds"), 1),
-    **dict.fromkeys(("min", "mins", "minutes"), 60_000),
+    **dict.fromkeys(("s", "ss", "sec", "secs", "second", "seconds"), 1000),
+    **dict.fromkeys(("ms", "msec", "msecs", "millis", "millisecond", "milliseconds"), 1),
+    **dict.fromkeys(("min", "mins", "minute", "minutes"), 60_000),
 }
+_CLOCK_WORDS = {"hh", "mm", "h", "m", "hour", "hours", "hr", "hrs"}
+_DECIMAL_SECONDS = re.compile(r"\bs(s|ec|ecs|econds)?[.,]m(s|sec|illis|illiseconds)\b", re.I)
 _FRAME_WORDS = {"frame", "frames"}
 _FILLER_WORDS = {"time", "timestamp", "t", "in", "at", "clip", "segment", "action", "event"}
-_FILLER_WORDS |= {"hh", "mm", "ss", "h", "m", "idx", "index", "no", "number"}
+_FILLER_WORDS |= {"hh", "mm", "h", "m", "idx", "index", "no", "number"}
 _JOINED_HEADING = re.compile(r"(t|time|frame)?(start|begin|end|stop)(time|frame)?")
 _CLOCK = re.compile(r"(?:(?:0 days )?(\d{1,3}):(?=[0-5]?\d:))?(\d{1,5}):([0-5]?\d(?:[.,]\d+)?)")
 _PLAIN = re.compile(r"((?:\d{1,12}(?:[.,]\d*)?|[.,]\d+)(?:e[+-]?0?\d)?)\s*([a-z]*)")
@@ -48,7 +50,7 @@ def _heading_words(name: str) -> list[str]:
     return found
 
 
-def _role_named(name: str) -> str | None:
+def time_role_named(name: str) -> str | None:
     """Return the role that a heading such as `Start time (s)` or `end_frame` names, if any."""
     names = set(_heading_words(name)) - _FILLER_WORDS - _UNIT_MS.keys()
     edges = names - _FRAME_WORDS
@@ -58,13 +60,28 @@ def _role_named(name: str) -> str | None:
     return f"{edge}_frame" if names & _FRAME_WORDS else edge
 
 
+def _without_repeats(found: dict[str, str], columns: Sequence[Column]) -> dict[str, str]:
+    """Keep one of the columns that give the same times in several formats, as ELAN's do."""
+    values = {column.name: column.values for column in columns}
+    first: dict[object, str] = {}
+    for name, role in found.items():
+        unit_ms = _unit_ms(name)
+        try:
+            times = tuple(cell and _milliseconds(cell, unit_ms) for cell in values[name])
+        except ValueError:
+            return found
+        first.setdefault((role, times), name)
+    return {name: found[name] for name in first.values()}
+
+
 def time_columns(columns: Sequence[Column], roles: Roles) -> TimeColumns | None:
     """Return the columns of times, if there are any. Raise ValueError if they are unclear."""
     names = [column.name for column in columns if not column.is_level and not column.is_lists]
     found = {name: role for name in names if (role := roles.among(name, TIME_ROLES))}
     free = [name for name in names if not roles.peek(name)]
     if len(found) < 2:
-        found |= {name: role for name in free if (role := _role_named(name))}
+        found |= {name: role for name in free if (role := time_role_named(name))}
+        found = _without_repeats(found, columns)
     by_role = {role: name for name, role in found.items()}
     if len(found) == 2 and by_role.keys() == {"start", "end"}:
         return TimeColumns(by_role["start"], by_role["end"], in_frames=False)
@@ -81,7 +98,7 @@ def time_columns(columns: Sequence[Column], roles: Roles) -> TimeColumns | None:
     return None
 
 
-def _milliseconds(cell: str, unit_ms: int) -> int:
+def _milliseconds(cell: str, unit_ms: int | None) -> int:
     """Return a time such as `90.5`, `90,5 s`, `1:30.5` or `0:01:30.5`."""
     clock = _CLOCK.fullmatch(cell)
     plain = _PLAIN.fullmatch(cell.lower())
@@ -89,7 +106,14 @@ def _milliseconds(cell: str, unit_ms: int) -> int:
         minutes = 60 * int(clock[1] or 0) + int(clock[2])
         value = 1000 * (60 * minutes + Decimal(clock[3].replace(",", ".")))
     elif plain and plain[2] in ("", *_UNIT_MS):
-        value = Decimal(plain[1].replace(",", ".")) * _UNIT_MS.get(plain[2], unit_ms)
+        number = Decimal(plain[1].replace(",", "."))
+        unit_ms = _UNIT_MS.get(plain[2], unit_ms)
+        if unit_ms is None and number:
+            raise ValueError(
+                f"has the time {cell[:40]!r}, and its heading names no single unit of s, ms or min."
+                " Write it as 0:01:30.5, or rename the column"
+            )
+        value = number * (unit_ms or 0)
     else:
         raise ValueError(f"has the time {cell[:40]!r}, which is not like 90.5, 1:30.5 or 0:01:30.5")
     return int(value.to_integral_value(ROUND_HALF_UP))
@@ -102,10 +126,16 @@ def _frame_number(cell: str) -> int:
     return number
 
 
-def _unit_ms(name: str) -> int:
-    """Return the milliseconds in the unit that a heading names, or else in a second."""
-    units = {_UNIT_MS[word] for word in words(name) if word in _UNIT_MS}
-    return units.pop() if len(units) == 1 else 1000
+def _unit_ms(name: str) -> int | None:
+    """Return the milliseconds in a heading's unit, by default a second, or None if it is unclear.
+
+    In ELAN's `ss.msec`, the milliseconds are the digits after the point.
+    """
+    names = words(_DECIMAL_SECONDS.sub("s", name.replace("_", " ")))
+    units = {_UNIT_MS[word] for word in names if word in _UNIT_MS}
+    if len(units) > 1 or _CLOCK_WORDS.intersection(names):
+        return None
+    return units.pop() if units else 1000
 
 
 def _segment(start: str, end: str, times: TimeColumns) -> Segment | None:

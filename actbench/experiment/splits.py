@@ -9,7 +9,7 @@ import numpy as np
 from actbench._utils.arrays import Floats
 from actbench._utils.progress import ranges_text
 from actbench.datasets.dataset import Dataset
-from actbench.datasets.leaks import find_leaks
+from actbench.datasets.leaks import find_leaks, shared_groups_remedy
 from actbench.errors import InputError, some
 from actbench.experiment.runs import Provenance, Record, RunConfig
 from actbench.protocols.base import EvalSplit, Protocol
@@ -129,6 +129,7 @@ def _check_own_split(dataset: Dataset, number: int) -> None:
         raise InputError(
             f"{leak} Change the split and prepare it again."
             f" `actbench verify {dataset.name}` names every such pair."
+            + shared_groups_remedy(dataset.manifest, number)
         )
 
 
