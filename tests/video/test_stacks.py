@@ -35,8 +35,10 @@ def write_frames(folder, frames, suffix=".tif"):
 def write_deep_video(path, frames):
     pixels = "gray16le" if frames.ndim == 3 else "rgb48le"
     with av.open(str(path), "w") as container:
-        stream = container.add_stream("ffv1", 25, width=SHAPE[1], height=SHAPE[0])
-        stream.pix_fmt = "gray16le" if frames.ndim == 3 else "gbrp16le"
+        stream = container.add_stream("ffv1", 25)
+        encoder = stream.codec_context
+        encoder.height, encoder.width = SHAPE
+        encoder.pix_fmt = "gray16le" if frames.ndim == 3 else "gbrp16le"
         for frame in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, pixels)))
         container.mux(stream.encode())
