@@ -2,7 +2,8 @@
 
 import re
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -10,18 +11,23 @@ from typing import Any
 import numpy as np
 
 from actbench._utils.records import read_record
+from actbench.errors import CacheError
 from actbench.experiment.fusion import up_to_date
 from actbench.experiment.run_files import MODEL, Curve, read_run, write_run
 from actbench.experiment.runs import Part, Record, Run, RunConfig
-from actbench.workspace import Workspace, publish
+from actbench.workspace import Workspace
 
 ALIASES_FORMAT = 1
 _RUN_FOLDER = re.compile(r"[^.].*-[0-9a-f]{16}-split\d+-seed\d+")
 
 
+def _folder_name(method: str) -> str:
+    name = re.sub(r"[^\w+.-]", "_", method)[:80].encode()[:160].decode(errors="ignore")
+    return re.sub(r"^\.", "_", name)  # which would hide it
+
+
 def _folder(workspace: Workspace, dataset: str, part: Part, split: int, seed: int) -> Path:
-    name = re.sub(r"[^\w+.-]", "_", part.method)[:80].encode()[:160].decode(errors="ignore")
-    name = re.sub(r"^\.", "_", name)  # which would hide it
+    name = _folder_name(part.method)
     return workspace.runs / dataset / f"{name}-{part.key}-split{split}-seed{seed}"
 
 
@@ -45,23 +51,49 @@ def part_folders(workspace: Workspace, record: Record) -> list[tuple[float, Path
     ]
 
 
+def _backup_of(folder: Path) -> Path:
+    """Return where a run waits while it is being replaced."""
+    return folder.with_name(f".{folder.name}")
+
+
+def _swap_in(finished: Path, target: Path) -> None:
+    """Move a folder to its target. A run that is there becomes the backup."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    while True:  # as a reader may put the backup back between the two steps
+        if target.exists():
+            shutil.rmtree(_backup_of(target), ignore_errors=True)
+            target.rename(_backup_of(target))
+        try:
+            finished.rename(target)
+        except OSError:
+            if not target.is_dir():
+                raise
+        else:
+            return
+
+
 def move_into_place(finished: Mapping[Path, Path]) -> None:
-    """Move whole folders, given by their targets, over any that are there. All move, or none."""
-    replaced = {}
+    """Move staged folders, given by their targets, over any that are there. All move, or none."""
     try:
         for target, folder in finished.items():
-            if target.exists():
-                backup = target.with_name(f".{target.name}")
-                shutil.rmtree(backup, ignore_errors=True)
-                replaced[target] = target.rename(backup)
-            publish(folder, target)
+            _swap_in(folder, target)
     except BaseException:
-        for target, backup in replaced.items():
-            shutil.rmtree(target, ignore_errors=True)
-            backup.rename(target)
+        for target, folder in finished.items():
+            backup = _backup_of(target)
+            if backup.exists() and not folder.exists():
+                target.rename(folder)
+            if backup.exists() and not target.exists():
+                backup.rename(target)
         raise
-    for backup in replaced.values():
-        shutil.rmtree(backup)
+    for target, folder in finished.items():
+        with suppress(FileNotFoundError):  # nothing was replaced
+            _backup_of(target).rename(folder)  # in one step, and it goes with the staging folder
+
+
+def remove_run(folder: Path, trash: Path) -> None:
+    """Move a run to the trash in one step. No backup of it stays, which would take its place."""
+    shutil.rmtree(_backup_of(folder), ignore_errors=True)
+    shutil.move(folder, trash)
 
 
 def save_runs(
@@ -79,9 +111,24 @@ def save_runs(
         move_into_place(finished)
 
 
+def find_run_folders(parent: Path) -> list[Path]:
+    """Return the runs' folders in a folder, which may also hold a user's own. Nothing is changed.
+
+    A command that was killed while it replaced a run left only the backup, which then counts.
+    """
+    # A run's own folder sorts after its backup, and so wins.
+    paths = sorted(parent.glob("*/"), key=lambda path: not path.name.startswith("."))
+    by_name = {path.name.removeprefix("."): path for path in paths}
+    return [by_name[name] for name in sorted(by_name) if _RUN_FOLDER.fullmatch(name)]
+
+
 def run_folders(parent: Path) -> list[Path]:
-    """Return the runs' folders in a folder, which may also hold a user's own."""
-    return sorted(path for path in parent.glob("*/") if _RUN_FOLDER.fullmatch(path.name))
+    """Return the runs' folders in a folder of this workspace, with lone backups put back."""
+    for folder in find_run_folders(parent):
+        if folder.name.startswith("."):
+            with suppress(OSError):  # the workspace is read-only, or the new run has just come
+                folder.rename(folder.with_name(folder.name.removeprefix(".")))
+    return find_run_folders(parent)
 
 
 def datasets_with_runs(workspace: Workspace) -> dict[str, Path]:
@@ -118,6 +165,22 @@ def load_runs(workspace: Workspace, dataset: str) -> list[Run]:
         up_to_date(run, [runs.get(folder) for _, folder in part_folders(workspace, run.record)])
         for run in runs.values()
     ]
+
+
+def related_runs(
+    workspace: Workspace, configs: Collection[RunConfig], known: Collection[Path]
+) -> dict[Path, Run]:
+    """Return the saved runs that use those rows' methods, by folder, but for the `known` ones."""
+    methods = {config.method for config in configs}
+    methods |= {part.method for config in configs for part in config.parts}
+    names = set(map(_folder_name, methods))
+    runs = {}
+    for dataset in {config.dataset for config in configs}:
+        for folder in run_folders(workspace.runs / dataset):
+            if folder not in known and any(name in folder.name for name in names):
+                with suppress(CacheError):  # a damaged run must not keep others from being made
+                    runs[folder] = read_run(folder)
+    return runs
 
 
 def refresh_fusions(workspace: Workspace, dataset: str) -> None:
