@@ -28,12 +28,11 @@ class Nemenyi(Pairwise):
     ranks: Array  # the mean for each method; 1 is best
     exact_p: float | None  # of Friedman's test on two methods, which is the sign test
 
-    @property
-    def better(self) -> Array:
+    def _wins(self, p_values: Array) -> Array:
         """As for any test, but only once Friedman's has found a difference somewhere."""
         # For two methods chi-squared is too bold: it is wrong once in 8 times with 4 blocks.
         p = max(self.p, self.exact_p or 0)
-        return np.asarray(super().better & (p < self.alpha))
+        return np.asarray(super()._wins(p_values) & (p < self.alpha))
 
     @property
     def too_few_blocks(self) -> bool:
@@ -151,6 +150,7 @@ def nemenyi(
         leads=family.matrix(leads, diagonal=0, signed=True),
         unadjusted=family.matrix(unadjusted, diagonal=1),
         p_values=family.matrix(p_values, diagonal=1),
+        p_values_without_seeds=family.matrix(p_values, diagonal=1),
         p_values_with_seeds=family.matrix(corrected_with_seeds, diagonal=1),
         margins=family.matrix(gaps.margins(INTERVAL_LEVEL), diagonal=0),
         detectable_gaps=family.matrix(detectable_gaps, diagonal=np.nan),

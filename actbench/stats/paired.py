@@ -28,6 +28,7 @@ def paired(outcomes: Outcomes, alpha: float = 0.05, *, baseline: int | None = No
         leads=family.matrix(gaps.values, diagonal=0, signed=True),
         unadjusted=family.matrix(unadjusted, diagonal=1),
         p_values=p_values,
+        p_values_without_seeds=family.matrix(holm(flip_p_values), diagonal=1),
         p_values_with_seeds=p_values,
         margins=family.matrix(gaps.margins(INTERVAL_LEVEL), diagonal=0),
         detectable_gaps=family.matrix(gaps.detectable(alpha / len(pairs)), diagonal=np.nan),

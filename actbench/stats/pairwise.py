@@ -50,14 +50,23 @@ class Pairwise:
     leads: Array  # the test's statistic: above 0 where the row's method is ahead of the column's
     unadjusted: Array  # the test's p-values before the correction for many pairs
     p_values: Array  # and after it
-    p_values_with_seeds: Array  # corrected, and allowing for seeds: verdicts rest on these
+    p_values_without_seeds: Array  # corrected: verdicts about the trained models rest on these
+    p_values_with_seeds: Array  # corrected: verdicts about methods rest on these
     margins: Array  # half of a 95% interval for the gap in score
     detectable_gaps: Array  # in score; NaN where it cannot be estimated
 
+    def _wins(self, p_values: Array) -> Array:
+        return np.asarray((p_values < self.alpha) & (self.leads > 0))
+
     @property
     def better(self) -> Array:
-        """A matrix that is true where the row's method beats the column's."""
-        return np.asarray((self.p_values_with_seeds < self.alpha) & (self.leads > 0))
+        """A matrix that is true where the row's method beats the column's, allowing for seeds."""
+        return self._wins(self.p_values_with_seeds)
+
+    @property
+    def better_models(self) -> Array:
+        """The same for the models that were trained, whatever other seeds would give."""
+        return self._wins(np.fmin(self.p_values_without_seeds, self.p_values_with_seeds))
 
     @property
     def too_few_blocks(self) -> bool:

@@ -55,13 +55,15 @@ def wilcoxon(
     gaps = Gaps.of(Outcomes.of_blocks(table, seeds), pairs)
     with_seeds = p_with_seeds(unadjusted, np.sign(leads) * gaps.values, gaps.seeds)
     detectable_gaps = gaps.detectable(alpha / len(pairs), EFFICIENCY)
+    p_values = family.matrix(holm(unadjusted), diagonal=1)
     return Pairwise(
         family=family,
         blocks=blocks,
         alpha=alpha,
         leads=family.matrix(leads, diagonal=0, signed=True),
         unadjusted=family.matrix(unadjusted, diagonal=1),
-        p_values=family.matrix(holm(unadjusted), diagonal=1),
+        p_values=p_values,
+        p_values_without_seeds=p_values,
         p_values_with_seeds=family.matrix(holm(with_seeds), diagonal=1),
         margins=family.matrix(gaps.margins(INTERVAL_LEVEL), diagonal=0),
         detectable_gaps=family.matrix(detectable_gaps, diagonal=np.nan),
