@@ -16,6 +16,7 @@ def _run_on(run: Run, ids: Container[str]) -> Run:
         ids=tuple(compress(record.ids, kept)),
         labels=tuple(compress(record.labels, kept)),
         groups=tuple(compress(record.groups, kept)),
+        supports=tuple(compress(record.supports, kept)),
     )
     return replace(run, record=record, scores=run.scores[kept])
 
