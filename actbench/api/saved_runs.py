@@ -10,6 +10,7 @@ from actbench.api.arguments import PathLike, listed, method_name, reporter_for, 
 from actbench.errors import InputError
 from actbench.experiment.tasks import load_task
 from actbench.protocols.registry import ProtocolChoice
+from actbench.results.across_datasets import with_shared_names
 from actbench.results.results import Results
 from actbench.results.selection import DatasetRuns, Selection, find_run
 from actbench.workspace import Workspace
@@ -49,18 +50,21 @@ def load_results(
             raise InputError("A task names its own dataset. Give --task or --dataset, not both.")
         datasets = datasets or [chosen_task.dataset]
         protocol = protocol or chosen_task.protocol
+    names = [method_name(method) for method in listed(methods)]
     loaded = []
     for name in datasets or [None]:
         wanted = Selection(
             dataset=name,
-            names=[method_name(method) for method in listed(methods)],
+            names=names,
             splits=split_numbers_of(splits, chosen_task.splits if chosen_task else None),
             task=chosen_task,
             protocol=protocol,
         )
-        runs = DatasetRuns.load(workspace, wanted.dataset_name)
+        loaded.append((DatasetRuns.load(workspace, wanted.dataset_name), wanted))
+    if len(loaded) > 1 and names:
+        loaded = with_shared_names(workspace, loaded)
+    for runs, wanted in loaded:
         runs.matching(wanted)  # so that a wrong name fails here
-        loaded.append((runs, wanted))
     return Results(workspace, loaded)
 
 

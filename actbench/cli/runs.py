@@ -23,17 +23,19 @@ from actbench.errors import InputError, some
 
 if TYPE_CHECKING:
     from actbench.experiment.runs import Run
+    from actbench.results.selection import DatasetRuns
     from actbench.workspace import Workspace
 
 app = typer.Typer(help="List, delete, rename and merge saved runs.")
 
 
-def print_runs(runs: Sequence["Run"]) -> None:
+def print_runs(dataset: "DatasetRuns", runs: Sequence["Run"]) -> None:
     """Print a table for each version of a dataset and each protocol, with a line for each row."""
-    from actbench.results.rows import make_rows
+    from actbench.results.picking import picked_notes
 
+    rows = dataset.as_rows(runs)
     tables: dict[tuple[str, str], list[list[str]]] = {}
-    for row in sorted(make_rows(runs), key=lambda row: (row.runs[0].name, row.finished)):
+    for row in sorted(rows, key=lambda row: (row.runs[0].name, row.finished)):
         line = [
             row.marked_name,
             ranges_text(row.splits),
@@ -42,11 +44,13 @@ def print_runs(runs: Sequence["Run"]) -> None:
             percent(row.score("top1")),
         ]
         tables.setdefault((row.runs[0].dataset, row.record.protocol.full_name), []).append(line)
-    for (dataset, protocol), lines in sorted(tables.items()):
-        title = f"Runs on {dataset}, protocol {protocol}"
-        if "@" in dataset:
+    for (version, protocol), lines in sorted(tables.items()):
+        title = f"Runs on {version}, protocol {protocol}"
+        if "@" in version:
             title += ". That is not the version now prepared"
         print_table(title, ["Method", "Splits", "Seeds", "Finished, UTC", "Top-1"], lines, 4)
+    for note in picked_notes(rows):
+        say(note, wrap=True)
 
 
 def print_all_runs(workspace: "Workspace") -> None:
@@ -54,8 +58,9 @@ def print_all_runs(workspace: "Workspace") -> None:
     from actbench.experiment.store import datasets_with_runs
     from actbench.results.selection import DatasetRuns
 
-    for dataset in datasets_with_runs(workspace):
-        print_runs(DatasetRuns.load(workspace, dataset).runs)
+    for name in datasets_with_runs(workspace):
+        dataset = DatasetRuns.load(workspace, name)
+        print_runs(dataset, dataset.runs)
     if not datasets_with_runs(workspace):
         say("No runs yet.")
 
@@ -86,7 +91,8 @@ def list_runs(
     workspace = Workspace.locate(chosen_home(context, home))
     if methods or dataset or protocol:
         wanted = Selection(dataset, methods or (), protocol=protocol)
-        print_runs(DatasetRuns.load(workspace, wanted.dataset_name).matching(wanted))
+        saved = DatasetRuns.load(workspace, wanted.dataset_name)
+        print_runs(saved, saved.matching(wanted))
     else:
         print_all_runs(workspace)
 
@@ -106,7 +112,7 @@ def delete(
 ) -> None:
     """Delete runs and their models. It shows them and asks first."""
     from actbench.results.manage import delete_runs, runs_to_delete
-    from actbench.results.selection import Selection
+    from actbench.results.selection import DatasetRuns, Selection
     from actbench.workspace import Workspace
 
     if not (methods or dataset or protocol):
@@ -116,8 +122,9 @@ def delete(
     wanted = Selection(
         dataset, methods or (), splits if isinstance(splits, list) else None, protocol=protocol
     )
-    runs = runs_to_delete(workspace, wanted, listed_numbers(seeds, "--seed"))
-    print_runs(runs)
+    saved = DatasetRuns.load(workspace, wanted.dataset_name)
+    runs = runs_to_delete(workspace, saved, wanted, listed_numbers(seeds, "--seed"))
+    print_runs(saved, runs)
     if not yes:
         typer.confirm(f"Delete {counted(len(runs), 'run')}?", abort=True, err=True)
     delete_runs(workspace, runs, TerminalReporter())
@@ -156,11 +163,16 @@ def merge(
 ) -> None:
     """Copy in someone else's runs."""
     from actbench.results.merge import merge_runs
+    from actbench.results.selection import DatasetRuns
     from actbench.workspace import Workspace
 
     workspace = Workspace.locate(chosen_home(context, home))
     merged = merge_runs(workspace, source, replace, TerminalReporter())
-    print_runs(merged.added)
+    for dataset in sorted({run.record.config.dataset for run in merged.added}):
+        added = [run for run in merged.added if run.record.config.dataset == dataset]
+        print_runs(DatasetRuns.load(workspace, dataset), added)
+    for row, name in merged.taken_names.items():
+        say(f"They call {row} {name}, which is another row here. Name it with `runs rename`.")
     say(f"Added {counted(len(merged.added), 'run')}. Here already: {len(merged.same):,}.")
     if merged.conflicting:
         records = [run.record for run in merged.conflicting]

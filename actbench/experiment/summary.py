@@ -1,58 +1,93 @@
 """The lines that say what runs scored."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 from math import isnan
-from statistics import fmean
+from pathlib import Path
 
 from actbench._utils.progress import Reporter, counted
 from actbench._utils.text_table import percent
 from actbench.experiment.executor import Finished
 from actbench.experiment.metrics import mean_class_accuracy, top1
+from actbench.experiment.plan import Experiment
 from actbench.experiment.runs import Run
+from actbench.experiment.store import folder_of, related_runs
+from actbench.results.picking import Picks, picked_notes
+from actbench.results.rows import Row
 
 
-def run_summary(run: Run) -> str:
+def run_summary(run: Run, name: str = "") -> str:
     """Return a line with a run's accuracies, and its protocol's own metrics."""
     record = run.record
     scores = {"top-1": top1, "mean class": mean_class_accuracy, **record.protocol.metrics()}
     values = {name: metric(run) for name, metric in scores.items()}
     figures = ", ".join(f"{name} {percent(v)}" for name, v in values.items() if not isnan(v))
-    return (
-        f"{run.name} on {record.dataset_title}, {record.split_title}, seed {record.seed}: {figures}"
-    )
+    where = f"{record.dataset_title}, {record.split_title}, seed {record.seed}"
+    return f"{name or run.name} on {where}: {figures}"
 
 
-def _splits_summary(runs: Sequence[Run]) -> str:
+def _splits_summary(row: Row) -> str:
     """Return one line for the runs of a row and a seed on many splits."""
-    record = runs[0].record
+    record = row.record
+    splits = counted(len(row.runs), record.protocol.split_noun)
     return (
-        f"{runs[0].name} on {record.dataset_title}, seed {record.seed}:"
-        f" top-1 {percent(fmean(map(top1, runs)))}"
-        f" over {counted(len(runs), record.protocol.split_noun)}"
+        f"{row.marked_name} on {record.dataset_title}, seed {record.seed}:"
+        f" top-1 {percent(row.score('top1'))} over {splits}{', pooled' if row.pooled else ''}"
     )
 
 
-def _row_and_seed(finished: Finished) -> tuple[str, int] | None:
-    record = finished.run.record
-    return (record.config.key, record.seed) if record.protocol.many_splits else None
+def _lines(finished: Iterable[Finished]) -> Iterator[list[Finished]]:
+    """Yield the runs of each line: one, or a row's and seed's on all of many splits."""
 
+    def row_and_seed(item: Finished) -> tuple[str, int] | None:
+        record = item.run.record
+        return (record.config.key, record.seed) if record.protocol.many_splits else None
 
-def reported(finished: Iterable[Finished], reporter: Reporter) -> list[Run]:
-    """Report each run's scores as it finishes, and whether it was reused, and return the runs."""
-    done: list[Finished] = []
-
-    def report(line: str, together: Sequence[Finished]) -> None:
-        done.extend(together)
-        reporter.result(f"{line} (reused)" if all(each.reused for each in together) else line)
-
-    for on_one_line, group in groupby(finished, _row_and_seed):
+    for on_one_line, group in groupby(finished, row_and_seed):
         if on_one_line:
-            together = list(group)
-            report(_splits_summary([each.run for each in together]), together)
+            yield list(group)
         else:
-            for each in group:
-                report(run_summary(each.run), [each])
-    if reused := sum(each.reused for each in done):
+            yield from ([item] for item in group)
+
+
+class _Marker:
+    """Marks an experiment's rows as they finish, by what else has been saved."""
+
+    def __init__(self, experiment: Experiment) -> None:
+        self._experiment = experiment
+        self._saved: dict[Path, Run] = {}
+
+    def marked(self, row: Row) -> Row:
+        workspace = self._experiment.dataset.cache.workspace
+        configs = list(self._experiment.configs.values())
+        self._saved |= {folder_of(workspace, run.record): run for run in row.runs}
+        self._saved |= related_runs(workspace, configs, known=self._saved)
+        return Picks(list(self._saved.values())).marked([row], beside=configs)[0]
+
+
+def reported(
+    finished: Iterable[Finished], reporter: Reporter, experiment: Experiment | None = None
+) -> list[Run]:
+    """Report each run's scores as it finishes, and whether it was reused, and return the runs.
+
+    Given the experiment that they are of, it marks those that were picked on their test videos.
+    """
+    marker = _Marker(experiment) if experiment and not experiment.protocol.for_tuning else None
+    rows = []
+    reused = 0
+    for together in _lines(finished):
+        row = Row(together[0].run.name, tuple(item.run for item in together))
+        if marker:
+            row = marker.marked(row)
+        if row.record.protocol.many_splits:
+            line = _splits_summary(row)
+        else:
+            line = run_summary(row.runs[0], row.marked_name)
+        reporter.result(f"{line} (reused)" if all(item.reused for item in together) else line)
+        rows.append(row)
+        reused += sum(item.reused for item in together)
+    if reused:
         reporter.note(f"Reused {counted(reused, 'saved run')}. To train again, give --force.")
-    return [each.run for each in done]
+    for note in picked_notes(rows):
+        reporter.note(note)
+    return [run for row in rows for run in row.runs]

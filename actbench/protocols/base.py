@@ -11,7 +11,7 @@ from actbench._utils.arrays import Array
 from actbench._utils.records import digest
 from actbench._utils.terms import full_name
 from actbench._utils.text_table import Table
-from actbench.datasets.manifest import Split
+from actbench.datasets.manifest import Manifest, Split
 
 if TYPE_CHECKING:
     from actbench.datasets.dataset import Dataset
@@ -131,6 +131,13 @@ class Protocol(ABC):
     def split_classes(self, row: "Row") -> dict[int, tuple[str, ...]] | None:
         """Return the classes of each of a row's splits, if the classes are what defines one."""
         return None
+
+    def shortfall(self, row: "Row", manifest: Manifest | None) -> str:
+        """Return how a row has less than its name promises, such as "only 8 videos a class".
+
+        `manifest` is None if the dataset has changed since the runs.
+        """
+        return ""
 
     def metrics(self) -> dict[str, Callable[["Run"], float]]:
         """Return what it reports beside the accuracies: functions from a run to a fraction."""

@@ -1,9 +1,11 @@
 """Training on k videos of each class (Ni et al., 2022; Rasheed et al., 2023)."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from actbench.datasets.manifest import Split
+from actbench._utils.progress import counted
+from actbench.datasets.manifest import Manifest, Split
 from actbench.datasets.papers import PaperList
 from actbench.protocols.base import EvalSplit
 from actbench.protocols.draws import Draws, listed_videos, paper_list
@@ -11,6 +13,21 @@ from actbench.protocols.registry import register
 
 if TYPE_CHECKING:
     from actbench.datasets.dataset import Dataset
+    from actbench.results.rows import Row
+
+
+def fewer_shots(k: int, row: "Row", classes: Sequence[str]) -> str:
+    """Return how many videos of those classes a row trained on, in words, if some had under k."""
+    counts = [
+        sum(video_id.startswith(f"{name}/") for video_id in training_ids)
+        for training_ids in {run.record.training_ids for run in row.runs}
+        for name in classes
+    ]
+    if min(counts) >= k:
+        return ""
+    if min(counts) == max(counts):
+        return f"only {counted(counts[0], 'training video')} a class"
+    return f"only {min(counts):,} to {max(counts):,} training videos a class"
 
 
 @register
@@ -33,3 +50,6 @@ class FewShot(Draws):
             train = self.drawn(dataset, number, dataset.classes)
         test = dataset.splits[self.dataset_split(dataset, number)].test
         return EvalSplit([Split(train, test)])
+
+    def shortfall(self, row: "Row", manifest: Manifest | None) -> str:
+        return fewer_shots(self.k, row, row.record.classes)

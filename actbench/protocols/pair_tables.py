@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
 from actbench._utils.text_table import Table, best_in_bold, p_text, points
+from actbench.errors import some
 
 if TYPE_CHECKING:
     from actbench.results.comparison import Comparison
@@ -15,6 +17,16 @@ if TYPE_CHECKING:
 
 _STAR_LEVELS = (0.05, 0.01)
 _MAX_COLUMNS = 7  # and the controls
+
+
+def missing_pairs(row: Row, classes: Sequence[str]) -> str:
+    """Return which pairs of those classes a row lacks, in words, if it lacks any."""
+    scored = {frozenset(run.record.classes) for run in row.runs}
+    pairs = list(combinations(sorted(set(classes).union(*scored)), 2))
+    missing = [" / ".join(pair) for pair in pairs if frozenset(pair) not in scored]
+    if not missing:
+        return ""
+    return f"only {len(scored):,} of the {len(pairs):,} pairs (without {some(missing)})"
 
 
 def _parameters(row: Row) -> dict[str, Any]:
@@ -33,16 +45,18 @@ def _in_order(rows: Sequence[Row]) -> list[Row]:
 
 def _label(row: Row, among: Sequence[Row], without: Sequence[str] = ()) -> list[str]:
     """Return a row's method, and the parameters that tell it from that method's other rows."""
+    from actbench.results.rows import PICKED  # whose runs import the protocols
+
     method = row.record.config.method
     own = _parameters(row)
     siblings = [_parameters(each) for each in among if each.record.config.method == method]
     if siblings.count(own) > 1:  # they differ in something else, such as flow
-        return [row.name]
+        return [row.marked_name]
     words = [method]
     for name, value in sorted(own.items()):
         if name not in without and any(each.get(name) != value for each in siblings):
             words.append(value if isinstance(value, str) else f"{name}={value}")
-    return words
+    return [*words, f"({PICKED})"] if row.picked else words
 
 
 def _summary(
@@ -66,7 +80,8 @@ def _summary(
         text_columns=2,
         notes=[
             "Best picks q for each pair by its test accuracy, so it is optimistic."
-            " Mean best picks one q for all the pairs, also by test accuracy."
+            " Mean best picks one q for all the pairs, also by test accuracy.",
+            *leaderboard.caveats,
         ],
     )
 
@@ -107,7 +122,7 @@ def accuracies(leaderboard: Leaderboard) -> Iterator[Table]:
                 f"{title}, in percent",
                 ["Pair", *("\n".join(_label(row, rows + controls)) for row in shown)],
                 [[name, *best_in_bold(line, list(map(points, line)))] for name, line in lines],
-                notes=["The best of each line is marked."],
+                notes=["The best of each line is marked.", *leaderboard.caveats],
             )
     families.pop("", None)
     if families:
@@ -138,5 +153,8 @@ def csp_against_hof(comparison: Comparison, title: str) -> Table | None:
             ]
             for a in csp
         ],
-        notes=["As the paper marks them, * is under 0.05 and ** is under 0.01."],
+        notes=[
+            "As the paper marks them, * is under 0.05 and ** is under 0.01.",
+            *comparison.leaderboard.caveats,
+        ],
     )

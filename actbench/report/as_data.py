@@ -73,7 +73,7 @@ def _entry(leaderboard: Leaderboard, entry: LeaderboardEntry) -> dict[str, Any]:
     }
     row = entry.row
     if not row:
-        return {"method": entry.name} | line
+        return {"method": entry.name} | line | {"picked_on_test": entry.picked}
     record = row.record
     config = record.config
     protocol = record.protocol
@@ -104,6 +104,9 @@ def _entry(leaderboard: Leaderboard, entry: LeaderboardEntry) -> dict[str, Any]:
         "top1_outside_kinetics": score_outside_kinetics(row),
         "version": row.version,
         "finished": row.finished,
+        "full_name": row.full_name,
+        "pooled": row.pooled,
+        "picked_on_test": row.picked,
     }
 
 
@@ -131,6 +134,7 @@ def _test(comparison: Comparison) -> dict[str, Any] | None:
         "alpha": test.alpha,
         "against": comparison.against,
         "p_values": by_names(test.p_values),
+        "p_values_without_seeds": by_names(test.p_values_without_seeds),
         "p_values_with_seeds": by_names(test.p_values_with_seeds),
         "detectable_gaps": by_names(gaps),
         "verdicts": None,
@@ -140,7 +144,7 @@ def _test(comparison: Comparison) -> dict[str, Any] | None:
         found["verdicts"] = by_names(comparison.verdicts)
         found["better"] = {
             name: [names[column] for column in np.flatnonzero(wins)]
-            for name, wins in zip(names, test.better, strict=True)
+            for name, wins in zip(names, test.better_models, strict=True)
         }
     if isinstance(test, Nemenyi):
         return found | {
@@ -151,10 +155,8 @@ def _test(comparison: Comparison) -> dict[str, Any] | None:
         }
     found["unadjusted_p_values"] = by_names(test.unadjusted)
     if comparison.test_name == "paired":
-        differences = comparison.leaderboard.sign * test.leads
-        intervals = np.dstack([differences - test.margins, differences + test.margins])
-        found["differences"] = by_names(differences)
-        found["intervals"] = by_names(intervals)
+        found["differences"] = by_names(comparison.leaderboard.sign * test.leads)
+        found["intervals"] = by_names(comparison.gap_intervals)
     return found
 
 

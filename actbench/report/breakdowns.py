@@ -93,7 +93,7 @@ def commonest_mistakes(row: Row, count: int) -> list[Mistake]:
 
 def block_table(leaderboard: Leaderboard, noun: str, max_rows: int) -> Table:
     """Return the leading rows' accuracy in each block. Columns go by place, as names are long."""
-    names = [row.name for row in leaderboard.rows[:max_rows]]
+    names = [row.marked_name for row in leaderboard.rows[:max_rows]]
     places = [f"#{place}" for place in range(1, len(names) + 1)]
     blocks = zip(leaderboard.blocks.names, leaderboard.blocks.values[:, :max_rows], strict=True)
     lines = [[name, *best_in_bold(line, list(map(points, line)))] for name, line in blocks]
@@ -119,6 +119,6 @@ def tag_tables(rows: Sequence[Row]) -> list[Table]:
         order = [tag for tag in dict.fromkeys([*words, *sizes.index]) if tag in sizes]
         means = by_tag.mean().loc[order]
         headers = [f"{words.get(tag, tag)} ({sizes[tag]:,})" for tag in order]
-        lines = [[row.name, *map(points, means[row.name])] for row in rows]
+        lines = [[row.marked_name, *map(points, means[row.name])] for row in rows]
         tables.append(Table(title, ["Method", *headers], lines))
     return tables

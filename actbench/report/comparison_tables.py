@@ -79,6 +79,8 @@ def _runs_table(leaderboard: Leaderboard, title: str) -> Table:
             if any(spreads):
                 columns["Seed\nSD"] = spreads
     notes = [f"{mark} Pretrained: {pretraining}." for pretraining, mark in footnotes.items()]
+    if rows[0].pooled:
+        notes.append("No two folds share a test video, so their videos are pooled.")
     published = leaderboard.published
     if published:
         columns[PUBLISHED] = [_optional(leaderboard.published_figure(row)) for row in rows]
@@ -98,8 +100,12 @@ def leaderboard_table(leaderboard: Leaderboard) -> Table:
     if leaderboard.rows:
         return _runs_table(leaderboard, title)
     lines = [
-        [each.name, leaderboard.score_text(each.score), _interval_text(leaderboard, *each.interval)]
-        for each in leaderboard.entries
+        [
+            entry.marked_name,
+            leaderboard.score_text(entry.score),
+            _interval_text(leaderboard, *entry.interval),
+        ]
+        for entry in leaderboard.entries
     ]
     return Table(title, ["Method", "Mean", "95% interval"], lines)
 
@@ -111,7 +117,7 @@ def _by_split(leaderboard: Leaderboard) -> Iterator[Table]:
         return
     metric = leaderboard.rank_by or "top1"
     headers = ["Method"]
-    columns = [[row.name for row in rows]]
+    columns = [[row.marked_name for row in rows]]
     for split in rows[0].splits:
         on_split = [row.on([split]) for row in rows]
         headers.append(rows[0].on([split]).record.split_title.capitalize().replace(", ", "\n"))
@@ -160,7 +166,7 @@ def _metrics(leaderboard: Leaderboard, protocol: Protocol) -> Iterator[Table]:
     """Yield the table of a protocol's own metrics, if it has any."""
     if metrics := protocol.metrics():
         lines = [
-            [row.name, *(_optional(row.mean_of(metric)) for metric in metrics.values())]
+            [row.marked_name, *(_optional(row.mean_of(metric)) for metric in metrics.values())]
             for row in leaderboard.rows
         ]
         yield Table(f"The metrics of {protocol.full_name}", ["Method", *metrics], lines)
@@ -174,7 +180,7 @@ def mean_ranks(comparison: Comparison, test: Nemenyi) -> Table:
         f"Friedman, with {test.blocks} {comparison.block_kind} as blocks",
         ["Method", "Mean rank"],
         [
-            [comparison.tested[index], f"{test.ranks[index]:.2f}"]
+            [comparison.marked_names[index], f"{test.ranks[index]:.2f}"]
             for index in np.argsort(test.ranks, kind="stable")
         ],
         notes=[
@@ -208,13 +214,11 @@ def _pair_numbers(
         columns["Rank\ngap"] = [f"{test.leads[pair]:.2f}" for pair in pairs]
     elif comparison.test_name == "paired":
         gaps = leaderboard.sign * test.leads
-        lows = gaps - test.margins
-        highs = gaps + test.margins
         columns["Gap"] = [leaderboard.score_text(gaps[pair]) for pair in pairs]
         columns["95%\ninterval"] = [
-            _interval_text(leaderboard, lows[pair], highs[pair]) for pair in pairs
+            _interval_text(leaderboard, *comparison.gap_intervals[pair]) for pair in pairs
         ]
-    columns["p"] = [p_text(test.p_values[pair]) for pair in pairs]
+    columns["p"] = [p_text(test.p_values_without_seeds[pair]) for pair in pairs]
     with_seeds = [p_text(test.p_values_with_seeds[pair]) for pair in pairs]
     if comparison.has_verdicts and with_seeds != columns["p"]:
         columns["p with\nseeds"] = with_seeds
@@ -225,7 +229,7 @@ def pairwise(comparison: Comparison, max_for_all_pairs: int = _MAX_FOR_ALL_PAIRS
     """Return the verdict and the p-value of each tested pair, or with many only the leader's."""
     test = comparison.test
     assert test
-    names = comparison.tested
+    names = comparison.marked_names
     order = list(range(len(names)))
     if isinstance(test, Nemenyi):
         order = np.argsort(test.ranks, kind="stable").tolist()

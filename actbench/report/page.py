@@ -51,7 +51,7 @@ class _Detail:
 def _detail(place: int, row: Row) -> _Detail:
     stem = re.sub(r"[^\w+.=-]+", "_", row.name, flags=re.ASCII)[:60].strip("_")
     mistakes = breakdowns.commonest_mistakes(row, _MISTAKES)
-    return _Detail(row.name, f"confusion-{place}-{stem}", mistakes)
+    return _Detail(row.marked_name, f"confusion-{place}-{stem}", mistakes)
 
 
 def _curves(workspace: Workspace, rows: Sequence[Row]) -> dict[str, dict[int, list[Array]]]:

@@ -14,6 +14,7 @@ from actbench.report.comparison_tables import (
 )
 from actbench.results.comparison import TRAINED_MODELS, Comparison
 from actbench.results.leaderboard import Leaderboard
+from actbench.results.picking import picked_notes
 from actbench.results.rows import splits_text
 
 
@@ -37,9 +38,9 @@ def _beaten(comparison: Comparison) -> list[str]:
     test = comparison.test
     if not test or not comparison.has_verdicts:
         return []
-    marks = test.better[0]
+    marks = test.better_models[0]
     if test.family.baseline is not None:
-        marks = (test.better | test.better.T)[test.family.baseline]
+        marks = (test.better_models | test.better_models.T)[test.family.baseline]
     return list(compress(comparison.tested, marks))
 
 
@@ -70,7 +71,8 @@ def paper_table(comparison: Comparison) -> Table:
         scores = [each.score for each in leaderboard.entries]
         means = best_in_bold(scores, means, leaderboard.sign)
         marked = [
-            f"{mean}†" if name in beaten else mean for name, mean in zip(names, means, strict=True)
+            f"{mean}†" if entry.name in beaten else mean
+            for entry, mean in zip(leaderboard.entries, means, strict=True)
         ]
         columns = dict(zip(plain.headers, (names, marked, intervals), strict=True))
     if beaten:
@@ -80,5 +82,10 @@ def paper_table(comparison: Comparison) -> Table:
         notes.append(f"† is significantly {relation}: {test_title(comparison)}.")
         if comparison.one_seed:
             notes.append(f"With one seed, that is about {TRAINED_MODELS} only.")
+        reference = comparison.tested.index(comparison.against or comparison.tested[0])
+        is_noisy = comparison.within_seed_noise[reference]
+        if noisy := [name for name in compress(comparison.tested, is_noisy) if name in beaten]:
+            notes.append(f"For {', '.join(noisy)}, seeds vary, so it is about {TRAINED_MODELS}.")
+    picked = picked_notes(row for entry in leaderboard.entries for row in entry.rows)
     text_columns = 2 if leaderboard.rows else 1
-    return table_of(plain.title, columns, text_columns, [*notes, *plain.notes])
+    return table_of(plain.title, columns, text_columns, [*notes, *plain.notes, *picked])

@@ -112,7 +112,7 @@ def scores(leaderboard: Leaderboard) -> Figure:
         colour = _GREY if row.record.control else COLOURS[0]
         axes.plot(entry.interval, [index, index], color=colour, linewidth=1.2)
         axes.plot(entry.score, index, "o", color=colour, markersize=4.5)
-    axes.set_yticks(range(len(rows)), [label(row.name) for row in rows])
+    axes.set_yticks(range(len(rows)), [label(row.marked_name) for row in rows])
     axes.set_ylim(len(rows) - 0.4, -0.6)
     axes.set_xlabel(f"{_metric_title(leaderboard)}, and 95% interval")
     axes.xaxis.set_major_formatter(_percent_ticks)
@@ -178,7 +178,7 @@ def by_block(leaderboard: Leaderboard) -> Figure:
     axes.grid(axis="x")
     for line in range(0, len(names), 2):
         axes.axhspan(line - 0.5, line + 0.5, color="#f3f3f3", zorder=0)
-    labels = [label(row.name) for row in leaderboard.rows[: len(handles)]]
+    labels = [label(row.marked_name) for row in leaderboard.rows[: len(handles)]]
     axes.legend(handles, labels, loc="lower left", bbox_to_anchor=(0, 1))
     return figure
 
@@ -233,7 +233,7 @@ def against_time(leaderboard: Leaderboard) -> Figure | None:
         axes.plot(seconds, entry.score, "o", color=COLOURS[0], markersize=4)
         point = (seconds, entry.score)
         axes.annotate(str(place), point, xytext=(4, 2), textcoords="offset points", size=8)
-        key_lines.append(f"{place}{SPACER}{label(entry.name)}")
+        key_lines.append(f"{place}{SPACER}{label(entry.marked_name)}")
     axes.set(xscale="log", xlabel="Time to fit and score a run", ylabel=_metric_title(leaderboard))
     axes.xaxis.set_major_formatter(_duration_ticks)
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))

@@ -84,7 +84,7 @@ def critical_difference(comparison: Comparison, test: Nemenyi) -> Figure:
     overhang = 0.03 * (count - 1)
     for place, index in enumerate(order):
         rank = test.ranks[index]
-        name = label(comparison.tested[index])
+        name = label(comparison.marked_names[index])
         if comparison.tested[index] in comparison.one_seed:
             name += "\N{DAGGER}"
         if place < on_left:
@@ -119,7 +119,7 @@ def significance(comparison: Comparison) -> Figure:
     numbers = [str(number) for number in range(1, count + 1)]
     names = [
         f"{label(name)}{SPACER}{number}"
-        for name, number in zip(comparison.tested, numbers, strict=True)
+        for name, number in zip(comparison.marked_names, numbers, strict=True)
     ]
     with_text = count <= MAX_CELLS_WITH_TEXT
     figure, axes = matrix_axes(names, numbers, cell=min(0.5, 7.5 / count) if with_text else 0.11)
@@ -144,7 +144,7 @@ def significance(comparison: Comparison) -> Figure:
     )
     axes.invert_yaxis()
     if with_text:
-        p_values = test.p_values_with_seeds if comparison.has_verdicts else test.p_values
+        p_values = comparison.deciding_p_values if comparison.has_verdicts else test.p_values
         for row, column in np.argwhere(test.family.mask):
             text = _short_p(p_values[row, column])
             axes.text(column, row, text, ha="center", va="center", fontsize=min(8, 140 / count))

@@ -1,5 +1,6 @@
 """A gate for continuous integration: has any method got worse than a saved comparison?"""
 
+import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
@@ -20,10 +21,14 @@ class Recorded(BaseModel):
     """One row of a saved comparison."""
 
     name: str
+    full_name: str = ""  # which an earlier release did not save
     method: str = ""
+    recipe: str | None = None
+    flow: str | None = None
     dataset: str
     dataset_digest: str = ""
     splits: list[int] = Field(min_length=1)
+    pooled: bool = False  # an earlier release took the mean of folds too
     top1: float = Field(ge=0, le=1)
     mean_class_accuracy: float | None = Field(default=None, ge=0, le=1)
     protocol: str | None = None  # a file that lacks it has the next three
@@ -45,10 +50,20 @@ class Recorded(BaseModel):
             and self.uses_test_labels == protocol.uses_test_labels
         )
 
-    def names(self, row: Row) -> bool:
-        """Return whether a row is a version of this one. Versions differ by a suffix."""
-        names = {row.record.name, row.runs[0].name}
-        return self.name in names or self.name.rpartition("@")[0] in names
+    @property
+    def hides_its_settings(self) -> bool:
+        """Whether the file has only the name that the user gave the row."""
+        stem = re.split(r"[\[@]", self.name)[0]
+        return bool(self.method) and not self.full_name and not self.method.startswith(stem)
+
+    def versions(self, rows: Sequence[Row]) -> list[Row]:
+        """Return the rows that have its method and settings, whatever their code and names."""
+        full_names = {self.full_name}
+        if not self.full_name:
+            names = {self.name, self.name.rpartition("@")[0]}  # versions differ by a suffix
+            own = (row for row in rows if self.method in ("", row.record.config.method))
+            full_names = {row.full_name for row in own if names & {row.full_name, row.runs[0].name}}
+        return [row for row in rows if row.full_name in full_names]
 
 
 class Baseline(BaseModel):
@@ -57,12 +72,38 @@ class Baseline(BaseModel):
     leaderboard: list[Recorded] = Field(min_length=1)
     ranked_by: Metric = "top1"
 
-    def only(self, names: Collection[str]) -> "Baseline":
-        """Return its rows that have one of those names or methods."""
-        kept = [each for each in self.leaderboard if {each.name, each.method} & set(names)]
+    def only(self, names: Collection[str], rows: Sequence[Row] = ()) -> "Baseline":
+        """Return its rows that have one of those names or methods, or are among those rows."""
+        kept = [
+            old
+            for old in self.leaderboard
+            if {old.name, old.full_name, old.method} & set(names) or old.versions(rows)
+        ]
         if not kept:
             raise InputError(f"The baseline has none of {', '.join(sorted(names))}.")
         return Baseline(leaderboard=kept, ranked_by=self.ranked_by)
+
+    def _versions(self, old: Recorded, rows: Sequence[Row]) -> list[Row]:
+        """Return the versions of a recorded row.
+
+        An earlier release saved a renamed row with only its method, recipe and flow. In another
+        workspace those find it, unless the file has several such rows of the method.
+        """
+        found = old.versions(rows)
+        if found or not old.hides_its_settings:
+            return found
+        siblings = [other for other in self.leaderboard if other.method == old.method]
+        unfound = {other.name.partition("@")[0] for other in siblings if not other.versions(rows)}
+        if len(unfound) > 1:
+            return []
+        claimed = {row.key for other in siblings for row in other.versions(rows)}
+        return [
+            row
+            for row in rows
+            if row.key not in claimed
+            and (row.record.config.method, row.record.config.recipe) == (old.method, old.recipe)
+            and row.record.provenance.flow == old.flow
+        ]
 
     def _fault(
         self,
@@ -74,7 +115,12 @@ class Baseline(BaseModel):
     ) -> str | None:
         from actbench.experiment.currency import why_outdated
 
-        versions = sorted(filter(old.names, rows), key=lambda row: row.finished, reverse=True)
+        versions = sorted(self._versions(old, rows), key=lambda row: row.finished, reverse=True)
+        if old.hides_its_settings and len({row.full_name for row in versions}) != 1:
+            return (
+                f"{old.name} has not been run, or is not known by that name here. Run its row, and"
+                " give it the name with `actbench runs rename`."
+            )
         causes = [why_outdated(workspace, row.record) for row in versions]
         if versions and all(causes):
             return f"{old.name} has no run that is known to be current. {causes[0]}"
@@ -90,7 +136,7 @@ class Baseline(BaseModel):
             return f"{old.name} was recorded on other videos, or by another protocol."
         metric = "top1" if old.mean_class_accuracy is None else self.ranked_by
         was = getattr(old, metric)
-        now = row.score(metric)
+        now = row.score(metric) if old.pooled else float(row.by_split(metric).mean())
         allowed = tolerance if old.tolerance is None else old.tolerance
         change = abs(was - now) if either_way else was - now
         if change <= allowed + _ROUNDING:

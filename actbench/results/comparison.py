@@ -68,13 +68,35 @@ class Comparison(Printable):
     def about_models(self) -> Array:
         """A matrix that is true where a verdict is about the trained models, not their methods."""
         has_one_seed = np.isin(self.tested, self.one_seed)
-        return np.asarray(has_one_seed[:, None] | has_one_seed)
+        return np.asarray(has_one_seed[:, None] | has_one_seed | self.within_seed_noise)
+
+    @cached_property
+    def within_seed_noise(self) -> Array:
+        """A matrix that is true where trained models differ, by no more than seeds might give."""
+        assert self.test
+        only_models = self.test.better_models & ~self.test.better
+        return np.asarray(only_models | only_models.T)
+
+    @cached_property
+    def deciding_p_values(self) -> Array:
+        """A matrix of the p-values that the verdicts rest on."""
+        assert self.test
+        test = self.test
+        return np.where(
+            self.within_seed_noise, test.p_values_without_seeds, test.p_values_with_seeds
+        )
+
+    @cached_property
+    def marked_names(self) -> list[str]:
+        """The names in `tested`, as tables print them."""
+        marked = {entry.name: entry.marked_name for entry in self.leaderboard.entries}
+        return [marked[name] for name in self.tested]
 
     @cached_property
     def verdicts(self) -> Array:
         """A matrix of what the test says of the row's method against the column's, in words."""
         assert self.test
-        better = self.test.better
+        better = self.test.better_models
         words = np.select([better, better.T], ["better", "worse"], "unclear").astype(object)
         words[(better | better.T) & self.about_models] += f" ({TRAINED_MODELS})"
         return np.asarray(words)
@@ -85,7 +107,17 @@ class Comparison(Printable):
         assert self.test
         if self.test.too_few_blocks or not self.has_verdicts:
             return np.full_like(self.test.detectable_gaps, np.nan)
-        return self.test.detectable_gaps
+        gaps = self.test.detectable_gaps
+        return np.where(gaps <= self.leaderboard.widest_gap, gaps, np.nan)
+
+    @cached_property
+    def gap_intervals(self) -> Array:
+        """The (methods, methods, 2) ends of the 95% interval of each gap, for the paired test."""
+        assert self.test
+        gaps = self.leaderboard.sign * self.test.leads
+        ends = np.dstack([gaps - self.test.margins, gaps + self.test.margins])
+        widest = self.leaderboard.widest_gap
+        return np.asarray(np.clip(ends, -widest, widest))
 
     # The renderers import this module, so each is imported when it is used.
 
@@ -119,9 +151,8 @@ def _find_baseline(entries: Sequence[LeaderboardEntry], name: str) -> str:
     """Return the name of the one row that a row's or a method's name stands for."""
     choices = defaultdict(list)
     for entry in entries:
-        if entry.row:
-            for alias in row_names(entry.row.runs[0]):
-                choices[alias].append(entry.name)
+        for alias in {alias for row in entry.rows for alias in row_names(row.runs[0])}:
+            choices[alias].append(entry.name)
     choices.update({entry.name: [entry.name] for entry in entries})
     found = lookup(choices, name, "row to test against")
     if len(found) > 1:
@@ -162,15 +193,24 @@ def _seed_notes(comparison: Comparison) -> list[str]:
         )
     if any(len(entry.seed_scores) > 1 for entry in entries):
         notes.append("The verdicts allow for the variance between seeds.")
+    if comparison.within_seed_noise.any():
+        notes.append(
+            f"Where seeds vary enough to explain a gap, its verdict is about {TRAINED_MODELS} only."
+            " More seeds may settle it for their methods."
+        )
     return notes
 
 
 def _detectable_gap_notes(comparison: Comparison) -> list[str]:
     """Return the range of the smallest gaps that the test could detect, if any is known."""
-    gaps = comparison.detectable_gaps[np.isfinite(comparison.detectable_gaps)]
-    if not gaps.size:
-        return []
+    test = comparison.test
+    assert test
     leaderboard = comparison.leaderboard
+    gaps = comparison.detectable_gaps[np.isfinite(comparison.detectable_gaps)]
+    is_blind = not test.too_few_blocks and (test.detectable_gaps > leaderboard.widest_gap).any()
+    if not gaps.size:
+        blind = f"With so few {comparison.block_kind} or seeds, this test would detect no gap"
+        return [f"{blind} {POWER:.0%} of the time."] if is_blind else []
     ends = dict.fromkeys(leaderboard.score_text(gap) for gap in (gaps.min(), gaps.max()))
     note = f"The smallest gap that this test would detect {POWER:.0%} of the time is about "
     note += " to ".join(ends)
@@ -180,6 +220,8 @@ def _detectable_gap_notes(comparison: Comparison) -> list[str]:
         note += ", depending on the pair"
     if isinstance(comparison.test, Nemenyi) and len(comparison.tested) > 2:
         note += ", if the other rows score about as well"
+    if is_blind:
+        note += ". For some pairs, no gap is wide enough"
     return [f"{note}."]
 
 

@@ -49,13 +49,6 @@ def _correct_like(run: Run, reference: Run) -> Array:
     return run.correct[[indices[video_id] for video_id in wanted]]
 
 
-def _video_weights(run: Run, metric: Metric) -> Array:
-    """Return the weight of each test video in the metric. They add up to 1."""
-    sizes = np.bincount(run.labels)
-    weights = np.ones(len(run.labels)) if metric == "top1" else 1 / sizes[run.labels]
-    return np.asarray(weights / weights.sum())
-
-
 def _support_influences(reference: Run, correct: Array, weights: Array) -> Array:
     """Return what each of the record's `support_groups` adds to a score, as a support.
 
@@ -81,7 +74,7 @@ def outcomes_of(rows: Sequence[Row], metric: Metric) -> Outcomes:
     records = [run.record for run in references]
     names = [group for each in records for group in (*each.groups, *each.support_groups)]
     _, groups = np.unique(names, return_inverse=True)
-    video_weights = [_video_weights(run, metric) / len(references) for run in references]
+    video_weights = [rows[0].video_weights(run, metric) for run in references]
 
     def shares(row: Row) -> Array:
         terms = []

@@ -19,7 +19,9 @@ def is_one_frame_probe(record: Record) -> bool:
 
 def hard_leaderboard(rows: Sequence[Row], probe: Row) -> Leaderboard:
     """Return the leaderboard of the other rows, on the test clips that `probe` gets wrong."""
-    others = [row for row in rows if row.record.config.key != probe.record.config.key]
+    if probe.record.supports:  # a clip is then right in one episode, and wrong in the next
+        raise InputError("Ranking on hard clips needs a protocol that tests each once.")
+    others = [row for row in rows if row.key != probe.key]
     others = [row.on(probe.splits) for row in others if set(row.splits) & set(probe.splits)]
     if not others:
         raise InputError(f"There is no other run on the splits of {probe.name} to rank.")

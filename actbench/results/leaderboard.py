@@ -1,6 +1,6 @@
 """Leaderboards: of one dataset's runs, of several datasets', and of a user's table."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import fmean
@@ -9,13 +9,14 @@ import numpy as np
 
 from actbench._utils.text_table import points
 from actbench.datasets.manifest import Manifest
-from actbench.errors import InputError, lookup, some
+from actbench.errors import lookup
 from actbench.experiment.metrics import Metric
 from actbench.experiment.tasks import Published, Reference
 from actbench.protocols.base import Blocks, Protocol
 from actbench.results.evidence import outcomes_of, seed_noise
 from actbench.results.kinetics import kinetics_notes
-from actbench.results.rows import Row, rank, splits_text
+from actbench.results.picking import PICKED_NOTE, picked_notes
+from actbench.results.rows import Row, rank, splits_text, with_marks, with_splits
 from actbench.results.selection import DatasetRuns, Selection
 from actbench.results.user_table import read_table
 from actbench.stats.outcomes import Outcomes, accuracy_interval, mean_interval
@@ -33,6 +34,20 @@ class LeaderboardEntry:
     row: Row | None = None  # None for a column of a table, or a mean over datasets
     one_seed: bool = False  # it may train at random, and some split has a single seed
     seed_scores: dict[int, float] = field(default_factory=dict)  # of the seeds with every split
+    by_dataset: Sequence[Row] = ()  # the rows behind a mean over datasets
+
+    @property
+    def rows(self) -> Sequence[Row]:
+        """Its row on each dataset. A column of a table has none."""
+        return [self.row] if self.row else self.by_dataset
+
+    @property
+    def picked(self) -> bool:
+        return any(row.picked for row in self.rows)
+
+    @property
+    def marked_name(self) -> str:
+        return with_marks(self.name, self.rows)
 
 
 @dataclass(frozen=True)
@@ -51,6 +66,7 @@ class Leaderboard:
     findings: Sequence[str] = ()  # what the paper of a task says in words
     manifest: Manifest | None = field(default=None, repr=False)  # if the runs are on that version
     sign: int = 1
+    shortfall: str = ""  # how its rows have less than their protocol promises
 
     @property
     def rows(self) -> list[Row]:
@@ -61,6 +77,17 @@ class Leaderboard:
     def protocol(self) -> Protocol | None:
         """The protocol of its runs, if it has any."""
         return self.rows[0].record.protocol if self.rows else None
+
+    @property
+    def caveats(self) -> list[str]:
+        """The notes that a table of its scores needs, even when it is copied out alone."""
+        notes = [f"These scores are with {self.shortfall}."] if self.shortfall else []
+        return notes + picked_notes(row for entry in self.entries for row in entry.rows)
+
+    @property
+    def widest_gap(self) -> float:
+        """The most that two scores can differ by, which is not known of a user's numbers."""
+        return 1.0 if self.rank_by else np.inf
 
     def score_text(self, value: float) -> str:
         """Return a score or a gap as text: accuracy in points, a user's numbers in their unit."""
@@ -98,27 +125,39 @@ def rows_leaderboard(
         blocks=rows[0].record.protocol.blocks(rows, rank_by),
         block_seeds=seed_noise([[row] for row in rows], "mean_class_accuracy"),
         outcomes=outcomes,
-        notes=notes + kinetics_notes(rows),
+        notes=notes + kinetics_notes(rows) + picked_notes(rows),
         rank_by=rank_by,
     )
 
 
 def runs_leaderboard(dataset: DatasetRuns, wanted: Selection) -> Leaderboard:
     """Return the leaderboard of the saved runs that a selection asks for."""
-    rows, notes = dataset.rows(wanted)
+    return selected_leaderboard(dataset, wanted, *dataset.rows(wanted))
+
+
+def selected_leaderboard(
+    dataset: DatasetRuns, wanted: Selection, rows: Sequence[Row], notes: Sequence[str]
+) -> Leaderboard:
+    """Return the leaderboard of some of the rows that a selection asks for."""
     task = wanted.task
+    rows, split_notes = with_splits(rows, wanted.splits or ())
+    rows = dataset.picks.marked(rows)  # again, as a rival may have been left out since
     leaderboard = rows_leaderboard(rows, wanted.splits, task.rank_by if task else "top1")
+    manifest = None if rows[0].runs[0].on_other_version else dataset.manifest
+    shortfall = rows[0].record.protocol.shortfall(leaderboard.rows[0], manifest)
+    leaderboard = replace(leaderboard, shortfall=shortfall)
     entries = leaderboard.entries
     if wanted.names:
         entries = [replace(entry, tested=True) for entry in entries]
     return replace(
         leaderboard,
+        title=f"{leaderboard.title}, with {shortfall}" if shortfall else leaderboard.title,
         entries=entries,
-        notes=notes + leaderboard.notes,
+        notes=list(dict.fromkeys([*notes, *split_notes, *leaderboard.notes, *leaderboard.caveats])),
         published=task.published_for(rows[0].record.protocol) if task else None,
         references=task.references_for(rows[0].record.protocol) if task else (),
         findings=task.findings if task else (),
-        manifest=None if rows[0].runs[0].on_other_version else dataset.manifest,
+        manifest=manifest,
     )
 
 
@@ -182,6 +221,7 @@ def _across_datasets(mean: LeaderboardEntry, parts: Sequence[LeaderboardEntry]) 
     return replace(
         mean,
         interval=(max(low, 0), min(high, 1)),
+        by_dataset=[row for part in parts for row in part.rows],
         tested=parts[0].tested,
         one_seed=any(part.one_seed for part in parts),
         seed_scores={
@@ -190,22 +230,24 @@ def _across_datasets(mean: LeaderboardEntry, parts: Sequence[LeaderboardEntry]) 
     )
 
 
-def datasets_leaderboard(leaderboards: Sequence[Leaderboard]) -> Leaderboard:
-    """Return the leaderboard of the rows that several datasets share, with each as a block."""
-    found: dict[str, list[LeaderboardEntry]] = {}
-    for leaderboard in leaderboards:
-        for entry in leaderboard.entries:
-            found.setdefault(entry.name, []).append(entry)
-    shared = {name: parts for name, parts in found.items() if len(parts) == len(leaderboards)}
-    if not shared:
-        raise InputError(
-            f"No row has runs on all of {', '.join(each.title for each in leaderboards)}."
-        )
-    notes = [f"{each.title}: {note}" for each in leaderboards for note in each.notes]
-    lacking = sorted(found.keys() - shared.keys())
-    if lacking:
-        notes.append(f"Left out, for lack of runs on every dataset: {some(lacking, 10)}.")
-
+def datasets_leaderboard(
+    leaderboards: Sequence[Leaderboard], keys: Mapping[str, Sequence[str]]
+) -> Leaderboard:
+    """Return a leaderboard with datasets as blocks. `keys` has each name's row on each of them."""
+    by_key = [
+        {row.key: entry for entry in each.entries for row in entry.rows} for each in leaderboards
+    ]
+    shared = {
+        name: [entries[key] for entries, key in zip(by_key, own, strict=True)]
+        for name, own in keys.items()
+    }
+    notes = [
+        f"{leaderboard.title}: {note}"
+        for leaderboard in leaderboards
+        for note in leaderboard.notes
+        if note != PICKED_NOTE
+    ]
+    notes += picked_notes(row for leaderboard in leaderboards for row in leaderboard.rows)
     titles = [f"{each.title}, {splits_text(each.rows[0])}" for each in leaderboards]
     scores = np.column_stack([[part.score for part in parts] for parts in shared.values()])
     rows = [[part.row for part in parts if part.row] for parts in shared.values()]

@@ -1,6 +1,5 @@
 """Deleting and renaming saved runs."""
 
-import shutil
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -8,7 +7,14 @@ from actbench._utils.progress import Reporter
 from actbench.errors import InputError, some
 from actbench.experiment.imported import check_row_name
 from actbench.experiment.runs import Run
-from actbench.experiment.store import folder_of, load_aliases, part_folders, save_aliases
+from actbench.experiment.store import (
+    folder_of,
+    load_aliases,
+    part_folders,
+    remove_run,
+    save_aliases,
+)
+from actbench.results.rows import suffixed_name
 from actbench.results.selection import DatasetRuns, Selection
 from actbench.workspace import Workspace
 
@@ -19,15 +25,17 @@ def _named(everything: DatasetRuns, wanted: Selection) -> list[Run]:
     for name in wanted.row_names:
         fitting = everything.matching(replace(wanted, names=[name]))
         exact = [run for run in fitting if run.name == name]
+        if len({run.record.name for run in exact}) > 1:
+            rows = some(sorted(set(map(suffixed_name, exact))), 20)
+            raise InputError(f"Different rows are called {name}. Name one: {rows}.")
         runs.update({id(run): run for run in exact or fitting})
     return list(runs.values()) if wanted.names else everything.matching(wanted)
 
 
 def runs_to_delete(
-    workspace: Workspace, wanted: Selection, seeds: Sequence[int] | None
+    workspace: Workspace, everything: DatasetRuns, wanted: Selection, seeds: Sequence[int] | None
 ) -> list[Run]:
     """Return the runs that a selection names, or raise if a fusion that stays is made of one."""
-    everything = DatasetRuns.load(workspace, wanted.dataset_name)
     runs = [
         run
         for run in _named(everything, wanted)
@@ -57,7 +65,7 @@ def delete_runs(workspace: Workspace, runs: Sequence[Run], reporter: Reporter) -
         for run in sorted(runs, key=lambda run: not run.record.config.parts):
             folder = folder_of(workspace, run.record)
             with workspace.changing(folder.name, reporter):
-                shutil.move(folder, trash)
+                remove_run(folder, trash)
 
 
 def rename_row(workspace: Workspace, wanted: Selection, name: str, reporter: Reporter) -> None:

@@ -24,6 +24,7 @@ class Merged:
     added: list[Run] = field(default_factory=list)
     same: list[Run] = field(default_factory=list)  # it was here already
     conflicting: list[Run] = field(default_factory=list)  # ours has other scores, and stays
+    taken_names: dict[str, str] = field(default_factory=dict)  # by the full name of their row
 
 
 def _find_folders(source: Path) -> list[Path]:
@@ -31,7 +32,7 @@ def _find_folders(source: Path) -> list[Path]:
     if (source / RECORD).is_file():
         return [source]
     parents = [source, *sorted(source.glob("*/")), *sorted(source.glob("runs/*/"))]
-    folders = [folder for parent in parents for folder in store.run_folders(parent)]
+    folders = [folder for parent in parents for folder in store.find_run_folders(parent)]
     if not folders:
         raise InputError(f"No run is in {source}. Give a workspace or its runs folder, unpacked.")
     return folders
@@ -67,6 +68,23 @@ def _copy(workspace: Workspace, run: Run, source: Path) -> None:
         store.move_into_place({store.folder_of(workspace, run.record): staging / "run"})
 
 
+def _take_names(workspace: Workspace, dataset: str, theirs: Sequence[Run]) -> dict[str, str]:
+    """Give rows the names that they have there. Return those that another row has here."""
+    taken = {}
+    ours = store.load_runs(workspace, dataset)
+    owners = {(run.name, run.record.name) for run in ours}
+    aliases = store.load_aliases(workspace.runs / dataset)
+    for run in theirs:
+        if run.record.config.key in aliases:
+            continue
+        if any(name == run.alias and row != run.record.name for name, row in owners):
+            taken[run.record.name] = run.alias
+        else:
+            aliases[run.record.config.key] = run.alias
+    store.save_aliases(workspace, dataset, aliases)
+    return taken
+
+
 def merge_runs(workspace: Workspace, source: Path, replacing: bool, reporter: Reporter) -> Merged:
     """Copy in the runs that this workspace lacks. Nothing is copied if one of them is damaged.
 
@@ -98,12 +116,12 @@ def merge_runs(workspace: Workspace, source: Path, replacing: bool, reporter: Re
             else:
                 _copy(workspace, run, folder)
                 merged.added.append(run)
-    for dataset in {run.record.config.dataset for run in merged.added}:
-        own = [run for run in merged.added if run.alias and run.record.config.dataset == dataset]
-        if own:
-            aliases = {run.record.config.key: run.alias for run in own}
-            store.save_aliases(
-                workspace, dataset, aliases | store.load_aliases(workspace.runs / dataset)
-            )
+    # Also for the runs that were here, as an earlier merge may have been killed at this point.
+    here = [*merged.added, *merged.same]
+    for dataset in {run.record.config.dataset for run in here}:
+        named = [run for run in here if run.alias and run.record.config.dataset == dataset]
+        if named:
+            with workspace.changing(f"names-of-{dataset}", reporter):
+                merged.taken_names |= _take_names(workspace, dataset, named)
         store.refresh_fusions(workspace, dataset)
     return merged

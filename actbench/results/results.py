@@ -8,13 +8,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from actbench._utils.records import write_whole
+from actbench.datasets.manifest import Manifest
 from actbench.errors import InputError
 from actbench.experiment.metrics import mean_class_accuracy, top1
 from actbench.experiment.runs import Run
+from actbench.experiment.store import folder_of, related_runs
 from actbench.protocols.registry import ProtocolChoice
+from actbench.results.across_datasets import shared_leaderboard
 from actbench.results.comparison import Comparison, TestName, compare
-from actbench.results.leaderboard import Leaderboard, datasets_leaderboard, runs_leaderboard
-from actbench.results.rows import make_rows
+from actbench.results.leaderboard import Leaderboard, runs_leaderboard
+from actbench.results.rows import Row, make_rows
 from actbench.results.selection import DatasetRuns, Selection
 from actbench.workspace import Workspace
 
@@ -22,12 +25,13 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _COLUMNS = ["method", "dataset", "protocol", "split", "seed", "top1", "mean_class_accuracy"]
+_PICKED_COLUMN = "picked_on_test"
 
 
-def _line(row_name: str, run: Run) -> dict[str, Any]:
+def _line(row: Row, run: Run) -> dict[str, Any]:
     record = run.record
     line = {
-        "method": row_name,
+        "method": row.name,
         "dataset": run.dataset,
         "protocol": record.protocol.full_name,
         "split": record.split,
@@ -35,7 +39,8 @@ def _line(row_name: str, run: Run) -> dict[str, Any]:
         "top1": top1(run),
         "mean_class_accuracy": mean_class_accuracy(run),
     }
-    return line | {name: metric(run) for name, metric in record.protocol.metrics().items()}
+    line |= {name: metric(run) for name, metric in record.protocol.metrics().items()}
+    return line | {_PICKED_COLUMN: record.split in row.picked_splits}
 
 
 @dataclass(frozen=True, repr=False)
@@ -45,40 +50,57 @@ class Results:
     _workspace: Workspace
     _datasets: Sequence[tuple[DatasetRuns, Selection]]
 
+    @classmethod
+    def of_runs(
+        cls, workspace: Workspace, runs: Sequence[Run], manifest: Manifest, wanted: Selection
+    ) -> "Results":
+        """Return the results that hold just those runs, which are on the prepared dataset."""
+        own = {folder_of(workspace, run.record) for run in runs}
+        others = list(related_runs(workspace, [run.record.config for run in runs], own).values())
+        return cls(workspace, [(DatasetRuns(runs, manifest, others), wanted)])
+
+    @cached_property
+    def _runs_by_dataset(self) -> list[tuple[DatasetRuns, list[Run]]]:
+        found = []
+        for dataset, wanted in self._datasets:
+            runs = dataset.of_one_version(dataset.matching(wanted), notes=[])
+            if wanted.splits:
+                runs = [run for run in runs if run.record.split in wanted.splits]
+            found.append((dataset, runs))
+        return found
+
     @cached_property
     def runs(self) -> list[Run]:
         """The runs, each with its `scores` (videos, classes), `labels` and `predictions`."""
-        runs = []
-        for dataset, wanted in self._datasets:
-            of_version = dataset.of_one_version(dataset.matching(wanted), notes=[])
-            runs += [
-                run
-                for run in of_version
-                if run.record.split in (wanted.splits or [run.record.split])
-            ]
-        return runs
+        return [run for _, runs in self._runs_by_dataset for run in runs]
 
     def to_dataframe(self) -> "pd.DataFrame":
         """Return a line for each run, with its accuracies as fractions.
 
         The columns are `method`, `dataset`, `protocol`, `split`, `seed`, `top1` and
-        `mean_class_accuracy`, and then any metrics that the protocol adds.
+        `mean_class_accuracy`, then any metrics that the protocol adds, and last `picked_on_test`:
+        whether the run's test videos helped to choose its setting.
         """
         import pandas as pd
 
-        lines = [_line(row.name, run) for row in make_rows(self.runs) for run in row.runs]
-        frame = pd.DataFrame(lines) if lines else pd.DataFrame(columns=_COLUMNS)
+        lines = []
+        for dataset, runs in self._runs_by_dataset:
+            rows = dataset.picks.marked(make_rows(runs))
+            lines += [_line(row, run) for row in rows for run in row.runs]
+        frame = pd.DataFrame(lines) if lines else pd.DataFrame(columns=[*_COLUMNS, _PICKED_COLUMN])
+        frame[_PICKED_COLUMN] = frame.pop(_PICKED_COLUMN)  # after every protocol's metrics
         return frame.sort_values(_COLUMNS[:5], ignore_index=True)
 
     def _leaderboard(self, protocol: ProtocolChoice | None) -> Leaderboard:
         if not self._datasets:
             raise InputError("There are no runs to compare.")
-        leaderboards = []
-        for dataset, wanted in self._datasets:
-            leaderboards.append(
-                runs_leaderboard(dataset, replace(wanted, protocol=protocol or wanted.protocol))
-            )
-        return leaderboards[0] if len(leaderboards) == 1 else datasets_leaderboard(leaderboards)
+        selected = [
+            (dataset, replace(wanted, protocol=protocol or wanted.protocol))
+            for dataset, wanted in self._datasets
+        ]
+        if len(selected) == 1:
+            return runs_leaderboard(*selected[0])
+        return shared_leaderboard(self._workspace, selected)
 
     def compare(
         self,
@@ -135,7 +157,7 @@ class Results:
         rows, _ = dataset.rows(wanted)
         recorded = load_baseline(Path(baseline))
         if wanted.names:
-            recorded = recorded.only(wanted.row_names)
+            recorded = recorded.only(wanted.row_names, rows)
         return recorded.faults(rows, self._workspace, tolerance / 100)
 
     def __len__(self) -> int:

@@ -1,7 +1,9 @@
 """Which saved runs may stand side by side."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from actbench._utils.registry import names_a_file
 from actbench._utils.terms import PLUS, parse_name
@@ -13,6 +15,7 @@ from actbench.experiment.store import datasets_with_runs, load_runs
 from actbench.experiment.tasks import Task
 from actbench.protocols.identity import ProtocolConfig
 from actbench.protocols.registry import DEFAULT_PROTOCOL, PROTOCOLS, ProtocolChoice, get_protocol
+from actbench.results.picking import Picks
 from actbench.results.rows import Row, make_rows, row_names
 from actbench.workspace import Workspace
 
@@ -26,6 +29,7 @@ class Selection:
     splits: Sequence[int] | None = None
     task: Task | None = None
     protocol: ProtocolChoice | None = None
+    keys: Collection[str] | None = None  # what the names stand for, if other datasets have a say
 
     @property
     def dataset_name(self) -> str | None:
@@ -60,6 +64,24 @@ def _without_files(name: str) -> str:
     return "+".join(parts)
 
 
+def keys_by_name(runs: Sequence[Run]) -> dict[str, set[str]]:
+    """Return the keys of the rows that each name finds.
+
+    A name that the user gave a row also finds those of its versions that have none of their own.
+    """
+    one_per_row = {run.record.config.key: run for run in runs}
+    keys = defaultdict(set)
+    unnamed = defaultdict(set)
+    for key, run in one_per_row.items():
+        for name in row_names(run):
+            keys[name].add(key)
+        if not run.alias:
+            unnamed[run.record.name].add(key)
+    for run in one_per_row.values():
+        keys[run.name] |= unnamed[run.record.name]
+    return dict(keys)
+
+
 def _with_groups(runs: list[Run], manifest: Manifest | None, notes: list[str]) -> list[Run]:
     """Return the runs with their test videos' sources, which format 1 did not record."""
     lacking = {each for run in runs if not run.record.groups for each in run.record.ids}
@@ -77,6 +99,21 @@ def _with_groups(runs: list[Run], manifest: Manifest | None, notes: list[str]) -
         own = tuple(groups.get(each, each) for each in run.record.ids)
         filled.append(replace(run, record=replace(run.record, groups=own)))
     return filled
+
+
+def _of_names(runs: Sequence[Run], wanted: Selection) -> list[Run]:
+    """Return the runs of the methods and rows that a selection names."""
+    keys = wanted.keys
+    if keys is None:
+        by_name = keys_by_name(runs)
+        keys = {key for n in wanted.row_names for key in lookup(by_name, n, "method with runs")}
+    named = [run for run in runs if run.record.config.key in keys]
+    if not named:
+        raise InputError(
+            f"{wanted.dataset} has no runs of {some(wanted.row_names, 10)} with the settings, code"
+            " and inputs of the other datasets' runs. Make them with `actbench run`."
+        )
+    return named
 
 
 def _of_task(runs: Sequence[Run], task: Task) -> list[Run]:
@@ -144,6 +181,11 @@ class DatasetRuns:
 
     runs: Sequence[Run]
     manifest: Manifest | None = field(repr=False)  # the version now prepared
+    others: Sequence[Run] = field(default=(), repr=False)  # never shown, but settings were tried
+
+    @cached_property
+    def picks(self) -> Picks:
+        return Picks([*self.runs, *self.others])
 
     @classmethod
     def load(cls, workspace: Workspace, dataset: str | None) -> "DatasetRuns":
@@ -175,13 +217,7 @@ class DatasetRuns:
         if wanted.task:
             runs = _of_task(runs, wanted.task)
         if wanted.names:
-            by_name: dict[str, set[str]] = {}
-            for run in runs:
-                for name in row_names(run):
-                    by_name.setdefault(name, set()).add(run.record.config.key)
-            names = wanted.row_names
-            keys = {key for name in names for key in lookup(by_name, name, "method with runs")}
-            runs = [run for run in runs if run.record.config.key in keys]
+            runs = _of_names(runs, wanted)
         return runs
 
     def of_one_version(self, runs: list[Run], notes: list[str]) -> list[Run]:
@@ -219,9 +255,10 @@ class DatasetRuns:
         return self.as_rows(self.of_one_version(runs, notes)), notes
 
     def as_rows(self, runs: Sequence[Run]) -> list[Row]:
-        """Return some of the runs as rows, which are named as they are among all the runs."""
-        named = {row.record.config.key: row for row in make_rows(self.runs)}
-        return [replace(named[row.record.config.key], runs=row.runs) for row in make_rows(runs)]
+        """Return some of the runs as rows to show together, named as among all the runs."""
+        named = {row.key: row for row in make_rows(self.runs)}
+        rows = [replace(named[row.key], runs=row.runs) for row in make_rows(runs)]
+        return self.picks.marked(rows)
 
 
 def find_run(workspace: Workspace, wanted: Selection, seed: int | None = None) -> Run:
@@ -233,8 +270,9 @@ def find_run(workspace: Workspace, wanted: Selection, seed: int | None = None) -
 
     (name,) = wanted.row_names
     rows, _ = DatasetRuns.load(workspace, wanted.dataset_name).rows(wanted)
-    rows = [row for row in rows if name in (row.name, row.runs[0].name)] or rows
-    if len({row.runs[0].name for row in rows}) > 1:
+    exact = {row.full_name for row in rows if name in (row.name, row.runs[0].name)}
+    rows = [row for row in rows if row.full_name in exact] or rows
+    if len({row.full_name for row in rows}) > 1:
         raise InputError(f"{name} has several rows. Name one: {some((r.name for r in rows), 20)}.")
     if len(rows) > 1:
         rows = [row for row in rows if not why_outdated(workspace, row.record)] or rows

@@ -4,6 +4,9 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
+import numpy as np
+
+from actbench._utils.arrays import Array
 from actbench._utils.progress import counted
 from actbench._utils.text_table import p_text, percent
 from actbench.errors import some
@@ -61,18 +64,29 @@ def _lead(leaderboard: Leaderboard, methods: Sequence[LeaderboardEntry]) -> Iter
         verb = "gets"
     elif len(leaders) > 1:
         verb = "tie at"
-    yield f"{_joined([each.name for each in leaders])} {verb} {score}, on {extent}."
+    yield f"{_joined([entry.marked_name for entry in leaders])} {verb} {score}, on {extent}."
     if len(leaders) == 1 and len(methods) > 1:
         gap = leaderboard.score_text(abs(methods[0].score - methods[1].score))
         unit = " points" if leaderboard.rank_by else ""
-        yield f"That is {gap}{unit} ahead of {methods[1].name}."
+        yield f"That is {gap}{unit} ahead of {methods[1].marked_name}."
+
+
+def _about_models(
+    comparison: "Comparison", row: int, others: Sequence[int] | Array
+) -> Iterator[str]:
+    """Yield what a row's verdicts against some others are about, if not about methods."""
+    scope = "holds for these trained models, and not yet for their methods"
+    if comparison.within_seed_noise[row, others].any():
+        yield f"As seeds vary, that {scope}."
+    elif comparison.about_models[row, others].any():
+        yield f"With one seed, that {scope}."
 
 
 def _against_baseline(comparison: "Comparison", test_title: str) -> Iterator[str]:
     assert comparison.test
     assert comparison.against
     baseline = comparison.tested.index(comparison.against)
-    better = comparison.test.better
+    better = comparison.test.better_models
     found = False
     for word, chosen in (("better", better[:, baseline]), ("worse", better[baseline])):
         if names := [name for name, is_so in zip(comparison.tested, chosen, strict=True) if is_so]:
@@ -84,6 +98,7 @@ def _against_baseline(comparison: "Comparison", test_title: str) -> Iterator[str
             )
     if not found:
         yield f"By {test_title}, no row differs significantly from {comparison.against}."
+    yield from _about_models(comparison, baseline, np.flatnonzero((better | better.T)[baseline]))
 
 
 def _significance(comparison: "Comparison", methods: Sequence[LeaderboardEntry]) -> Iterator[str]:
@@ -102,23 +117,22 @@ def _significance(comparison: "Comparison", methods: Sequence[LeaderboardEntry])
         return
     first, *others = (comparison.tested.index(each.name) for each in methods)
     if len(_tied_with_first(methods)) == 1:
-        p = p_text(test.p_values_with_seeds[first, others[0]])
+        p = p_text(comparison.deciding_p_values[first, others[0]])
         p = f"p {p}" if p.startswith("<") else f"p = {p}"
-        if test.better[first, others[0]]:
+        if test.better_models[first, others[0]]:
             yield f"The gap is significant by {title} ({p})."
-        elif test.better[others[0], first]:
+        elif test.better_models[others[0], first]:
             yield f"Yet by {title}, which counts wins and not their size, it is behind ({p})."
         else:
             yield f"The gap is not significant by {title} ({p}), so it may be chance."
-    beaten = [index for index in others if test.better[first, index]]
+    beaten = [index for index in others if test.better_models[first, index]]
     rest = f"the other {len(others)} rows"
     if len(others) > 1 and beaten:
         how_many = "all" if len(beaten) == len(others) else f"{len(beaten)} of"
         yield f"{methods[0].name} is significantly ahead of {how_many} {rest}."
     elif len(others) > 1:
         yield f"{methods[0].name} is not significantly ahead of any of {rest}."
-    if comparison.about_models[first, beaten].any():
-        yield "With one seed, that holds for these trained models, and not yet for their methods."
+    yield from _about_models(comparison, first, beaten)
 
 
 def _controls(comparison: "Comparison", methods: Sequence[LeaderboardEntry]) -> Iterator[str]:
@@ -135,10 +149,18 @@ def _controls(comparison: "Comparison", methods: Sequence[LeaderboardEntry]) -> 
     if entries[best].score <= entries[control].score:
         yield f"No method beats {named}."
     elif len(leaderboard.outcomes.weights) > 1:
-        if paired(leaderboard.outcomes.select([best, control]), comparison.alpha).better[0, 1]:
+        test = paired(leaderboard.outcomes.select([best, control]), comparison.alpha)
+        if test.better[0, 1]:
             yield f"{methods[0].name} clearly beats {named}."
+        elif test.better_models[0, 1]:
+            yield f"These trained models of {methods[0].name} clearly beat {named}."
         else:
             yield f"Even the best method is not significantly ahead of {named}."
+
+
+def _picked(entries: Sequence[LeaderboardEntry]) -> Iterator[str]:
+    if names := [entry.name for entry in entries if entry.picked]:
+        yield f"Test videos helped to pick the settings of {_joined(names)}, which inflates scores."
 
 
 def verdict(comparison: "Comparison") -> list[str]:
@@ -150,4 +172,5 @@ def verdict(comparison: "Comparison") -> list[str]:
         *_lead(comparison.leaderboard, methods),
         *_significance(comparison, tested),
         *_controls(comparison, methods),
+        *_picked(entries),
     ]

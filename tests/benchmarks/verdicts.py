@@ -90,18 +90,22 @@ class Simulator:
             own_difficulty = difficulty + METHOD_ON_GROUP * self._effect(self.groups)
             accuracy = ACCURACY + (case.gap if method == 0 else -case.gap) / 2
             noise = 0 if seeds == FIXED else case.noise
+            config = replace(self.records[0].config, method=f"method{method}")
             runs = []
             for record, seed in product(self.records[: case.splits], range(max(seeds, 1))):
                 luck = shared_luck[method, seed] if case.shared else self.random.normal()
-                record = replace(record, seed=seed, deterministic=seeds == FIXED)
+                record = replace(record, config=config, seed=seed, deterministic=seeds == FIXED)
                 runs.append(self._run(record, own_difficulty, accuracy + noise * luck))
-            rows.append(Row(f"method{method}", tuple(runs)))
+            rows.append(Row(config.method, tuple(runs)))
         return rows_leaderboard(rows)
 
     def leaderboard(self, case):
         luck = self.random.normal(size=(len(case.seeds), max(*case.seeds, 1)))
         leaderboards = [self._dataset(case, luck) for _ in range(case.datasets)]
-        return datasets_leaderboard(leaderboards) if case.datasets > 1 else leaderboards[0]
+        if case.datasets == 1:
+            return leaderboards[0]
+        keys = {row.name: [row.key] * case.datasets for row in leaderboards[0].rows}
+        return datasets_leaderboard(leaderboards, keys)
 
     def verdict_rates(self, case, trials, tests=TESTS, against=None):
         """Return each test's share of trials with a verdict about methods that is not unclear."""

@@ -1,0 +1,111 @@
+"""Rows on several datasets, matched by their setup and never by what a table calls them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from actbench._utils.keys import key_values
+from actbench._utils.records import digest
+from actbench.errors import InputError, lookup, some
+from actbench.experiment.runs import Record
+from actbench.results.leaderboard import Leaderboard, datasets_leaderboard, selected_leaderboard
+from actbench.results.rows import Row, suffixed_name, with_splits
+from actbench.results.selection import DatasetRuns, Selection, keys_by_name
+from actbench.workspace import Workspace
+
+Selected = tuple[DatasetRuns, Selection]
+
+_DATASET_FIELDS = ("dataset", "dataset_digest", "uses_aspect")
+
+
+def _setups(workspace: Workspace, dataset: DatasetRuns) -> dict[str, str]:
+    """Return a digest of each row's method, settings, code and inputs, by the row's key."""
+    from actbench.representations.imported import imported_flows
+
+    records = {run.record.config.key: run.record for run in dataset.runs}
+    imports = imported_flows(workspace, dataset.runs[0].record.config.dataset)
+
+    def setup(record: Record) -> str:
+        config = record.config
+        values = key_values(config)
+        for name in (*_DATASET_FIELDS, "protocol"):  # protocols are checked apart
+            del values[name]
+        if record.provenance.flow in imports:  # whose files are each dataset's own
+            values["inputs"] = record.provenance.flow
+        values["parts"] = [
+            (part.weight, setup(records[part.key]) if part.key in records else part.key)
+            for part in config.parts
+        ]
+        return digest(values)
+
+    return {key: setup(record) for key, record in records.items()}
+
+
+def with_shared_names(workspace: Workspace, selected: Sequence[Selected]) -> list[Selected]:
+    """Return the selections, in which a row's name on any of the datasets finds it on all."""
+    setups = [_setups(workspace, dataset) for dataset, _ in selected]
+    by_name = defaultdict[str, set[str]](set)
+    for (dataset, wanted), by_key in zip(selected, setups, strict=True):
+        for name, keys in keys_by_name(dataset.matching(replace(wanted, names=()))).items():
+            by_name[name] |= {by_key[key] for key in keys}
+    shared = []
+    for (dataset, wanted), by_key in zip(selected, setups, strict=True):
+        named = set().union(*(lookup(by_name, n, "method with runs") for n in wanted.row_names))
+        keys = {key for key, setup in by_key.items() if setup in named}
+        shared.append((dataset, replace(wanted, keys=keys)))
+    return shared
+
+
+def _check_one_protocol(records: Sequence[Record]) -> None:
+    if len({record.config.protocol for record in records}) == 1:
+        return
+    found = [f"{record.protocol.full_name} on {record.config.dataset}" for record in records]
+    remedy = "Choose one with --protocol, and run it where it is missing."
+    if len({record.protocol.full_name for record in records}) == 1:
+        remedy = "Its code has changed between them, so run it again."
+    raise InputError(f"These runs are under different protocols: {some(found, 10)}. {remedy}")
+
+
+def _left_out_note(by_dataset: Sequence[dict[str, Row]], shared: Sequence[str]) -> list[str]:
+    """Return a note on the rows that some dataset lacks, if there are any."""
+    lacking = [row for rows in by_dataset for setup, row in rows.items() if setup not in shared]
+    if not lacking:
+        return []
+    names = sorted(f"{row.name} on {row.runs[0].dataset}" for row in lacking)
+    return [
+        "Left out, for lack of runs with the same settings, code and inputs on every dataset:"
+        f" {some(names, 10)}."
+    ]
+
+
+def _named_keys(matches: Sequence[Sequence[Row]]) -> dict[str, list[str]]:
+    """Return the keys of each setup's rows by one name: the user's own, if any row has one."""
+    naming = [max(rows, key=lambda row: bool(row.runs[0].alias)).runs[0] for rows in matches]
+    counts = Counter(run.name for run in naming)
+    names = [run.name if counts[run.name] == 1 else suffixed_name(run) for run in naming]
+    return {name: [row.key for row in rows] for name, rows in zip(names, matches, strict=True)}
+
+
+def shared_leaderboard(workspace: Workspace, selected: Sequence[Selected]) -> Leaderboard:
+    """Return the leaderboard of the rows that all the datasets have. No other row has a part."""
+    found = [dataset.rows(wanted) for dataset, wanted in selected]
+    _check_one_protocol([rows[0].record for rows, _ in found])
+    by_dataset = []
+    for (dataset, wanted), (rows, notes) in zip(selected, found, strict=True):
+        setups = _setups(workspace, dataset)
+        complete, split_notes = with_splits(rows, wanted.splits or ())
+        notes += split_notes
+        # Flow that was imported again gives one setup two rows, and the later one stays.
+        by_dataset.append({setups[r.key]: r for r in sorted(complete, key=lambda r: r.finished)})
+    shared = [setup for setup in by_dataset[0] if all(setup in rows for rows in by_dataset)]
+    left_out = _left_out_note(by_dataset, shared)
+    if not shared:
+        titles = ", ".join(rows[0].runs[0].dataset_title for rows, _ in found)
+        raise InputError(f"No row has runs on all of {titles}. {left_out[0]}")
+    leaderboards = [
+        selected_leaderboard(dataset, wanted, [rows[setup] for setup in shared], notes)
+        for (dataset, wanted), (_, notes), rows in zip(selected, found, by_dataset, strict=True)
+    ]
+    matches = [[rows[setup] for rows in by_dataset] for setup in shared]
+    merged = datasets_leaderboard(leaderboards, _named_keys(matches))
+    return replace(merged, notes=merged.notes + left_out)

@@ -1,0 +1,115 @@
+"""Finds the rows whose setting was picked by hand, on videos that they are then tested on."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from actbench.experiment.runs import Run, RunConfig
+from actbench.results.rows import PICKED, Row, has_published_splits, make_rows
+
+PICKED_NOTE = (
+    f"A row that is {PICKED} had its setting chosen on videos that it is tested on, so it may"
+    " score too high. To choose inside each split, run it with --set KEY=A,B."
+)
+
+_Source = tuple[str, str]  # ("video", its id) or ("group", its name)
+
+
+def _methods(config: RunConfig) -> frozenset[str]:
+    """Return what rivals share: their method, or a fusion's methods, whatever its weights."""
+    return frozenset(part.method for part in config.parts) or frozenset([config.method])
+
+
+def _sources(runs: Iterable[Run]) -> set[_Source]:
+    """Return the videos that runs scored, and their source groups."""
+    sources = set()
+    for run in runs:
+        sources |= {("video", video_id) for video_id in run.record.ids}
+        sources |= {("group", group) for group in run.record.groups}
+    return sources
+
+
+def _is_cut_from_training(tuning: Run, run: Run) -> bool:
+    """Return whether a tuning run kept to the training side of a run's published split.
+
+    Such a split may have a source on both sides, which is the benchmark's flaw and not the user's.
+    """
+    seen = {*tuning.record.training_ids, *tuning.record.ids}
+    return has_published_splits(run.record) and seen.isdisjoint(run.record.ids)
+
+
+def _tuned_on(family: Sequence[Row], run: Run) -> bool:
+    """Return whether several settings were scored for tuning on a run's test videos."""
+    tested = _sources([run])
+    settings = set()
+    for row in (row for row in family if row.record.protocol.for_tuning):
+        tunings = [tuning for tuning in row.runs if not _is_cut_from_training(tuning, run)]
+        if not tested.isdisjoint(_sources(tunings)):
+            settings.add(row.full_name)
+        if len(settings) > 1:
+            return True
+    return False
+
+
+def _wins(winner: Row, rivals: Sequence[Row]) -> Iterator[Run]:
+    """Yield a row's runs on the splits where it beat one of its rivals."""
+    config = winner.record.config
+    won: set[int] = set()
+    for rival in rivals:
+        other = rival.record.config
+        is_comparable = (
+            other.dataset_digest == config.dataset_digest
+            and other.protocol == config.protocol
+            and other.recipe == config.recipe  # which is a budget, and no setting
+        )
+        shared = sorted(set(winner.splits).intersection(rival.splits))
+        if not is_comparable or won.issuperset(shared):
+            continue
+        ours = winner.on(shared)
+        if round(ours.score("top1") - rival.on(shared).score("top1"), 12) > 0:
+            won.update(shared)
+            yield from ours.runs
+
+
+class Picks:
+    """What the saved runs on one dataset show of how settings were chosen."""
+
+    def __init__(self, saved: Sequence[Run]) -> None:
+        self._rows = {row.key: row for row in make_rows(saved)}
+        self._families = defaultdict(list)
+        for row in self._rows.values():
+            self._families[_methods(row.record.config)].append(row)
+
+    def _with_parts(self, config: RunConfig) -> list[Row]:
+        keys = [config.key, *(part.key for part in config.parts)]
+        return [self._rows[key] for key in keys if key in self._rows]
+
+    def _picked_splits(self, row: Row, shown_names: set[str]) -> Iterator[int]:
+        for chosen in self._with_parts(row.record.config):
+            family = self._families[_methods(chosen.record.config)]
+            tested = [other for other in family if not other.record.protocol.for_tuning]
+            hidden = [other for other in tested if other.full_name not in shown_names]
+            if len(tested) == len(family) and not hidden:
+                continue
+            same = [other for other in tested if other.full_name == chosen.full_name]
+            won_on = _sources(run for winner in same for run in _wins(winner, hidden))
+            for run in {run.record.split: run for run in row.runs}.values():
+                videos = (("video", video_id) for video_id in run.record.ids)
+                if not won_on.isdisjoint(videos) or _tuned_on(family, run):
+                    yield run.record.split
+
+    def marked(self, rows: Sequence[Row], beside: Iterable[RunConfig] = ()) -> list[Row]:
+        """Return rows with their `picked_splits`, when shown together and beside those others."""
+        configs = [*(row.record.config for row in rows), *beside]
+        shown_names = {row.full_name for config in configs for row in self._with_parts(config)}
+        return [
+            row
+            if row.record.protocol.for_tuning
+            else replace(row, picked_splits=frozenset(self._picked_splits(row, shown_names)))
+            for row in rows
+        ]
+
+
+def picked_notes(rows: Iterable[Row]) -> list[str]:
+    """Return what the mark means, if any of the rows has it."""
+    return [PICKED_NOTE] if any(row.picked for row in rows) else []
