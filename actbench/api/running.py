@@ -19,7 +19,7 @@ from actbench.errors import InputError
 from actbench.experiment.tasks import load_task
 from actbench.protocols.registry import DEFAULT_PROTOCOL, ProtocolChoice, get_protocol
 from actbench.results.results import Results
-from actbench.results.selection import DatasetRuns, Selection
+from actbench.results.selection import Selection
 
 if TYPE_CHECKING:
     from actbench.datasets.dataset import Dataset
@@ -128,7 +128,7 @@ def run(
             seeds=chosen_seeds or [0],
         )
         executor = Executor(device, reporter, cluster, chosen_shard, force)
-        runs = as_rank_0(lambda: reported(executor.run(experiment), reporter), device)
+        runs = as_rank_0(lambda: reported(executor.run(experiment), reporter, experiment), device)
     if not runs:
         return Results(workspace, [])
     wanted = Selection(
@@ -136,7 +136,7 @@ def run(
         task=chosen_task and chosen_task.model_copy(update={"recipe": recipe}),
         protocol=chosen_protocol,
     )
-    return Results(workspace, [(DatasetRuns(runs, opened.manifest), wanted)])
+    return Results.of_runs(workspace, runs, opened.manifest, wanted)
 
 
 @reading_code_anew()

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from actbench._utils.terminal import err, out, say
+from actbench._utils.terminal import err, out, print_data, say
 from actbench.cli.options import (
     Against,
     Alpha,
@@ -49,7 +49,7 @@ def print_comparison(comparison: "Printable", output: Format = Format.TABLE) -> 
     if output is Format.JSON:
         print(json.dumps(comparison.to_dict(), indent=2, allow_nan=False))
     elif output is Format.CSV:
-        print(comparison.to_csv(), end="")
+        print_data(comparison.to_csv())
         for note in comparison.closing:
             say(note, err)
     elif output is Format.MD:

@@ -9,16 +9,18 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from actbench._utils.records import digest
-from actbench.datasets.manifest import Split
+from actbench.datasets.manifest import Manifest, Split
 from actbench.datasets.papers import PaperList
 from actbench.errors import InputError
 from actbench.protocols.base import EvalSplit
 from actbench.protocols.draws import Draws, listed_videos, paper_list
+from actbench.protocols.few_shot import fewer_shots
 from actbench.protocols.registry import register
 
 if TYPE_CHECKING:
     from actbench.datasets.dataset import Dataset
     from actbench.experiment.runs import Run
+    from actbench.results.rows import Row
 
 _PAPERS_SHOTS = 16
 _PAPERS_DRAWS = 3
@@ -80,6 +82,10 @@ class BaseToNovel(Draws):
         test = dataset.splits[self.dataset_split(dataset, number)].test
         base_first = sorted(dataset.classes, key=lambda name: name not in base)
         return _TwoSides([Split(train, test)], base_first)
+
+    def shortfall(self, row: "Row", manifest: Manifest | None) -> str:
+        classes = row.record.classes
+        return fewer_shots(self.k, row, classes[: _base_count(classes)])
 
     def metrics(self) -> dict[str, Callable[["Run"], float]]:
         return {

@@ -20,6 +20,7 @@ from actbench.protocols.registry import register
 
 if TYPE_CHECKING:
     from actbench.datasets.dataset import Dataset
+    from actbench.datasets.manifest import Manifest
     from actbench.experiment.metrics import Metric
     from actbench.results.comparison import Comparison
     from actbench.results.leaderboard import Leaderboard
@@ -120,6 +121,10 @@ class Pairs(Protocol):
 
     def split_classes(self, row: "Row") -> dict[int, tuple[str, ...]]:
         return {run.record.split: run.record.classes for run in row.runs}
+
+    def shortfall(self, row: "Row", manifest: "Manifest | None") -> str:
+        every_class = manifest.classes if manifest else ()
+        return pair_tables.missing_pairs(row, self.classes or every_class)
 
     def blocks(self, rows: Sequence["Row"], metric: "Metric") -> Blocks:
         pairs = self.split_classes(rows[0])

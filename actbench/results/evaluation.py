@@ -9,10 +9,12 @@ from actbench._utils.progress import ranges_text
 from actbench._utils.text_table import Table, interval_points, percent
 from actbench.datasets.group_notes import group_notes
 from actbench.experiment.runs import Run
+from actbench.experiment.store import related_runs
 from actbench.results import kinetics
 from actbench.results.leaderboard import Leaderboard, rows_leaderboard
+from actbench.results.picking import Picks
 from actbench.results.printable import Printable
-from actbench.results.rows import make_rows
+from actbench.results.rows import make_rows, with_marks
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -40,7 +42,10 @@ class Evaluation(Printable):
         notes = [*notes, *group_notes(dataset.manifest)]
         for cell, own in runs.items():
             protocol = cell.experiment.protocol
-            leaderboards[cell.title] = rows_leaderboard(make_rows(own))
+            saved = list(related_runs(dataset.cache.workspace, [own[0].record.config], ()).values())
+            # Other models are no rivals here, so only tuning marks a row.
+            rows = Picks(saved).marked(make_rows(own), beside=[run.record.config for run in saved])
+            leaderboards[cell.title] = rows_leaderboard(rows)
             numbers = {protocol.dataset_split(dataset, run.record.split) for run in own}
             splits[cell.title] = sorted(filter(None, numbers))
             notes += protocol.notes(dataset)
@@ -67,6 +72,7 @@ class Evaluation(Printable):
                     "mean_class_accuracy": row.score("mean_class_accuracy"),
                     "kinetics_zero_shot": row.record.provenance.kinetics_zero_shot,
                     "top1_outside_kinetics": kinetics.score_outside_kinetics(row),
+                    "picked_on_test": row.picked,
                     **{name: row.mean_of(metric) for name, metric in protocol.metrics().items()},
                 }
             )
@@ -100,7 +106,7 @@ class Evaluation(Printable):
             is_marked = row.record.provenance.kinetics_zero_shot
             lines.append(
                 [
-                    f"{title} ({kinetics.MARK})" if is_marked else title,
+                    with_marks(f"{title} ({kinetics.MARK})" if is_marked else title, [row]),
                     row.record.protocol.full_name,
                     ranges_text(self.splits[title]),
                     str(len(row.runs)),

@@ -41,7 +41,7 @@ def test_predictions(tmp_path, command):
     assert (row["video"], f"prob_{NAME}" in row) == (str(path), True)
 
 
-@pytest.mark.parametrize("output", ["json", "md", "latex", "table"])
+@pytest.mark.parametrize("output", ["csv", "json", "md", "latex", "table"])
 def test_comparisons(tmp_path, output):
     (path := tmp_path / "t.csv").write_text(f"set,{NAME},B\nx,1.5,2\ny,3,4.5\n", encoding="utf-8")
     assert is_text(on_a_terminal("compare", "--table", path, "--format", output))
