@@ -53,7 +53,9 @@ def constraints(session: nox.Session) -> None:
     latest = _versions(Path(".nox", f"newest-{NEWEST_PYTHON.replace('.', '-')}"))
     if not oldest or not latest:
         session.error("Run the sessions tests and newest first.")
-    lines = [f"# The versions that passed on Python 3.11 and {NEWEST_PYTHON}: `nox -s constraints`."]
+    lines = [
+        f"# The versions that passed on Python 3.11 and {NEWEST_PYTHON}: `nox -s constraints`."
+    ]
     for name in sorted(oldest | latest):
         if oldest.get(name) == latest.get(name) or name not in oldest or name not in latest:
             lines.append(f"{name}=={(oldest | latest)[name]}")

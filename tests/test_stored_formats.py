@@ -6,6 +6,7 @@ import shutil
 import numpy as np
 import pytest
 
+import actbench
 from actbench import ActbenchError, open_dataset
 from actbench.datasets.verify import verify
 from actbench.experiment.clips import make_clip, method_context
@@ -127,3 +128,21 @@ def test_flow_of_format_2_opens_with_its_size_and_its_exact_values(workspace):
     assert verify(workspace, dataset.manifest, Log()) == []
     flow = dataset.videos["down/0"].flow()
     assert (flow.shape, flow.sum()) == ((2, 32, 36, 2), 2168.5)
+
+
+@pytest.mark.slow
+def test_format_3_with_a_users_code_opens_and_predicts_but_is_not_reused(workspace, monkeypatch):
+    shutil.copytree(ROOT / "tests" / "workspaces" / "format3-users-code", workspace.root)
+    monkeypatch.chdir(workspace.root)
+    flow = "mine.py:Difference"
+    for dataset in (open_dataset("toy"), open_dataset("toy", flow=flow)):
+        assert dataset.videos["down/0"].flow().shape == (2, 16, 20, 2)
+    for method in ("mine.py:Nearest", "knn"):
+        (run,) = actbench.load_results(methods=method).runs
+        paths = [dataset.videos[video_id].path for video_id in run.record.ids]
+        found = actbench.predict(method, paths, flow=flow, progress=(log := Log()))
+        scores = [[each.scores[name] for name in dataset.classes] for each in found]
+        np.testing.assert_allclose(scores, run.scores, atol=1e-5)
+        assert "its code cannot be checked" in log.text
+    actbench.run("mine.py:Nearest", splits=1, flow=flow, progress=(log := Log()))
+    assert "(reused)" not in log.text

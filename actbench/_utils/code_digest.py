@@ -19,6 +19,8 @@ from actbench._utils.dependencies import Dependency, Reach
 from actbench._utils.records import digest
 from actbench._utils.user_files import forget_files, is_installed, package_of, use_helpers
 
+DIGEST_LENGTH = 20  # releases before 0.5 wrote 16, by rules that missed some edits
+
 # It is kept on the class, so that it goes along when the class is sent to another process.
 _ATTRIBUTE = "__actbench_code__"
 
@@ -39,7 +41,7 @@ class Code(str):
     @classmethod
     def of(cls, walked: _Walked) -> Self:
         text = digest([walked.digest, _command.nonce]) if walked.unreadable else walked.digest
-        code = cls(text[:16])
+        code = cls(text[:DIGEST_LENGTH])
         code.walked = walked
         return code
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from actbench._utils.code_digest import forget_code_digests
+from actbench._utils.code_digest import reading_code_anew
 from actbench._utils.progress import Reporter
 from actbench.api.arguments import PathLike, listed, map_entries, reporter_for
 from actbench.workspace import Workspace
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from actbench.flow.registry import FlowChoice
 
 
+@reading_code_anew()
 def prepare(
     name: str,
     source: PathLike | Iterable[PathLike] | None = None,
@@ -73,7 +74,6 @@ def prepare(
     from actbench.parallel.cluster import connected
     from actbench.parallel.shard import Shard
 
-    forget_code_digests()
     workspace = Workspace.locate(home)
     reporter = reporter_for(progress)
     given = DatasetSource(

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from actbench._utils.code_digest import forget_code_digests
+from actbench._utils.code_digest import reading_code_anew
 from actbench._utils.progress import Reporter
 from actbench.api.arguments import PathLike, listed, method_name, reporter_for, split_numbers_of
 from actbench.errors import InputError
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from actbench.flow.registry import FlowChoice
 
 
+@reading_code_anew()
 def load_results(
     dataset: str | Sequence[str] | None = None,
     methods: "MethodChoice | Iterable[MethodChoice] | None" = None,
@@ -41,7 +42,6 @@ def load_results(
         task: A task's name or file, for its dataset, protocol, methods and published figures.
         home: The workspace.
     """
-    forget_code_digests()
     workspace = Workspace.locate(home)
     datasets: list[str | None] = list(dict.fromkeys(name.lower() for name in listed(dataset)))
     chosen_task = load_task(task) if task else None
@@ -68,6 +68,7 @@ def load_results(
     return Results(workspace, loaded)
 
 
+@reading_code_anew()
 def predict(
     method: "MethodChoice",
     videos: PathLike | Iterable[PathLike],
@@ -107,7 +108,6 @@ def predict(
     from actbench.experiment.new_clips import Windows
     from actbench.methods.base import Context
 
-    forget_code_digests()
     check_device(device)
     workspace = Workspace.locate(home)
     reporter = reporter_for(progress)

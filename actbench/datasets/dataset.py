@@ -11,7 +11,7 @@ import numpy as np
 from actbench._utils.arrays import Bytes, Floats
 from actbench._utils.progress import Reporter
 from actbench.cache.store import Cache
-from actbench.datasets.flows import chosen_flow
+from actbench.datasets.flows import chosen_flow, readable_flow
 from actbench.datasets.manifest import Manifest, Split, open_manifest
 from actbench.datasets.review import review
 from actbench.errors import InputError, lookup, some
@@ -85,6 +85,7 @@ class Dataset:
         self.manifest = manifest
         self.classes = manifest.classes
         self.splits: dict[int, Split] = dict(enumerate(manifest.splits, 1))
+        flow = readable_flow(manifest, self.preset, self.flow)
         self.videos = {
             video.id: PreparedVideo(
                 id=video.id,
@@ -97,7 +98,7 @@ class Dataset:
                 aspect=video.aspect,
                 check_unchanged=video.check_unchanged,
                 _cache=self.cache,
-                _flow=self.flow,
+                _flow=flow,
             )
             for video in manifest.videos
         }

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 from actbench._utils.arrays import Array
+from actbench._utils.code_digest import DIGEST_LENGTH
 from actbench._utils.progress import Reporter
 from actbench.datasets.manifest import Manifest
 from actbench.errors import ActbenchError, InputError, lookup
@@ -100,6 +101,15 @@ def prepared_flow(definitions: Mapping[str, dict[str, Any]], name: str) -> Store
         if name not in definitions:
             raise
         return RecordedFlow(name, definitions[name], str(error))
+
+
+def readable_flow(manifest: Manifest, name: str, flow: StoredFlow) -> StoredFlow:
+    """Return a flow or, if an earlier release prepared it with another digest of its code, that."""
+    definition = manifest.flow_definitions.get(name)
+    code = definition["parameters"]["preset"].get("code", "") if definition else ""
+    if definition and 0 < len(code) < DIGEST_LENGTH:
+        return RecordedFlow(name, definition)
+    return flow
 
 
 def chosen_flow(

@@ -1,6 +1,7 @@
 """Chooses among the values of a setting by cross-validation on a fold's training videos alone."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from actbench._utils.dependencies import Dependency, changed
-from actbench._utils.progress import Reporter
+from actbench._utils.progress import Reporter, counted
 from actbench._utils.records import read_record
 from actbench.datasets.folds import make_folds
 from actbench.datasets.manifest import Split
 from actbench.errors import DivergedError, InputError
 from actbench.experiment.model import Model
-from actbench.experiment.runs import Choice
+from actbench.experiment.runs import Choice, RunConfig
 from actbench.experiment.splits import DatasetSplit
 from actbench.experiment.variants import Search, Variant
 from actbench.methods.base import Context
@@ -47,6 +48,14 @@ def inner_folds(search: Search, split: DatasetSplit, fold: Split) -> list[Split]
             " do not have a class from two source groups. Give one value, or more training videos."
         )
     return folds
+
+
+def choices_text(config: RunConfig, choices: Sequence[Choice]) -> str:
+    """Return what a run's folds chose, the commonest first."""
+    counts = Counter(config.candidates[choice.index].setting for choice in choices)
+    if len(choices) == 1:
+        return next(iter(counts))
+    return ", ".join(f"{setting} in {counted(n, 'fold')}" for setting, n in counts.most_common())
 
 
 @dataclass(frozen=True)

@@ -105,7 +105,9 @@ def _check_current(workspace: Workspace, record: Record) -> None:
 def _check_model(record: Record, flow: StoredFlow) -> None:
     variant = installed_variant(record, flow)
     if predates_code_checks(record, variant, flow):
-        raise InputError(f"The run of {record.name} does not record its code. Run it again.")
+        raise InputError(
+            f"An earlier release saved {record.name}, so its code cannot be checked. Run it again."
+        )
     if record.nonce:
         raise InputError(
             f"{record.name} holds an object of which actbench cannot tell whether it has changed."

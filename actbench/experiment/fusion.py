@@ -68,6 +68,7 @@ def fuse(config: RunConfig, name: str, parts: Sequence[Run]) -> Run:
         deterministic=all(record.deterministic for record in records),
         provenance=provenance,
         choices=(),
+        chosen="; ".join(f"{r.chosen} for {r.config.method}" for r in records if r.chosen),
         dependencies=(),
         nonce="",
     )

@@ -18,7 +18,7 @@ from actbench._utils.arrays import Array
 from actbench._utils.code_digest import code_digest, nonce, unreadable_in, use_nonce
 from actbench._utils.progress import Reporter
 from actbench.errors import DivergedError, InputError, some
-from actbench.experiment.choosing import Chooser
+from actbench.experiment.choosing import Chooser, choices_text
 from actbench.experiment.clips import ReadMemo
 from actbench.experiment.ddp_worker import invite_workers
 from actbench.experiment.model import Model, checked_state
@@ -233,6 +233,7 @@ class Job:
             control=method.control,
             deterministic=all(method.deterministic(each.parameters) for each in candidates),
             choices=tuple(outcome.choices),
+            chosen=choices_text(self.configs[variant], outcome.choices),
             dependencies=tuple(sorted(read)),
             nonce=self.nonce if unreadable_in(codes) else "",
         )

@@ -75,7 +75,7 @@ class _SavedModel:
         record = self.record
         if predates_code_checks(record, self.variant, self.flow):
             context.reporter.note(
-                f"This run of {record.name} does not record its code."
+                f"An earlier release saved {record.name}, so its code cannot be checked."
                 " If that has changed, run it again."
             )
         inputs = self.variant.inputs(self.flow)

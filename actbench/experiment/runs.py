@@ -1,6 +1,5 @@
 """A run: scores by video id, with all that produced them."""
 
-from collections import Counter
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cached_property
@@ -11,7 +10,6 @@ import numpy as np
 from actbench._utils.arrays import Array, Floats
 from actbench._utils.dependencies import Dependency
 from actbench._utils.keys import NOT_IN_KEY, key_values
-from actbench._utils.progress import counted
 from actbench._utils.records import digest
 from actbench.datasets.manifest import marks
 from actbench.protocols.base import Protocol
@@ -126,6 +124,7 @@ class Record:
     support_groups: tuple[str, ...] = ()
     supports: tuple[tuple[int, ...], ...] = ()  # as indices into support_groups
     choices: tuple[Choice, ...] = ()  # of each fold, if it has candidates
+    chosen: str = ""  # what they chose in words, also for the parts of a fusion
     dependencies: tuple[Dependency, ...] | None = None  # what a user's code read, from format 4
     nonce: str = ""  # of its command, if the user's code holds what cannot be digested
 
@@ -141,16 +140,6 @@ class Record:
             inputs=chosen.inputs,
             weights_sha256=chosen.weights_sha256,
             candidates=(),
-        )
-
-    @property
-    def chosen(self) -> str:
-        """What its folds chose, the commonest first, or "" if it has no candidates."""
-        counts = Counter(self.config.candidates[choice.index].setting for choice in self.choices)
-        if len(self.choices) == 1:
-            return next(iter(counts))
-        return "; ".join(
-            f"{setting} in {counted(n, 'fold')}" for setting, n in counts.most_common()
         )
 
     @cached_property

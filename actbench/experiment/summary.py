@@ -23,7 +23,8 @@ def run_summary(run: Run, name: str = "") -> str:
     values = {name: metric(run) for name, metric in scores.items()}
     figures = ", ".join(f"{name} {percent(v)}" for name, v in values.items() if not isnan(v))
     where = f"{record.dataset_title}, {record.split_title}, seed {record.seed}"
-    return f"{name or run.name} on {where}: {figures}"
+    chosen = f", with {record.chosen}" if record.chosen else ""
+    return f"{name or run.name} on {where}: {figures}{chosen}"
 
 
 def _splits_summary(row: Row) -> str:
@@ -88,6 +89,8 @@ def reported(
         reused += sum(item.reused for item in together)
     if reused:
         reporter.note(f"Reused {counted(reused, 'saved run')}. To train again, give --force.")
+    if any(row.record.chosen for row in rows):
+        reporter.note("Each setting was chosen on the training videos of its own split.")
     for note in picked_notes(rows):
         reporter.note(note)
     return [run for row in rows for run in row.runs]

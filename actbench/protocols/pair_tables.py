@@ -49,8 +49,9 @@ def _label(row: Row, among: Sequence[Row], without: Sequence[str] = ()) -> list[
 
     method = row.record.config.method
     own = _parameters(row)
-    siblings = [_parameters(each) for each in among if each.record.config.method == method]
-    if siblings.count(own) > 1:  # they differ in something else, such as flow
+    fixed = [other for other in among if not other.record.chosen]
+    siblings = [_parameters(other) for other in fixed if other.record.config.method == method]
+    if row.record.chosen or siblings.count(own) > 1:  # they differ in something else, such as flow
         return [row.marked_name]
     words = [method]
     for name, value in sorted(own.items()):

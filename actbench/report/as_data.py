@@ -1,11 +1,13 @@
 """A comparison for programs and spreadsheets: JSON and CSV."""
 
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 
 from actbench._utils.arrays import Array
 from actbench._utils.text_table import spreadsheet_text
+from actbench.experiment.runs import Record
 from actbench.results.comparison import Comparison
 from actbench.results.kinetics import score_outside_kinetics
 from actbench.results.leaderboard import Leaderboard, LeaderboardEntry
@@ -13,6 +15,7 @@ from actbench.results.rows import Row
 from actbench.stats.nemenyi import Nemenyi
 
 _NOT_IN_CSV = (
+    "choices",
     "interval",
     "by_split",
     "by_seed",
@@ -62,6 +65,16 @@ def _published(leaderboard: Leaderboard, row: Row) -> dict[str, Any] | None:
     return {"value": value, "metric": published.metric, "source": published.source}
 
 
+def _choice(record: Record) -> dict[str, Any]:
+    """Return what a run chose, and each candidate's mean top-1 on its inner folds."""
+    scores = {}
+    for index, candidate in enumerate(record.config.candidates):
+        by_fold = [choice.scores[index] for choice in record.choices]
+        known = [score for score in by_fold if score is not None]
+        scores[candidate.setting] = fmean(known) if known else None
+    return {"split": record.split, "seed": record.seed, "chosen": record.chosen, "scores": scores}
+
+
 def _entry(leaderboard: Leaderboard, entry: LeaderboardEntry) -> dict[str, Any]:
     """Return one item of the JSON's `leaderboard`."""
     line = {
@@ -107,6 +120,7 @@ def _entry(leaderboard: Leaderboard, entry: LeaderboardEntry) -> dict[str, Any]:
         "full_name": row.full_name,
         "pooled": row.pooled,
         "picked_on_test": row.picked,
+        "choices": [_choice(run.record) for run in row.runs if run.record.chosen],
     }
 
 

@@ -1,5 +1,6 @@
 """What a comparison says, as tables of text."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import combinations
 
@@ -128,6 +129,24 @@ def _by_split(leaderboard: Leaderboard) -> Iterator[Table]:
     yield Table(f"By split: {METRIC_TITLES[metric]}", headers, list(zip(*columns, strict=True)))
 
 
+def _choices(leaderboard: Leaderboard) -> Iterator[Table]:
+    """Yield the table of what each split chose, if any row had several settings."""
+    lines = []
+    for row in (row for row in leaderboard.rows if row.record.chosen):
+        for split in row.splits:
+            records = [run.record for run in row.on([split]).runs]
+            seeds = defaultdict(list)
+            for record in records:
+                seeds[record.chosen].append(record.seed)
+            lines += [
+                [row.marked_name, records[0].split_title, ranges_text(sorted(numbers)), chosen]
+                for chosen, numbers in seeds.items()
+            ]
+    if lines:
+        title = "Settings, as each split chose them on its training videos"
+        yield Table(title, ["Method", "Split", "Seeds", "Chosen"], lines, text_columns=4)
+
+
 def _references(leaderboard: Leaderboard) -> Iterator[Table]:
     """Yield the table of what papers report for their own models, if the task has any."""
     references = leaderboard.references
@@ -156,6 +175,7 @@ def score_tables(leaderboard: Leaderboard) -> Iterator[Table]:
     else:
         yield from _metrics(leaderboard, protocol)
         yield from _by_split(leaderboard)
+    yield from _choices(leaderboard)
     yield from _references(leaderboard)
     if leaderboard.findings:
         lines = [[finding] for finding in leaderboard.findings]

@@ -137,6 +137,7 @@ def _provenance(workspace: Workspace, row: Row) -> tuple[dict[str, str], Table]:
     shared = asdict(config) | {
         "protocol": row.record.protocol.full_name,
         "parts": _parts_text(workspace, row),
+        "candidates": "; ".join(candidate.setting for candidate in config.candidates),
         "flow": row.record.provenance.flow,
         "pretraining": row.record.provenance.pretraining,
     }

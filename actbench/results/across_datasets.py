@@ -15,11 +15,23 @@ from actbench.workspace import Workspace
 
 Selected = tuple[DatasetRuns, Selection]
 
-_DATASET_FIELDS = ("dataset", "dataset_digest", "uses_aspect")
+_DATASET_FIELDS = ("dataset", "dataset_digest", "uses_aspect", "revision")
 
 
-def _setups(workspace: Workspace, dataset: DatasetRuns) -> dict[str, str]:
-    """Return a digest of each row's method, settings, code and inputs, by the row's key."""
+def _names_read(dataset: DatasetRuns) -> set[str]:
+    """Return the names of the files and variables that users' code has read on a dataset."""
+    return {read.name for run in dataset.runs for read in run.record.dependencies or ()}
+
+
+def _setups(workspace: Workspace, selected: Sequence[Selected]) -> list[dict[str, str]]:
+    """Return a digest of each row's setup on each dataset, by the row's key."""
+    # A file that only some of the datasets' runs read, such as a video's own, is part of the data.
+    shared_names = set.intersection(*(_names_read(dataset) for dataset, _ in selected))
+    return [_setups_on(workspace, dataset, shared_names) for dataset, _ in selected]
+
+
+def _setups_on(workspace: Workspace, dataset: DatasetRuns, files: set[str]) -> dict[str, str]:
+    """Return a digest of each row's method, settings, code, inputs and those files, by its key."""
     from actbench.representations.imported import imported_flows
 
     records = {run.record.config.key: run.record for run in dataset.runs}
@@ -31,7 +43,9 @@ def _setups(workspace: Workspace, dataset: DatasetRuns) -> dict[str, str]:
         for name in (*_DATASET_FIELDS, "protocol"):  # protocols are checked apart
             del values[name]
         if record.provenance.flow in imports:  # whose files are each dataset's own
-            values["inputs"] = record.provenance.flow
+            for holder in (values, *values["candidates"]):
+                holder["inputs"] = record.provenance.flow
+        values["files"] = {d.name: d.sha256 for d in record.dependencies or () if d.name in files}
         values["parts"] = [
             (part.weight, setup(records[part.key]) if part.key in records else part.key)
             for part in config.parts
@@ -43,7 +57,7 @@ def _setups(workspace: Workspace, dataset: DatasetRuns) -> dict[str, str]:
 
 def with_shared_names(workspace: Workspace, selected: Sequence[Selected]) -> list[Selected]:
     """Return the selections, in which a row's name on any of the datasets finds it on all."""
-    setups = [_setups(workspace, dataset) for dataset, _ in selected]
+    setups = _setups(workspace, selected)
     by_name = defaultdict[str, set[str]](set)
     for (dataset, wanted), by_key in zip(selected, setups, strict=True):
         for name, keys in keys_by_name(dataset.matching(replace(wanted, names=()))).items():
@@ -91,8 +105,8 @@ def shared_leaderboard(workspace: Workspace, selected: Sequence[Selected]) -> Le
     found = [dataset.rows(wanted) for dataset, wanted in selected]
     _check_one_protocol([rows[0].record for rows, _ in found])
     by_dataset = []
-    for (dataset, wanted), (rows, notes) in zip(selected, found, strict=True):
-        setups = _setups(workspace, dataset)
+    all_setups = _setups(workspace, selected)
+    for (_, wanted), (rows, notes), setups in zip(selected, found, all_setups, strict=True):
         complete, split_notes = with_splits(rows, wanted.splits or ())
         notes += split_notes
         # Flow that was imported again gives one setup two rows, and the later one stays.

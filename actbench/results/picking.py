@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from actbench.experiment.runs import Run, RunConfig
+from actbench.experiment.runs import Record, Run, RunConfig
 from actbench.results.rows import PICKED, Row, has_published_splits, make_rows
 
 PICKED_NOTE = (
@@ -15,9 +15,14 @@ PICKED_NOTE = (
 _Source = tuple[str, str]  # ("video", its id) or ("group", its name)
 
 
-def _methods(config: RunConfig) -> frozenset[str]:
-    """Return what rivals share: their method, or a fusion's methods, whatever its weights."""
-    return frozenset(part.method for part in config.parts) or frozenset([config.method])
+def _family(record: Record) -> tuple[frozenset[str], bool]:
+    """Return what rivals share: their method, or a fusion's methods, whatever its weights.
+
+    A row that chooses inside each split owes nothing to the settings that were tried by hand.
+    """
+    config = record.config
+    methods = frozenset(part.method for part in config.parts) or frozenset([config.method])
+    return methods, bool(record.chosen)
 
 
 def _sources(runs: Iterable[Run]) -> set[_Source]:
@@ -78,7 +83,7 @@ class Picks:
         self._rows = {row.key: row for row in make_rows(saved)}
         self._families = defaultdict(list)
         for row in self._rows.values():
-            self._families[_methods(row.record.config)].append(row)
+            self._families[_family(row.record)].append(row)
 
     def _with_parts(self, config: RunConfig) -> list[Row]:
         keys = [config.key, *(part.key for part in config.parts)]
@@ -86,7 +91,7 @@ class Picks:
 
     def _picked_splits(self, row: Row, shown_names: set[str]) -> Iterator[int]:
         for chosen in self._with_parts(row.record.config):
-            family = self._families[_methods(chosen.record.config)]
+            family = self._families[_family(chosen.record)]
             tested = [other for other in family if not other.record.protocol.for_tuning]
             hidden = [other for other in tested if other.full_name not in shown_names]
             if len(tested) == len(family) and not hidden:

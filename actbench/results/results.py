@@ -40,6 +40,8 @@ def _line(row: Row, run: Run) -> dict[str, Any]:
         "mean_class_accuracy": mean_class_accuracy(run),
     }
     line |= {name: metric(run) for name, metric in record.protocol.metrics().items()}
+    if record.chosen:
+        line["chosen"] = record.chosen
     return line | {_PICKED_COLUMN: record.split in row.picked_splits}
 
 
@@ -78,8 +80,9 @@ class Results:
         """Return a line for each run, with its accuracies as fractions.
 
         The columns are `method`, `dataset`, `protocol`, `split`, `seed`, `top1` and
-        `mean_class_accuracy`, then any metrics that the protocol adds, and last `picked_on_test`:
-        whether the run's test videos helped to choose its setting.
+        `mean_class_accuracy`, then any metrics that the protocol adds, `chosen` if any run chose
+        among several settings, and last `picked_on_test`: whether the run's test videos helped
+        to choose its setting.
         """
         import pandas as pd
 

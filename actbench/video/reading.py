@@ -55,10 +55,12 @@ _WIDE_PRIMARIES = (ColorPrimaries.BT2020, ColorPrimaries.SMPTE431, ColorPrimarie
 
 def _open_container(path: Path) -> InputContainer:
     try:
-        options = {"format_whitelist": _FORMATS}
-        return av.open(str(path), "r", container_options=options, **_ANY_TAGS)
+        container: InputContainer = av.open(
+            str(path), container_options={"format_whitelist": _FORMATS}, **_ANY_TAGS
+        )
     except av.FFmpegError as error:
         raise VideoError(path, "it is not a video that FFmpeg can read") from error
+    return container
 
 
 @contextmanager

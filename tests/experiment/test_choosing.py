@@ -165,3 +165,21 @@ def test_a_stopped_command_does_not_repeat_its_long_trials(tmp_path, workspace):
     run(Stops, splits=1, settings={"seconds": [1.01, 0]})
     assert len(log.read_text()) == 3 + (2 * 3 - 1) + 1
     assert not list(workspace.checkpoints.glob("*/*"))
+
+
+def test_every_output_says_what_each_split_chose_and_has_no_mark(demo, command):
+    run(Guess, protocol="validation", splits=1, settings={"skill": [0, 1]})
+    run(Guess, settings={"skill": 0})
+    lines = command("run", "guess+majority", "guess", "--set", "skill=0,1").splitlines()
+    assert [line.partition(", with ")[2] for line in lines] == [
+        *["skill=1.0 for guess"] * 3,
+        *["skill=1.0"] * 3,
+    ]
+    name = "guess[skill=0.0,1.0]"
+    results = actbench.load_results(methods=name, protocol="official")
+    assert results.to_dataframe().chosen.tolist() == ["skill=1.0"] * 3
+    (row,) = results.compare().to_dict()["leaderboard"]
+    assert not row["picked_on_test"]
+    assert [choice["split"] for choice in row["choices"]] == [1, 2, 3]
+    assert all(c["scores"]["skill=1.0"] > c["scores"]["skill=0.0"] for c in row["choices"])
+    assert command("compare", name, "--format", "md").count("| skill=1.0 ") == 3

@@ -374,3 +374,21 @@ def test_imported_classes_count_as_certain_in_a_fusion(mine, command, tmp_path):
     command("import", "scores", tmp_path / "ext.csv")
     (fused,) = actbench.run("ext+majority", splits=1, progress=False).runs
     np.testing.assert_allclose(fused.scores[[0, 1], fused.labels], 0.75)
+
+
+def test_datasets_are_compared_only_on_rows_that_read_the_same_file(write, mine):
+    files = EDITS["a file that is read as it runs"]
+    actbench.prepare("other", mine.videos["down/0"].path.parents[1], flow="dis", progress=False)
+
+    def compared():
+        return [
+            row["name"]
+            for row in actbench.load_results(["mine", "other"]).compare().to_dict()["leaderboard"]
+        ]
+
+    for answer, dataset in enumerate(["mine", "other"]):
+        write(files, answer)
+        outcome(["m.py:Fixed", "majority"], dataset=dataset)
+    assert compared() == ["majority"]
+    outcome(dataset="mine")
+    assert sorted(compared()) == ["fixed", "majority"]
