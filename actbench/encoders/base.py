@@ -17,6 +17,8 @@ _USUAL_LOGIT_SCALE = 100.0  # CLIP's
 class Encoder(nn.Module, ABC):
     """A model without its classifier. A view is a clip, or one frame for an image model."""
 
+    compares_by_cosine = True  # or else by the dot product of a video's and a text's features
+
     @abstractmethod
     def preprocess(self, frames: Bytes) -> Tensor:
         """Return RGB frames (time, h, w, 3) as the model takes them: (time, 3, height, width)."""
@@ -38,7 +40,7 @@ class Encoder(nn.Module, ABC):
         raise NotImplementedError
 
     def logit_scale(self) -> float:
-        """Return the factor that makes a logit of the cosine between a video and a text."""
+        """Return the factor that makes a logit of the similarity of a video and a text."""
         return _USUAL_LOGIT_SCALE
 
     def adapt_text(self, texts: Tensor, embedded: Tensor) -> Tensor:

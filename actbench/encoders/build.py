@@ -28,9 +28,9 @@ def build_encoder(spec: BackboneSpec, input_px: int, **arguments: int) -> Encode
         from actbench.encoders.user_modules import UserEncoder
 
         return UserEncoder(spec, input_px, arguments).eval()
-    from actbench.encoders.transformers_models import TransformersEncoder, XClipEncoder
+    from actbench.encoders.transformers_models import ENCODERS, TransformersEncoder
 
-    return (XClipEncoder if spec.family == "xclip" else TransformersEncoder)(spec).eval()
+    return ENCODERS.get(spec.family, TransformersEncoder)(spec).eval()
 
 
 def blank_frames(count: int, level: int = 0) -> np.typing.NDArray[np.uint8]:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -48,8 +48,6 @@ def _explained(name: str) -> Iterator[None]:
             f"{name} is neither a folder here nor a model on huggingface.co."
             " If it is private, run `hf auth login`."
         ) from error
-    except errors.RemoteEntryNotFoundError as error:
-        raise InputError(f"{name} has no config.json, so it is no transformers model.") from error
     except ActbenchError:
         raise
     except Exception as error:  # its HTTP library raises kinds of its own
@@ -61,31 +59,52 @@ def _explained(name: str) -> Iterator[None]:
 
 
 @cache  # so that one command sees one revision
-def _config_on_hub(name: str, revision: str) -> Path:
-    from huggingface_hub import hf_hub_download
+def _file_on_hub(name: str, revision: str, file: str) -> Path | None:
+    from huggingface_hub import errors, hf_hub_download
 
-    with _explained(name):
-        return Path(hf_hub_download(name, "config.json", revision=revision or None))
+    with _explained(name), suppress(errors.RemoteEntryNotFoundError):
+        return Path(hf_hub_download(name, file, revision=revision or None))
+    return None
+
+
+def _read_json(name: str, path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The {path.name} of {name} is damaged: {error}.") from error
 
 
 def read_config(name: str, revision: str) -> tuple[dict[str, Any], str]:
     """Return a model's config.json, and its revision: the hub's commit, or a folder's digest."""
-    if is_folder(name):
-        folder = Path(name).expanduser()
-        path = folder / "config.json"
-        if not folder.is_dir():
-            raise InputError(f"The backbone {name} is not a folder, or a name like OWNER/MODEL.")
-        if not path.is_file():
-            raise InputError(f"{name} has no config.json. Give a folder from `save_pretrained`.")
-        files = _files(folder, _SETTINGS) + weight_files(folder)
-        revision = digest({file.name: weights_digest(str(file)) for file in files})
-    else:
-        path = _config_on_hub(name, revision)
-        revision = path.parent.name
-    try:
-        return dict(json.loads(path.read_bytes())), revision
-    except (TypeError, ValueError) as error:
-        raise InputError(f"The config.json of {name} is damaged: {error}.") from error
+    if not is_folder(name):
+        if on_hub := _file_on_hub(name, revision, "config.json"):
+            return _read_json(name, on_hub), on_hub.parent.name
+        raise InputError(
+            f"{name} has no config.json at {revision or 'main'}, so it is no transformers model."
+            " If a branch or a pull request has one, name that, as in revision=refs/pr/1."
+        )
+    folder = Path(name).expanduser()
+    path = folder / "config.json"
+    if not folder.is_dir():
+        raise InputError(f"The backbone {name} is not a folder, or a name like OWNER/MODEL.")
+    if not path.is_file():
+        raise InputError(f"{name} has no config.json. Give a folder from `save_pretrained`.")
+    files = _files(folder, _SETTINGS) + weight_files(folder)
+    return _read_json(name, path), digest({file.name: weights_digest(str(file)) for file in files})
+
+
+def read_settings(name: str, revision: str, file: str) -> dict[str, Any]:
+    """Return one of a model's JSON files, or nothing if it has none of that name."""
+    path = Path(name, file).expanduser() if is_folder(name) else _file_on_hub(name, revision, file)
+    return _read_json(name, path) if path and path.is_file() else {}
+
+
+def cached_config(name: str, revision: str) -> dict[str, Any]:
+    """Return the config.json of a model on the hub if it has been downloaded, or else nothing."""
+    from huggingface_hub import try_to_load_from_cache
+
+    path = try_to_load_from_cache(name, "config.json", revision=revision)
+    return _read_json(name, Path(path)) if isinstance(path, str) else {}
 
 
 def local_folder(name: str, revision: str, *, with_weights: bool) -> Path:

@@ -20,6 +20,15 @@ def as_words(name: str) -> str:
     return " ".join(filter(None, _WORD_BOUNDARY.split(name))).lower()
 
 
+def unnamed(classes: Sequence[str]) -> list[str]:
+    """Return the classes that are numbers, or all if only numbers tell them apart, as in c001."""
+    letters = {name: "".join(filter(str.isalpha, name)) for name in classes}
+    are_numbered = all(any(map(str.isdigit, name)) for name in classes)
+    if len(classes) > 1 and are_numbered and len(set(letters.values())) == 1:
+        return list(classes)
+    return [name for name in classes if not letters[name]]
+
+
 def read_templates(prompts: str) -> list[str]:
     """Return the templates in a setting: texts with {} between bars, or a file with one a line."""
     where = "prompts"

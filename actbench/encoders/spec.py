@@ -12,18 +12,24 @@ from actbench.errors import InputError
 
 IMAGE_SAMPLING = Sampling(frames=5, stride=0)
 DEFAULT_INPUT_PX = 224
+PERCEPTION_FAMILIES = ("pe_audio_video", "pe_video")
 
 # Configs seldom hold a stride, so it is that of each family's paper.
 _VIDEO_FAMILIES = {
+    **dict.fromkeys((*PERCEPTION_FAMILIES, "pe_video_encoder"), Sampling(16, 0)),
     "timesformer": Sampling(8, 32),
     "videomae": Sampling(16, 4),
+    "videoprism": Sampling(16, 0),
+    "videoprism_vision_model": Sampling(16, 0),
     "vivit": Sampling(32, 2),
     "vjepa2": Sampling(64, 4),
     "xclip": Sampling(8, 0),
 }
-_FAMILIES_OF_FIXED_LENGTH = ("videomae", "vivit", "xclip")
+_FAMILIES_OF_FIXED_LENGTH = ("videomae", "videoprism", "videoprism_vision_model", "vivit", "xclip")
+_CLASSIFIERS = ("ForImageClassification", "ForVideoClassification")
 _HUB_ADDRESS = re.compile(r"((https?://)?(huggingface|hf)\.co/|hf[-_]hub:)(?P<name>[^/]+/[^/?#]+)")
 _KINETICS_CLASS = "abseiling"  # it is in every edition, and in no other common dataset
+_KINETICS_CLASS_COUNT = 400
 
 
 @dataclass(frozen=True)
@@ -37,8 +43,10 @@ class BackboneSpec:
     weights_sha256: str = ""
     revision: str = ""  # the hub's commit, or the digest of a folder or of a user's module
     family: str = ""  # the model_type of a transformers model
+    is_classifier: bool = False  # a transformers model that was saved with such a head
     is_video: bool = False
     sampling: Sampling = IMAGE_SAMPLING
+    has_scaled_stride: bool = False  # it has more frames than its family, and so a shorter stride
     has_fixed_length: bool = False  # it takes no other number of frames
     input_px: int = 0  # 0 where the library's preprocessing sets it
     has_text: bool = False
@@ -71,6 +79,20 @@ class BackboneSpec:
         return wanted or own
 
 
+def has_kinetics_labels(config: dict[str, Any]) -> bool:
+    """Return whether a config.json shows that its model was trained on Kinetics' labels."""
+    family = config.get("model_type")
+    labels = (config.get("id2label") or {}).values()
+    if family == "vivit" and len(labels) == _KINETICS_CLASS_COUNT:  # Google's are LABEL_0 and so on
+        return True
+    return family == "xclip" or _KINETICS_CLASS in labels
+
+
+def _timesformer_stride(frames: int) -> int:
+    """Return the authors' 32 for 8 frames, 16 for 16 and 4 for 96, and for others one between."""
+    return min(max(256 // frames, 4), 32)
+
+
 def _from_config(spec: BackboneSpec) -> BackboneSpec:
     """Return the spec with what the config.json of a transformers model says."""
     config, revision = hub.read_config(spec.name, spec.revision)
@@ -80,18 +102,23 @@ def _from_config(spec: BackboneSpec) -> BackboneSpec:
     frames = settings.get("num_frames") or settings.get("frames_per_clip")
     is_video = bool(usual or frames)
     usual = usual or IMAGE_SAMPLING
-    stride = settings.get("sampling_rate") or usual.stride
-    labels = (config.get("id2label") or {}).values()
+    frames = frames or usual.frames
+    stride = _timesformer_stride(frames) if family == "timesformer" else usual.stride
+    given_stride = settings.get("sampling_rate")
+    saved_as = (config.get("architectures") or [""])[0]
+    is_classifier = saved_as.endswith(_CLASSIFIERS) and family != "timm_wrapper"
     return replace(
         spec,
         name=spec.name if spec.is_on_hub else absolute(spec.name),
         revision=revision,
         family=family,
+        is_classifier=is_classifier,
         is_video=is_video,
-        sampling=Sampling(frames or usual.frames, stride) if is_video else IMAGE_SAMPLING,
+        sampling=Sampling(frames, given_stride or stride) if is_video else IMAGE_SAMPLING,
+        has_scaled_stride=not given_stride and stride != usual.stride,
         has_fixed_length=family in _FAMILIES_OF_FIXED_LENGTH,
-        has_text="text_config" in config,
-        kinetics_labels=spec.pretrained and (family == "xclip" or _KINETICS_CLASS in labels),
+        has_text="text_config" in config and not is_classifier,  # which keeps only the config
+        kinetics_labels=spec.pretrained and has_kinetics_labels(config),
     )
 
 

@@ -48,9 +48,14 @@ class TextTower:
         if embedded.ndim == 2:
             embedded = embedded.mean(dim=0)[None, None]
         adapted = self._encoder.adapt_text(prompts.flatten(0, 1), embedded)
-        classes = normalize(adapted, dim=-1).unflatten(1, texts.shape[:2]).mean(dim=2)
-        cosines = torch.cosine_similarity(classes, embedded[:, :1], dim=-1).mean(dim=0)
-        return np.asarray((self._encoder.logit_scale() * cosines).cpu().numpy())
+        adapted = adapted.unflatten(1, texts.shape[:2])
+        videos = embedded[:, :1]
+        if self._encoder.compares_by_cosine:
+            classes = normalize(adapted, dim=-1).mean(dim=2)
+            similarities = torch.cosine_similarity(classes, videos, dim=-1)
+        else:
+            similarities = (adapted.mean(dim=2) * videos).sum(dim=-1)
+        return np.asarray((self._encoder.logit_scale() * similarities.mean(dim=0)).cpu().numpy())
 
 
 @lru_cache(maxsize=1)

@@ -1,124 +1,28 @@
-"""Image, video, image-text and video-text models from transformers.
+"""Image, video, image-text and video-text models from transformers."""
 
-Only the library's own classes are built. A repository's code, and kernels from the hub, never run.
-"""
-
-import inspect
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from functools import cached_property
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 import transformers
 from torch import Tensor, nn
-from transformers.utils import logging
 
 from actbench._utils.arrays import Bytes
-from actbench._utils.torch_weights import read_tensors
 from actbench.encoders import hub
 from actbench.encoders.base import Encoder
-from actbench.encoders.spec import BackboneSpec
-from actbench.errors import ActbenchError, InputError, some
+from actbench.encoders.spec import PERCEPTION_FAMILIES, BackboneSpec
+from actbench.encoders.transformers_files import (
+    PIXEL_ARGUMENTS,
+    loading,
+    model_class,
+    read_config,
+    read_model,
+    read_processor,
+)
+from actbench.encoders.transformers_tokenizer import load_tokenizer
+from actbench.errors import InputError, some
 
-_PIXEL_ARGUMENTS = ("pixel_values", "pixel_values_videos")
-_CLASSIFIERS = ("ForImageClassification", "ForVideoClassification")
 _OTHER_PARTS = ("text_model", "prompts_generator", "predictor")
-_TOKENIZER_FILES = ("tokenizer.json", "vocab.json", "vocab.txt", "spiece.model", "tokenizer.model")
-
-
-@contextmanager
-def _loading(name: str) -> Iterator[None]:
-    """Silence the library's reports, whose findings are checked here, and explain its errors."""
-    verbosity = logging.get_verbosity()
-    had_bars = logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
-    try:
-        yield
-    except ActbenchError:
-        raise
-    except Exception as error:  # it raises many kinds
-        cause = " ".join(str(error).split())
-        raise InputError(f"Cannot load {name}: {type(error).__name__}: {cause:.300}") from error
-    finally:
-        logging.set_verbosity(verbosity)
-        if had_bars:
-            logging.enable_progress_bar()
-
-
-def _read_config(name: str, folder: Path) -> Any:
-    settings, _ = transformers.PreTrainedConfig.get_config_dict(folder)
-    family = settings.get("model_type")
-    if family not in transformers.CONFIG_MAPPING:
-        if "auto_map" in settings:
-            raise InputError(
-                f"{name} needs code from its repository, which actbench never runs. If you trust"
-                " it, load it in a file of your own, and give that as FILE.py:NAME."
-            )
-        raise InputError(
-            f"transformers {transformers.__version__} does not know the model type of {name},"
-            f" {family!r}. A later release may."
-        )
-    if "quantization_config" in settings:
-        raise InputError(f"{name} is quantised, which is not supported. Give the original model.")
-    return transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
-
-
-def _model_class(spec: BackboneSpec, config: Any) -> Any:
-    """Return the class that was trained as a classifier, for its pooling, or else the bare one."""
-    saved_as = (config.architectures or [""])[0]
-    if saved_as.endswith(_CLASSIFIERS) and config.model_type != "timm_wrapper":
-        return getattr(transformers, saved_as)
-    cls = transformers.MODEL_MAPPING.get(type(config), None)
-    if isinstance(cls, tuple):
-        cls = cls[0]
-    takes_pixels = cls and any(
-        n in inspect.signature(cls.forward).parameters for n in _PIXEL_ARGUMENTS
-    )
-    if not takes_pixels or (spec.has_text and not hasattr(cls, "get_text_features")):
-        raise InputError(
-            f"{spec.name} is a {config.model_type} model. A backbone must embed images or videos,"
-            " and texts too if it has a text tower."
-        )
-    return cls
-
-
-def _read_processor(name: str, folder: Path) -> Any:
-    if (folder / "video_preprocessor_config.json").is_file():
-        return transformers.AutoVideoProcessor.from_pretrained(folder, trust_remote_code=False)
-    try:
-        return transformers.AutoImageProcessor.from_pretrained(folder, trust_remote_code=False)
-    except OSError as error:
-        raise InputError(
-            f"{name} has no preprocessor_config.json that can be read."
-            " Save its processor beside it with `save_pretrained`."
-        ) from error
-
-
-def _read_model(spec: BackboneSpec, cls: Any, config: Any) -> tuple[Any, set[str]]:
-    """Return the model, and the names of the weights that its files lack."""
-    # A config may name an attention kernel on the hub. None is torch's own.
-    options: dict[str, Any] = {"attn_implementation": None, "dtype": torch.float32}
-    if not spec.pretrained and not spec.weights:
-        return cls._from_config(config, **options), set()
-    folder = None
-    if spec.weights:
-        options["state_dict"] = read_tensors(spec.weights)
-    else:
-        folder = hub.local_folder(spec.name, spec.revision, with_weights=True)
-        if not hub.weight_files(folder):
-            raise InputError(f"{spec.name} has no model.safetensors or pytorch_model.bin.")
-    model, report = cls.from_pretrained(
-        folder,
-        config=config,
-        weights_only=True,
-        use_kernels=False,
-        output_loading_info=True,
-        **options,
-    )
-    return model, set(report["missing_keys"])
 
 
 def _sequence_major(layer: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
@@ -138,16 +42,15 @@ class TransformersEncoder(Encoder):
     def __init__(self, spec: BackboneSpec) -> None:
         super().__init__()
         self._spec = spec
-        with _loading(spec.name):
-            self._folder = hub.local_folder(spec.name, spec.revision, with_weights=False)
-            config = _read_config(spec.name, self._folder)
-            cls = _model_class(spec, config)
-            self._processor = _read_processor(spec.name, self._folder)
+        with loading(spec.name):
+            folder = hub.local_folder(spec.name, spec.revision, with_weights=False)
+            config = read_config(spec.name, folder)
+            cls = model_class(spec, config)
+            self._processor = read_processor(spec.name, folder)
             if config.model_type == "vit_mae":
                 config.mask_ratio = 0.0  # or it would hide patches at random
-            self.model, missing = _read_model(spec, cls, config)
-        self._is_classifier = cls.__name__.endswith(_CLASSIFIERS)
-        if self._is_classifier:
+            self.model, missing = read_model(spec, cls, config)
+        if spec.is_classifier:
             self.model.classifier = nn.Identity()
         elif hasattr(getattr(self.model, "pooler", None), "dense"):
             self.model.pooler = None  # ViT's, which its checkpoints leave untrained
@@ -157,16 +60,18 @@ class TransformersEncoder(Encoder):
         if lacking := sorted(missing.intersection(self.model.state_dict())):
             raise InputError(f"The weights of {spec.weights or spec.name} lack {some(lacking)}.")
 
-    def preprocess(self, frames: Bytes) -> Tensor:
+    def _processed(self, frames: Bytes) -> Any:
         options: dict[str, Any] = {"return_tensors": "pt"}
         images = list(torch.from_numpy(frames).permute(0, 3, 1, 2))
         if self.model.config.model_type != "timm_wrapper":
             options["input_data_format"] = "channels_first"
         if isinstance(self._processor, transformers.BaseVideoProcessor):
-            batch = self._processor(torch.stack(images), do_sample_frames=False, **options)
-        else:
-            batch = self._processor(images, **options)
-        pixels: Tensor = next(batch[name] for name in _PIXEL_ARGUMENTS if name in batch)
+            return self._processor(torch.stack(images), do_sample_frames=False, **options)
+        return self._processor(images, **options)
+
+    def preprocess(self, frames: Bytes) -> Tensor:
+        batch = self._processed(frames)
+        pixels: Tensor = next(batch[name] for name in PIXEL_ARGUMENTS if name in batch)
         return pixels.reshape(len(frames), *pixels.shape[-3:])
 
     def forward(self, views: Tensor) -> Tensor:
@@ -174,16 +79,16 @@ class TransformersEncoder(Encoder):
         features: Tensor = self._features(pixels)
         return features.flatten(1)
 
-    def _features(self, pixels: Tensor) -> Any:
+    def _features(self, pixels: Tensor, **inputs: Tensor) -> Any:
         model = self.model
-        if self._is_classifier:
-            return model(pixels).logits
+        if self._spec.is_classifier:
+            return model(pixels, **inputs).logits
         if self._spec.has_text:
             tower = model.get_video_features if self._spec.is_video else model.get_image_features
-            return tower(pixels).pooler_output
+            return tower(pixels, **inputs).pooler_output
         if model.config.model_type == "vjepa2":
             return model.get_vision_features(pixels).mean(dim=1)  # its predictor is not run
-        output = model(pixels)
+        output = model(pixels, **inputs)
         if output.get("pooler_output") is not None:
             return output.pooler_output
         tokens = output.last_hidden_state
@@ -197,25 +102,11 @@ class TransformersEncoder(Encoder):
             if hasattr(self.model, name):
                 delattr(self.model, name)
 
-    @cached_property
-    def _tokenizer(self) -> Any:
-        # Without its files, the library would give a tokenizer that knows no words.
-        if not any((self._folder / name).is_file() for name in _TOKENIZER_FILES):
-            raise InputError(f"{self._spec.name} has no tokenizer. Save it beside the model.")
-        with _loading(self._spec.name):
-            return transformers.AutoTokenizer.from_pretrained(self._folder, trust_remote_code=False)
+    def _tokens(self, texts: Sequence[str]) -> Any:
+        return load_tokenizer(self._spec).batch(texts).to(self.model.device)
 
     def encode_text(self, texts: Sequence[str]) -> Tensor:
-        config = self.model.config
-        limit = config.text_config.max_position_embeddings
-        for text, tokens in zip(texts, self._tokenizer(list(texts))["input_ids"], strict=True):
-            if len(tokens) > limit:
-                raise InputError(f"{self._spec.name} reads {limit} tokens, and {text!r} has more.")
-        padding: dict[str, Any] = {"padding": True}
-        if config.model_type.startswith("siglip"):  # it reads the last position, as in its training
-            padding = {"padding": "max_length", "max_length": limit}
-        batch = self._tokenizer(list(texts), return_tensors="pt", **padding)
-        features: Tensor = self.model.get_text_features(**batch.to(self.model.device)).pooler_output
+        features: Tensor = self.model.get_text_features(**self._tokens(texts)).pooler_output
         return features
 
     def logit_scale(self) -> float:
@@ -240,3 +131,57 @@ class XClipEncoder(TransformersEncoder):
         for_each_view = super().adapt_text(texts, embedded)
         change: Tensor = self.model.prompts_generator(for_each_view, embedded[:, 1:])
         return for_each_view + change
+
+
+class NaFlexEncoder(TransformersEncoder):
+    """SigLIP 2's NaFlex, which keeps a frame's shape and takes it as a sequence of patches."""
+
+    def preprocess(self, frames: Bytes) -> Tensor:
+        """Return the processor's patches put back together, without its padding."""
+        batch = self._processed(frames)
+        rows, columns = batch["spatial_shapes"][0].tolist()
+        side = self._processor.patch_size
+        patches: Tensor = batch["pixel_values"][:, : rows * columns]
+        grid = patches.reshape(-1, rows, columns, side, side, 3)
+        return grid.permute(0, 5, 1, 3, 2, 4).reshape(-1, 3, rows * side, columns * side)
+
+    def _features(self, pixels: Tensor, **inputs: Tensor) -> Any:
+        side = self._processor.patch_size
+        count, channels, height, width = pixels.shape
+        rows, columns = height // side, width // side
+        grid = pixels.reshape(count, channels, rows, side, columns, side)
+        patches = grid.permute(0, 2, 4, 3, 5, 1).reshape(count, rows * columns, -1)
+        return super()._features(
+            patches,
+            pixel_attention_mask=patches.new_ones(patches.shape[:2], dtype=torch.int32),
+            spatial_shapes=torch.tensor([[rows, columns]] * count, device=pixels.device),
+        )
+
+
+class PerceptionEncoder(TransformersEncoder):
+    """Perception Encoder's towers for video and text, which only its `forward` runs, together."""
+
+    compares_by_cosine = False
+
+    def __init__(self, spec: BackboneSpec) -> None:
+        super().__init__(spec)
+        self.model = getattr(self.model, "video_model", self.model)  # without those for audio
+
+    def _features(self, pixels: Tensor, **inputs: Tensor) -> Any:
+        return self.model.video_head(self.model.video_encoder(pixels.contiguous()).pooler_output)
+
+    def encode_text(self, texts: Sequence[str]) -> Tensor:
+        output = self.model.text_model(**self._tokens(texts), output_hidden_states=True)
+        features: Tensor = self.model.text_video_head(output.hidden_states[-1][:, 0])
+        return features
+
+    def logit_scale(self) -> float:
+        return float(self.model.text_video_logit_scale)
+
+
+ENCODERS: dict[str, type[TransformersEncoder]] = {
+    "siglip2": NaFlexEncoder,  # SigLIP 2 at a fixed size has the type siglip
+    "siglip2_vision_model": NaFlexEncoder,
+    "xclip": XClipEncoder,
+    **dict.fromkeys(PERCEPTION_FAMILIES, PerceptionEncoder),
+}

@@ -78,18 +78,27 @@ def plan_cells(
     notes = []
     wanted = [("Linear probe", probe, "official"), ("kNN", knn, "official")]
     wanted.append(("Retrieval, R@1", knn, "retrieval"))
+    for_zero_shot = settings.keys() - {*setting_names(probe.method), *setting_names(knn.method)}
     if probe.parameters.spec.has_text:
-        wanted.append(("Zero-shot", _variant("zero-shot", settings), "official"))
+        zero_shot = _variant("zero-shot", settings)
+        try:
+            zero_shot.method.check(zero_shot.parameters, dataset.classes)
+            wanted.append(("Zero-shot", zero_shot, "official"))
+        except InputError as error:
+            if for_zero_shot:  # the user has asked for it
+                raise
+            notes.append(f"Zero-shot is left out. {error}")
+    elif for_zero_shot:
+        raise InputError(
+            f"{min(for_zero_shot)} is for zero-shot, and this model has no text tower."
+        )
     else:
         notes.append("There is no zero-shot, as this model has no text tower.")
-        if unused := settings.keys() - {*setting_names(probe.method), *setting_names(knn.method)}:
-            raise InputError(f"{min(unused)} is for zero-shot, and this model has no text tower.")
     wanted += [(f"{k}-shot probe", probe, f"few-shot[k={k}]") for k in shots]
     cells = []
     failures = []
     for title, variant, protocol_name in wanted:
         protocol = get_protocol(protocol_name)
-        variant.method.check(variant.parameters, dataset.classes)
         try:
             cells.append(Cell(title, _experiment(dataset, variant, protocol, splits)))
         except ActbenchError as error:

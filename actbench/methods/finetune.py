@@ -11,6 +11,7 @@ from actbench.encoders.names import AnyBackbone, Revision
 from actbench.encoders.spec import DEFAULT_INPUT_PX, BackboneSpec, absolute, resolve
 from actbench.errors import InputError
 from actbench.flow.encodings import Encoding, get_encoding
+from actbench.methods.base import Start
 from actbench.methods.frozen import MIN_INPUT_PX, Frames, Stride
 from actbench.methods.registry import register
 from actbench.methods.trained import TrainedNetwork
@@ -69,6 +70,8 @@ class FinetuneParameters(Recipe):
 
     @property
     def key_overrides(self) -> dict[str, Any]:
+        if self.stride == "auto" and self.spec.has_scaled_stride:  # auto alone is its family's
+            return self.spec.key_values | {"scaled_stride": self.spec.sampling.stride}
         return self.spec.key_values
 
     @property
@@ -102,6 +105,12 @@ class Finetune(TrainedNetwork[FinetuneParameters]):
     @classmethod
     def check(cls, parameters: FinetuneParameters, classes: Sequence[str]) -> None:
         _make_model(parameters, len(classes), "cpu", with_weights=True)
+
+    @classmethod
+    def start(cls, parameters: FinetuneParameters) -> Start:
+        spec = parameters.spec
+        is_replaced = spec.library == "torchvision" and parameters.weights  # by unknown weights
+        return replace(super().start(parameters), kinetics=spec.kinetics_labels and not is_replaced)
 
     def _make_model(
         self, class_count: int, device: str, *, with_weights: bool

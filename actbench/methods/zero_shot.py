@@ -1,6 +1,7 @@
 """Matches videos to the names of the classes, with a model that embeds both."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Any
@@ -12,8 +13,10 @@ from actbench._utils.arrays import Array
 from actbench._utils.devices import network_device
 from actbench._utils.probabilities import softmax
 from actbench._utils.records import digest
+from actbench.encoders.cleaning import cleaning_of
 from actbench.encoders.names import AnyBackbone
-from actbench.encoders.prompts import as_words, fill, read_class_texts, read_templates
+from actbench.encoders.prompts import as_words, fill, read_class_texts, read_templates, unnamed
+from actbench.encoders.spec import BackboneSpec
 from actbench.errors import InputError, some
 from actbench.methods.base import Clip, TrainingSet
 from actbench.methods.frozen import FrozenMethod, FrozenParameters
@@ -25,6 +28,8 @@ if TYPE_CHECKING:  # it imports torch
 
 _VIDEO_TEMPLATE = "{}"  # X-CLIP was trained on bare names
 _IMAGE_TEMPLATE = "a photo of a person doing {}."
+_FROM_CLASS_NAMES = ("words", "verbatim")
+_TABLE_REMEDY = "set class_names to a CSV file with the columns class and text"
 
 
 @dataclass(frozen=True)
@@ -49,7 +54,7 @@ class ZeroShotParameters(FrozenParameters):
 
     @cached_property
     def _class_texts(self) -> dict[str, str]:
-        if self.class_names in ("words", "verbatim"):
+        if self.class_names in _FROM_CLASS_NAMES:
             return {}
         return read_class_texts(self.class_names)
 
@@ -65,7 +70,19 @@ class ZeroShotParameters(FrozenParameters):
 
     @property
     def key_overrides(self) -> dict[str, Any]:
-        return super().key_overrides | {"texts": digest([self.templates, self._class_texts])[:16]}
+        texts: list[Any] = [self.templates, self._class_texts]
+        if cleaning := cleaning_of(self.spec):
+            texts.append(cleaning)
+        return super().key_overrides | {"texts": digest(texts)[:16]}
+
+
+def _as_read(spec: BackboneSpec, text: str) -> Hashable:
+    """Return what a model gets of a text. A tokenizer may drop case, marks or unknown letters."""
+    if spec.library != "transformers":
+        return text
+    from actbench.encoders.transformers_tokenizer import load_tokenizer  # it takes seconds
+
+    return load_tokenizer(spec).ids(text)
 
 
 @register
@@ -89,7 +106,26 @@ class ZeroShot(FrozenMethod[ZeroShotParameters]):
 
     @classmethod
     def check(cls, parameters: ZeroShotParameters, classes: Sequence[str]) -> None:
-        parameters.names(classes)
+        if not parameters.spec.has_text:
+            return  # `inputs` says so
+        has_table = parameters.class_names not in _FROM_CLASS_NAMES
+        if not has_table and (numbers := unnamed(classes)):
+            raise InputError(
+                f"zero-shot reads the classes' names, and there are no names for {some(numbers)}."
+                f" Name them with `prepare --classes`, or {_TABLE_REMEDY}."
+            )
+        names = dict(zip(classes, parameters.names(classes), strict=True))
+        by_texts = defaultdict(list)
+        for class_name, name in names.items():
+            texts = (fill(template, name) for template in parameters.templates)
+            by_texts[tuple(_as_read(parameters.spec, text) for text in texts)].append(class_name)
+        for alike in by_texts.values():
+            if len(alike) > 1:
+                listed = some(f"{class_name} ({names[class_name]!r})" for class_name in alike)
+                raise InputError(
+                    f"{parameters.backbone} reads the same text for the classes {listed}, so it"
+                    f" cannot tell them apart. To give each its own, {_TABLE_REMEDY}."
+                )
 
     @cached_property
     def _tower(self) -> "TextTower":

@@ -1,6 +1,9 @@
 """transformers' architectures at a few thousand random weights, saved as a user would save one."""
 
+import copy
+import json
 import string
+from pathlib import Path
 
 import torch
 
@@ -30,11 +33,68 @@ VJEPA = TOWER | {
     "pred_num_hidden_layers": 1,
     "pred_num_attention_heads": 2,
 }
+NAFLEX = TOWER | {"num_patches": 16, "patch_size": 16}
+PRISM_LAYERS = {"num_spatial_layers": 1, "num_temporal_layers": 1, "num_auxiliary_layers": 1}
+PRISM = TOWER | PRISM_LAYERS | {"image_size": 32, "num_frames": 4, "tubelet_size": [1, 16, 16]}
+PE_TOWER = TOWER | {"head_dim": 12}
+PE_TEXT = TEXT | {"pad_token_id": len(TOKENS) - 1, "cls_token_id": 0, "sep_token_id": 0}
+PE_VIDEO = PE_TOWER | {
+    "vision_config": {
+        "architecture": "vit_pe_core_tiny_patch16_384",
+        "num_classes": 8,
+        "model_args": {"img_size": 32, "depth": 1, "embed_dim": 48},
+    }
+}
+PE_CODEC = {"downsampling_ratios": [2], "encoder_hidden_size": 4, "codebook_dim": 4}
+PE_PARTS = {"video_config": PE_VIDEO, "audio_config": PE_TOWER | {"dac_config": PE_CODEC}}
+PE_SIZES = SQUARE | {"do_resize": True, "do_rescale": True}
 
 # The model's class and config, then the processor's class and settings.
 FAMILIES = {
     "clip": ("CLIPModel", TWO_TOWERS, "CLIPImageProcessor", SIZES),
     "siglip": ("SiglipModel", TWO_TOWERS, "SiglipImageProcessor", SQUARE),
+    "siglip-classifier": (
+        "SiglipForImageClassification",
+        TWO_TOWERS,
+        "SiglipImageProcessor",
+        SQUARE,
+    ),
+    "naflex": (
+        "Siglip2Model",
+        {"text_config": TEXT, "vision_config": NAFLEX},
+        "Siglip2ImageProcessor",
+        {"max_num_patches": 16},
+    ),
+    "naflex-vision": (
+        "Siglip2VisionModel",
+        NAFLEX,
+        "Siglip2ImageProcessor",
+        {"max_num_patches": 16},
+    ),
+    "naflex-classifier": (
+        "Siglip2ForImageClassification",
+        {"text_config": TEXT, "vision_config": NAFLEX},
+        "Siglip2ImageProcessor",
+        {"max_num_patches": 16},
+    ),
+    "videoprism": (
+        "VideoPrismClipModel",
+        {"text_config": TEXT, "vision_config": PRISM},
+        "LlavaOnevisionVideoProcessor",
+        SQUARE,
+    ),
+    "pe-video": (
+        "PeVideoModel",
+        {"text_config": PE_TEXT, "video_config": PE_VIDEO},
+        "PeVideoVideoProcessor",
+        PE_SIZES,
+    ),
+    "pe-audio-video": (
+        "PeAudioVideoModel",
+        {"text_config": PE_TEXT, "audio_video_config": PE_TOWER | PE_PARTS},
+        "PeVideoVideoProcessor",
+        PE_SIZES,
+    ),
     "xclip": (
         "XCLIPModel",
         TWO_TOWERS | {"vision_config": VIDEO | MIT},
@@ -53,6 +113,12 @@ FAMILIES = {
     ),
     "timesformer": ("TimesformerModel", VIDEO, "VideoMAEImageProcessor", SIZES),
     "vivit": ("VivitModel", VIDEO, "VivitImageProcessor", SIZES),
+    "vivit-classifier": (
+        "VivitForVideoClassification",
+        VIDEO | {"num_labels": 400},
+        "VivitImageProcessor",
+        SIZES,
+    ),
     "vjepa2": ("VJEPA2Model", VJEPA, "VJEPA2VideoProcessor", {"crop_size": 32}),
 }
 
@@ -64,7 +130,7 @@ def small_model(family, seed=0):
     model_name, config, processor_name, settings = FAMILIES[family]
     cls = getattr(transformers, model_name)
     torch.manual_seed(seed)
-    model = cls(cls.config_class(**config)).eval()
+    model = cls(cls.config_class(**copy.deepcopy(config))).eval()
     for parameter in model.parameters():  # some start as constants, and would hide a mistake
         parameter.data += 0.1 * torch.randn_like(parameter)
     return model, getattr(transformers, processor_name)(**settings)
@@ -82,3 +148,8 @@ def save_small_model(family, folder, seed=0):
     if "text_config" in FAMILIES[family][1]:
         small_tokenizer().save_pretrained(folder)
     return str(folder)
+
+
+def change_config(folder, **values):
+    path = Path(folder, "config.json")
+    path.write_text(json.dumps(json.loads(path.read_text()) | values))

@@ -1,6 +1,5 @@
 """What identifies a backbone, what is refused, and what is never run."""
 
-import json
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -17,7 +16,7 @@ from actbench.encoders import hub
 from actbench.encoders.frozen import EncoderSetup, FrozenEncoder
 from actbench.encoders.spec import resolve
 from tests.encoders.embedding import embed, key
-from tests.encoders.small_models import save_small_model
+from tests.encoders.small_models import change_config, save_small_model
 from tests.helpers import Trap, run_python, wait_until
 
 FRAMES = np.random.default_rng(0).integers(256, size=(6, 40, 50, 3), dtype=np.uint8)
@@ -27,11 +26,6 @@ FRAMES = np.random.default_rng(0).integers(256, size=(6, 40, 50, 3), dtype=np.ui
 def folder(tmp_path):
     save_small_model("vit", tmp_path / "vit")
     return tmp_path / "vit"
-
-
-def change_config(folder, **values):
-    path = folder / "config.json"
-    path.write_text(json.dumps(json.loads(path.read_text()) | values))
 
 
 class Hub(BaseHTTPRequestHandler):
@@ -70,7 +64,7 @@ def local_hub(tmp_path, monkeypatch):
     monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
     yield
-    hub._config_on_hub.cache_clear()
+    hub._file_on_hub.cache_clear()
     server.shutdown()
     server.server_close()
 
@@ -80,7 +74,7 @@ def local_hub(tmp_path, monkeypatch):
     [
         ("lab/gated", "is gated. Accept its terms"),
         ("lab/missing", "neither a folder here nor a model"),
-        ("lab/bare", "has no config.json"),
+        ("lab/bare", "has no config.json at main.*revision=refs/pr/"),
         ("lab/refused", "Cannot get lab/refused"),
         ("./nowhere", "is not a folder"),
     ],
@@ -93,7 +87,7 @@ def test_a_model_that_cannot_be_had_is_explained(local_hub, name, cause):
 def test_the_revision_on_the_hub_is_in_the_key(local_hub, monkeypatch):
     before = key("lab/model")
     monkeypatch.setattr(Hub, "commit", "b" * 40)
-    hub._config_on_hub.cache_clear()  # as in a new command
+    hub._file_on_hub.cache_clear()  # as in a new command
     assert key("lab/model") != before
     assert key("lab/model", revision="a" * 40) == before
 

@@ -64,6 +64,23 @@ def test_each_family_of_transformers(tmp_path, frames, family, indices, features
     assert_equal(ours, features(model, processed(processor, frames[indices])))
 
 
+@pytest.mark.parametrize(
+    ("family", "features"),
+    [
+        ("naflex", lambda model, x: model.get_image_features(**x).pooler_output),
+        ("naflex-vision", lambda model, x: model(**x).pooler_output),
+        ("naflex-classifier", lambda model, x: model(**x).logits),
+    ],
+)
+def test_naflex_keeps_the_shape_of_a_frame(tmp_path, frames, family, features):
+    model, processor = small_model(family)
+    model.classifier = torch.nn.Identity()
+    folder = save_small_model(family, tmp_path)
+    for shaped in (frames, frames[:, :, :70]):
+        theirs = features(model, processor(list(shaped[EVENLY]), return_tensors="pt"))
+        assert_equal(embed(shaped, folder), theirs)
+
+
 def test_a_masked_autoencoder_sees_every_patch(tmp_path, frames):
     folder = save_small_model("mae", tmp_path)
     assert_equal(embed(frames, folder), embed(frames, folder))
