@@ -21,6 +21,15 @@ if TYPE_CHECKING:
 
     from actbench.datasets.dataset import Dataset
     from actbench.experiment.suite import Cell
+    from actbench.experiment.variants import Variant
+
+
+def _model_name(variants: Sequence["Variant"], flow: str) -> str:
+    """Return the variants' backbone, with every setting that is not the default."""
+    details = {detail for variant in variants for detail in variant.details(flow)}
+    settings = sorted(detail for detail in details if not detail.startswith("backbone="))
+    backbone = str(variants[0].parameters.backbone)
+    return f"{backbone} ({', '.join(settings)})" if settings else backbone
 
 
 @dataclass(frozen=True, repr=False)
@@ -31,6 +40,7 @@ class Evaluation(Printable):
     leaderboards: dict[str, Leaderboard]  # by a line's title. Each has one row
     splits: dict[str, list[int]]  # the dataset's splits behind each line
     dataset_notes: Sequence[str]
+    model: str  # the backbone, with its weights and whatever else was set
 
     @classmethod
     def of(
@@ -49,8 +59,8 @@ class Evaluation(Printable):
             numbers = {protocol.dataset_split(dataset, run.record.split) for run in own}
             splits[cell.title] = sorted(filter(None, numbers))
             notes += protocol.notes(dataset)
-        backbone = next(iter(runs)).experiment.variants[0].parameters.backbone
-        return cls(f"{backbone} on {dataset.manifest.title}", leaderboards, splits, notes)
+        model = _model_name([cell.experiment.variants[0] for cell in runs], dataset.preset)
+        return cls(f"{model} on {dataset.manifest.title}", leaderboards, splits, notes, model)
 
     def to_dict(self) -> dict[str, Any]:
         """Return what `evaluate --format json` prints. Accuracies are fractions."""
@@ -73,6 +83,8 @@ class Evaluation(Printable):
                     "kinetics_zero_shot": row.record.provenance.kinetics_zero_shot,
                     "top1_outside_kinetics": kinetics.score_outside_kinetics(row),
                     "picked_on_test": row.picked,
+                    "seen_kinetics": row.record.seen_kinetics,
+                    "model": self.model,
                     **{name: row.mean_of(metric) for name, metric in protocol.metrics().items()},
                 }
             )
@@ -103,7 +115,7 @@ class Evaluation(Printable):
         for title, leaderboard in self.leaderboards.items():
             (entry,) = leaderboard.entries
             (row,) = leaderboard.rows
-            is_marked = row.record.provenance.kinetics_zero_shot
+            is_marked = row.record.seen_kinetics
             lines.append(
                 [
                     with_marks(f"{title} ({kinetics.MARK})" if is_marked else title, [row]),

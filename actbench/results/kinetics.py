@@ -1,4 +1,4 @@
-"""Zero-shot scores of a model that has seen Kinetics, whose classes overlap the datasets'."""
+"""The mark of a model that has seen Kinetics, whose classes overlap the datasets'."""
 
 from collections.abc import Sequence
 
@@ -27,7 +27,7 @@ def _unseen_accuracy(run: Run) -> float:
 
 
 def score_outside_kinetics(row: Row) -> float | None:
-    """Return a marked row's top-1 on the classes that Kinetics lacks, choosing among those."""
+    """Return a marked zero-shot row's top-1 among only the classes that Kinetics lacks."""
     record = row.record
     if not record.provenance.kinetics_zero_shot or record.protocol.limits_candidates:
         return None
@@ -36,17 +36,19 @@ def score_outside_kinetics(row: Row) -> float | None:
 
 
 def kinetics_notes(rows: Sequence[Row]) -> list[str]:
-    """Return a note for each marked row."""
-    notes = []
+    """Return what the mark means if a row has it, and any scores on the other classes."""
+    if not any(row.record.seen_kinetics for row in rows):
+        return []
+    notes = [
+        f"The mark '{MARK}' is for a model that was trained on Kinetics' labels, so some classes"
+        " may not be new to it. That is an advantage over a model that was not."
+    ]
     for row in rows:
-        if not row.record.provenance.kinetics_zero_shot:
-            continue
-        note = f"{row.name} was trained on Kinetics' labels, so some classes may not be new to it."
         score = score_outside_kinetics(row)
         if score is not None:
             count = len(_unseen_labels(row.runs[0]))
-            note += (
-                f" Among the {count} classes that Kinetics lacks, its top-1 is {percent(score)}."
+            notes.append(
+                f"Among the {count} classes that Kinetics lacks, the top-1 of {row.name} is"
+                f" {percent(score)}."
             )
-        notes.append(note)
     return notes

@@ -4,11 +4,12 @@ import json
 
 import numpy as np
 import pytest
+import torch
 
 import actbench
 from actbench import ActbenchError
 from tests.encoders.colours import colour_backbone, prepare_colours
-from tests.encoders.small_models import save_small_model
+from tests.encoders.small_models import save_small_model, small_model
 from tests.helpers import Log
 
 TITLES = ["Linear probe", "kNN", "Retrieval, R@1", "Zero-shot", "2-shot probe"]
@@ -51,19 +52,44 @@ def test_one_pass_fills_a_table_of_saved_runs(colours, tmp_path, command):
 
 
 @pytest.mark.slow
-def test_only_a_kinetics_models_zero_shot_is_marked(colours, tmp_path):
+def test_every_line_of_a_kinetics_model_is_marked(colours, tmp_path):
     backbone = save_small_model("xclip", tmp_path / "xclip")
-    evaluation = actbench.evaluate(backbone, splits=1, shots=[], progress=False)
+    evaluation = actbench.evaluate(backbone, splits=1, shots=2, progress=False)
     table = evaluation.to_dataframe().set_index("title")
     assert list(table.index[table.kinetics_zero_shot]) == ["Zero-shot"]
-    assert "Zero-shot (seen Kinetics)" in repr(evaluation)
+    assert list(table.index[table.seen_kinetics]) == TITLES
+    assert evaluation.to_markdown().count("(seen Kinetics)") == len(TITLES)
+
+
+@pytest.mark.slow
+def test_every_format_names_the_weights_and_settings(colours, tmp_path, command, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    save_small_model("clip", tmp_path / "clip")
+    torch.save(small_model("clip", seed=1)[0].state_dict(), "ep10.pt")
+    arguments = ["evaluate", "./clip", "--split", 1, "--shots", "none"]
+    arguments += ["--set", "weights=ep10.pt", "--set", "c=10", "--set", "neighbours=3"]
+    model = "./clip (c=10.0, neighbours=3, weights=ep10.pt)"
+    assert rf"\caption{{{model} on " in command(*arguments, "--format", "latex")
+    for output in ("table", "csv", "md", "json"):
+        assert model in " ".join(command(*arguments, "--format", output).split())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("family", "note"), [("siglip-classifier", "no text tower"), ("siglip", "has no tokenizer")]
+)
+def test_a_model_that_cannot_read_texts_gets_the_other_lines(colours, tmp_path, family, note):
+    for part in small_model(family):
+        part.save_pretrained(tmp_path / family)
+    log = Log()
+    evaluation = actbench.evaluate(tmp_path / family, splits=1, shots=[], progress=log)
+    assert list(evaluation.to_dataframe().title) == TITLES[:3]
+    assert log.text.index(note) < log.text.index("Computing embeddings")
 
 
 @pytest.mark.slow
 def test_a_model_with_no_text_tower_gets_the_other_lines(colours):
-    from torch import nn
-
-    net = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten())
+    net = torch.nn.Sequential(torch.nn.AdaptiveAvgPool2d(1), torch.nn.Flatten())
     evaluation = actbench.evaluate(net, splits=1, shots=[], settings=WEAK_PENALTY, progress=False)
     assert list(evaluation.to_dataframe().title) == TITLES[:3]
     assert np.all(evaluation.to_dataframe().top1 == 1)
