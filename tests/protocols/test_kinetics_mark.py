@@ -45,6 +45,7 @@ def test_under_episodes_and_after_fine_tuning(backbone):
     assert marks(episodes) == {"knn": True, "majority": False}
     actbench.run("finetune", splits=1, settings=settings | {"epochs": 1}, progress=False)
     actbench.run("knn", splits=1, settings=settings | {"pretrained": False}, progress=False)
+    shutil.rmtree(backbone)  # the runs themselves know it
     assert marks("official") == {"finetune": True, "knn": False}
 
 
