@@ -59,6 +59,7 @@ def fuse(config: RunConfig, name: str, parts: Sequence[Run]) -> Run:
         finished=timestamp(),
         defined_in="",
         kinetics_zero_shot=any(each.kinetics_zero_shot for each in made),
+        kinetics_labels=any(record.seen_kinetics for record in records),
     )
     record = replace(
         records[0],
@@ -89,6 +90,7 @@ def up_to_date(run: Run, parts: Sequence[Run | None]) -> Run:
             return replace(run, alias=f"{run.name} (outdated)")
         return run
     fresh = fuse(record.config, record.name, present)
-    if fresh.record.ids == record.ids and np.allclose(fresh.scores, run.scores, rtol=0, atol=1e-6):
+    is_alike = fresh.record.ids == record.ids and fresh.record.seen_kinetics == record.seen_kinetics
+    if is_alike and np.allclose(fresh.scores, run.scores, rtol=0, atol=1e-6):
         return run
     return replace(fresh, alias=run.alias)

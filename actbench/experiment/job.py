@@ -225,6 +225,7 @@ class Job:
             precision=outcome.fit_info.precision,
             processes=distributed.world_size() if method.shares_training else 1,
             defined_in=_defined_in(method),
+            kinetics_labels=any(start.kinetics for start in starts),
             kinetics_zero_shot=any(start.kinetics for start in starts)
             and not method.needs_training,
         )

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 
 from actbench._utils.code_digest import codes_in, unreadable_in
@@ -67,11 +68,15 @@ class Experiment:
             for candidate in variant.candidates:
                 candidate.get_ready()
                 variant.method.check(candidate.parameters, self.dataset.classes)
-            if isinstance(variant, Search):
-                for split in self.splits:
-                    for fold in split.videos.folds:
-                        inner_folds(variant, split, fold)
+        self.check_choices()
         self._check_imports()
+
+    def check_choices(self) -> None:
+        """Raise unless every fold has the training videos on which to choose among settings."""
+        searches = [variant for variant in self.variants if isinstance(variant, Search)]
+        for search, split in product(searches, self.splits):
+            for fold in split.videos.folds:
+                inner_folds(search, split, fold)
 
     def notes(self) -> list[str]:
         """Return what to tell the user before it runs."""

@@ -12,6 +12,7 @@ from actbench._utils.dependencies import Dependency
 from actbench._utils.keys import NOT_IN_KEY, key_values
 from actbench._utils.records import digest
 from actbench.datasets.manifest import marks
+from actbench.encoders.saved_backbones import had_kinetics_labels
 from actbench.protocols.base import Protocol
 from actbench.protocols.identity import ProtocolConfig
 
@@ -96,6 +97,7 @@ class Provenance:
     processes: int = 1
     defined_in: str = ""  # FILE.py:CLASS of a user's method. It is shown, and never run
     kinetics_zero_shot: bool = False  # zero-shot, by a model that was trained on Kinetics' labels
+    kinetics_labels: bool | None = None  # its model was trained on them. None in an older run
 
 
 @dataclass(frozen=True)
@@ -141,6 +143,13 @@ class Record:
             weights_sha256=chosen.weights_sha256,
             candidates=(),
         )
+
+    @cached_property
+    def seen_kinetics(self) -> bool:
+        """Whether its model is known to have been trained on Kinetics' labels."""
+        if self.provenance.kinetics_labels is not None:
+            return self.provenance.kinetics_labels
+        return self.provenance.kinetics_zero_shot or had_kinetics_labels(self.config.parameters)
 
     @cached_property
     def protocol(self) -> Protocol:

@@ -9,7 +9,7 @@ from actbench.datasets.dataset import Dataset
 from actbench.errors import ActbenchError, InputError, lookup
 from actbench.experiment.names import make_entries
 from actbench.experiment.plan import Experiment
-from actbench.experiment.variants import Variant, setting_names
+from actbench.experiment.variants import Trainable, setting_names
 from actbench.methods.registry import METHODS
 from actbench.protocols.base import Protocol
 from actbench.protocols.registry import get_protocol
@@ -25,15 +25,15 @@ class Cell:
     experiment: Experiment
 
 
-def _variant(method: str, settings: Mapping[str, Any]) -> Variant:
+def _variant(method: str, settings: Mapping[str, Any]) -> Trainable:
     known = setting_names(METHODS.get(method))
     (entry,) = make_entries([method], None, {k: v for k, v in settings.items() if k in known})
-    assert isinstance(entry, Variant)
+    assert isinstance(entry, Trainable)
     return entry
 
 
 def _experiment(
-    dataset: Dataset, variant: Variant, protocol: Protocol, splits: Sequence[int] | None
+    dataset: Dataset, variant: Trainable, protocol: Protocol, splits: Sequence[int] | None
 ) -> Experiment:
     """Return a checked experiment on those of the dataset's splits."""
     numbers = [
@@ -47,8 +47,9 @@ def _experiment(
     trained = (
         {dataset.videos[i].label for i in s.videos.folds[0].train} for s in experiment.splits
     )
-    if variant.method.needs_training and min(map(len, trained)) < 2:
+    if variant.needs_training and min(map(len, trained)) < 2:
         raise InputError("Its training videos are all of one class.")
+    experiment.check_choices()
     return experiment
 
 
@@ -79,10 +80,11 @@ def plan_cells(
     wanted = [("Linear probe", probe, "official"), ("kNN", knn, "official")]
     wanted.append(("Retrieval, R@1", knn, "retrieval"))
     for_zero_shot = settings.keys() - {*setting_names(probe.method), *setting_names(knn.method)}
-    if probe.parameters.spec.has_text:
+    if probe.candidates[0].parameters.spec.has_text:
         zero_shot = _variant("zero-shot", settings)
         try:
-            zero_shot.method.check(zero_shot.parameters, dataset.classes)
+            for candidate in zero_shot.candidates:
+                candidate.method.check(candidate.parameters, dataset.classes)
             wanted.append(("Zero-shot", zero_shot, "official"))
         except InputError as error:
             if for_zero_shot:  # the user has asked for it

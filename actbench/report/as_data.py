@@ -113,6 +113,7 @@ def _entry(leaderboard: Leaderboard, entry: LeaderboardEntry) -> dict[str, Any]:
         "published": _published(leaderboard, row),
         "protocol": protocol.full_name,
         "metrics": _metrics(row),
+        "seen_kinetics": record.seen_kinetics,
         "kinetics_zero_shot": record.provenance.kinetics_zero_shot,
         "top1_outside_kinetics": score_outside_kinetics(row),
         "version": row.version,

@@ -12,7 +12,7 @@ from actbench.experiment.metrics import METRIC_TITLES, Metric
 from actbench.protocols.base import Protocol
 from actbench.results import kinetics
 from actbench.results.comparison import Comparison
-from actbench.results.leaderboard import Leaderboard
+from actbench.results.leaderboard import Leaderboard, LeaderboardEntry
 from actbench.results.rows import Row
 from actbench.stats.nemenyi import Nemenyi
 from actbench.stats.pairwise import Pairwise
@@ -51,9 +51,14 @@ def _row_title(row: Row) -> str:
     title = row.marked_name
     if row.record.control:
         title += " (control)"
-    if row.record.provenance.kinetics_zero_shot:
+    if row.record.seen_kinetics:
         title += f" ({kinetics.MARK})"
     return title
+
+
+def _entry_title(entry: LeaderboardEntry) -> str:
+    seen_kinetics = any(row.record.seen_kinetics for row in entry.rows)
+    return f"{entry.marked_name} ({kinetics.MARK})" if seen_kinetics else entry.marked_name
 
 
 def _runs_table(leaderboard: Leaderboard, title: str) -> Table:
@@ -102,7 +107,7 @@ def leaderboard_table(leaderboard: Leaderboard) -> Table:
         return _runs_table(leaderboard, title)
     lines = [
         [
-            entry.marked_name,
+            _entry_title(entry),
             leaderboard.score_text(entry.score),
             _interval_text(leaderboard, *entry.interval),
         ]

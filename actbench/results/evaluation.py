@@ -21,14 +21,14 @@ if TYPE_CHECKING:
 
     from actbench.datasets.dataset import Dataset
     from actbench.experiment.suite import Cell
-    from actbench.experiment.variants import Variant
+    from actbench.experiment.variants import Trainable
 
 
-def _model_name(variants: Sequence["Variant"], flow: str) -> str:
+def _model_name(variants: Sequence["Trainable"], flow: str) -> str:
     """Return the variants' backbone, with every setting that is not the default."""
     details = {detail for variant in variants for detail in variant.details(flow)}
     settings = sorted(detail for detail in details if not detail.startswith("backbone="))
-    backbone = str(variants[0].parameters.backbone)
+    backbone = str(variants[0].candidates[0].parameters.backbone)
     return f"{backbone} ({', '.join(settings)})" if settings else backbone
 
 
@@ -100,8 +100,11 @@ class Evaluation(Printable):
     def notes(self) -> list[str]:
         """The protocols' other metrics, and what a reader should know."""
         notes = []
-        for leaderboard in self.leaderboards.values():
+        for title, leaderboard in self.leaderboards.items():
             (row,) = leaderboard.rows
+            if row.record.chosen:
+                choices = (f"{r.record.chosen} in {r.record.split_title}" for r in row.runs)
+                notes.append(f"{title} chose on labelled training videos: {'; '.join(choices)}.")
             means = {n: row.mean_of(metric) for n, metric in row.record.protocol.metrics().items()}
             if figures := [f"{n} {percent(mean)}" for n, mean in means.items() if not isnan(mean)]:
                 notes.append(f"Under {row.record.protocol.full_name}: {', '.join(figures)}.")
