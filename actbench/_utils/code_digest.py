@@ -32,6 +32,10 @@ class _Walked:
     folders: tuple[Path, ...]  # of its FILE.py
     unreadable: tuple[str, ...]  # the types of the objects that the digest lacks
 
+    def naming(self, names: set[str]) -> Self:
+        """Return it with more dependencies."""
+        return replace(self, reach=replace(self.reach, names=self.reach.names | names))
+
 
 class Code(str):
     """A digest. It carries what the walk found, so that whoever holds a key can watch the code."""
@@ -77,10 +81,11 @@ def _walk(value: Any) -> _Walked:
     return _Walked(walk.hash.hexdigest(), reach, tuple(walk.folders), tuple(walk.unreadable))
 
 
-def code_digest(cls: type) -> str:
+def code_digest(cls: type, settings: Any = None) -> str:
     """Return the digest of a user's class, or "" for one of actbench's own, which has a version.
 
-    It stays the same throughout a command, even if the class fills a cache of its own.
+    It stays the same throughout a command, even if the class fills a cache of its own. Files that
+    its plain `settings` name are no part of it, but count among its dependencies.
     """
     if package_of(cls.__module__) == "actbench":
         return ""
@@ -89,12 +94,13 @@ def code_digest(cls: type) -> str:
         if walked.digest in _before_running:
             before, read = _before_running[walked.digest]
             if not dependencies.changed(read):
-                names = before.reach.names.union(dependency.name for dependency in read)
-                walked = replace(before, reach=replace(before.reach, names=names))
+                walked = before.naming({dependency.name for dependency in read})
         setattr(cls, _ATTRIBUTE, walked)
         _digested.add(cls)
         dependencies.watch(walked.reach)
-    return Code.of(getattr(cls, _ATTRIBUTE))
+    walked = getattr(cls, _ATTRIBUTE)
+    strings = [value for value in _leaves(settings) if isinstance(value, str)]
+    return Code.of(walked.naming(dependencies.files_named(strings, homes=())))
 
 
 def value_digest(value: Any) -> str:
@@ -104,13 +110,17 @@ def value_digest(value: Any) -> str:
     return code
 
 
+def _leaves(value: Any) -> list[Any]:
+    if isinstance(value, dict):
+        return _leaves(list(value.values()))
+    if isinstance(value, list | tuple):
+        return [leaf for part in value for leaf in _leaves(part)]
+    return [value]
+
+
 def codes_in(value: Any) -> list[Code]:
     """Return the digests of users' code among the plain values that a key is made of."""
-    if isinstance(value, dict):
-        return codes_in(list(value.values()))
-    if isinstance(value, list | tuple):
-        return [code for part in value for code in codes_in(part)]
-    return [value] if isinstance(value, Code) else []
+    return [leaf for leaf in _leaves(value) if isinstance(leaf, Code)]
 
 
 def get_ready(codes: list[Code]) -> None:
@@ -141,7 +151,7 @@ def use_nonce(value: str) -> None:
     _command.nonce = value or _command.nonce
 
 
-def forget_code_digests() -> None:
+def _forget_digests() -> None:
     """Have all code read again, as files may have been edited and a notebook's cells run."""
     while _digested:
         delattr(_digested.pop(), _ATTRIBUTE)
@@ -157,7 +167,7 @@ def reading_code_anew() -> Iterator[None]:
     A class may change its own values as it runs, as when it loads a model on first use. That is no
     edit, so the next command gives the class the digest that it had, unless more has changed.
     """
-    forget_code_digests()
+    _forget_digests()
     try:
         yield
         for cls in list(_digested):

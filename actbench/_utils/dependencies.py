@@ -4,9 +4,7 @@ An audit hook sees what Python opens. Compiled libraries open files unseen, so a
 the code holds its name.
 """
 
-import importlib.util
 import os
-import re
 import sys
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
@@ -101,12 +99,17 @@ def changed(read: Iterable[Dependency], may_be_gone: bool = False) -> list[str]:
 
 
 def files_named(strings: Collection[str], homes: Collection[Path]) -> set[str]:
-    """Return the files that some strings name, in the working directory or beside the code."""
+    """Return the files that some strings name, in the working directory or beside the code.
+
+    A folder stands for its safetensors files, which `from_pretrained` reads with compiled code.
+    """
     found: set[str] = set()
     for text in strings:
-        if len(text) < _MAX_NAME_LENGTH and re.fullmatch(r".*[./\\].+", text):
+        if text.strip("./") and len(text) < _MAX_NAME_LENGTH:
             places = [os.path.expanduser(text), *(str(home / text) for home in homes)]  # noqa: PTH111
             found.update(filter(os.path.isfile, places))
+            for folder in filter(os.path.isdir, places):
+                found.update(map(str, Path(folder).glob("*.safetensors")))
     return {name for name in found if not name.startswith(_NOT_DATA)}
 
 
@@ -144,10 +147,8 @@ def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
     if event == "os.rename" or (event == "open" and arguments[2] & os.O_CREAT):
         _written.add(os.path.abspath(name))  # noqa: PTH100
         return
-    if Path(name).parent.name == "__pycache__":
-        if not name.endswith(".pyc"):  # such as what numba has compiled
-            return
-        name = importlib.util.source_from_cache(name)
+    if (file := Path(name)).parent.name == "__pycache__":  # it stands for its source
+        name = str(file.parent.with_name(file.name.partition(".")[0] + ".py"))
     _watched[module].setdefault(name, _stamp(name))
 
 

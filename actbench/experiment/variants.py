@@ -88,8 +88,8 @@ class Variant:
     @cached_property
     def _own_codes(self) -> list[Code]:
         """The user's code in its method and its backbone."""
-        overrides = getattr(self.parameters, "key_overrides", {})
-        return codes_in([overrides, code_digest(self.method)])
+        settings = key_values(self.parameters)
+        return codes_in([settings, code_digest(self.method, settings)])
 
     def get_ready(self) -> None:
         """Call this before its method does anything, as it may be a user's."""

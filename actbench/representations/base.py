@@ -136,7 +136,7 @@ class Representation(ABC):
             "parameters": parameters,
             "source": self.source.definition if self.source else None,
         }
-        if code := code_digest(type(self)):
+        if code := code_digest(type(self), parameters):
             definition["code"] = code
         return definition
 
@@ -181,7 +181,7 @@ def _plain(value: Any) -> Any:
     if isinstance(value, Representation) and not hasattr(value, "key_name"):
         return value.definition
     described: Any = value
-    if code := code_digest(type(value)):
+    if code := code_digest(type(value), key_values(value)):
         kind = getattr(value, "key_name", type(value).__name__)
         return {"kind": kind, **key_values(value), "code": code}
     return {"kind": described.key_name, **key_values(value)}

@@ -392,3 +392,24 @@ def test_datasets_are_compared_only_on_rows_that_read_the_same_file(write, mine)
     assert compared() == ["majority"]
     outcome(dataset="mine")
     assert sorted(compared()) == ["fixed", "majority"]
+
+
+@pytest.mark.parametrize("setting", ["model/weights.safetensors", "model"])
+def test_weights_that_a_setting_names_count_though_compiled_code_reads_them(write, setting):
+    from safetensors.numpy import save_file
+
+    code = """
+        from dataclasses import dataclass
+        from safetensors.numpy import load_file
+        @dataclass(frozen=True)
+        class Settings:
+            path: str = ""
+        def answer(path):
+            return load_file(path if "." in path else path + "/weights.safetensors")["w"][0]"""
+    method = METHOD.replace("answer()", "answer(self.parameters.path)")
+    method = method.replace("(Method):", "(Method):\n    parameter_class = Settings")
+    write({"m.py": code, "model/config.json": "{}"}, method=method)
+    for answer in (0, 1):
+        save_file({"w": np.array([answer])}, "model/weights.safetensors")
+        outcomes = [outcome(settings={"path": setting}) for _ in range(2)]
+        assert outcomes == [(answer, False), (answer, True)]
