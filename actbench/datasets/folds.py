@@ -27,8 +27,8 @@ def footage(videos: Sequence[Video]) -> dict[str, tuple[str, int]]:
     return keys
 
 
-def _inseparable(videos: Sequence[Video]) -> dict[str, list[Video]]:
-    """Return the groups, joined wherever they hold the same frames, under their least name."""
+def joined_groups(videos: Sequence[Video]) -> dict[str, str]:
+    """Return each id's group. Groups that hold the same frames are joined, under the least name."""
     parents = {video.group: video.group for video in videos}
 
     def root(group: str) -> str:
@@ -43,10 +43,7 @@ def _inseparable(videos: Sequence[Video]) -> dict[str, list[Video]]:
         holder = first_holder.setdefault(keys[video.id], video.group)
         low, high = sorted([root(video.group), root(holder)])
         parents[high] = low
-    joined = defaultdict(list)
-    for video in videos:
-        joined[root(video.group)].append(video)
-    return joined
+    return {video.id: root(video.group) for video in videos}
 
 
 def fold_numbers(splits: Sequence[Split]) -> dict[str, int]:
@@ -74,7 +71,10 @@ def make_folds(
     same first folds in every release, or saved runs would stop counting.
     """
     class_sizes = Counter(video.label for video in videos)
-    groups = _inseparable(videos)
+    group_of = joined_groups(videos)
+    groups = defaultdict(list)
+    for video in videos:
+        groups[group_of[video.id]].append(video)
     tested: list[list[str]] = [[] for _ in range(count)]
     held: list[Counter[int]] = [Counter() for _ in range(count)]
 

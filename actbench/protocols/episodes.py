@@ -1,7 +1,7 @@
 """N-way K-shot episodes, as in few-shot action recognition (Wang et al., 2023)."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import TYPE_CHECKING, Annotated, ClassVar
@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import Field
 
 from actbench._utils.progress import counted
+from actbench.datasets.folds import footage, joined_groups
 from actbench.datasets.manifest import Split
 from actbench.errors import InputError, some
 from actbench.protocols.base import EvalSplit, Protocol
@@ -25,6 +26,7 @@ MAX_USES = 5_000_000  # of a video, as a support or a query
 _MAX_TRIES = 1000
 
 _Pool = Sequence["PreparedVideo"]  # of one class
+_Sources = Mapping[str, Hashable]  # by id. No support may have that of a query
 
 
 @dataclass(frozen=True)
@@ -70,12 +72,15 @@ class Episodes(Protocol):
     def marks(self) -> list[str]:
         return [self.full_name] if self.grouped else [self.full_name, "supports share sources"]
 
-    def _is_enough(self, pool: _Pool) -> bool:
+    def _sources(self, dataset: "Dataset") -> _Sources:
+        """Return what keeps videos on one side. Those that overlap always stay together."""
+        videos = dataset.manifest.videos
+        return joined_groups(videos) if self.grouped else footage(videos)
+
+    def _is_enough(self, pool: _Pool, sources: _Sources) -> bool:
         """Return whether some video of a class can be a query."""
-        if not self.grouped:
-            return len(pool) > self.shots
-        _, sizes = np.unique([video.group for video in pool], return_counts=True)
-        return bool(pool) and len(pool) - sizes.min() >= self.shots
+        sizes = Counter(sources[video.id] for video in pool)
+        return bool(pool) and len(pool) - min(sizes.values()) >= self.shots
 
     def _pools(self, dataset: "Dataset") -> dict[str, _Pool]:
         """Return the videos of each class: the papers' held-out classes, or else all."""
@@ -92,19 +97,21 @@ class Episodes(Protocol):
         notes = []
         if listed := paper_list(dataset, "episodes", self.lists):
             notes.append(f"The episodes are on {listed.paper}'s held-out classes.")
-        small = [name for name, pool in self._pools(dataset).items() if not self._is_enough(pool)]
+        sources = self._sources(dataset)
+        pools = self._pools(dataset)
+        small = [name for name, pool in pools.items() if not self._is_enough(pool, sources)]
         if small:
             notes.append(f"Left out, with too few videos or sources for an episode: {some(small)}.")
         return notes
 
-    def _episode(self, pools: Sequence[_Pool], random: np.random.RandomState) -> Split | None:
+    def _episode(self, pools: Sequence[_Pool], sources: _Sources, random: np.random.RandomState) -> Split | None:
         """Return an episode on these classes, or None if its queries leave too few supports."""
         shuffled = [map(pool.__getitem__, random.permutation(len(pool))) for pool in pools]
         queries = [next(videos) for videos in shuffled]
-        barred = {query.group for query in queries} if self.grouped else set()
+        barred = {sources[query.id] for query in queries}
         supports: list[str] = []
         for videos in shuffled:
-            allowed = (video.id for video in videos if video.group not in barred)
+            allowed = (video.id for video in videos if sources[video.id] not in barred)
             supports += islice(allowed, self.shots)
         if len(supports) < self.shots * len(pools):
             return None
@@ -119,7 +126,8 @@ class Episodes(Protocol):
             )
 
     def split(self, dataset: "Dataset", number: int) -> EvalSplit:
-        usable = {n: pool for n, pool in self._pools(dataset).items() if self._is_enough(pool)}
+        sources = self._sources(dataset)
+        usable = {name: pool for name, pool in self._pools(dataset).items() if self._is_enough(pool, sources)}
         pools = list(usable.values())
         if len(pools) < self.ways:
             supports = counted(self.shots, "more video")
@@ -127,7 +135,7 @@ class Episodes(Protocol):
                 supports += " from other sources"
             raise InputError(
                 f"{self.full_name} needs {self.ways} classes that each have a query and {supports},"
-                f" and {dataset.name} has {len(pools)}."
+                f" and {dataset.name} has {len(pools)}. Videos that overlap count as one source."
             )
         self._check_size(len(pools))
         random = np.random.RandomState(self.seed)  # whose numbers no release of NumPy changes
@@ -136,7 +144,7 @@ class Episodes(Protocol):
         for _ in range(self.count):
             for _ in range(_MAX_TRIES):
                 chosen = random.permutation(len(pools))[: self.ways].tolist()
-                if fold := self._episode([pools[label] for label in chosen], random):
+                if fold := self._episode([pools[label] for label in chosen], sources, random):
                     break
             else:
                 raise InputError(

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from pydantic import Field
 
 from actbench._utils.keys import added_later
-from actbench.datasets.folds import make_folds
+from actbench.datasets.folds import joined_groups, make_folds
 from actbench.datasets.leaks import validation_leaks
 from actbench.datasets.manifest import Manifest, Split
 from actbench.errors import InputError
@@ -36,10 +36,10 @@ def validation_split(manifest: Manifest, number: int, share: float = _SHARE) -> 
             )
         return Split(given.train, given.validation)
     training_ids = set(given.train)
-    tested_ids = {video_id for split in manifest.splits for video_id in split.test}
-    tested_groups = {video.group for video in manifest.videos if video.id in tested_ids}
+    groups = joined_groups(manifest.videos)
+    tested_groups = {groups[video_id] for split in manifest.splits for video_id in split.test}
     training = [video for video in manifest.videos if video.id in training_ids]
-    pool = [video for video in training if video.group not in tested_groups]
+    pool = [video for video in training if groups[video.id] not in tested_groups]
     if len(pool) < _MIN_SHARE * len(training):
         pool = training
     fold_count = max(round(len(pool) / (share * len(training) or 1)), 1)
