@@ -1,5 +1,6 @@
 """What a score is worth: whether its split leaks, and whether its model uses motion."""
 
+import os
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -66,16 +67,26 @@ def _audit_dataset(
     from actbench.audits.checks import check_splits
     from actbench.audits.findings import Findings, save_findings
     from actbench.audits.sides import dataset_sides
+    from actbench.cache.store import Cache
     from actbench.datasets.group_notes import group_notes
     from actbench.results.audit import Audit
 
     manifest = dataset.manifest
     workspace = dataset.cache.workspace
     protocol = get_protocol(choice)
-    splits = check_splits(dataset_sides(dataset, protocol, numbers), dataset.cache, reporter)
+    all_sides = dataset_sides(dataset, protocol, numbers)
+    # A user's splits are folds. Published ones stand alone, and so do pairs of classes.
+    pooled = manifest.own and all(protocol.dataset_split(dataset, s.number) for s in all_sides)
+    is_writable = os.access(workspace.root, os.W_OK)
+    with tempfile.TemporaryDirectory() as scratch:
+        cache = dataset.cache if is_writable else Cache(Workspace(Path(scratch)))
+        splits = check_splits(all_sides, cache, reporter, pooled)
     title = f"{manifest.title} ({', '.join(protocol.marks)})" if protocol.marks else manifest.title
     findings = Findings(title, splits, tuple(group_notes(manifest)))
-    save_findings(workspace, dataset.name, manifest.digest, protocol.full_name, findings)
+    if is_writable:
+        save_findings(workspace, dataset.name, manifest.digest, protocol.full_name, findings)
+    else:
+        reporter.note(f"{workspace.root} is read-only, so the audit is not kept for the report.")
     rows: list[Row] = []
     with suppress(InputError):  # there are no runs under it
         rows, _ = DatasetRuns.load(workspace, dataset.name).rows(Selection(protocol=protocol))

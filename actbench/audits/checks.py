@@ -4,17 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import product
 
-import numpy as np
-
 from actbench._utils.progress import Reporter
+from actbench.audits.content import Content
 from actbench.audits.findings import SplitFindings, Suspect
 from actbench.audits.shortcuts import clip_properties, find_shortcuts
 from actbench.audits.sides import Fold, Item, Sides
-from actbench.cache.builder import bad_videos_error, build
 from actbench.cache.store import Cache
-from actbench.datasets.manifest import Video
-from actbench.features.duplicates import Descriptors, find_duplicates
-from actbench.representations.signatures import Signature
 
 
 def _sources(item: Item) -> tuple[str, ...]:
@@ -35,35 +30,6 @@ def _shared_sources(fold: Fold) -> Iterator[tuple[bool, Suspect]]:
             yield False, Suspect(item.name, in_any[other[0]].name, source=other[0])
 
 
-class _Content:
-    """The descriptors of some videos, from their cached signatures."""
-
-    def __init__(self, videos: Sequence[Video], cache: Cache, reporter: Reporter) -> None:
-        signature = Signature()
-        bad = build(cache, [signature], videos, reporter)
-        if bad:
-            raise bad_videos_error(bad, len(videos), "An audit needs all of them.")
-        self._indices = {video.sha256: index for index, video in enumerate(videos)}
-        self._descriptors = Descriptors.of(cache.read(signature, v.sha256) for v in videos)
-
-    def duplicates(self, fold: Fold) -> Iterator[Suspect]:
-        """Yield each test clip that has a near-duplicate in training."""
-        items = [*fold.train, *fold.test]
-        indices = np.array([self._indices[item.video.sha256] for item in items if item.video])
-        is_test = np.arange(len(items)) >= len(fold.train)
-        _, labels = np.unique([item.label for item in items], return_inverse=True)
-        nearest, similarity = find_duplicates(self._descriptors[indices], is_test, labels)
-        # The same bytes are a duplicate even if they show nothing that could be matched.
-        trained_bytes = {index: place for place, index in enumerate(indices[~is_test])}
-        for place in np.flatnonzero(is_test):
-            if indices[place] in trained_bytes:
-                original = items[trained_bytes[indices[place]]]
-                yield Suspect(items[place].name, original.name, similarity=1.0)
-            elif similarity[place]:
-                likeness = round(min(float(similarity[place]), 1), 3)
-                yield Suspect(items[place].name, items[nearest[place]].name, similarity=likeness)
-
-
 def _by_names(sides: Sides) -> SplitFindings:
     """Return the findings that need no video."""
     tested = [item for fold in sides.folds for item in fold.test]
@@ -78,20 +44,37 @@ def _by_names(sides: Sides) -> SplitFindings:
     )
 
 
+def _with_content(sides: Sides, content: Content) -> SplitFindings:
+    compared = [content.compare(fold) for fold in sides.folds]
+    return replace(
+        _by_names(sides),
+        duplicates=tuple(suspect for copies, _ in compared for suspect in copies),
+        same_view=tuple(suspect for _, views in compared for suspect in views),
+    )
+
+
 def check_splits(
-    splits: Sequence[Sides], cache: Cache | None, reporter: Reporter
+    splits: Sequence[Sides], cache: Cache | None, reporter: Reporter, pooled: bool = False
 ) -> tuple[SplitFindings, ...]:
-    """Return the findings on each split. With no cache, only names and groups are looked at."""
+    """Return the findings on each split. With no cache, only names and groups are looked at.
+
+    If `pooled`, the splits are folds of one cross-validation, whose shortcuts are tested together.
+    """
     if cache is None:
         return tuple(map(_by_names, splits))
     videos = list({video.sha256: video for sides in splits for video in sides.videos}.values())
-    content = _Content(videos, cache, reporter)
+    content = Content(videos, [fold for sides in splits for fold in sides.folds], cache, reporter)
     properties = clip_properties(videos, reporter)
     findings = []
-    for sides in splits:
-        duplicates = tuple(each for fold in sides.folds for each in content.duplicates(fold))
-        majority, shortcuts = find_shortcuts(sides.folds, properties)
-        findings.append(
-            replace(_by_names(sides), duplicates=duplicates, majority=majority, shortcuts=shortcuts)
-        )
+    with reporter.bar("footage", len(splits)) as advance:
+        for pool in [splits] if pooled else [[sides] for sides in splits]:
+            folds = [fold for sides in pool for fold in sides.folds]
+            majority, shortcuts = find_shortcuts(folds, properties)
+            numbers = tuple(sides.number for sides in pool) if len(pool) > 1 else ()
+            for sides in pool:
+                found = _with_content(sides, content)
+                findings.append(
+                    replace(found, majority=majority, shortcuts=shortcuts, pooled=numbers)
+                )
+                advance()
     return tuple(findings)

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from actbench._utils.records import digest, read_record
+from actbench.errors import some
 from actbench.workspace import Workspace
 
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,13 @@ class SplitFindings:
     duplicates: tuple[Suspect, ...] | None = None
     majority: float | None = None  # the accuracy of always giving the commonest training class
     shortcuts: tuple[Shortcut, ...] | None = None
+    same_view: tuple[Suspect, ...] | None = None  # other footage of a view, which is no leak
+    pooled: tuple[int, ...] = ()  # the splits that its shortcuts are of, if they are of several
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether it has suspects of format 1, which took a shared view for a copy or a source."""
+        return self.duplicates is not None and self.same_view is None and bool(self.suspects)
 
     @property
     def leaks(self) -> set[str]:
@@ -51,7 +59,7 @@ class SplitFindings:
 
     @property
     def suspects(self) -> set[str]:
-        """The test clips with any finding."""
+        """The test clips with a source or a near-duplicate in training."""
         return self.leaks | {each.test for each in self.other_class}
 
 
@@ -60,6 +68,18 @@ class Findings:
     title: str
     splits: tuple[SplitFindings, ...]
     notes: tuple[str, ...] = ()
+
+    def current(self) -> "Findings":
+        """Return the findings that still hold, with a note on the splits that are left out."""
+        outdated = [split.title for split in self.splits if split.is_outdated]
+        if not outdated:
+            return self
+        splits = tuple(split for split in self.splits if not split.is_outdated)
+        note = (
+            f"The audit of {some(outdated)} is not shown, as an earlier release made it, which took"
+            " a shared view for a copy. Run `actbench audit` again."
+        )
+        return Findings(self.title, splits, (*self.notes, note) if splits else (note,))
 
 
 def _path(workspace: Workspace, dataset: str, dataset_digest: str, protocol: str) -> Path:

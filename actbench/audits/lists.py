@@ -120,7 +120,7 @@ def list_sides(
     for side, file, name, label, group in rows:
         video = _as_video(name, file.path) if file.path else None
         sources = known_sources(file.parts[-1], folded(group))
-        by_side[side].append(Item(name, folded(label), sources, video))
+        by_side[side].append(Item(name, folded(label), sources, (*sources, name)[0], video))
     fold = Fold(_with_folder_labels(by_side["train"], by_side["test"]), by_side["test"])
 
     reporter.note(f"Classes, from {listing.column(meaning.label).source}: {len(set(labels)):,}.")

@@ -81,8 +81,9 @@ def find_shortcuts(
 ) -> tuple[float, tuple[Shortcut, ...]]:
     """Return the accuracy of the commonest class, and that of a decision tree on each property."""
     correct = np.concatenate([_correct(fold, properties) for fold in folds])
-    sources = [(*item.sources, item.name)[0] for fold in folds for item in fold.test]
-    _, groups = np.unique(sources, return_inverse=True)
+    tested = [item for fold in folds for item in fold.test]
+    _, groups = np.unique([item.group for item in tested], return_inverse=True)
+    clips = len({item.name for item in tested})  # several draws test each again
     outcomes = Outcomes(
         shares=np.column_stack([np.bincount(groups, each) for each in correct.T]) / len(correct),
         weights=np.bincount(groups) / len(correct),
@@ -93,7 +94,7 @@ def find_shortcuts(
         Shortcut(
             feature=feature,
             accuracy=float(correct[:, column].mean()),
-            interval=accuracy_interval(outcomes.shares[:, column], outcomes.weights, len(correct)),
+            interval=accuracy_interval(outcomes.shares[:, column], outcomes.weights, clips),
             p=float(test.p_values[column, 0]) if test else 1.0,
             beats_majority=bool(test and test.better[column, 0]),
         )

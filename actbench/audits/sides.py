@@ -1,10 +1,11 @@
 """What an audit looks at: clips to train on and clips to test on."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 from actbench.datasets.dataset import Dataset
-from actbench.datasets.manifest import Video
+from actbench.datasets.folds import footage, joined_groups
+from actbench.datasets.manifest import Manifest, Video
 from actbench.datasets.source_names import source_in_name
 from actbench.errors import InputError, lookup
 from actbench.protocols.base import Protocol
@@ -17,6 +18,7 @@ class Item:
     name: str
     label: str
     sources: tuple[str, ...]  # all that are known of it, from a group and from its name
+    group: str  # the clips of one count once in an interval. It may be a guess
     video: Video | None = None  # None in a list without its videos
     folder_label: str | None = None  # the one that its folder stands for, if it was given another
 
@@ -51,19 +53,28 @@ def known_sources(file_name: str, group: str | None) -> tuple[str, ...]:
     return tuple(dict.fromkeys(filter(None, (group, source_in_name(file_name)))))
 
 
+def _dataset_items(manifest: Manifest) -> dict[str, Item]:
+    """Return the clips by id. A group that was guessed from a scene is no proof of a source."""
+    groups = joined_groups(manifest.videos)
+    stretches = footage(manifest.videos)
+    first_ids: dict[Hashable, str] = {}
+    items = {}
+    for video in manifest.videos:
+        sources = known_sources(video.path.name, None if manifest.groups_found else video.group)
+        if video.reading.segment:
+            # As for `run`, a file is one source unless groups part it, and an overlap always is.
+            recording = video.file_hash if manifest.groups_found else stretches[video.id]
+            sources += (first_ids.setdefault(recording, video.id),)
+        label = manifest.classes[video.label]
+        items[video.id] = Item(video.id, label, sources, groups[video.id], video)
+    return items
+
+
 def dataset_sides(
     dataset: Dataset, protocol: Protocol, numbers: Sequence[int] | None
 ) -> list[Sides]:
     """Return those of a protocol's splits of a dataset, or by default all."""
-    items = {
-        video.id: Item(
-            name=video.id,
-            label=dataset.classes[video.label],
-            sources=known_sources(video.path.name, video.group),
-            video=video,
-        )
-        for video in dataset.manifest.videos
-    }
+    items = _dataset_items(dataset.manifest)
     known = {str(number): number for number in protocol.split_numbers(dataset)}
     all_sides = []
     for wanted in numbers or known:

@@ -43,7 +43,7 @@ def audit(
     output: OutputFormat = Format.TABLE,
     home: Home = None,
 ) -> None:
-    """Check whether a split's test clips resemble its training clips. Exit with 1 if they do."""
+    """Check whether test clips repeat training's footage or sources. Exit with 1 if they do."""
     from actbench import api
 
     result = api.audit(

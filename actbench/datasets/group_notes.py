@@ -47,6 +47,7 @@ def group_notes(manifest: Manifest) -> list[str]:
             notes.append(
                 f"In your split {number}, {len(pairs):,} of {len(split.test):,} test videos seem to"
                 f" share a source with a training video, as {tested.id} does with {trained.id}."
-                f" That inflates scores. `actbench verify {manifest.name}` names them all."
+                f" They may only show one place. If they are of one person or recording, that"
+                f" inflates scores. `actbench verify {manifest.name}` names them all."
             )
     return notes

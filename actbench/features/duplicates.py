@@ -1,91 +1,78 @@
-"""The near-duplicates of test videos among training videos, from their signatures."""
+"""Where to look for a test video's duplicate: among training videos of its view that move alike."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterator
 
 import numpy as np
 
 from actbench._utils.arrays import Array
+from actbench._utils.opencv import cv2
 from actbench.features.similarity import (
-    COPY_THRESHOLD,
     MIRROR_PROOF,
     cosines,
-    describe_motion,
-    describe_scenes,
     neighbourhoods,
+    quantised,
     scene_similarity,
 )
 
-# Chosen on every second class of JHMDB. `nox -s benchmark -- duplicates` reports on the others.
-_THRESHOLD = 0.93
+_MIN_LIKENESS = 0.9  # low enough for the view of a cropped copy
 _EXACT_VIDEOS = 16_384  # up to which every pair is compared
 _BLOCK_VIDEOS = 64
-# A view that this many training videos have, or this share of them, is a fixed camera's.
-_COMMON_VIEW_VIDEOS = 26
-_COMMON_VIEW_SHARE = 0.25
-_MIN_COMMON_VIEW_VIDEOS = 4
-
-
-@dataclass(frozen=True)
-class Descriptors:
-    """Some videos' descriptors, as int8."""
-
-    scenes: Array  # (videos, frames, width)
-    motions: Array  # (videos, 2, width): as it is, and mirrored
-
-    @classmethod
-    def of(cls, signatures: Iterable[Array]) -> "Descriptors":
-        scenes = []
-        motions = []
-        for signature in signatures:
-            scenes.append(describe_scenes(signature))
-            views = (signature, np.ascontiguousarray(signature[:, :, ::-1]))
-            motions.append(np.concatenate([describe_motion(view) for view in views]))
-        return cls(np.stack(scenes), np.stack(motions))
-
-    def __getitem__(self, indices: Array) -> "Descriptors":
-        return Descriptors(self.scenes[indices], self.motions[indices])
+_MOMENTS = 16
+_MATCHED_MOMENTS = 4  # few, as a trimmed copy lacks the others
+_MOMENT_FRAMES = 3
+_MOMENT_SIZE_PX = (12, 8)  # so coarse that a crop moves it little
+_MIN_MOMENT_NORM = 5.0  # so that noise is not blown up
+_SHORTLIST = 5
 
 
 def _rows(descriptors: Array) -> Array:
     return descriptors.reshape(-1, descriptors.shape[-1]).astype(np.float32)
 
 
-def _likeness(test: Descriptors, train: Descriptors, common_view: float) -> Array:
-    """Return (test, train): how alike two videos' closest frames are, or 0 for no duplicates."""
-    frames = scene_similarity(_rows(test.scenes), _rows(train.scenes))
-    shape = (*test.scenes.shape[:2], *train.scenes.shape[:2])
-    likeness: Array = frames.reshape(shape).max(axis=1).max(axis=2)
-    likeness[likeness < _THRESHOLD] = 0
-    # Where many videos share a view, only those that also move alike are copies.
-    for row in np.flatnonzero(np.count_nonzero(likeness, axis=1) >= common_view):
-        columns = np.flatnonzero(likeness[row])
-        motion = cosines(_rows(test.motions[row]), _rows(train.motions[columns, 0])).max(axis=0)
-        likeness[row, columns] = np.where(motion >= COPY_THRESHOLD, motion, 0)
-    return likeness
+def alike_views(scenes: Array, is_test: Array, labels: Array) -> Iterator[tuple[int, Array, Array]]:
+    """Yield a test video's index, those of training videos with a frame like its, and how alike.
 
-
-def find_duplicates(videos: Descriptors, is_test: Array, labels: Array) -> tuple[Array, Array]:
-    """Return the index of each test video's nearest duplicate in training, and their similarity.
-
-    Both are (videos,), and the similarity is 0 where there is none. Labels only say where to look
-    harder in a set that is too large to compare every pair.
+    `scenes` has `describe_scenes` of each video. In a set that is too large to compare every pair,
+    labels say where to look harder, and a test video may come several times.
     """
-    nearest = np.zeros(len(is_test), int)
-    similarity = np.zeros(len(is_test))
-    share = max(_COMMON_VIEW_SHARE * np.count_nonzero(~is_test), _MIN_COMMON_VIEW_VIDEOS)
-    common_view = min(_COMMON_VIEW_VIDEOS, share)
-    places = videos.scenes[..., MIRROR_PROOF].mean(axis=1, dtype=np.float32)
+    places = scenes[..., MIRROR_PROOF].mean(axis=1, dtype=np.float32)
     for members in neighbourhoods(places, labels, _EXACT_VIDEOS):
         tested = members[is_test[members]]
         trained = members[~is_test[members]]
-        if not len(trained):
-            continue
-        training = videos[trained]
+        training = _rows(scenes[trained])
         for start in range(0, len(tested), _BLOCK_VIDEOS):
             block = tested[start : start + _BLOCK_VIDEOS]
-            likeness = _likeness(videos[block], training, common_view)
-            is_nearer = likeness.max(axis=1) > similarity[block]
-            nearest[block[is_nearer]] = trained[likeness.argmax(axis=1)[is_nearer]]
-            similarity[block[is_nearer]] = likeness.max(axis=1)[is_nearer]
-    return nearest, similarity
+            frames = scene_similarity(_rows(scenes[block]), training)
+            shape = (len(block), scenes.shape[1], len(trained), scenes.shape[1])
+            for test, likeness in zip(block, frames.reshape(shape).max(axis=(1, 3)), strict=True):
+                is_alike = likeness >= _MIN_LIKENESS
+                if is_alike.any():
+                    yield int(test), trained[is_alike], likeness[is_alike]
+
+
+def describe_moments(frames: Array) -> Array:
+    """Return int8 (16, 8, 12): the greatest change in each sixteenth of a clip's thumbnails."""
+    coarse = np.stack(
+        [
+            cv2.resize(f.astype(np.float32), _MOMENT_SIZE_PX, interpolation=cv2.INTER_AREA)
+            for f in frames
+        ]
+    )
+    later = np.minimum(np.arange(len(frames)) + _MOMENT_FRAMES, len(frames) - 1)
+    changes = (coarse[later] - coarse).reshape(len(frames), -1)
+    sizes = np.linalg.norm(changes, axis=1)
+    parts = np.array_split(np.arange(len(frames)), _MOMENTS)
+    peaks = [part[sizes[part].argmax()] if len(part) else -1 for part in parts]
+    return quantised(changes[peaks], _MIN_MOMENT_NORM).reshape(_MOMENTS, *coarse.shape[1:])
+
+
+def shortlist(moments: Array, others: Array, likeness: Array) -> Array:
+    """Return which few of the videos with a video's view are worth comparing frame by frame.
+
+    They are those that move most like it, and the one that looks most like it.
+    """
+    views = np.stack([moments, moments[..., ::-1]]).reshape(2, _MOMENTS, -1)
+    products = cosines(_rows(views), _rows(others.reshape(len(others), _MOMENTS, -1)))
+    closest = products.reshape(2, _MOMENTS, len(others), _MOMENTS).max(axis=3)
+    motion = np.sort(closest, axis=1)[:, -_MATCHED_MOMENTS:].sum(axis=1).max(axis=0)
+    return np.union1d(np.argsort(-motion, kind="stable")[:_SHORTLIST], [likeness.argmax()])

@@ -52,7 +52,8 @@ class Links:
         return Links(self.first[mask], self.second[mask], self.similarity[mask])
 
 
-def _quantised(vectors: Array, min_norm: float) -> Array:
+def quantised(vectors: Array, min_norm: float) -> Array:
+    """Return int8 vectors of one length, except that those below `min_norm` stay shorter."""
     norms = np.linalg.norm(vectors, axis=-1, keepdims=True)
     scaled: Array = np.rint(_UNIT * vectors / np.maximum(norms, min_norm))
     return scaled.astype(np.int8)
@@ -75,7 +76,7 @@ def _colours(pixels: Array) -> Array:
     luma_and_red = (luma[:, :, None] * red[:, None]).reshape(len(pixels), -1, pixels.shape[1])
     histograms: Array = (luma_and_red @ blue.transpose(0, 2, 1)).reshape(len(pixels), -1)
     histograms[pixels[..., 1:].std(axis=1).max(axis=1) < _MIN_CHROMA_SPREAD] = 0
-    return _quantised(np.sqrt(histograms), min_norm=1)
+    return quantised(np.sqrt(histograms), min_norm=1)
 
 
 def _layouts(luma: Array) -> Array:
@@ -85,7 +86,7 @@ def _layouts(luma: Array) -> Array:
     spectra = dctn(edges, axes=(1, 2), norm="ortho")[:, :_LAYOUT_ROWS, :_LAYOUT_COLUMNS]
     spectra *= np.sqrt(np.hypot(*np.mgrid[:_LAYOUT_ROWS, :_LAYOUT_COLUMNS]))
     halves = [spectra[..., start::2].reshape(len(luma), -1) for start in (0, 1)]
-    return _quantised(np.hstack(halves), _MIN_LAYOUT_NORM)
+    return quantised(np.hstack(halves), _MIN_LAYOUT_NORM)
 
 
 def _as_ycrcb(signature: Array) -> Array:
@@ -107,7 +108,7 @@ def describe_motion(signature: Array) -> Array:
     luma = _as_ycrcb(signature)[..., 0]
     spectra = dctn(luma - luma.mean(axis=0), axes=(1, 2), norm="ortho")
     coarse = spectra[:, :_LAYOUT_ROWS, :_LAYOUT_COLUMNS]
-    return _quantised(coarse.reshape(1, -1), _MIN_MOTION_NORM)
+    return quantised(coarse.reshape(1, -1), _MIN_MOTION_NORM)
 
 
 def cosines(rows: Array, columns: Array) -> Array:

@@ -104,7 +104,9 @@ class Episodes(Protocol):
             notes.append(f"Left out, with too few videos or sources for an episode: {some(small)}.")
         return notes
 
-    def _episode(self, pools: Sequence[_Pool], sources: _Sources, random: np.random.RandomState) -> Split | None:
+    def _episode(
+        self, pools: Sequence[_Pool], sources: _Sources, random: np.random.RandomState
+    ) -> Split | None:
         """Return an episode on these classes, or None if its queries leave too few supports."""
         shuffled = [map(pool.__getitem__, random.permutation(len(pool))) for pool in pools]
         queries = [next(videos) for videos in shuffled]
@@ -127,7 +129,11 @@ class Episodes(Protocol):
 
     def split(self, dataset: "Dataset", number: int) -> EvalSplit:
         sources = self._sources(dataset)
-        usable = {name: pool for name, pool in self._pools(dataset).items() if self._is_enough(pool, sources)}
+        usable = {
+            name: pool
+            for name, pool in self._pools(dataset).items()
+            if self._is_enough(pool, sources)
+        }
         pools = list(usable.values())
         if len(pools) < self.ways:
             supports = counted(self.shots, "more video")

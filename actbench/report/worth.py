@@ -19,7 +19,7 @@ def saved_audit(workspace: Workspace, leaderboard: Leaderboard) -> Audit | None:
     findings = load_findings(
         workspace, config.dataset, config.dataset_digest, record.protocol.full_name
     )
-    return Audit(findings, leaderboard.rows) if findings else None
+    return Audit(findings.current(), leaderboard.rows) if findings else None
 
 
 def saved_diagnoses(workspace: Workspace, leaderboard: Leaderboard) -> list[Diagnosis]:

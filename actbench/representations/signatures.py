@@ -1,4 +1,4 @@
-"""A few tiny frames of a video, by which its copies and its scene are recognised."""
+"""Tiny frames of a video, by which its copies and its scene are recognised."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -8,12 +8,13 @@ import numpy as np
 from actbench._utils.arrays import Array
 from actbench._utils.opencv import cv2
 from actbench.errors import VideoError
-from actbench.representations.base import Job, Representation
-from actbench.representations.frames import ColourFrames
+from actbench.representations.base import ItemWise, Job, Representation
+from actbench.representations.frames import ColourFrames, GreyFrames
 
 FRAMES = 5
 HEIGHT = 24
 WIDTH = 32
+_THUMBNAIL_SIZE_PX = (64, 48)
 _DECODED_SHORT_SIDE_PX = 120
 _MAX_HELD_FRAMES = 128
 _BLACK_LEVEL = 24
@@ -42,14 +43,22 @@ def _lit_span(brightness: Array) -> slice:
     return slice(lit[0], lit[-1] + 1)
 
 
+def _lit_box(brightest: Array) -> tuple[slice, slice]:
+    return _lit_span(brightest.mean(axis=1)), _lit_span(brightest.mean(axis=0))
+
+
+def without_bars(thumbnails: Array) -> Array:
+    """Return a clip's thumbnails at the same size, with any black bars cut off."""
+    box = _lit_box(thumbnails.max(axis=0))
+    return np.stack([cv2.resize(frame[box], _THUMBNAIL_SIZE_PX) for frame in thumbnails])
+
+
 def make_signature(frames: Iterator[Array]) -> list[Array]:
     """Return FRAMES evenly spread RGB frames, without black bars, as uint8 (HEIGHT, WIDTH, 3)."""
     chosen = _spread_evenly(frames)
     if not chosen:
         return []
-    brightest = np.max(chosen, axis=0).max(axis=-1)
-    rows = _lit_span(brightest.mean(axis=1))
-    columns = _lit_span(brightest.mean(axis=0))
+    rows, columns = _lit_box(np.max(chosen, axis=0).max(axis=-1))
     return [
         cv2.resize(frame[rows, columns], (WIDTH, HEIGHT), interpolation=cv2.INTER_AREA)
         for frame in chosen
@@ -82,3 +91,18 @@ class Signature(Representation):
         if not signature:
             raise VideoError(job.path, "it has no frames")
         yield from signature
+
+
+@dataclass(frozen=True)
+class Thumbnails(ItemWise):
+    """uint8 (48, 64), grey, for every frame, whatever the video's size or shape."""
+
+    version = 1
+    of: Representation = field(default_factory=lambda: GreyFrames(_DECODED_SHORT_SIDE_PX))
+
+    @property
+    def name(self) -> str:
+        return "thumbnails"
+
+    def convert(self, item: Array) -> Array:
+        return cv2.resize(item, _THUMBNAIL_SIZE_PX, interpolation=cv2.INTER_AREA)

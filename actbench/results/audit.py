@@ -71,7 +71,7 @@ class Audit(Printable):
         return all(len(split.leaks) <= allow for split in self.splits)
 
     def suspects(self) -> Iterator[tuple[SplitFindings, str, Suspect]]:
-        """Yield every finding with its split and its kind, the gravest kind first."""
+        """Yield every suspect with its split and its kind, the gravest kind first."""
         for kind in _KINDS:
             for split in self.splits:
                 for suspect in getattr(split, kind) or ():
@@ -94,12 +94,11 @@ class Audit(Printable):
         lines = [
             [split.title, f"{split.test_clips:,}"]
             + [_count(each) for each in (split.same_class, split.other_class, split.duplicates)]
-            + [f"{len(split.suspects):,}"]
+            + [f"{len(split.suspects):,}", _count(split.same_view)]
             for split in self.splits
         ]
-        return Table(
-            f"Audit of {self.findings.title}", [*headers, "Near-\nduplicate", "Any"], lines
-        )
+        headers += ["Near-\nduplicate", "Any", "Same view\nonly"]
+        return Table(f"Audit of {self.findings.title}", headers, lines)
 
     def _suspect_tables(self) -> Iterator[Table]:
         for kind, title in _KINDS.items():
@@ -112,13 +111,14 @@ class Audit(Printable):
 
     def _shortcuts_table(self) -> Table:
         lines = []
-        for split in self.splits:
+        for split in {split.pooled or split.number: split for split in self.splits}.values():
+            title = f"{ranges_text(split.pooled)}, pooled" if split.pooled else split.title
             for each in split.shortcuts or ():
                 name = f"{each.feature} (a shortcut)" if each.beats_majority else each.feature
                 interval = interval_points(*each.interval)
                 majority = percent(split.majority or 0)
                 lines.append(
-                    [split.title, name, percent(each.accuracy), interval, majority, p_text(each.p)]
+                    [title, name, percent(each.accuracy), interval, majority, p_text(each.p)]
                 )
         headers = ["Split", "Property", "Top-1", "95%\ninterval", "Commonest\nclass", "p"]
         return Table("Accuracy from one property of the files alone", headers, lines, 2)
@@ -144,6 +144,8 @@ class Audit(Printable):
     def notes(self) -> list[str]:
         """What was not checked, and then the result in a sentence."""
         notes = list(self.findings.notes)
+        if not self.splits:
+            return notes
         unknown = sum(split.unknown_sources for split in self.splits)
         if unknown:
             notes.append(
@@ -153,6 +155,12 @@ class Audit(Printable):
         has_videos = all(split.duplicates is not None for split in self.splits)
         if not has_videos:
             notes.append("Near-duplicates and shortcuts need the videos. Give them with --from.")
+        if same_view := {s.test for split in self.splits for s in split.same_view or ()}:
+            notes.append(
+                f"Training has other footage of the view of {counted(len(same_view), 'test clip')},"
+                " as with a fixed camera. That is no leak, but their scores say nothing about a new"
+                " place."
+            )
         leak = "a source" + (" or a near-duplicate" if has_videos else "")
         worst = max(self.splits, key=lambda split: len(split.leaks))
         if worst.leaks:

@@ -8,8 +8,6 @@ from PIL import Image
 import actbench
 from actbench import ActbenchError
 from actbench.datasets.official import find_official
-from actbench.features.duplicates import Descriptors, find_duplicates
-from actbench.representations.signatures import make_signature
 from tests.audits.planting import EDITS, plant
 from tests.helpers import actbench as installed_command
 from tests.helpers import prepare_from, shifting, write_video
@@ -93,24 +91,6 @@ def test_edited_copies_of_real_clips_are_found_and_pictured(data, tmp_path):
     assert np.abs(above[30:] - below[30:]).mean() < 10
     with pytest.raises(ActbenchError, match=r"lacks 1 video of .*b.txt: gone.avi"):
         audit_lists(tmp_path, train, "gone.avi 0\n", source=tmp_path / "videos")
-
-
-def test_under_a_fixed_camera_only_clips_that_move_alike_are_duplicates():
-    wall = np.dstack([shifting(1, seed=seed)[0] for seed in range(3)])
-
-    def filmed(seed):
-        frames = np.repeat(wall[None], 10, axis=0)
-        for frame, (x, y) in zip(
-            frames, np.random.default_rng(seed).integers(36, size=(10, 2)), strict=True
-        ):
-            frame[y : y + 7, x : x + 7] = 255
-        return frames
-
-    clips = [*map(filmed, range(12)), filmed(3)[:, :, ::-1].copy()]
-    videos = Descriptors.of(np.stack(make_signature(iter(clip))) for clip in clips)
-    nearest, similarity = find_duplicates(videos, np.arange(13) >= 10, np.zeros(13, int))
-    assert list(np.flatnonzero(similarity)) == [12]
-    assert nearest[12] == 3
 
 
 @pytest.mark.slow

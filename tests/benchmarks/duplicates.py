@@ -1,4 +1,4 @@
-"""How many planted copies `audit` finds in JHMDB, and how many of its finds are wrong."""
+"""How many planted copies `audit` finds, and how many of its finds are wrong."""
 
 import tempfile
 from itertools import cycle
@@ -10,13 +10,19 @@ import actbench
 from actbench.datasets.official import find_official
 from actbench.video.decoder import Decoder
 from tests.audits.planting import EDITS, plant
+from tests.audits.room import take
 from tests.benchmarks.measuring import show
+from tests.helpers import benchmark_clips
+from tests.videos import encode_video
+
+FOLDS = 5
+GENERATED_TAKES = 300
 
 
-def duplicates(data):
+def _jhmdb(data):
     """A copy of each training clip of split 1 joins its test clips, under another name.
 
-    The threshold was chosen on every second class, so only the others are copied.
+    The thresholds were chosen on every second class, so only the others are copied.
     """
     official = find_official("jhmdb", [data / "jhmdb"])
     split = official.lists.splits[0]
@@ -54,3 +60,53 @@ def duplicates(data):
     )
     real = [each.test in right for each in called if each.test not in edit_of]
     show(f"of {len(real)} calls on real test clips, from another source", len(real) - sum(real))
+
+
+def _flagged_takes(paths, folder):
+    """Return how many recordings are called duplicates, with each its own group, in folds."""
+    rows = [f"{path.name},{n % 2},{path.stem},{n % FOLDS}" for n, path in enumerate(paths)]
+    (folder / "labels.csv").write_text("\n".join(["video,label,group,fold", *rows]))
+    options = {"home": folder / "home", "progress": False}
+    actbench.prepare("takes", paths[0].parent, labels=folder / "labels.csv", flow="none", **options)
+    return sum(len(split.duplicates) for split in actbench.audit(**options).splits)
+
+
+def _found_copies(paths, folder):
+    """Return the percentage of recordings whose copy is traced to them, among all the others."""
+    wanted = set()
+    for number, (path, edit) in enumerate(zip(paths, cycle(EDITS), strict=False)):
+        copy = plant(actbench.read_frames(path), edit, folder / f"copies/c{number}.mp4", number)
+        wanted.add((copy.name, path.name))
+    for side, names in zip(("test", "train"), zip(*sorted(wanted), strict=True), strict=True):
+        (folder / f"{side}.csv").write_text("video,label\n" + "".join(f"{n},a\n" for n in names))
+    audit = actbench.audit(
+        train=folder / "train.csv",
+        test=folder / "test.csv",
+        source=[*{path.parent for path in paths}, folder / "copies"],
+        progress=False,
+    )
+    found = {(suspect.test, suspect.train) for suspect in audit.splits[0].duplicates}
+    return 100 * len(found & wanted) / len(wanted)
+
+
+def _fixed_camera(title, paths, most):
+    with tempfile.TemporaryDirectory() as folder:
+        flagged = _flagged_takes(paths, Path(folder))
+        show(f"{title}: of {len(paths)} separate takes, flagged", flagged, most=most)
+        found = _found_copies(paths, Path(folder))
+        show(f"{title}: % of {len(paths)} copies found", found, least=95)
+
+
+def duplicates(data):
+    """The test was tuned on UR Fall and half of JHMDB, and not on the other clips here."""
+    _jhmdb(data)
+    _fixed_camera("UR Fall", sorted((data / "urfall/videos").iterdir()), most=2)
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [
+            encode_video(Path(folder, f"takes/{n}.mp4"), take(n, 30 + n % 40, 0.4 + n % 7 / 10))
+            for n in range(GENERATED_TAKES)
+        ]
+        _fixed_camera("generated room", paths, most=None)
+        clips = benchmark_clips(data)
+        found = _found_copies(clips, Path(folder))
+        show(f"UCF101 and HMDB51: % of {len(clips)} copies found", found, least=95)
