@@ -56,7 +56,7 @@ class Content:
             sha256: describe_scenes(store.read(signature, sha256))
             for sha256 in cached(signature, videos)
         }
-        alike = set()
+        alike: set[str] = set()
         for fold in folds:
             hashes = _hashes(fold)
             has_alike = np.zeros(len(hashes), bool)
@@ -91,10 +91,13 @@ class Content:
         for test, trained, likeness in self._alike_views(fold):
             if likeness.max() >= views.get(test, (_SAME_VIEW,))[0]:
                 views[test] = float(likeness.max()), int(trained[likeness.argmax()])
+            if test in copies:
+                continue
             others = np.stack([self._moments[hashes[train]] for train in trained])
             for train in trained[shortlist(self._moments[hashes[test]], others, likeness)].tolist():
                 similarity = self._agreement(*sorted([hashes[test], hashes[train]]))
-                if similarity > copies.get(test, (SAME_FOOTAGE,))[0]:
+                if similarity > SAME_FOOTAGE:
                     copies[test] = similarity, train
+                    break
         only_views = {test: view for test, view in views.items() if test not in copies}
         return _suspects(fold, copies), _suspects(fold, only_views)

@@ -66,13 +66,14 @@ def describe_moments(frames: Array) -> Array:
     return quantised(changes[peaks], _MIN_MOMENT_NORM).reshape(_MOMENTS, *coarse.shape[1:])
 
 
-def shortlist(moments: Array, others: Array, likeness: Array) -> Array:
+def shortlist(moments: Array, others: Array, likeness: Array) -> list[int]:
     """Return which few of the videos with a video's view are worth comparing frame by frame.
 
-    They are those that move most like it, and the one that looks most like it.
+    They are those that move most like it, in order, and then the one that looks most like it.
     """
     views = np.stack([moments, moments[..., ::-1]]).reshape(2, _MOMENTS, -1)
     products = cosines(_rows(views), _rows(others.reshape(len(others), _MOMENTS, -1)))
     closest = products.reshape(2, _MOMENTS, len(others), _MOMENTS).max(axis=3)
     motion = np.sort(closest, axis=1)[:, -_MATCHED_MOMENTS:].sum(axis=1).max(axis=0)
-    return np.union1d(np.argsort(-motion, kind="stable")[:_SHORTLIST], [likeness.argmax()])
+    by_motion = np.argsort(-motion, kind="stable")[:_SHORTLIST].tolist()
+    return [*by_motion, int(likeness.argmax())]

@@ -17,6 +17,7 @@ _PROBES = 16  # the frames of one clip that are looked for in the other
 _ALIGNING_BLURS_PX = (4.0, 2.0, 1.0)  # from coarse to fine
 _ALIGNING_STOP = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 30, 1e-4)
 _DETAIL_BLURS_PX = (1.0, 2.5)  # finer is lost to resampling, and coarser is alike in any two takes
+_NOISE_FACTOR = 6  # about 4 standard deviations
 _MIN_SHARED_AREA = 0.4
 _MIN_NORM = 1e-3
 
@@ -78,12 +79,19 @@ def _detail(frames: Array) -> Array:
 
 
 def _changes(rows: Array) -> Array:
-    """Return a unit vector of how frames differ from their mean, apart from their brightness."""
+    """Return how frames differ from their mean, apart from their brightness."""
     background = rows.mean(axis=0)
     gains = rows @ background / max(background @ background, _MIN_NORM)
-    changes = (rows - np.outer(gains, background)).ravel()
-    unit: Array = changes / max(np.linalg.norm(changes), 1)
-    return unit
+    changes: Array = rows - np.outer(gains, background)
+    return changes
+
+
+def _correlation(ours: Array, theirs: Array) -> float:
+    """Return that of two clips' changes where either stands out, since an actor may be small."""
+    noise = np.median(np.abs(ours - theirs))
+    stands_out = np.maximum(np.abs(ours), np.abs(theirs)) > _NOISE_FACTOR * noise
+    ours, theirs = ours[stands_out], theirs[stands_out]
+    return float(ours @ theirs / max(np.linalg.norm(ours) * np.linalg.norm(theirs), 1))
 
 
 def _agreement_within(clip: Array, other: Array, halved_other: Array) -> float:
@@ -110,7 +118,7 @@ def _agreement_within(clip: Array, other: Array, halved_other: Array) -> float:
     covered = np.isfinite(ours[0]).astype(np.uint8)
     # Blurring makes the edges of a cropped copy differ.
     is_shared = cv2.erode(covered, np.ones((3, 3)), borderValue=(0,)) > 0
-    return float(_changes(ours[:, is_shared]) @ _changes(theirs[:, is_shared]))
+    return _correlation(_changes(ours[:, is_shared]), _changes(theirs[:, is_shared]))
 
 
 def agreement(first: Array, second: Array) -> float:
