@@ -68,6 +68,7 @@ def test_a_copy_is_traced_to_its_take_among_many_of_the_room(tmp_path):
     assert not audit.passes()
 
 
+@pytest.mark.slow
 def test_found_groups_of_one_place_are_no_leak(tmp_path):
     rows = []
     for number in range(12):
@@ -81,6 +82,7 @@ def test_found_groups_of_one_place_are_no_leak(tmp_path):
     assert [suspect.test for suspect in audit.splits[0].same_view] == ["a/2"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("groups", [False, True], ids=["found groups", "given groups"])
 def test_segments_that_run_refuses_are_leaks(tmp_path, groups):
     encode_video(tmp_path / "videos/long.mp4", take(0, 50))
@@ -112,6 +114,7 @@ def test_folds_of_one_group_are_pooled_for_shortcuts(folds):
     assert audit.to_markdown().count("1-8, pooled") == 4
 
 
+@pytest.mark.slow
 def test_the_false_alarms_of_a_stored_audit_of_format_1_are_not_shown(
     folds, workspace, command, tmp_path
 ):

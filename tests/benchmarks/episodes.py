@@ -22,12 +22,13 @@ FEATURES = 16
 
 
 def _dataset():
-    videos = tuple(
-        Video(f"{label}/{source}-{clip}", label, f"{label}/{source}", Path(), "", (0, 0), 9)
+    clips = (
+        (f"{label}/{source}-{clip}", label, f"{label}/{source}")
         for label in range(CLASSES)
         for source in range(SOURCES_PER_CLASS)
         for clip in range(CLIPS_PER_SOURCE)
     )
+    videos = tuple(Video(name, *rest, Path(), name, (0, 0), 9) for name, *rest in clips)
     manifest = Manifest("generated", tuple(map(str, range(CLASSES))), videos, (), preset="none")
     return Dataset(Workspace(Path("nowhere")), manifest)
 
