@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from actbench._utils.code_digest import forget_code_digests
+from actbench._utils.code_digest import reading_code_anew
 from actbench._utils.progress import Reporter
 from actbench.api.arguments import (
     PathLike,
@@ -94,6 +94,7 @@ def _audit_dataset(
     return Audit(findings, rows, {video.id: video for video in manifest.videos})
 
 
+@reading_code_anew()
 def audit(
     dataset: "str | Dataset | None" = None,
     protocol: ProtocolChoice | None = None,
@@ -139,6 +140,7 @@ def audit(
     return _audit_lists(*lists, folders, map_entries(mapping), reporter)
 
 
+@reading_code_anew()
 def diagnose(
     method: "MethodChoice",
     dataset: str | None = None,
@@ -170,7 +172,6 @@ def diagnose(
     from actbench.methods.base import Context
     from actbench.results.diagnosis import Diagnosis
 
-    forget_code_digests()
     check_device(device)
     names = list(dict.fromkeys(name.strip().lower() for name in listed(only))) or list(ALTERATIONS)
     for name in names:
@@ -186,6 +187,7 @@ def diagnose(
     return Diagnosis(found, predictions.labels)
 
 
+@reading_code_anew()
 def compare_on_hard_clips(
     methods: "MethodChoice | Iterable[MethodChoice] | None" = None,
     dataset: str | None = None,
@@ -210,7 +212,6 @@ def compare_on_hard_clips(
     """
     from actbench.results.hard_clips import hard_leaderboard
 
-    forget_code_digests()
     workspace = Workspace.locate(home)
     wanted = Selection(dataset, list(map(method_name, listed(methods))), protocol=protocol)
     rows, _ = DatasetRuns.load(workspace, wanted.dataset_name).rows(wanted)

@@ -16,7 +16,7 @@ from actbench.features.duplicates import alike_views, describe_moments, shortlis
 from actbench.features.footage import SAME_FOOTAGE, agreement
 from actbench.features.similarity import describe_scenes
 from actbench.representations.base import Representation
-from actbench.representations.signatures import Signature, Thumbnails, without_bars
+from actbench.representations.signatures import Miniatures, Signature, without_bars
 
 _SAME_VIEW = 0.93  # chosen on every second class of JHMDB
 
@@ -47,10 +47,10 @@ class Content:
             return [video.sha256 for video in wanted]
 
         signature = Signature()
-        thumbnails = Thumbnails()
+        miniatures = Miniatures()
 
         def frames(sha256: str) -> Array:
-            return without_bars(store.read(thumbnails, sha256))
+            return without_bars(store.read(miniatures, sha256))
 
         self._scenes = {
             sha256: describe_scenes(store.read(signature, sha256))
@@ -65,7 +65,7 @@ class Content:
             alike.update(hashes[has_alike])
         self._moments = {
             sha256: describe_moments(frames(sha256))
-            for sha256 in cached(thumbnails, [video for video in videos if video.sha256 in alike])
+            for sha256 in cached(miniatures, [video for video in videos if video.sha256 in alike])
         }
         self._agreement = cache(lambda first, second: agreement(frames(first), frames(second)))
 

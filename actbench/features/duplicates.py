@@ -51,7 +51,7 @@ def alike_views(scenes: Array, is_test: Array, labels: Array) -> Iterator[tuple[
 
 
 def describe_moments(frames: Array) -> Array:
-    """Return int8 (16, 8, 12): the greatest change in each sixteenth of a clip's thumbnails."""
+    """Return int8 (16, 8, 12): the greatest change in each sixteenth of a clip's miniatures."""
     coarse = np.stack(
         [
             cv2.resize(f.astype(np.float32), _MOMENT_SIZE_PX, interpolation=cv2.INTER_AREA)

@@ -14,7 +14,7 @@ from actbench.representations.frames import ColourFrames, GreyFrames
 FRAMES = 5
 HEIGHT = 24
 WIDTH = 32
-_THUMBNAIL_SIZE_PX = (64, 48)
+_MINIATURE_SIZE_PX = (64, 48)
 _DECODED_SHORT_SIDE_PX = 120
 _MAX_HELD_FRAMES = 128
 _BLACK_LEVEL = 24
@@ -47,10 +47,10 @@ def _lit_box(brightest: Array) -> tuple[slice, slice]:
     return _lit_span(brightest.mean(axis=1)), _lit_span(brightest.mean(axis=0))
 
 
-def without_bars(thumbnails: Array) -> Array:
-    """Return a clip's thumbnails at the same size, with any black bars cut off."""
-    box = _lit_box(thumbnails.max(axis=0))
-    return np.stack([cv2.resize(frame[box], _THUMBNAIL_SIZE_PX) for frame in thumbnails])
+def without_bars(miniatures: Array) -> Array:
+    """Return a clip's miniatures at the same size, with any black bars cut off."""
+    box = _lit_box(miniatures.max(axis=0))
+    return np.stack([cv2.resize(frame[box], _MINIATURE_SIZE_PX) for frame in miniatures])
 
 
 def make_signature(frames: Iterator[Array]) -> list[Array]:
@@ -94,7 +94,7 @@ class Signature(Representation):
 
 
 @dataclass(frozen=True)
-class Thumbnails(ItemWise):
+class Miniatures(ItemWise):
     """uint8 (48, 64), grey, for every frame, whatever the video's size or shape."""
 
     version = 1
@@ -102,7 +102,7 @@ class Thumbnails(ItemWise):
 
     @property
     def name(self) -> str:
-        return "thumbnails"
+        return "miniatures"
 
     def convert(self, item: Array) -> Array:
-        return cv2.resize(item, _THUMBNAIL_SIZE_PX, interpolation=cv2.INTER_AREA)
+        return cv2.resize(item, _MINIATURE_SIZE_PX, interpolation=cv2.INTER_AREA)

@@ -125,7 +125,7 @@ class Audit(Printable):
 
     def _runs_table(self) -> Table:
         lines = [
-            [row.name, ranges_text(row.splits), *_score_cells(suspect), *_score_cells(rest)]
+            [row.marked_name, ranges_text(row.splits), *_score_cells(suspect), *_score_cells(rest)]
             for row, suspect, rest in self._scores
         ]
         headers = ["Method", "Splits", "Suspect", "95%\ninterval", "Rest", "95%\ninterval"]

@@ -98,7 +98,7 @@ def _fixed_camera(title, paths, most):
 
 
 def duplicates(data):
-    """The test was tuned on UR Fall and half of JHMDB, and not on the other clips here."""
+    """The test was tuned on UR Fall, half of JHMDB and the other real clips, not on the room."""
     _jhmdb(data)
     _fixed_camera("UR Fall", sorted((data / "urfall/videos").iterdir()), most=2)
     with tempfile.TemporaryDirectory() as folder:
