@@ -17,8 +17,9 @@ def test_the_documented_package_installs_and_runs(demo, tmp_path):
         (package / name).write_text(text)
     site = tmp_path / "site"
     paths = os.pathsep.join(filter(None, [str(site), os.environ.get("PYTHONPATH")]))
+    # With -E, what pip's own code deprecates is no error.
     subprocess.run(
-        [sys.executable, "-m", "pip", "install", "-q", "--target", site, package], check=True
+        [sys.executable, "-E", "-m", "pip", "install", "-q", "--target", site, package], check=True
     )
     ran = actbench("run", "mean-speed+majority", "--split", 1, PYTHONPATH=paths)
     assert ran.returncode == 0, ran.stderr
