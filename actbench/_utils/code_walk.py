@@ -14,6 +14,7 @@ import io
 import logging
 import os
 import pkgutil
+import re
 import sys
 import threading
 import zipfile
@@ -38,13 +39,11 @@ from actbench._utils.user_files import (
 
 # What Python and pydantic put into a class or a module. The other members say the same, or it
 # differs between processes and shapes no result.
-_GENERATED = (
-    *("__abstractmethods__", "__annotat", "__builtins__", "__cached__", "__class_vars__"),
-    *("__dataclass_params__", "__dict__", "__doc__", "__firstlineno__", "__loader__"),
-    *("__match_args__", "__module__", "__name__", "__orig_bases__", "__package__"),
-    *("__parameters__", "__replace__", "__signature__", "__slotnames__", "__spec__"),
-    *("__static_attributes__", "__warningregistry__", "__weakref__", "__pydantic_", "_abc_"),
-    *("__conditional_annotations__", "__actbench_"),
+_GENERATED = re.compile(
+    r"_abc_.*|__(actbench_|annotat|conditional_annotations|pydantic_(?!fields__)).*"
+    r"|__(abstractmethods|builtins|cached|class_vars|classdictcell|dataclass_params|dict|doc"
+    r"|firstlineno|loader|match_args|module|name|orig_bases|package|parameters|replace|signature"
+    r"|slotnames|spec|static_attributes|warningregistry|weakref)__"
 )
 _HOLD_NO_RESULT = (
     logging.Logger,
@@ -235,8 +234,7 @@ def _members(owner: type | ModuleType) -> list[tuple[str, Any]]:
     for name, value in sorted(vars(owner).items()):
         code = getattr(getattr(value, "__wrapped__", value), "__code__", None)
         by_dataclass = isinstance(code, CodeType) and "__create_fn__" in code.co_qualname
-        is_generated = name.startswith(_GENERATED) and name != "__pydantic_fields__"
-        if not by_dataclass and not is_generated:
+        if not by_dataclass and not _GENERATED.fullmatch(name):
             members.append((name, value))
     return members
 

@@ -22,6 +22,8 @@ _UNKNOWN = "unknown"  # it changed while it was in use, or cannot be read. It eq
 _VARIABLE = "$"  # starts the name of one
 _ANY_MODULE = ""  # stands for a thread in which only a library's code runs
 _NOT_DATA = (*(os.path.join(folder, "") for folder in LIBRARY_FOLDERS), "/dev/", "/proc/", "/sys/")  # noqa: PTH118
+_SEEKERS = ("importlib.metadata", "zipimport", "pkgutil")
+_IMPORTERS = ("importlib._bootstrap_external", "_frozen_importlib_external")
 _MAX_NAME_LENGTH = 1000
 
 _Stamp = tuple[int, ...] | None
@@ -124,7 +126,7 @@ def _reader(frame: FrameType | None, is_listing: bool) -> str | None:
         name = frame.f_globals.get("__name__")
         if name in _watched:
             return str(name)
-        is_seeking_a_module = is_listing and "importlib" in package_of(name)
+        is_seeking_a_module = name in _SEEKERS or (is_listing and name in _IMPORTERS)
         is_ours = package_of(name) == "actbench" and name != user_files.__name__
         if is_ours or is_seeking_a_module:
             return None

@@ -141,4 +141,6 @@ def main() -> None:
         say("\n".join([f"Error: {error}", *getattr(error, "__notes__", [])]), err)
         sys.exit(1)
     finally:
-        gc.freeze()  # or Python spends half a second on collecting numba's and torch's objects
+        # Python would spend half a second on collecting numba's and torch's objects.
+        if "triton" not in sys.modules:  # which prints a page about leaks unless it is collected
+            gc.freeze()

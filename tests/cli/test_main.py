@@ -83,3 +83,9 @@ def test_verify_and_clean_take_turns(workspace):
     threading.Thread(target=hold).start()
     assert cleaning.wait(20)
     assert "Waiting for `actbench clean`" in CliRunner().invoke(app, ["verify"]).output
+
+
+def test_a_command_that_has_loaded_triton_ends_in_silence():
+    pytest.importorskip("triton")
+    result = run_python("import triton; from actbench.cli.main import main; main()", "--version")
+    assert (result.returncode, result.stderr) == (0, "")
