@@ -110,7 +110,8 @@ class Chooser:
         correct = np.zeros(len(candidates))
         diverged = np.zeros(len(candidates), bool)
         seconds = 0.0
-        with context.reporter.bar("choosing", len(folds) * len(candidates)) as advance:
+        progress = context.reporter if len(self.split.videos.folds) == 1 else Reporter()
+        with progress.bar("choosing", len(folds) * len(candidates)) as advance:
             for inner_number, inner in enumerate(folds):
                 shared: dict[Hashable, Any] = {}
                 for index, candidate in enumerate(candidates):

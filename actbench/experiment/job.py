@@ -185,9 +185,10 @@ class Job:
                 )
         outcomes = {variant: _Outcome() for variant in variants}
         folds = self.split.videos.folds
-        fits_often = len(folds) > 1 or any(isinstance(variant, Search) for variant in variants)
-        memo = ReadMemo() if fits_often else None
-        progress = context.reporter if len(folds) > _FOLDS_WORTH_A_BAR else Reporter()
+        chooses = any(isinstance(variant, Search) for variant in variants)
+        memo = ReadMemo() if len(folds) > 1 or chooses else None
+        shows_folds = len(folds) > (1 if chooses else _FOLDS_WORTH_A_BAR)
+        progress = context.reporter if shows_folds else Reporter()
         with progress.bar(self.split.title, len(folds)) as advance:
             for number in range(len(folds)):
                 shared: dict[Hashable, Any] = {}

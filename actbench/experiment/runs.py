@@ -30,7 +30,7 @@ class Part:
 class Candidate:
     """One of the settings among which a row chooses, with its share of a `RunConfig`."""
 
-    setting: str = field(metadata=NOT_IN_KEY)  # what tells it from the others, such as k=5
+    setting: str = field(metadata=NOT_IN_KEY)  # what tells it from the others, such as q=5
     parameters: dict[str, Any]
     inputs: dict[str, str]
     weights_sha256: str

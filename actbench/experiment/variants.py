@@ -191,7 +191,7 @@ class Search:
         return {self: 1.0}
 
     def details(self, flow: str) -> list[str]:
-        """Return what a variant does, with all the values of a setting, as in k=1,3,5."""
+        """Return what a variant does, with all the values of a setting, as in q=3,5,10."""
         varied = [f"{name}={','.join(map(str, values))}" for name, values in self._varied.items()]
         details = _distinct(detail for each in self.candidates for detail in each.details(flow))
         shared = [detail for detail in details if detail.partition("=")[0] not in self._varied]

@@ -11,6 +11,7 @@ import pytest
 
 import actbench
 from actbench import ActbenchError
+from actbench.errors import DivergedError
 from actbench.plugin import Method
 from tests.helpers import Log, class_folders
 
@@ -183,3 +184,17 @@ def test_every_output_says_what_each_split_chose_and_has_no_mark(demo, command):
     assert [choice["split"] for choice in row["choices"]] == [1, 2, 3]
     assert all(c["scores"]["skill=1.0"] > c["scores"]["skill=0.0"] for c in row["choices"])
     assert command("compare", name, "--format", "md").count("| skill=1.0 ") == 3
+
+
+def test_a_candidate_that_diverges_is_out(demo):
+    class Unstable(Guess):
+        def fit(self, training):
+            if self.parameters.salt:
+                raise DivergedError("It diverged.")
+            super().fit(training)
+
+    results = run(Unstable, splits=1, settings={"salt": [1, 0]})
+    (choice,) = results.compare().to_dict()["leaderboard"][0]["choices"]
+    assert (choice["chosen"], choice["scores"]["salt=1"]) == ("salt=0", None)
+    with pytest.raises(ActbenchError, match="It diverged"):
+        run(Unstable, splits=1, settings={"salt": [1, 2]})
