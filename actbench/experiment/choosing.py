@@ -59,7 +59,7 @@ def choices_text(config: RunConfig, choices: Sequence[Choice]) -> str:
 
 
 @dataclass(frozen=True)
-class _Trial:
+class Trial:
     """How one candidate did on one inner fold."""
 
     correct: int
@@ -78,13 +78,13 @@ class Chooser:
 
     def _trial(
         self, candidate: Variant, inner: Split, context: Context, shared: dict[Hashable, Any]
-    ) -> _Trial:
+    ) -> Trial:
         """Return a trial. A long one is saved, so that a stopped command does not repeat it."""
         assert context.checkpoint
         dataset = self.split.dataset
         path = context.checkpoint.with_suffix(".json")
         if path.exists():
-            saved = read_record(path, _Trial, TRIAL_FORMAT, "Delete it.")
+            saved = read_record(path, Trial, TRIAL_FORMAT, "Delete it.")
             if not changed(saved.dependencies):
                 return saved
         start = time.perf_counter()
@@ -95,21 +95,21 @@ class Chooser:
         correct = int(np.count_nonzero(scores.argmax(axis=1) == labels))
         seconds = time.perf_counter() - start + model.method.fit_info.earlier_seconds
         if seconds < _SECONDS_WORTH_SAVING:
-            return _Trial(correct, seconds, ())
-        trial = _Trial(correct, seconds, candidate.dependencies(dataset))
+            return Trial(correct, seconds, ())
+        trial = Trial(correct, seconds, candidate.dependencies(dataset))
         dataset.cache.workspace.save_record(path, trial, TRIAL_FORMAT)
         context.checkpoint.unlink(missing_ok=True)
         return trial
 
-    def choose(self, context: Context) -> tuple[Choice, float]:
-        """Return the most accurate candidate, the first of equals, and the seconds that it took."""
+    def choose(self, context: Context) -> tuple[Choice, list[Trial]]:
+        """Return the most accurate candidate, the first of equals, and the trials that show it."""
         checkpoint = context.checkpoint
         assert checkpoint
         candidates = self.search.candidates
         folds = inner_folds(self.search, self.split, self.split.videos.folds[self.fold])
         correct = np.zeros(len(candidates))
         diverged = np.zeros(len(candidates), bool)
-        seconds = 0.0
+        trials = []
         progress = context.reporter if len(self.split.videos.folds) == 1 else Reporter()
         with progress.bar("choosing", len(folds) * len(candidates)) as advance:
             for inner_number, inner in enumerate(folds):
@@ -123,7 +123,7 @@ class Chooser:
                         if not diverged[index]:
                             trial = self._trial(candidate, inner, quiet, shared)
                             correct[index] += trial.correct
-                            seconds += trial.seconds
+                            trials.append(trial)
                     except DivergedError:
                         diverged[index] = True
                         if diverged.all():
@@ -135,4 +135,4 @@ class Chooser:
         scores = tuple(
             None if out else float(a) for a, out in zip(accuracies, diverged, strict=True)
         )
-        return Choice(index, scores), seconds
+        return Choice(index, scores), trials

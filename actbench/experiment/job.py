@@ -16,6 +16,7 @@ from threadpoolctl import threadpool_limits
 
 from actbench._utils.arrays import Array
 from actbench._utils.code_digest import code_digest, nonce, unreadable_in, use_nonce
+from actbench._utils.dependencies import Dependency
 from actbench._utils.progress import Reporter
 from actbench.errors import DivergedError, InputError, some
 from actbench.experiment.choosing import Chooser, choices_text
@@ -71,6 +72,7 @@ class _Outcome:
     state: dict[str, Array] = field(default_factory=dict)
     fit_info: FitInfo = field(default_factory=FitInfo)
     choices: list[Choice] = field(default_factory=list)
+    dependencies: set[Dependency] = field(default_factory=set)  # of trials, which may be resumed
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,9 +158,10 @@ class Job:
         chosen = variant.candidates[0]
         if isinstance(variant, Search):
             chooser = Chooser(variant, self.split, number, partial(self._fit, memo=memo))
-            choice, seconds = chooser.choose(context)
+            choice, trials = chooser.choose(context)
             outcome.choices.append(choice)
-            outcome.seconds += seconds
+            outcome.seconds += sum(trial.seconds for trial in trials)
+            outcome.dependencies.update(*(trial.dependencies for trial in trials))
             chosen = variant.candidates[choice.index]
         start = time.perf_counter()
         model = self._fit(chosen, fold.train, context, shared, memo)
@@ -215,7 +218,7 @@ class Job:
         starts = [method.start(candidate.parameters) for candidate in candidates]
         pretraining = dict.fromkeys(start.name for start in starts if start.name)
         codes = [code for candidate in candidates for code in candidate.codes(dataset.flow)]
-        read = {each for candidate in candidates for each in candidate.dependencies(dataset)}
+        read = outcome.dependencies.union(*(each.dependencies(dataset) for each in candidates))
         provenance = Provenance(
             flow=flow if variant.uses_flow else None,
             pretraining=", ".join(pretraining) or None,
