@@ -146,3 +146,14 @@ def test_format_3_with_a_users_code_opens_and_predicts_but_is_not_reused(workspa
         assert "its code cannot be checked" in log.text
     actbench.run("mine.py:Nearest", splits=1, flow=flow, progress=(log := Log()))
     assert "(reused)" not in log.text
+
+
+def test_format_4_opens_after_a_move_with_its_choice_files_and_audit(workspace, monkeypatch):
+    shutil.copytree(ROOT / "tests" / "workspaces" / "format4", workspace.root)
+    monkeypatch.chdir(workspace.root)
+    assert saved_audit(workspace, compared(workspace).leaderboard).splits[0].same_view == ()
+    for scale, is_reused in (("2\n", True), ("-2\n", False)):
+        (workspace.root / "scale.txt").write_text(scale)
+        actbench.run("mine.py:Direction[sign=-1,1]", splits=1, progress=(log := Log()))
+        assert ("(reused)" in log.text) == ("Computing scaled" not in log.text) == is_reused
+    assert sorted(actbench.load_results().to_dataframe().chosen) == ["sign=-1", "sign=1"]

@@ -277,7 +277,7 @@ def _object_parts(value: Any) -> list[Any]:
         return [value.func]
     if isinstance(value, Field):
         given = [part for part in (value.default, value.default_factory) if part is not MISSING]
-        return [*given, value.metadata]
+        return [*given, *value.metadata.items()]
     if isinstance(value, _HOLD_NO_RESULT) or value is sys.stdout or value is sys.stderr:
         return []
     if torch and isinstance(value, torch.nn.Module):

@@ -106,6 +106,9 @@ def files_named(strings: Collection[str], homes: Collection[Path]) -> set[str]:
     A folder stands for its safetensors files, which `from_pretrained` reads with compiled code.
     """
     found: set[str] = set()
+    # Below the working directory a name stays relative, so that a project can be moved.
+    here = Path.cwd()
+    homes = [home.relative_to(here) if home.is_relative_to(here) else home for home in homes]
     for text in strings:
         if text.strip("./") and len(text) < _MAX_NAME_LENGTH:
             places = [os.path.expanduser(text), *(str(home / text) for home in homes)]  # noqa: PTH111
