@@ -50,7 +50,7 @@ def newest(session: nox.Session) -> None:
 def constraints(session: nox.Session) -> None:
     """Write the versions with which `tests` and `newest` last ran to constraints.txt."""
     oldest = _versions(Path(".nox", "tests"))
-    latest = _versions(Path(".nox", f"newest-{NEWEST_PYTHON.replace('.', '-')}"))
+    latest = _versions(Path(".nox", "newest"))
     if not oldest or not latest:
         session.error("Run the sessions tests and newest first.")
     lines = [
