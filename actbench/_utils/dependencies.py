@@ -8,13 +8,13 @@ import os
 import sys
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache
 from pathlib import Path
 from types import FrameType
 from typing import Any
 
 from actbench._utils import user_files
-from actbench._utils.records import digest, hash_file
+from actbench._utils.records import digest, hash_once
 from actbench._utils.user_files import LIBRARY_FOLDERS, package_of
 
 _ABSENT = "absent"
@@ -63,11 +63,6 @@ def _stamp(name: str) -> _Stamp:
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-@lru_cache(maxsize=100_000)
-def _hash_once(path: Path, stamp: _Stamp) -> str:
-    return hash_file(path)
-
-
 def _contents_digest(name: str) -> str:
     if name.startswith(_VARIABLE):
         value = os.environ.get(name.removeprefix(_VARIABLE))
@@ -77,7 +72,7 @@ def _contents_digest(name: str) -> str:
         if path.is_dir():
             return digest(sorted(child.name for child in path.iterdir()))
         if path.is_file():
-            return _hash_once(path, _stamp(name))
+            return hash_once(path, _stamp(name))
         return _UNKNOWN if path.exists() else _ABSENT
     except OSError:
         return _UNKNOWN

@@ -5,7 +5,7 @@ import json
 import re
 import tempfile
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -38,8 +38,9 @@ def file_stamp(path: Path) -> tuple[int, int]:
     return status.st_size, status.st_mtime_ns
 
 
-@cache
-def _hash_once(path: Path, stamp: tuple[int, int]) -> str:
+@lru_cache(maxsize=100_000)
+def hash_once(path: Path, stamp: tuple[int, ...] | None) -> str:
+    """Return `hash_file`, which is computed again only for another stamp."""
     return hash_file(path)
 
 
@@ -48,7 +49,7 @@ def weights_digest(name: str) -> str:
     path = Path(name).expanduser().resolve()
     if not path.is_file():
         raise InputError(f"The weights {name} are not a file.")
-    return _hash_once(path, file_stamp(path))
+    return hash_once(path, file_stamp(path))
 
 
 def first_problem(error: ValidationError) -> str:

@@ -24,7 +24,7 @@ from actbench.datasets.manifest import GONE, Video, moved_text
 from actbench.errors import ClusterError, InputError, VideoError
 from actbench.flow.solvers import thread_count
 from actbench.parallel.cluster import Cluster, worker_threads
-from actbench.representations.base import Job, Representation
+from actbench.representations.base import Job, Representation, with_sources
 from actbench.workspace import publish
 
 Plan = Mapping[Video, Sequence[Representation]]  # what each video lacks
@@ -36,17 +36,9 @@ _MAX_VIDEOS_PER_JOB = 64
 
 def _to_store(representations: Sequence[Representation]) -> list[Representation]:
     """Return those asked for and the costly ones on the way to them, each after its sources."""
-    ordered: dict[Representation, None] = {}
-
-    def visit(representation: Representation) -> None:
-        if representation.source:
-            visit(representation.source)
-        if representation.always_cache or representation in representations:
-            ordered[representation] = None
-
-    for representation in representations:
-        visit(representation)
-    return list(ordered)
+    steps = (step for each in representations for step in with_sources(each))
+    kept = (step for step in steps if step.always_cache or step in representations)
+    return list(dict.fromkeys(kept))
 
 
 def _in_working_order(videos: Iterable[Video], workers: int) -> list[Video]:

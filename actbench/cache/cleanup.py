@@ -155,19 +155,24 @@ def _files_of(inventory: Inventory, listing: Listing, datasets: Sequence[str]) -
     return [path for path in listing.written if path.parent.name in datasets]
 
 
-def _delete(workspace: Workspace, path: Path) -> int:
-    """Delete a file or an array, and the folders that this empties. Return the bytes freed."""
+def _delete(path: Path) -> int:
+    """Delete a file or an array. Return the bytes freed."""
     size = size_on_disk(path)
     if path.is_dir():
         shutil.rmtree(path)
     else:
         path.unlink()
+    return size
+
+
+def _remove_if_empty(workspace: Workspace, emptied: Path) -> None:
+    """Remove a folder and those above it that hold nothing, or only what its arrays depended on."""
+    relative = emptied.relative_to(workspace.root)
     with suppress(OSError):  # the first folder that is not empty ends it
-        for folder in path.relative_to(workspace.root).parents[:-2]:
+        for folder in (relative, *relative.parents)[:-2]:
             if [child.name for child in (workspace.root / folder).iterdir()] == [DEPENDENCIES]:
                 shutil.rmtree(workspace.root / folder / DEPENDENCIES)
             (workspace.root / folder).rmdir()
-    return size
 
 
 def _without(manifest: Manifest, keys: Collection[str]) -> Manifest:
@@ -243,7 +248,9 @@ def clean(
         if DOWNLOADS in names:
             doomed += _files_of(inventory, inventory.downloads, datasets)
             _note_others(workspace, inventory.downloads, reporter)
-        freed = sum(_delete(workspace, path) for path in doomed)
+        freed = sum(map(_delete, doomed))
+        for folder in {path.parent for path in doomed}:
+            _remove_if_empty(workspace, folder)
         # Last, since a full disk has no room for a record until then.
         for dataset in chosen:
             _forget(inventory, dataset, keys)

@@ -7,7 +7,6 @@ together. Each writer adds records of its own, so none waits for another.
 import shutil
 import threading
 import uuid
-from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import dropwhile
 from pathlib import Path
@@ -19,7 +18,7 @@ from actbench._utils.records import read_record
 from actbench.cache.store import Cache
 from actbench.datasets.flows import RecordedFlow
 from actbench.errors import InputError, some
-from actbench.representations.base import Representation
+from actbench.representations.base import Representation, with_sources
 
 FORMAT = 1
 DEPENDENCIES = ".dependencies"
@@ -28,13 +27,6 @@ DEPENDENCIES = ".dependencies"
 @dataclass(frozen=True)
 class _Read:
     dependencies: tuple[Dependency, ...]
-
-
-def with_sources(representation: Representation) -> Iterator[Representation]:
-    """Yield all that a representation is computed from, and last the representation itself."""
-    if representation.source:
-        yield from with_sources(representation.source)
-    yield representation
 
 
 def _folder(cache: Cache, representation: Representation) -> Path:

@@ -94,10 +94,15 @@ class Contents:
                 contents.other_pictures.update(n[n.rindex(".") :].lower() for n in others)
         return contents
 
+    @cached_property
+    def stacks(self) -> list[VideoFile]:
+        """The files that are pictures with a page for each frame."""
+        return [file for file in self.files if is_picture(file.parts[-1])]
+
     def _outermost_frame_folders(self) -> list[VideoFile]:
         """Return those that are inside no other, as a clip's masks are."""
         found = {each.path: each for each in self.frame_folders if each.path}
-        stacks = [f.path for f in self.files if f.path and is_picture(f.parts[-1])]
+        stacks = [stack.path for stack in self.stacks if stack.path]
         holders = {parent for path in (*found, *stacks) for parent in path.parents}
         # One picture, such as a class's cover, does not make a clip of a folder that holds clips.
         found = {p: each for p, each in found.items() if each.frames > 1 or p not in holders}
@@ -106,7 +111,7 @@ class Contents:
     def _stacks_outside(self, frame_folders: Sequence[VideoFile]) -> list[VideoFile]:
         """Return the stacks that neither lie in one of the folders nor have its name."""
         taken = {folder.path for folder in frame_folders}
-        stacks = {f.path: f for f in self.files if f.path and is_picture(f.parts[-1])}
+        stacks = {stack.path: stack for stack in self.stacks if stack.path}
         return [
             stack
             for path, stack in stacks.items()

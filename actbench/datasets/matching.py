@@ -30,9 +30,7 @@ class VideoIndex:
         self._by_bare_path = defaultdict(list)
         self._by_ending = defaultdict(list)
         clips = set(folders.contents.videos)
-        self.stack_folders = {
-            f.parts[:-1] for f in folders.contents.files if is_picture(f.parts[-1])
-        }
+        self.stack_folders = {stack.parts[:-1] for stack in folders.contents.stacks}
         for file in [*folders.contents.files, *folders.contents.frame_folders]:
             assert file.folder
             path = folded("/".join(file.parts))

@@ -2,12 +2,11 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from actbench.encoders import hub
 from actbench.encoders.names import TORCHVISION_MODELS
-from actbench.encoders.spec import has_kinetics_labels
+from actbench.encoders.spec import absolute, has_kinetics_labels
 from actbench.errors import InputError
 
 _XCLIP_ON_HUB = "microsoft/xclip-"
@@ -27,7 +26,7 @@ def had_kinetics_labels(parameters: Mapping[str, Any]) -> bool:
         return True
     with suppress(InputError, OSError, ValueError):  # it has gone, or is no longer a model
         if folder_digest := parameters.get("backbone_digest"):
-            folder = str(Path(name).expanduser().absolute())
+            folder = absolute(name)
             config = hub.read_settings(folder, "", "config.json")
             return has_kinetics_labels(config) and hub.read_config(folder, "")[1] == folder_digest
         if revision := parameters.get("revision"):

@@ -166,9 +166,8 @@ def _collect(
             with workspace.changing(folder.name, Reporter()):
                 save_runs(workspace, [fuse(experiment.configs[entry], name, parts)])
     run = read_run(folder)
-    if (
-        isinstance(entry, Variant | Search) and run.record.name != name
-    ):  # its method's defaults have changed
+    if isinstance(entry, Variant | Search) and run.record.name != name:
+        # Its method's defaults have changed.
         run = replace(run, record=replace(run.record, name=name))
         write_whole(folder / RECORD, record_text(run))
     alias = load_aliases(folder.parent).get(run.record.config.key, "")

@@ -217,6 +217,7 @@ class Job:
         candidates = variant.candidates
         starts = [method.start(candidate.parameters) for candidate in candidates]
         pretraining = dict.fromkeys(start.name for start in starts if start.name)
+        kinetics_labels = any(start.kinetics for start in starts)
         codes = [code for candidate in candidates for code in candidate.codes(dataset.flow)]
         read = outcome.dependencies.union(*(each.dependencies(dataset) for each in candidates))
         provenance = Provenance(
@@ -229,9 +230,8 @@ class Job:
             precision=outcome.fit_info.precision,
             processes=distributed.world_size() if method.shares_training else 1,
             defined_in=_defined_in(method),
-            kinetics_labels=any(start.kinetics for start in starts),
-            kinetics_zero_shot=any(start.kinetics for start in starts)
-            and not method.needs_training,
+            kinetics_labels=kinetics_labels,
+            kinetics_zero_shot=kinetics_labels and not method.needs_training,
         )
         record = replace(
             self.split.record(self.configs[variant], variant.row_name(flow), self.seed, provenance),

@@ -92,7 +92,7 @@ class Experiment:
         return notes
 
     def _check_imports(self) -> None:
-        """Raise unless every imported part has class scores for each split and seed."""
+        """Raise unless every imported part has scores for each split and seed."""
         for part in self.configs:
             if not isinstance(part, Imported):
                 continue

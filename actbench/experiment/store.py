@@ -124,11 +124,12 @@ def find_run_folders(parent: Path) -> list[Path]:
 
 def run_folders(parent: Path) -> list[Path]:
     """Return the runs' folders in a folder of this workspace, with lone backups put back."""
-    for folder in find_run_folders(parent):
-        if folder.name.startswith("."):
-            with suppress(OSError):  # the workspace is read-only, or the new run has just come
-                folder.rename(folder.with_name(folder.name.removeprefix(".")))
-    return find_run_folders(parent)
+    folders = find_run_folders(parent)
+    backups = [folder for folder in folders if folder.name.startswith(".")]
+    for backup in backups:
+        with suppress(OSError):  # the workspace is read-only, or the new run has just come
+            backup.rename(backup.with_name(backup.name.removeprefix(".")))
+    return find_run_folders(parent) if backups else folders
 
 
 def datasets_with_runs(workspace: Workspace) -> dict[str, Path]:

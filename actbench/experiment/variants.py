@@ -17,7 +17,7 @@ from actbench.errors import lookup
 from actbench.experiment.runs import Candidate, RunConfig
 from actbench.flow.presets import DEFAULT_PRESET, PRESETS
 from actbench.methods.base import Method
-from actbench.representations.base import Representation
+from actbench.representations.base import Representation, with_sources
 from actbench.representations.flow import Flow
 
 
@@ -45,12 +45,6 @@ def _parameters(
         if type(converted) is float:  # where both types are allowed, 1 and 1.0 may differ
             parameters = replace(parameters, **{field.name: field.default})
     return parameters
-
-
-def _leads_to_flow(representation: Representation | None) -> bool:
-    if representation is None:
-        return False
-    return isinstance(representation, Flow) or _leads_to_flow(representation.source)
 
 
 @dataclass(frozen=True)
@@ -116,7 +110,8 @@ class Variant:
 
     @property
     def uses_flow(self) -> bool:
-        return any(map(_leads_to_flow, self.inputs(Flow(PRESETS[DEFAULT_PRESET])).values()))
+        inputs = self.inputs(Flow(PRESETS[DEFAULT_PRESET])).values()
+        return any(isinstance(step, Flow) for each in inputs for step in with_sources(each))
 
     def weights(self) -> dict["Single", float]:
         return {self: 1.0}
@@ -185,7 +180,7 @@ class Search:
             for candidate in self.candidates
             for detail in candidate.details(DEFAULT_PRESET)
         }
-        return {name: some for name, some in distinct.items() if len(some) > 1 and name in named}
+        return {name: each for name, each in distinct.items() if len(each) > 1 and name in named}
 
     def weights(self) -> dict["Single", float]:
         return {self: 1.0}
@@ -262,7 +257,7 @@ class Fusion:
         if not self.name:
             return sum_text([(weight, entry.row_name(flow)) for weight, entry in self.terms])
         details = (detail for part in self.weights() for detail in part.details(flow))
-        return bracketed(self.name, list(dict.fromkeys(details)))
+        return bracketed(self.name, _distinct(details))
 
 
 Trainable: TypeAlias = Variant | Search

@@ -174,6 +174,13 @@ class Summary(Representation):
         return 1
 
 
+def with_sources(representation: Representation) -> Iterator[Representation]:
+    """Yield all that a representation is computed from, and last the representation itself."""
+    if representation.source:
+        yield from with_sources(representation.source)
+    yield representation
+
+
 def _plain(value: Any) -> Any:
     """Return a field's value for a definition. Built-in settings have a `key_name`."""
     if not is_dataclass(value) or isinstance(value, type):
@@ -181,7 +188,8 @@ def _plain(value: Any) -> Any:
     if isinstance(value, Representation) and not hasattr(value, "key_name"):
         return value.definition
     described: Any = value
-    if code := code_digest(type(value), key_values(value)):
+    values = key_values(value)
+    if code := code_digest(type(value), values):
         kind = getattr(value, "key_name", type(value).__name__)
-        return {"kind": kind, **key_values(value), "code": code}
-    return {"kind": described.key_name, **key_values(value)}
+        return {"kind": kind, **values, "code": code}
+    return {"kind": described.key_name, **values}
