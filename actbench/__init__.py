@@ -6,22 +6,16 @@ from typing import TYPE_CHECKING, Any
 from actbench.errors import ActbenchError
 
 if TYPE_CHECKING:
-    from actbench.api import (
-        audit,
-        compare_on_hard_clips,
-        diagnose,
-        evaluate,
-        load_results,
-        predict,
-        prepare,
-        run,
-        write_flow,
-    )
+    from actbench.api.checking import audit, compare_on_hard_clips, diagnose
+    from actbench.api.datasets import prepare
+    from actbench.api.interop import write_flow
+    from actbench.api.results import Results, load_results
+    from actbench.api.running import evaluate, run
+    from actbench.api.saved_runs import predict
     from actbench.datasets.dataset import open_dataset
     from actbench.flow.compute import optical_flow
     from actbench.flow.encodings import encode
     from actbench.interop.torch_data import TorchDataset
-    from actbench.results.results import Results
     from actbench.video.decoder import read_frames
 
 __all__ = [
@@ -29,34 +23,55 @@ __all__ = [
     "Results",
     "TorchDataset",
     "audit",
+    "clean",
     "compare_on_hard_clips",
+    "compare_table",
+    "delete_runs",
+    "demo",
+    "describe",
     "diagnose",
+    "doctor",
     "encode",
     "evaluate",
+    "export",
+    "import_flow",
+    "import_scores",
+    "list_runs",
     "load_results",
+    "merge_runs",
     "open_dataset",
     "optical_flow",
     "predict",
     "prepare",
     "read_frames",
+    "rename_runs",
     "run",
+    "show",
+    "verify",
     "write_flow",
 ]
 
-_MODULES = {  # the rest are in actbench.api
-    "Results": "actbench.results.results",
-    "TorchDataset": "actbench.interop.torch_data",
-    "encode": "actbench.flow.encodings",
-    "open_dataset": "actbench.datasets.dataset",
-    "optical_flow": "actbench.flow.compute",
-    "read_frames": "actbench.video.decoder",
+_MODULES = {
+    "api.checking": ("audit", "compare_on_hard_clips", "diagnose", "doctor", "show"),
+    "api.datasets": ("clean", "demo", "prepare", "verify"),
+    "api.describing": ("describe",),
+    "api.interop": ("export", "import_flow", "import_scores", "write_flow"),
+    "api.results": ("Results", "compare_table", "load_results"),
+    "api.running": ("evaluate", "run"),
+    "api.saved_runs": ("delete_runs", "list_runs", "merge_runs", "predict", "rename_runs"),
+    "datasets.dataset": ("open_dataset",),
+    "flow.compute": ("optical_flow",),
+    "flow.encodings": ("encode",),
+    "interop.torch_data": ("TorchDataset",),
+    "video.decoder": ("read_frames",),
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name not in __all__:
-        raise AttributeError(f"module 'actbench' has no attribute {name!r}")
-    return getattr(importlib.import_module(_MODULES.get(name, "actbench.api")), name)
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"actbench.{module}"), name)
+    raise AttributeError(f"module 'actbench' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

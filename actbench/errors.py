@@ -1,11 +1,24 @@
 """Errors that the user can put right. The command line prints them without a traceback."""
 
 import difflib
+import os
+import shlex
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TypeVar
 
 T = TypeVar("T")
+
+# Set by the command line. It is a variable of the environment so that worker processes have it.
+COMMAND_LINE = "ACTBENCH_COMMAND_LINE"
+_FLAGS = {  # where an option is not called as its argument is
+    "mapping": "--map",
+    "mirrors": "--mirror",
+    "seeds": "--seed",
+    "settings": "--set",
+    "source": "--from",
+    "splits": "--split",
+}
 
 
 class ActbenchError(Exception):
@@ -55,12 +68,47 @@ def lookup(choices: Mapping[str, T], name: str, kind: str) -> T:
         return choices[name]
     near = difflib.get_close_matches(name.lower(), choices, n=1)
     hint = f" Did you mean {near[0]!r}?" if near else ""
-    listing = some(sorted(choices), 20) or "none"
+    listing = abbreviate(sorted(choices), 20) or "none"
     raise InputError(f"Unknown {kind} {name!r}.{hint} Choices: {listing}.")
 
 
-def some(names: Iterable[str], most: int = 3) -> str:
+def abbreviate(names: Iterable[str], most: int = 3) -> str:
     """Return the first few names as text, and how many more there are."""
     names = list(names)
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + rest
+
+
+def option(name: str, value: object = None) -> str:
+    """Return an argument of the API in the caller's own terms, for a message.
+
+    | Call                                | Command line       | Python                     |
+    | `option("source")`                  | --from             | `source`                   |
+    | `option("skip_bad", True)`          | --skip-bad         | skip_bad=True              |
+    | `option("test", "paired")`          | --test paired      | test='paired'              |
+    | `option("mapping", {"y": "label"})` | --map y=label      | mapping={'y': 'label'}     |
+
+    A list or a mapping repeats the option. With a value, the text can be pasted.
+    """
+    if isinstance(value, os.PathLike):
+        value = os.fspath(value)
+    if COMMAND_LINE not in os.environ:
+        return f"`{name}`" if value is None else f"{name}={value!r}"
+    flag = _FLAGS.get(name, "--" + name.replace("_", "-"))
+    if value is None or value is True:
+        return flag
+    if value is False:
+        return "--no-" + flag.removeprefix("--")
+    if isinstance(value, Mapping):
+        value = [f"{key}={item}" for key, item in value.items()]
+    values = value if isinstance(value, list) else [value]
+    return " ".join(f"{flag} {shlex.quote(str(item))}" for item in values)
+
+
+def command(name: str, *arguments: object, function: str = "", **options: object) -> str:
+    """Return a whole command, or the call of its `function` in Python, that can be pasted."""
+    texts = [str(argument) for argument in arguments]
+    given = [option(key, value) for key, value in options.items()]
+    if COMMAND_LINE in os.environ:
+        return " ".join(["actbench", name, *map(shlex.quote, texts), *given])
+    return f"actbench.{function or name}({', '.join([*map(repr, texts), *given])})"

@@ -39,7 +39,7 @@ def require(condition: bool, text: str) -> str:
 def device_works() -> str:
     import torch
 
-    from actbench._utils.gpu_trial import gpu_fault
+    from actbench.parallel.gpu_trial import gpu_fault
 
     fault = gpu_fault(DEVICE)
     name = torch.cuda.get_device_name(DEVICE) if ON_GPU and not fault else DEVICE
@@ -47,11 +47,11 @@ def device_works() -> str:
 
 
 def flow_matches_the_cpu(name: str) -> str:
+    from actbench.checks.trials import pattern_video
     from actbench.flow.cpu.solver import CpuSolver
     from actbench.flow.gpu.check import MAX_DISTANCE_PX
     from actbench.flow.gpu.solver import GpuSolver
     from actbench.flow.presets import PRESETS, TVL1
-    from actbench.health.trials import pattern_video
 
     preset = PRESETS[name]
     assert isinstance(preset, TVL1)
@@ -71,7 +71,7 @@ def flow_matches_the_cpu(name: str) -> str:
 
 
 def flow_speed(name: str) -> str:
-    from actbench.health.trials import flow_rate, pattern_video
+    from actbench.checks.trials import flow_rate, pattern_video
 
     shape = (256, 340) if ON_GPU else (32, 40)
     frames = pattern_video(4097 if ON_GPU else 5, *shape)
@@ -81,7 +81,7 @@ def flow_speed(name: str) -> str:
 
 
 def training_learns(recipe_name: str, precision: str) -> str:
-    from actbench.health.trials import train_briefly
+    from actbench.checks.trials import train_briefly
     from actbench.nn.recipe import TEMPORAL_RECIPES, FlowRecipe
 
     values = dict(TEMPORAL_RECIPES[recipe_name])

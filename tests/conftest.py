@@ -8,11 +8,11 @@ from hypothesis import settings
 from actbench import open_dataset
 from actbench._utils.progress import Reporter
 from actbench.cli.main import app
-from actbench.datasets import download
 from actbench.datasets.demo import generate_demo
+from actbench.datasets.download import mirrors as download
 from actbench.datasets.prepare import Options, prepare
 from actbench.flow.registry import ESTIMATORS
-from actbench.methods.registry import METHODS
+from actbench.methods.base import METHODS
 from actbench.protocols.registry import PROTOCOLS
 from actbench.workspace import Workspace
 from tests.helpers import DATA_VARIABLE

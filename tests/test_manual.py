@@ -5,7 +5,7 @@ import re
 import pytest
 
 from actbench._version import __version__
-from actbench.methods.registry import METHODS
+from actbench.methods.base import METHODS
 from tests.helpers import ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -7,14 +7,13 @@ from dataclasses import dataclass, fields
 import pytest
 
 from actbench import open_dataset
-from actbench._utils.keys import key_values
-from actbench._utils.records import digest
+from actbench._utils.records import digest, key_values
 from actbench.experiment.names import make_entries
 from actbench.experiment.plan import Experiment
 from actbench.experiment.variants import Variant
 from actbench.flow.presets import PRESETS
+from actbench.methods.base import METHODS
 from actbench.methods.length import Length
-from actbench.methods.registry import METHODS
 from actbench.protocols.registry import get_protocol
 from actbench.representations.flow import Flow, FrameCount
 from tests.helpers import ROOT

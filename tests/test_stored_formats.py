@@ -8,15 +8,15 @@ import pytest
 
 import actbench
 from actbench import ActbenchError, open_dataset
+from actbench.checks.sections import saved_audit, saved_diagnoses
 from actbench.datasets.verify import verify
 from actbench.experiment.clips import make_clip, method_context
-from actbench.experiment.currency import installed_variant
-from actbench.experiment.run_files import read_model
-from actbench.experiment.store import folder_of
+from actbench.experiment.staleness import installed_variant
 from actbench.methods.base import Context
 from actbench.nn.checkpoints import Checkpoints
 from actbench.protocols.pairs import Pairs
-from actbench.report.worth import saved_audit, saved_diagnoses
+from actbench.runs.files import read_model
+from actbench.runs.store import folder_of
 from tests.helpers import ROOT, Log, compared, predicted, prepare_from
 
 

@@ -67,7 +67,7 @@ def duration_text(seconds: float) -> str:
     return f"{seconds / 86400:,.0f} days"
 
 
-def counted(count: int, noun: str) -> str:
+def pluralise(count: int, noun: str) -> str:
     """Return a count with its noun, such as `1 video` or `1,200 videos`."""
     if count == 1:
         return f"1 {noun}"

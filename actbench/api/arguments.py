@@ -65,7 +65,7 @@ def method_name(method: "MethodChoice") -> str:
     """Return a name as it is, or that of a method's class."""
     if isinstance(method, str):
         return method
-    from actbench.methods.registry import METHODS
+    from actbench.methods.base import METHODS
 
     return METHODS.adopt(method).name
 
@@ -82,7 +82,7 @@ def open_current(
 ) -> "Dataset":
     """Return a dataset as it is prepared now, or raise if its files have changed since."""
     from actbench.datasets.dataset import Dataset, open_dataset
-    from actbench.datasets.freshness import check_current
+    from actbench.datasets.staleness import check_current
 
     if isinstance(dataset, Dataset):
         opened = open_dataset(dataset.name, workspace.root, flow or dataset.preset)

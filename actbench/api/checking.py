@@ -22,29 +22,30 @@ from actbench.api.arguments import (
 )
 from actbench.api.running import run
 from actbench.errors import InputError, lookup
-from actbench.protocols.registry import DEFAULT_PROTOCOL, ProtocolChoice, get_protocol
+from actbench.protocols.registry import ProtocolChoice, get_protocol, protocol_of
 from actbench.results.comparison import Comparison, TestName, compare
 from actbench.results.rows import Row, make_rows, rank
 from actbench.results.selection import DatasetRuns, Selection, find_run
+from actbench.runs.record import DEFAULT_PROTOCOL
 from actbench.workspace import Workspace
 
 if TYPE_CHECKING:
+    from actbench.checks.audit.result import Audit
+    from actbench.checks.diagnose.result import Diagnosis
     from actbench.datasets.dataset import Dataset
     from actbench.experiment.names import MethodChoice
     from actbench.flow.registry import FlowChoice
-    from actbench.results.audit import Audit
-    from actbench.results.diagnosis import Diagnosis
 
 
 def _audit_lists(
     train: Path, test: Path, folders: Sequence[Path], mapping: Sequence[str], reporter: Reporter
 ) -> "Audit":
     """Return the audit of two lists. It leaves nothing in any workspace."""
-    from actbench.audits.checks import check_splits
-    from actbench.audits.findings import Findings
-    from actbench.audits.lists import list_sides
     from actbench.cache.store import Cache
-    from actbench.results.audit import Audit
+    from actbench.checks.audit.checks import check_splits
+    from actbench.checks.audit.findings import Findings
+    from actbench.checks.audit.lists import list_sides
+    from actbench.checks.audit.result import Audit
 
     sides, notes = list_sides(train, test, folders, mapping, reporter)
     with tempfile.TemporaryDirectory() as scratch:
@@ -64,12 +65,12 @@ def _audit_dataset(
     dataset: "Dataset", choice: ProtocolChoice, numbers: Sequence[int] | None, reporter: Reporter
 ) -> "Audit":
     """Return the audit of a prepared dataset, and keep it for the report."""
-    from actbench.audits.checks import check_splits
-    from actbench.audits.findings import Findings, save_findings
-    from actbench.audits.sides import dataset_sides
     from actbench.cache.store import Cache
-    from actbench.datasets.group_notes import group_notes
-    from actbench.results.audit import Audit
+    from actbench.checks.audit.checks import check_splits
+    from actbench.checks.audit.findings import Findings, save_findings
+    from actbench.checks.audit.result import Audit
+    from actbench.checks.audit.sides import dataset_sides
+    from actbench.datasets.leaks import group_notes
 
     manifest = dataset.manifest
     workspace = dataset.cache.workspace
@@ -165,12 +166,12 @@ def diagnose(
         home: The workspace.
         progress: Whether to show progress on standard error.
     """
-    from actbench._utils.devices import check_device
+    from actbench.checks.diagnose.alterations import ALTERATIONS
+    from actbench.checks.diagnose.rescoring import rescore
+    from actbench.checks.diagnose.result import Diagnosis
     from actbench.datasets.flows import computed_flow
-    from actbench.diagnosis.alterations import ALTERATIONS
-    from actbench.diagnosis.rescoring import rescore
     from actbench.methods.base import Context
-    from actbench.results.diagnosis import Diagnosis
+    from actbench.parallel.devices import check_device
 
     check_device(device)
     names = list(dict.fromkeys(name.strip().lower() for name in listed(only))) or list(ALTERATIONS)
@@ -210,7 +211,7 @@ def compare_on_hard_clips(
         home: The workspace.
         progress: Whether to show progress on standard error.
     """
-    from actbench.results.hard_clips import hard_leaderboard
+    from actbench.checks.audit.hard_clips import hard_leaderboard
 
     workspace = Workspace.locate(home)
     wanted = Selection(dataset, list(map(method_name, listed(methods))), protocol=protocol)
@@ -225,7 +226,7 @@ def compare_on_hard_clips(
     probe = run(
         "probe",
         record.config.dataset,
-        protocol or record.protocol,
+        protocol or protocol_of(record),
         rows[0].splits,
         settings={"frames": 1} | ({} if backbone is None else {"backbone": backbone}),
         device=device,

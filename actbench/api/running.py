@@ -15,11 +15,12 @@ from actbench.api.arguments import (
     whole_numbers,
     workspace_of,
 )
+from actbench.api.results import Results
 from actbench.errors import InputError
 from actbench.experiment.tasks import load_task
-from actbench.protocols.registry import DEFAULT_PROTOCOL, ProtocolChoice, get_protocol
-from actbench.results.results import Results
+from actbench.protocols.registry import ProtocolChoice, get_protocol
 from actbench.results.selection import Selection
+from actbench.runs.record import DEFAULT_PROTOCOL
 
 if TYPE_CHECKING:
     from actbench.datasets.dataset import Dataset
@@ -70,7 +71,6 @@ def run(
         home: The workspace. Default: ACTBENCH_HOME, else the user's data folder.
         progress: Whether to show progress and each score on standard error.
     """
-    from actbench._utils.devices import check_device
     from actbench.cache.leftovers import discarding_new_vectors
     from actbench.experiment.ddp_worker import as_rank_0
     from actbench.experiment.executor import Executor
@@ -80,6 +80,7 @@ def run(
     from actbench.experiment.summary import reported
     from actbench.parallel import distributed
     from actbench.parallel.cluster import connected
+    from actbench.parallel.devices import check_device
     from actbench.parallel.shard import Shard
 
     check_device(device)
@@ -169,11 +170,11 @@ def evaluate(
         home: The workspace.
         progress: Whether to show progress and each score on standard error.
     """
-    from actbench._utils.devices import check_device
     from actbench.experiment.executor import Executor
     from actbench.experiment.suite import plan_cells
     from actbench.experiment.summary import reported
     from actbench.parallel.cluster import connected
+    from actbench.parallel.devices import check_device
     from actbench.results.evaluation import Evaluation
 
     check_device(device)

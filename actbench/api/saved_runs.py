@@ -1,71 +1,20 @@
 """Reading saved runs, and labelling new videos with them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from actbench._utils.code_digest import reading_code_anew
 from actbench._utils.progress import Reporter
 from actbench.api.arguments import PathLike, listed, method_name, reporter_for, split_numbers_of
-from actbench.errors import InputError
-from actbench.experiment.tasks import load_task
-from actbench.protocols.registry import ProtocolChoice
-from actbench.results.across_datasets import with_shared_names
-from actbench.results.results import Results
-from actbench.results.selection import DatasetRuns, Selection, find_run
+from actbench.protocols.registry import ProtocolChoice, dataset_title, split_title
+from actbench.results.selection import Selection, find_run
 from actbench.workspace import Workspace
 
 if TYPE_CHECKING:
     from actbench.experiment.names import MethodChoice
     from actbench.experiment.prediction import Prediction
     from actbench.flow.registry import FlowChoice
-
-
-@reading_code_anew()
-def load_results(
-    dataset: str | Sequence[str] | None = None,
-    methods: "MethodChoice | Iterable[MethodChoice] | None" = None,
-    protocol: ProtocolChoice | None = None,
-    splits: int | Iterable[int] | str | None = None,
-    *,
-    task: PathLike | None = None,
-    home: PathLike | None = None,
-) -> Results:
-    """Return saved runs.
-
-    Args:
-        dataset: A name, `"NAME@VERSION"` for an earlier version, or several names, which then are
-            the blocks of a test. Default: the only one that has runs.
-        methods: Names of methods or rows, or classes. Default: all.
-        protocol: Default: all.
-        splits: Default: all.
-        task: A task's name or file, for its dataset, protocol, methods and published figures.
-        home: The workspace.
-    """
-    workspace = Workspace.locate(home)
-    datasets: list[str | None] = list(dict.fromkeys(name.lower() for name in listed(dataset)))
-    chosen_task = load_task(task) if task else None
-    if chosen_task:
-        if any(name and name.partition("@")[0] != chosen_task.dataset for name in datasets):
-            raise InputError("A task names its own dataset. Give --task or --dataset, not both.")
-        datasets = datasets or [chosen_task.dataset]
-        protocol = protocol or chosen_task.protocol
-    names = [method_name(method) for method in listed(methods)]
-    loaded = []
-    for name in datasets or [None]:
-        wanted = Selection(
-            dataset=name,
-            names=names,
-            splits=split_numbers_of(splits, chosen_task.splits if chosen_task else None),
-            task=chosen_task,
-            protocol=protocol,
-        )
-        loaded.append((DatasetRuns.load(workspace, wanted.dataset_name), wanted))
-    if len(loaded) > 1 and names:
-        loaded = with_shared_names(workspace, loaded)
-    for runs, wanted in loaded:
-        runs.matching(wanted)  # so that a wrong name fails here
-    return Results(workspace, loaded)
 
 
 @reading_code_anew()
@@ -101,12 +50,12 @@ def predict(
         home: The workspace.
         progress: Whether to show progress on standard error.
     """
-    from actbench._utils.devices import check_device
-    from actbench.datasets.contents import videos_below
     from actbench.datasets.flows import computed_flow
     from actbench.experiment import prediction
     from actbench.experiment.new_clips import Windows
     from actbench.methods.base import Context
+    from actbench.parallel.devices import check_device
+    from actbench.readers.contents import videos_below
 
     check_device(device)
     workspace = Workspace.locate(home)
@@ -121,7 +70,7 @@ def predict(
     found = find_run(workspace, wanted, seed)
     record = found.record
     reporter.note(
-        f"Using {found.name} on {found.dataset_title}, {record.split_title}, seed {record.seed}."
+        f"Using {found.name} on {dataset_title(found)}, {split_title(record)}, seed {record.seed}."
     )
     with workspace.using(reporter):
         context = Context(record.seed, device, reporter)

@@ -14,7 +14,7 @@ from rich.filesize import decimal
 
 from actbench._utils.arrays import Array
 from actbench._utils.code_digest import codes_in, get_ready
-from actbench._utils.progress import Reporter, counted, duration_text
+from actbench._utils.progress import Reporter, duration_text, pluralise
 from actbench.cache.estimate import estimate
 from actbench.cache.pool import Pool
 from actbench.cache.staleness import DependencyLog, drop_stale
@@ -93,7 +93,7 @@ def _announce(cache: Cache, pool: Pool, plan: Plan, where: str, reporter: Report
             f" has {decimal(free)} free. Free some, or move the workspace to a larger disk."
         )
     reporter.note(
-        f"Computing {_names(plan)} for {counted(len(plan), 'video')} on {where}:"
+        f"Computing {_names(plan)} for {pluralise(len(plan), 'video')} on {where}:"
         f" about {duration_text(cost.seconds)} and {decimal(size)} ({decimal(free)} free)."
     )
 

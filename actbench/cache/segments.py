@@ -18,7 +18,7 @@ from actbench._utils.arrays import Bytes
 from actbench.datasets.manifest import Video
 from actbench.errors import VideoError
 from actbench.representations.frames import SHORT_SIDE_PX
-from actbench.video.clip import Reading
+from actbench.video.clip import ClipSpec
 from actbench.video.decoder import Decoder, Piece
 from actbench.video.pictures import shrink, to_grey
 
@@ -51,7 +51,7 @@ class _Pass:
     def __init__(
         self,
         path: Path,
-        readings: Sequence[Reading],
+        readings: Sequence[ClipSpec],
         pieces: Generator[Piece, None, None],
         scratch: Path | None,
     ) -> None:
@@ -83,7 +83,7 @@ class _Pass:
             for each in self._numbers.values():
                 self._faults.setdefault(each, error.cause)
 
-    def frames(self, reading: Reading, until_stopped: UntilStopped) -> Iterator[Bytes]:
+    def frames(self, reading: ClipSpec, until_stopped: UntilStopped) -> Iterator[Bytes]:
         """Yield a clip's frames in RGB."""
         number = self._numbers[reading]
         if number not in self._faults:
@@ -98,7 +98,7 @@ class _Pass:
             while file.readinto((frame := np.empty(self._shape, np.uint8)).data):
                 yield frame
 
-    def release(self, reading: Reading) -> None:
+    def release(self, reading: ClipSpec) -> None:
         """Delete a clip's frames, and keep no more of them."""
         self._released.add(self._numbers[reading])
         self._file(self._numbers[reading]).unlink(missing_ok=True)
@@ -120,7 +120,7 @@ class SharedPasses:
         self._scratch = scratch
         self._until_stopped = until_stopped
         self._lock = threading.Lock()
-        self._unfinished: dict[Path, Counter[Reading]] = defaultdict(Counter)
+        self._unfinished: dict[Path, Counter[ClipSpec]] = defaultdict(Counter)
         for video in videos:
             if video.reading.segment:
                 self._unfinished[video.path][video.reading] += 1
@@ -128,7 +128,7 @@ class SharedPasses:
         self._idle: list[Decoder] = []
 
     def _pieces(
-        self, path: Path, readings: Sequence[Reading], short_side_px: int
+        self, path: Path, readings: Sequence[ClipSpec], short_side_px: int
     ) -> Generator[Piece, None, None]:
         with self._lock:
             decoder = self._idle.pop() if self._idle else Decoder()

@@ -17,7 +17,7 @@ from actbench._utils.progress import Reporter
 from actbench._utils.records import read_record
 from actbench.cache.store import Cache
 from actbench.datasets.flows import RecordedFlow
-from actbench.errors import InputError, some
+from actbench.errors import InputError, abbreviate
 from actbench.representations.base import Representation, with_sources
 
 FORMAT = 1
@@ -89,10 +89,10 @@ def drop_stale(cache: Cache, representation: Representation, reporter: Reporter)
                 continue
             if isinstance(step, RecordedFlow):
                 raise InputError(
-                    f"The cached flow was computed before a change to {some(names)}."
+                    f"The cached flow was computed before a change to {abbreviate(names)}."
                     " Name its estimator with --flow FILE.py:CLASS."
                 )
-            reporter.note(f"Computing {step.name} again, after a change to {some(names)}.")
+            reporter.note(f"Computing {step.name} again, after a change to {abbreviate(names)}.")
             _drop(cache, step)
 
 

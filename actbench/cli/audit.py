@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from actbench._utils.progress import counted
+import actbench
+from actbench._utils.progress import pluralise
 from actbench._utils.terminal import TerminalReporter, err, say
 from actbench.cli.compare import Format, OutputFormat, print_comparison
 from actbench.cli.options import (
@@ -44,9 +45,8 @@ def audit(
     home: Home = None,
 ) -> None:
     """Check whether test clips repeat training's footage or sources. Exit with 1 if they do."""
-    from actbench import api
 
-    result = api.audit(
+    result = actbench.audit(
         name,
         protocol=protocol,
         splits=chosen_splits(split),
@@ -58,6 +58,8 @@ def audit(
         progress=TerminalReporter(),
     )
     if pictures:
-        say(f"Wrote {counted(len(result.save_pictures(pictures)), 'picture')} to {pictures}.", err)
+        say(
+            f"Wrote {pluralise(len(result.save_pictures(pictures)), 'picture')} to {pictures}.", err
+        )
     print_comparison(result, output)
     raise typer.Exit(0 if result.passes(allow) else 1)

@@ -30,7 +30,7 @@ def clean(
     """Delete cached arrays, downloads or checkpoints. Runs and your own files are never touched."""
     from rich.filesize import decimal
 
-    from actbench.cache.cleanup import clean as free
+    from actbench.datasets.cleanup import clean as free
     from actbench.workspace import Workspace
 
     workspace = Workspace.locate(chosen_home(context, home))

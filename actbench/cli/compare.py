@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+import actbench
 from actbench._utils.terminal import err, out, print_data, say
 from actbench.cli.options import (
     Against,
@@ -57,7 +58,7 @@ def print_comparison(comparison: "Printable", output: Format = Format.TABLE) -> 
     elif output is Format.LATEX:
         print(comparison.to_latex(), end="")
     else:
-        from actbench.report.formats import print_tables
+        from actbench.results.render.formats import print_tables
 
         print_tables(comparison.tables, comparison.closing, out)
 
@@ -98,8 +99,7 @@ def compare(
     home: Home = None,
 ) -> None:
     """Rank saved runs, and test whether they differ."""
-    from actbench import api
-    from actbench.results.baseline import load_baseline
+    from actbench.results.gate import load_baseline
 
     if table:
         from actbench.results.comparison import compare as test_leaderboard
@@ -116,7 +116,7 @@ def compare(
         raise InputError("--lower-is-better and --map go with --table.")
     if baseline and not task and not datasets:
         datasets = [load_baseline(baseline).leaderboard[0].dataset]
-    results = api.load_results(
+    results = actbench.load_results(
         datasets,
         methods,
         protocol=protocol_option(protocol, validation, pairs, task),

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+import actbench
 from actbench._utils.progress import Advance, Reporter
 from actbench._utils.terminal import TerminalReporter, out, say
 from actbench.cli.options import chosen_home
@@ -37,10 +38,9 @@ def demo(
     """Prepare, run and compare on generated videos, offline."""
     import platformdirs
 
-    from actbench import api
     from actbench.datasets.demo import NAME, SPLIT_COUNT, demo_in
     from actbench.datasets.prepare import Options, prepare
-    from actbench.report.formats import print_tables
+    from actbench.results.render.formats import print_tables
     from actbench.workspace import Workspace
 
     own = os.environ.get("ACTBENCH_HOME") or platformdirs.user_cache_path("actbench") / NAME
@@ -52,7 +52,7 @@ def demo(
     prepare(workspace, demo_in(workspace), Reporter(), Options(DEFAULT_PRESET, device="cpu"))
     reporter.note("Training one network on flow (temporal), and one on single frames (spatial).")
     with reporter.bar("runs", len(_METHODS) * SPLIT_COUNT) as advance:
-        results = api.run(
+        results = actbench.run(
             _METHODS,
             NAME,
             recipe="tiny",

@@ -11,7 +11,7 @@ from actbench._utils.terminal import print_table, say
 from actbench._utils.terms import parse_terms
 from actbench.errors import lookup
 from actbench.flow.registry import ESTIMATORS
-from actbench.methods.registry import FUSIONS, METHODS
+from actbench.methods.base import FUSIONS, METHODS
 from actbench.protocols.registry import PROTOCOLS
 
 

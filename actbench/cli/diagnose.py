@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+import actbench
 from actbench._utils.terminal import TerminalReporter
 from actbench.cli.compare import Format, OutputFormat, print_comparison
 from actbench.cli.options import (
@@ -46,13 +47,12 @@ def diagnose(
     home: Home = None,
 ) -> None:
     """Ask whether a trained run uses motion, by scoring it on altered test clips."""
-    from actbench import api
 
     splits = chosen_splits(split)
     if hard:
         if only or seed is not None or flow or force:
             raise InputError("--hard alters no clip. Leave out --only, --seed, --flow and --force.")
-        comparison = api.compare_on_hard_clips(
+        comparison = actbench.compare_on_hard_clips(
             methods,
             dataset,
             protocol=protocol,
@@ -68,7 +68,7 @@ def diagnose(
         raise InputError("--backbone goes with --hard.")
     if not methods or len(methods) > 1 or isinstance(splits, str) or len(splits or ()) > 1:
         raise InputError("Name one method and at most one split, or give --hard.")
-    diagnosis = api.diagnose(
+    diagnosis = actbench.diagnose(
         methods[0],
         dataset,
         protocol=protocol,

@@ -8,8 +8,8 @@ from actbench.cli.options import Device, Home, chosen_home
 
 def doctor(context: typer.Context, device: Device = "auto", home: Home = None) -> None:
     """Try decoding, flow and training on this machine, and say how to mend what fails."""
-    from actbench._utils.devices import check_device
-    from actbench.health.doctor import examine
+    from actbench.checks.doctor import examine
+    from actbench.parallel.devices import check_device
     from actbench.workspace import Workspace
 
     check_device(device)

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+import actbench
 from actbench._utils.terminal import ProgressOnlyReporter
 from actbench.cli.compare import Format, OutputFormat, print_comparison
 from actbench.cli.options import (
@@ -43,12 +44,11 @@ def evaluate(
     home: Home = None,
 ) -> None:
     """Judge a pretrained model by probe, kNN, retrieval, zero-shot and few-shot."""
-    from actbench import api
     from actbench._utils.terms import parse_settings
     from actbench.experiment.names import as_sweeps
 
     is_none = [text.lower() for text in shots or []] == ["none"]
-    evaluation = api.evaluate(
+    evaluation = actbench.evaluate(
         model,
         dataset=dataset,
         splits=chosen_splits(split),

@@ -24,7 +24,7 @@ def export(
 ) -> None:
     """Write frames and flow as denseflow's JPEG files, with lists for mmaction2 and TSN."""
     from actbench.datasets.dataset import open_dataset
-    from actbench.datasets.freshness import check_current
+    from actbench.datasets.staleness import check_current
     from actbench.interop.denseflow import export as write
 
     opened = open_dataset(dataset, chosen_home(context, home), flow)

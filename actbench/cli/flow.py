@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-from actbench._utils.progress import counted
+import actbench
+from actbench._utils.progress import pluralise
 from actbench._utils.terminal import TerminalReporter, say
 from actbench.cli.options import Device, Workers
 
@@ -46,9 +47,8 @@ def flow(
     workers: Workers = None,
 ) -> None:
     """Compute optical flow for a video or a folder, with no labels and no workspace."""
-    from actbench import api
 
-    written = api.write_flow(
+    written = actbench.write_flow(
         source,
         out,
         format=output.value,
@@ -62,4 +62,4 @@ def flow(
     if len(written) == 1:
         say(f"The flow is in {next(iter(written.values()))}.")
     else:
-        say(f"The flow of {counted(len(written), 'video')} is in {out}.")
+        say(f"The flow of {pluralise(len(written), 'video')} is in {out}.")

@@ -47,12 +47,12 @@ def scores(
 ) -> None:
     """Put an outside model's predictions on the leaderboard."""
     from actbench.datasets.dataset import open_dataset
-    from actbench.experiment.imported import Outsider
+    from actbench.experiment.import_scores import import_scores
+    from actbench.experiment.imported import ImportedModel
     from actbench.experiment.summary import run_summary
-    from actbench.interop.score_file import default_name
-    from actbench.interop.scores import import_scores
+    from actbench.readers.scores.score_file import default_name
 
-    who = Outsider(
+    who = ImportedModel(
         name=default_name(file) if name is None else name,
         seed=seed,
         pretraining=pretraining,

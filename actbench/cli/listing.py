@@ -34,7 +34,7 @@ def _dataset_line(workspace: "Workspace", name: str) -> list[str]:
 
 
 def _print_methods() -> None:
-    from actbench.methods.registry import FUSIONS, METHODS
+    from actbench.methods.base import FUSIONS, METHODS
 
     lines = []
     for name, method in METHODS.all().items():
@@ -90,7 +90,7 @@ def list_all(
         describe(name)
         return
     from actbench._utils.resources import shipped_files
-    from actbench.cache.cleanup import disk_usage
+    from actbench.datasets.cleanup import disk_usage
     from actbench.datasets.manifest import manifest_paths
     from actbench.experiment.tasks import load_task
     from actbench.workspace import Workspace

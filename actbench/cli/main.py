@@ -34,7 +34,7 @@ from actbench.cli import (
 )
 from actbench.cli.options import Home, chosen_home
 from actbench.cli.repeats import refuse_repeated_options
-from actbench.errors import ActbenchError
+from actbench.errors import COMMAND_LINE, ActbenchError
 
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 # Only what each command is sure to keep. A model that could not be saved, for one, is not.
@@ -54,6 +54,7 @@ class _Suite(TyperGroup):
         return super().parse_args(ctx, args)
 
     def invoke(self, ctx: Any) -> Any:
+        os.environ[COMMAND_LINE] = "1"
         try:
             return super().invoke(ctx)
         except OSError as error:
@@ -67,6 +68,8 @@ class _Suite(TyperGroup):
                     " and run this again."
                 )
             raise
+        finally:
+            del os.environ[COMMAND_LINE]
 
 
 class _CacheReader(TyperCommand):

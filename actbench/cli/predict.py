@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+import actbench
 from actbench._utils.terminal import TerminalReporter, print_data, print_table
 from actbench._utils.text_table import percent, spreadsheet_text
 from actbench.cli.options import DatasetName, Device, Home, ProtocolName, RunFlow, chosen_home
@@ -76,9 +77,8 @@ def predict(
     home: Home = None,
 ) -> None:
     """Label new videos with a trained run."""
-    from actbench import api
 
-    predictions = api.predict(
+    predictions = actbench.predict(
         method,
         videos,
         dataset=dataset,

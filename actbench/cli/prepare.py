@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from actbench._utils.progress import counted
+import actbench
+from actbench._utils.progress import pluralise
 from actbench._utils.terminal import TerminalReporter, say
 from actbench.cli.options import (
     Device,
@@ -98,10 +99,9 @@ def prepare(
     home: Home = None,
 ) -> None:
     """Get a dataset, check it, decode it and cache its optical flow."""
-    from actbench import api
 
     words = (encode or "").lower().replace(",", " ").split()
-    dataset = api.prepare(
+    dataset = actbench.prepare(
         name,
         source=sources,
         labels=labels,
@@ -134,7 +134,8 @@ def prepare(
     frames = sum(video.frames or 0 for video in manifest.videos)
     tested = ", ".join(f"{len(split.test):,}" for split in manifest.splits)
     say(
-        f"{manifest.title} is ready in {workspace.root}: {counted(len(manifest.videos), 'video')},"
+        f"{manifest.title} is ready in {workspace.root}:"
+        f" {pluralise(len(manifest.videos), 'video')},"
         f" {frames:,} frames, {manifest.preset.replace(NO_FLOW, 'no')} flow.\n"
         f"Classes: {len(manifest.classes):,}. Test videos in each split: {tested}."
     )

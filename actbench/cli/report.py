@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+import actbench
 from actbench._utils.terminal import say
 from actbench.cli.options import (
     Against,
@@ -49,13 +50,12 @@ def report(
     home: Home = None,
 ) -> None:
     """Write the leaderboard, tests and plots as one HTML file."""
-    from actbench import api
 
     if out is None:
         out = Path("report.html")
         if out.exists() and _OWN_TITLE not in out.read_bytes():
             raise InputError(f"{out} is not a report. Name it with --out to replace it.")
-    results = api.load_results(
+    results = actbench.load_results(
         dataset,
         methods,
         protocol=protocol_option(protocol, validation, pairs, task),

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+import actbench
 from actbench._utils.terminal import TerminalReporter
 from actbench.cli.options import (
     DatasetName,
@@ -59,11 +60,10 @@ def run(
     home: Home = None,
 ) -> None:
     """Train and evaluate methods, and save their scores."""
-    from actbench import api
     from actbench._utils.terms import parse_settings
     from actbench.experiment.names import as_sweeps
 
-    api.run(
+    actbench.run(
         methods,
         dataset=dataset,
         protocol=protocol_option(protocol, validation, pairs, task),

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from actbench._utils.progress import counted, ranges_text
+from actbench._utils.progress import pluralise, ranges_text
 from actbench._utils.terminal import TerminalReporter, print_table, say
 from actbench._utils.text_table import percent
 from actbench.cli.options import (
@@ -19,11 +19,12 @@ from actbench.cli.options import (
     chosen_splits,
     listed_numbers,
 )
-from actbench.errors import InputError, some
+from actbench.errors import InputError, abbreviate
+from actbench.protocols.registry import protocol_of, split_title
 
 if TYPE_CHECKING:
-    from actbench.experiment.runs import Run
     from actbench.results.selection import DatasetRuns
+    from actbench.runs.record import Run
     from actbench.workspace import Workspace
 
 app = typer.Typer(help="List, delete, rename and merge saved runs.")
@@ -43,7 +44,7 @@ def print_runs(dataset: "DatasetRuns", runs: Sequence["Run"]) -> None:
             row.finished[:16].replace("T", " "),
             percent(row.score("top1")),
         ]
-        tables.setdefault((row.runs[0].dataset, row.record.protocol.full_name), []).append(line)
+        tables.setdefault((row.runs[0].dataset, protocol_of(row.record).full_name), []).append(line)
     for (version, protocol), lines in sorted(tables.items()):
         title = f"Runs on {version}, protocol {protocol}"
         if "@" in version:
@@ -55,8 +56,8 @@ def print_runs(dataset: "DatasetRuns", runs: Sequence["Run"]) -> None:
 
 def print_all_runs(workspace: "Workspace") -> None:
     """Print the runs on every dataset."""
-    from actbench.experiment.store import datasets_with_runs
     from actbench.results.selection import DatasetRuns
+    from actbench.runs.store import datasets_with_runs
 
     for name in datasets_with_runs(workspace):
         dataset = DatasetRuns.load(workspace, name)
@@ -126,9 +127,9 @@ def delete(
     runs = runs_to_delete(workspace, saved, wanted, listed_numbers(seeds, "--seed"))
     print_runs(saved, runs)
     if not yes:
-        typer.confirm(f"Delete {counted(len(runs), 'run')}?", abort=True, err=True)
+        typer.confirm(f"Delete {pluralise(len(runs), 'run')}?", abort=True, err=True)
     delete_runs(workspace, runs, TerminalReporter())
-    say(f"Deleted {counted(len(runs), 'run')}.")
+    say(f"Deleted {pluralise(len(runs), 'run')}.")
 
 
 @app.command()
@@ -173,10 +174,10 @@ def merge(
         print_runs(DatasetRuns.load(workspace, dataset), added)
     for row, name in merged.taken_names.items():
         say(f"They call {row} {name}, which is another row here. Name it with `runs rename`.")
-    say(f"Added {counted(len(merged.added), 'run')}. Here already: {len(merged.same):,}.")
+    say(f"Added {pluralise(len(merged.added), 'run')}. Here already: {len(merged.same):,}.")
     if merged.conflicting:
         records = [run.record for run in merged.conflicting]
-        names = some((f"{r.name} on {r.split_title} with seed {r.seed}" for r in records), 5)
+        names = abbreviate((f"{r.name} on {split_title(r)} with seed {r.seed}" for r in records), 5)
         raise InputError(
             f"Both workspaces have these runs, with different scores, and yours stay: {names}."
             " To take theirs, give --replace."

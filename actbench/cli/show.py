@@ -56,9 +56,9 @@ def show(
 ) -> None:
     """Draw a clip with its flow, or the pixels and patterns that csp has learnt."""
     from actbench.experiment.tasks import load_task
-    from actbench.methods.registry import METHODS
-    from actbench.report.pictures import save_picture
-    from actbench.report.shown_clips import find_clip
+    from actbench.methods.base import METHODS
+    from actbench.results.render.pictures import save_picture
+    from actbench.results.render.shown_clips import find_clip
     from actbench.results.selection import Selection, find_run
     from actbench.workspace import Workspace
 
@@ -74,7 +74,7 @@ def show(
         out = out or _new_file(clip.stem)
         save_picture(clip, out, frame, count, TerminalReporter())
     else:
-        from actbench.report.model_picture import save_model_picture
+        from actbench.results.render.model_picture import save_model_picture
 
         chosen_task = load_task(task) if task else None
         wanted = Selection(

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from actbench._utils.progress import counted
+from actbench._utils.progress import pluralise
 from actbench._utils.terminal import TerminalReporter, say
 from actbench.cli.options import Home, chosen_home
 
@@ -51,8 +51,8 @@ def verify(
             )
     for fault in faults:
         say(f"{fault.kind}: {fault.text}")
-    count = counted(len(faults), "fault") if faults else "no faults"
-    say(f"{manifest.title}: {counted(len(manifest.videos), 'video')}, {count}.")
+    count = pluralise(len(faults), "fault") if faults else "no faults"
+    say(f"{manifest.title}: {pluralise(len(manifest.videos), 'video')}, {count}.")
     if not faults:
         return
     for kind in dict.fromkeys(fault.kind for fault in faults if fault.kind in _REMEDIES):

@@ -6,13 +6,13 @@ from pathlib import Path
 
 from actbench._utils.progress import Reporter
 from actbench.datasets.catalogue import Catalogue
-from actbench.datasets.changes import earlier_selves
+from actbench.datasets.changes import previous_versions
 from actbench.datasets.folds import FOLDS, fold_numbers, make_folds
 from actbench.datasets.manifest import Excluded, Manifest, Split, Video
 from actbench.datasets.rates import at_rate, choose_rate, surveyed
-from actbench.datasets.segments import lines_error, misfit
-from actbench.errors import InputError, some
-from actbench.video.clip import Reading
+from actbench.errors import InputError, abbreviate
+from actbench.readers.labels.segments import lines_error, misfit
+from actbench.video.clip import ClipSpec
 from actbench.video.frame_folder import hash_video, video_stamp
 
 
@@ -40,11 +40,11 @@ def _hashed_videos(
                 stamp=stamp,
                 survey=surveys.get(hashes[path, stamp]),
             )
-            videos.append(video.read_as(Reading(catalogue.segments.get(video_id))))
+            videos.append(video.read_as(ClipSpec(catalogue.segments.get(video_id))))
             advance()
     changed = [v.id for v in videos if old_hashes.get(v.id, v.file_hash) != v.file_hash]
     if changed:
-        reporter.note(f"Videos that have changed since the last time: {some(changed)}.")
+        reporter.note(f"Videos that have changed since the last time: {abbreviate(changed)}.")
     return videos
 
 
@@ -58,7 +58,7 @@ def _check_segments(catalogue: Catalogue, videos: Sequence[Video]) -> None:
     ]
     if faults:
         faults.sort(key=lambda fault: int(fault.split()[1]))
-        labels = some(map(str, catalogue.origin.label_files))
+        labels = abbreviate(map(str, catalogue.origin.label_files))
         raise InputError(f"Cannot use the labels in {labels}: {lines_error(faults)}.")
 
 
@@ -102,7 +102,9 @@ def _earlier_folds(before: Manifest | None, videos: Sequence[Video]) -> tuple[Sp
     if before and not before.split_given:
         was = fold_numbers(before.splits)
         folds = {
-            now: was[old.id] for now, old in earlier_selves(before, videos).items() if old.id in was
+            now: was[old.id]
+            for now, old in previous_versions(before, videos).items()
+            if old.id in was
         }
     return tuple(
         Split(

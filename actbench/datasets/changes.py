@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
-from actbench._utils.progress import counted
+from actbench._utils.progress import pluralise
 from actbench.datasets.folds import fold_numbers
 from actbench.datasets.manifest import Manifest, Video
-from actbench.errors import some
+from actbench.errors import abbreviate
 
 
-def earlier_selves(before: Manifest, videos: Sequence[Video]) -> dict[str, Video]:
+def previous_versions(before: Manifest, videos: Sequence[Video]) -> dict[str, Video]:
     """Return what each video was, by its id now. One that has a new id is known by its content."""
     ids = {video.id for video in videos}
     by_id = {video.id: video for video in before.videos}
@@ -19,14 +19,14 @@ def earlier_selves(before: Manifest, videos: Sequence[Video]) -> dict[str, Video
 
 def _listed(what: str, ids: list[str]) -> Iterator[str]:
     if ids:
-        yield f"{counted(len(ids), 'video')} {what} ({some(ids)})"
+        yield f"{pluralise(len(ids), 'video')} {what} ({abbreviate(ids)})"
 
 
 def change_notes(before: Manifest, now: Manifest) -> list[str]:
     """Return what was added, removed, relabelled or moved. It is empty if the runs still count."""
     if before.digest == now.digest:
         return []
-    earlier = earlier_selves(before, now.videos)
+    earlier = previous_versions(before, now.videos)
     pairs = [(earlier[video.id], video) for video in now.videos if video.id in earlier]
     kept = {old.id for old, _ in pairs}
     relabelled = [v.id for old, v in pairs if before.classes[old.label] != now.classes[v.label]]

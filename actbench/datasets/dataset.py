@@ -13,15 +13,15 @@ from actbench._utils.progress import Reporter
 from actbench.cache.store import Cache
 from actbench.datasets.flows import chosen_flow, readable_flow
 from actbench.datasets.manifest import Manifest, Split, open_manifest
-from actbench.datasets.review import review
-from actbench.errors import InputError, lookup, some
+from actbench.errors import InputError, abbreviate, lookup
 from actbench.flow.encodings import get_encoding
 from actbench.flow.presets import DEFAULT_PRESET
 from actbench.flow.registry import FlowChoice
+from actbench.migrations.review import review
 from actbench.representations.flow import Encoded, StoredFlow, to_pixels
 from actbench.representations.frames import Rgb
 from actbench.representations.imported import imported_flows
-from actbench.video.clip import Reading
+from actbench.video.clip import ClipSpec
 from actbench.workspace import Workspace
 
 
@@ -35,7 +35,7 @@ class PreparedVideo:
     path: Path
     frames: int
     sha256: str = field(repr=False)
-    reading: Reading = field(repr=False)
+    reading: ClipSpec = field(repr=False)
     aspect: float | None = field(repr=False)
     check_unchanged: Callable[[], None] = field(repr=False)
     _cache: Cache = field(repr=False)
@@ -125,7 +125,9 @@ class Dataset:
             namesakes = (v for v in videos if v.path.name == path.name and v.path.exists())
             found = [video for video in namesakes if video.path.samefile(path)] or found
         if len(found) > 1:
-            raise InputError(f"{name} fits several videos: {some((v.id for v in found), 10)}.")
+            raise InputError(
+                f"{name} fits several videos: {abbreviate((v.id for v in found), 10)}."
+            )
         return found[0] if found else lookup(self.videos, name, f"{self.name} video")
 
 

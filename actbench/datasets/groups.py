@@ -12,8 +12,8 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from actbench._utils.arrays import Array
+from actbench.datasets.leaks import source_in_name
 from actbench.datasets.manifest import GroupSource, Video
-from actbench.datasets.source_names import source_in_name
 from actbench.features.similarity import (
     COPY_THRESHOLD,
     Links,

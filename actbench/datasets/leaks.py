@@ -1,13 +1,32 @@
 """What a split has on both of its sides, and identical videos whose labels differ."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 
-from actbench._utils.roles import IGNORE, map_option
+from actbench._utils.progress import pluralise
 from actbench.datasets.folds import footage
 from actbench.datasets.manifest import Manifest, Video
-from actbench.datasets.source_names import source_in_name
-from actbench.errors import some
+from actbench.errors import abbreviate
+from actbench.readers.roles import IGNORE, map_option
+
+_UCF = re.compile(r"v_(\w+?)_(g\d+)_c\d+")
+# In an HMDB51 name only these classes have two words, and no mark shows where the class begins.
+_TWO_WORD_CLASSES = (
+    "brush_hair|climb_stairs|draw_sword|fall_floor|flic_flac|kick_ball|ride_bike|ride_horse"
+    "|shake_hands|shoot_ball|shoot_bow|shoot_gun|swing_baseball|sword_exercise"
+)
+_HMDB = re.compile(rf"(.+?)_(?:{_TWO_WORD_CLASSES}|[^_]+)_[a-z]_[a-z]{{2}}_np\d+_[a-z]{{2}}_")
+
+
+def source_in_name(file_name: str) -> str | None:
+    """Return the source group that a file's name gives, as the official lists would, or None."""
+    ucf = _UCF.search(file_name)
+    if ucf:
+        return f"{ucf[1]}/{ucf[2]}"
+    hmdb = _HMDB.match(file_name)
+    return hmdb[1] if hmdb else None
+
 
 Pair = tuple[Video, Video]  # one that is trained on, and one that is tested on
 
@@ -114,4 +133,54 @@ def conflicting_labels(manifest: Manifest) -> Iterator[str]:
     for videos in copies.values():
         one_a_class = {video.label: video.id for video in videos}
         if len(one_a_class) > 1:
-            yield f"These are one video with different labels: {some(one_a_class.values(), 10)}."
+            names = abbreviate(one_a_class.values(), 10)
+            yield f"These are one video with different labels: {names}."
+
+
+_GIVE_GROUPS = "If you know the people or recordings, give them as a group column with --labels."
+
+
+def _ungrouped_note(manifest: Manifest) -> str:
+    """Return the warning for a dataset from a release that did not look for groups."""
+    note = (
+        f"{manifest.name} was prepared with no source groups, so clips of one source may be on"
+        " both sides of a split, which inflates scores."
+    )
+    numbers = range(1, len(manifest.splits) + 1)
+    leaks = sum(1 for number in numbers for _ in named_source_leaks(manifest, number))
+    if leaks:
+        note += f" File names show that for {pluralise(leaks, 'test video')}."
+    return f"{note} Run `actbench prepare {manifest.name}` to find the groups."
+
+
+def group_notes(manifest: Manifest) -> list[str]:
+    """Return where the groups came from and what they may miss. Given groups need no note."""
+    if manifest.group_source == "none":
+        return [_ungrouped_note(manifest)]
+    if not manifest.groups_found:
+        return []
+    groups = pluralise(len({video.group for video in manifest.videos}), "source group")
+    notes = [
+        f"No groups were given, so {groups} of {pluralise(len(manifest.videos), 'video')} came from"
+        f" their {manifest.group_source}. Found groups are incomplete, so scores may still be too"
+        f" high. {_GIVE_GROUPS}"
+    ]
+    if any(video.reading.segment for video in manifest.videos):
+        notes.append("The segments of one file are in one group.")
+    if manifest.fixed_camera_videos:
+        notes.append(
+            f"{manifest.fixed_camera_videos:,} videos share their view with too many to be kept"
+            " together, as with a fixed camera. Of those only copies are grouped, so scores say"
+            " nothing about a new place."
+        )
+    for number, split in enumerate(manifest.splits, 1):
+        pairs = suspected_leaks(manifest, number)
+        if pairs:
+            trained, tested = pairs[0]
+            notes.append(
+                f"In your split {number}, {len(pairs):,} of {len(split.test):,} test videos seem to"
+                f" share a source with a training video, as {tested.id} does with {trained.id}."
+                f" They may only show one place. If they are of one person or recording, that"
+                f" inflates scores. `actbench verify {manifest.name}` names them all."
+            )
+    return notes

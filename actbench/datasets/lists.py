@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable
 
 from actbench.datasets.catalogue import Lists
-from actbench.datasets.files import FileIndex
 from actbench.datasets.manifest import Split
 from actbench.errors import InputError
+from actbench.readers.files import FileIndex
 
 _SPLITS = (1, 2, 3)
 

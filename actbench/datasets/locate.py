@@ -6,17 +6,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from actbench._utils.progress import Reporter
-from actbench._utils.roles import Roles, map_option
 from actbench.datasets.catalogue import Catalogue
-from actbench.datasets.labels import labels_inside
-from actbench.datasets.listing import ROLES, Folders
+from actbench.datasets.download.sources import Sources
+from actbench.datasets.download.unpacked import Unpacked
 from actbench.datasets.manifest import Manifest, Origin, manifest_paths, moved_text
 from actbench.datasets.official import find_official
 from actbench.datasets.own import find_own
-from actbench.datasets.sources import Sources
 from actbench.datasets.spec import load_spec, official_names
-from actbench.datasets.unpacked import Unpacked
-from actbench.errors import InputError, lookup, some
+from actbench.errors import InputError, abbreviate, lookup
+from actbench.readers.labels.labels import labels_inside
+from actbench.readers.labels.listing import ROLES, Folders
+from actbench.readers.roles import Roles, map_option
 from actbench.workspace import Workspace
 
 
@@ -103,7 +103,7 @@ def _with_labels_inside(
     files, classes = ([], None) if origin.labels else labels_inside(folders, roles)
     if not files:
         return origin
-    names = some(map(str, files))
+    names = abbreviate(map(str, files))
     if before and before.origin.sources == origin.sources and not before.origin.labels:
         reporter.note(f"The folders give the classes, as last time. For {names}, use --labels.")
         return origin
@@ -121,7 +121,7 @@ def _in_stored_order(catalogue: Catalogue, before: Manifest, reporter: Reporter)
     if classes == before.classes or set(classes) != set(before.classes):
         return catalogue
     reporter.note(
-        f"The classes keep the order that its runs have: {some(before.classes, 5)}."
+        f"The classes keep the order that its runs have: {abbreviate(before.classes, 5)}."
         " To sort them as numbers, prepare the videos under a new name, which reuses the cache."
     )
     return replace(catalogue, lists=replace(catalogue.lists, classes=before.classes))
@@ -143,7 +143,9 @@ def _locate_own(
             raise InputError(f"{error} For your own videos, add --from DIR.") from error
         raise InputError(f"{name} cannot be downloaded. Say where its videos are, with --from DIR.")
     if origin.labels and given.sources and not given.labels:
-        reporter.note(f"Using the labels in {some(map(str, origin.label_files))}, as last time.")
+        reporter.note(
+            f"Using the labels in {abbreviate(map(str, origin.label_files))}, as last time."
+        )
     roles = Roles(given.mapping, ROLES, remembered=origin.mapping)
     folders = Folders(sources.local(origin.sources), workspace.root, _archives(workspace, name))
     origin = _with_labels_inside(origin, folders, before, roles, reporter)

@@ -6,12 +6,12 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
-from actbench._utils.progress import counted
+from actbench._utils.progress import pluralise
 from actbench._utils.records import digest, hash_file, is_foreign, read_record
-from actbench.datasets.misread import MisreadRecord, find_misread_record
 from actbench.errors import InputError, VideoError, lookup
 from actbench.flow.presets import DEFAULT_PRESET, NO_FLOW
-from actbench.video.clip import AS_STORED, Reading, Segment, Survey
+from actbench.migrations.misread import MisreadRecord, find_misread_record
+from actbench.video.clip import AS_STORED, ClipSpec, Segment, VideoMetadata
 from actbench.video.frame_folder import hash_video, video_stamp
 from actbench.workspace import Workspace
 
@@ -30,7 +30,7 @@ def marks(partial: bool, excluded: int, generated: bool) -> str:
     if partial:
         text += " (partial)"
     if excluded:
-        text += f" ({counted(excluded, 'bad video')} left out)"
+        text += f" ({pluralise(excluded, 'bad video')} left out)"
     if generated:
         text += " (generated videos)"
     return text
@@ -55,9 +55,9 @@ class Video:
     sha256: str  # what its arrays are cached under: the file's hash, joined with any `reading`
     stamp: tuple[int, int]  # the file's size and time of change when it was hashed
     frames: int | None = None  # known once it has been decoded
-    reading: Reading = AS_STORED
+    reading: ClipSpec = AS_STORED
     file_sha256: str | None = None  # if it is not `sha256`
-    survey: Survey | None = None  # of the file. Published datasets have none
+    survey: VideoMetadata | None = None  # of the file. Published datasets have none
 
     @property
     def file_hash(self) -> str:
@@ -80,7 +80,7 @@ class Video:
         """What a message calls it."""
         return f"{self.path} ({self.reading.segment})" if self.reading.segment else str(self.path)
 
-    def read_as(self, reading: Reading) -> "Video":
+    def read_as(self, reading: ClipSpec) -> "Video":
         """Return the clip that this reading of its file gives. Its length is not yet known."""
         if reading == self.reading:
             return self

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from actbench._utils.records import digest
 from actbench.datasets.catalogue import Catalogue, Lists
-from actbench.datasets.files import FileIndex
 from actbench.datasets.lists import LAYOUTS
 from actbench.datasets.spec import Spec, load_spec
 from actbench.errors import InputError
+from actbench.readers.files import FileIndex
 
 
 def _check(spec: Spec, lists: Lists, where: str) -> None:

@@ -7,22 +7,22 @@ from collections.abc import Container, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from actbench._utils.number_cells import whole_number
-from actbench._utils.progress import Reporter, counted
-from actbench._utils.roles import IGNORE, Roles, folded, map_option
+from actbench._utils.progress import Reporter, pluralise
 from actbench.datasets.catalogue import Catalogue, Lists
-from actbench.datasets.class_folders import read_class_folders
-from actbench.datasets.class_numbers import check_one_kind, with_class_names
-from actbench.datasets.columns import Meaning, interpret
-from actbench.datasets.contents import VideoFile
-from actbench.datasets.formats.class_list import ClassList, read_class_list
-from actbench.datasets.given_splits import given_folds, given_splits
-from actbench.datasets.labels import read_labels
-from actbench.datasets.listing import ROLES, Folders, Listing
 from actbench.datasets.manifest import Split
-from actbench.datasets.segments import read_segments, segments_note
-from actbench.datasets.sides import in_order
-from actbench.errors import InputError, some
+from actbench.errors import InputError, abbreviate
+from actbench.readers.contents import VideoFile
+from actbench.readers.labels.class_folders import read_class_folders
+from actbench.readers.labels.class_list import ClassList, read_class_list
+from actbench.readers.labels.class_numbers import check_one_kind, with_class_names
+from actbench.readers.labels.columns import Meaning, interpret
+from actbench.readers.labels.given_splits import given_folds, given_splits
+from actbench.readers.labels.labels import read_labels
+from actbench.readers.labels.listing import ROLES, Folders, Listing
+from actbench.readers.labels.segments import read_segments, segments_note
+from actbench.readers.labels.sides import in_order
+from actbench.readers.number_cells import whole_number
+from actbench.readers.roles import IGNORE, Roles, folded, map_option
 from actbench.video.clip import Segment
 from actbench.video.frame_folder import is_picture
 
@@ -185,11 +185,13 @@ def _catalogue(
     for note in listing.notes:
         reporter.note(note)
     source = listing.column(meaning.label).source
-    reporter.note(f"Classes, from {source}: {some(classes, 12)}.")
+    reporter.note(f"Classes, from {source}: {abbreviate(classes, 12)}.")
     reporter.note(split_note)
     if meaning.group:
         groups = in_order(list({entry.group for entry in entries.values()}))
-        reporter.note(f"Groups, from {listing.column(meaning.group).source}: {some(groups, 5)}.")
+        reporter.note(
+            f"Groups, from {listing.column(meaning.group).source}: {abbreviate(groups, 5)}."
+        )
     used = [meaning.label, meaning.split, meaning.group]
     if meaning.times:
         reporter.note(segments_note(meaning.times, segments))
@@ -251,11 +253,13 @@ def find_own(
             )
         files = {video.path for video in listing.videos if video.path and not video.frames}
         if stacks := [path for path in files if is_picture(path.name)]:
-            reporter.note(f"Pictures of several pages are videos: {counted(len(stacks), 'file')}.")
+            reporter.note(
+                f"Pictures of several pages are videos: {pluralise(len(stacks), 'file')}."
+            )
         meaning = interpret(listing, roles, label_level)
         return _catalogue(name, folders, listing, meaning, class_list, roles, reporter)
     except InputError:
         raise
     except ValueError as error:
-        what = f"the labels in {some(map(str, labels))}" if labels else folders
+        what = f"the labels in {abbreviate(map(str, labels))}" if labels else folders
         raise InputError(f"Cannot use {what}: {error}.") from error

@@ -9,10 +9,9 @@ from typing import TYPE_CHECKING
 
 from actbench._utils.progress import Reporter
 from actbench._utils.records import hash_file
-from actbench.datasets.download import download
-from actbench.datasets.papers import PaperList
-from actbench.datasets.spec import Archive
-from actbench.errors import DownloadError, InputError, some
+from actbench.datasets.download.mirrors import download
+from actbench.datasets.spec import Archive, PaperList
+from actbench.errors import DownloadError, InputError, abbreviate
 
 if TYPE_CHECKING:
     from actbench.datasets.dataset import Dataset
@@ -77,12 +76,14 @@ def read_list(dataset: "Dataset", wanted: PaperList, training_only: bool) -> Lis
     by_stem = {video_id.partition("/")[2]: video_id for video_id in official}
     stems = _STEM.findall(path.read_text(encoding="utf-8").replace("\n", "/"))
     if unknown := [stem for stem in stems if stem not in by_stem]:
-        raise InputError(f"{path} names videos that {dataset.name} does not: {some(unknown)}.")
+        raise InputError(
+            f"{path} names videos that {dataset.name} does not: {abbreviate(unknown)}."
+        )
     ids = [by_stem[stem] for stem in stems]
     if len(set(ids)) != wanted.videos:
         raise InputError(f"{path} names {len(set(ids)):,} videos, not {wanted.videos:,}.")
     present = tuple(video_id for video_id in ids if video_id in dataset.videos)
     if training_only and (odd := sorted(set(present).difference(dataset.splits[1].train))):
-        raise InputError(f"{path} has videos that split 1 does not train on: {some(odd)}.")
+        raise InputError(f"{path} has videos that split 1 does not train on: {abbreviate(odd)}.")
     named = {video_id.partition("/")[0] for video_id in ids}
     return Listed(present, tuple(name for name in dataset.classes if name in named))

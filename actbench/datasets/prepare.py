@@ -8,14 +8,14 @@ from itertools import islice
 from pathlib import Path
 
 from actbench._utils.arrays import Array
-from actbench._utils.devices import check_device
-from actbench._utils.progress import Reporter, counted
+from actbench._utils.progress import Reporter, pluralise
 from actbench.cache.builder import bad_videos_error, build
 from actbench.cache.store import Cache
 from actbench.cache.zarr_reader import array_faults
 from actbench.datasets.build_manifest import build_manifest, leave_out, with_groups
 from actbench.datasets.catalogue import Catalogue
 from actbench.datasets.changes import change_notes
+from actbench.datasets.download.unpacked import Unpacked
 from actbench.datasets.flows import (
     RecordedFlow,
     check_not_imported,
@@ -25,21 +25,20 @@ from actbench.datasets.flows import (
     split_size,
 )
 from actbench.datasets.folds import FOLDS
-from actbench.datasets.group_notes import group_notes
-from actbench.datasets.leaks import conflicting_labels, find_leaks, validation_leaks
+from actbench.datasets.leaks import conflicting_labels, find_leaks, group_notes, validation_leaks
 from actbench.datasets.locate import DatasetSource, check_name, locate
 from actbench.datasets.manifest import Manifest, Video, find_manifest
 from actbench.datasets.rates import parse_fps, rate_notes
 from actbench.datasets.repair import load_suspects, save_suspects
-from actbench.datasets.review import review
 from actbench.datasets.saved_labels import check_new, save_labels
-from actbench.datasets.unpacked import Unpacked
-from actbench.errors import InputError, some
+from actbench.errors import InputError, abbreviate
 from actbench.flow.encodings import get_encoding
 from actbench.flow.estimator import FlowEstimator
 from actbench.flow.presets import DEFAULT_PRESET, NO_FLOW, PRESETS
 from actbench.flow.registry import FlowChoice
+from actbench.migrations.review import review
 from actbench.parallel.cluster import Cluster
+from actbench.parallel.devices import check_device
 from actbench.parallel.shard import Shard
 from actbench.representations.base import Representation
 from actbench.representations.flow import Encoded, Flow, FrameCount
@@ -116,7 +115,8 @@ def _refuse_missing(manifest: Manifest, accepted: Sequence[str], partial: bool) 
         )
     raise InputError(
         f"{len(missing):,} of {manifest.name}'s {len(manifest.videos) + len(manifest.absent):,}"
-        f" videos are not in {some(map(str, manifest.folders))}: {some(missing, 5)}. {remedy}"
+        f" videos are not in {abbreviate(map(str, manifest.folders))}: {abbreviate(missing, 5)}."
+        f" {remedy}"
     )
 
 
@@ -354,7 +354,7 @@ def _finish(workspace: Workspace, plan: _Plan, options: Options, reporter: Repor
     _report(done, plan.before, reporter)
     if superseded := Unpacked.superseded(workspace, done):
         reporter.note(
-            f"The files of {counted(len(superseded), 'earlier archive')} are no longer used."
+            f"The files of {pluralise(len(superseded), 'earlier archive')} are no longer used."
             " `actbench clean unused` deletes them."
         )
     if options.save_labels:

@@ -6,15 +6,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from fractions import Fraction
 
-from actbench._utils.devices import core_count
-from actbench._utils.progress import Reporter, counted
+from actbench._utils.progress import Reporter, pluralise
 from actbench.cache.pool import Pool
 from actbench.datasets.demo import DEMO_FPS
 from actbench.datasets.manifest import Manifest, Video
 from actbench.datasets.spec import load_spec, official_names
-from actbench.errors import InputError, some
+from actbench.errors import InputError, abbreviate
+from actbench.parallel.devices import core_count
 from actbench.representations.base import Job
-from actbench.video.clip import SURVEY_VERSION, Survey, same_rate
+from actbench.video.clip import SURVEY_VERSION, VideoMetadata, same_rate
 
 AUTO = "auto"  # the commonest rate
 NATIVE = "native"  # every frame as it was filmed
@@ -43,7 +43,7 @@ def surveyed(videos: Sequence[Video], reporter: Reporter) -> list[Video]:
     lacking = {v.file_hash: v for v in videos if not v.survey or v.survey.version < SURVEY_VERSION}
     if not lacking:
         return list(videos)
-    surveys: dict[str, Survey] = {}
+    surveys: dict[str, VideoMetadata] = {}
 
     def survey(video: Video, job: Job) -> None:
         surveys[video.file_hash] = job.decoder.survey(video.path)
@@ -117,7 +117,7 @@ def rate_notes(manifest: Manifest) -> list[str]:
         )
         if resampled:
             counts = (f"{count:,} from {rate}" for rate, count in resampled.most_common())
-            note += f" Clips resampled to it: {some(counts, 6)}. --fps chooses another."
+            note += f" Clips resampled to it: {abbreviate(counts, 6)}. --fps chooses another."
         notes.append(note)
     elif rates and not same_rate(min(rates), max(rates)):
         notes.append(
@@ -126,11 +126,11 @@ def rate_notes(manifest: Manifest) -> list[str]:
         )
     reshaped = sum(video.reading.square_pixels for video in manifest.videos)
     if reshaped:
-        notes.append(f"Pixels are made square in {counted(reshaped, 'video')}, as a player does.")
+        notes.append(f"Pixels are made square in {pluralise(reshaped, 'video')}, as a player does.")
     dim = [video.reading.levels for video in manifest.videos if video.reading.levels]
     if dim:
         notes.append(
-            f"Dim 16-bit frames: the levels of {counted(len(dim), 'video')} lie from"
+            f"Dim 16-bit frames: the levels of {pluralise(len(dim), 'video')} lie from"
             f" {min(levels.black for levels in dim):,} to {max(levels.white for levels in dim):,}."
             " Each file's darkest level is read as black, and its brightest as white."
         )

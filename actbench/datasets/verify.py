@@ -5,19 +5,19 @@ from dataclasses import dataclass
 from functools import cache as remember
 from pathlib import Path
 
-from actbench._utils.devices import core_count
 from actbench._utils.progress import Reporter
 from actbench.cache.pool import Pool
 from actbench.cache.store import Cache
 from actbench.cache.zarr_reader import array_faults
-from actbench.datasets.contents import Contents
-from actbench.datasets.files import is_gif
 from actbench.datasets.flows import recorded_flows
-from actbench.datasets.freshness import folders_out_of_reach, label_changes
 from actbench.datasets.leaks import find_leaks, named_source_leaks, validation_leaks
 from actbench.datasets.manifest import Manifest, Video, moved_text
-from actbench.datasets.review import find_misread
+from actbench.datasets.staleness import folders_out_of_reach, label_changes
 from actbench.errors import VideoError
+from actbench.migrations.review import find_misread
+from actbench.parallel.devices import core_count
+from actbench.readers.contents import Contents
+from actbench.readers.files import is_gif
 from actbench.representations.base import Job
 from actbench.representations.flow import check_frame_count
 from actbench.representations.frames import GreyFrames

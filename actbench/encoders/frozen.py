@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from actbench._utils.arrays import Bytes, Floats
-from actbench._utils.torch_devices import autocast, choose_precision, to_device
+from actbench._utils.torch_utils import autocast, choose_precision, to_device
 from actbench.encoders.base import seeded
 from actbench.encoders.build import blank_frames, build_encoder, try_out
 from actbench.encoders.spec import BackboneSpec

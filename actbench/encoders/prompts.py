@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from actbench._utils import csv_io
-from actbench.errors import InputError, some
+from actbench.errors import InputError, abbreviate
+from actbench.readers import csv_io
 
 MAX_PROMPTS = 256
 
@@ -45,7 +45,9 @@ def read_templates(prompts: str) -> list[str]:
             templates = text.splitlines()
     templates = [" ".join(template.split()) for template in templates if template.strip()]
     if lacking := [repr(template) for template in templates if _PLACEHOLDER not in template]:
-        raise InputError(f"In {where}, {some(lacking)} has no {{}} where the class name goes.")
+        raise InputError(
+            f"In {where}, {abbreviate(lacking)} has no {{}} where the class name goes."
+        )
     if not 1 <= len(templates) <= MAX_PROMPTS:
         raise InputError(f"{where} must have 1 to {MAX_PROMPTS} prompts, not {len(templates):,}.")
     return templates
@@ -61,7 +63,7 @@ def _column(sheet: csv_io.Sheet, headings: Sequence[str]) -> int:
     if len(found) != 1:
         raise ValueError(
             "its header must name the columns class and text, once each."
-            f" It has {some(sheet.header, 6)}"
+            f" It has {abbreviate(sheet.header, 6)}"
         )
     return found[0]
 

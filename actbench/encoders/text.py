@@ -8,7 +8,7 @@ import torch
 from torch.nn.functional import normalize
 
 from actbench._utils.arrays import Array, Floats
-from actbench._utils.torch_devices import to_device
+from actbench._utils.torch_utils import to_device
 from actbench.encoders.base import seeded
 from actbench.encoders.build import build_encoder
 from actbench.encoders.spec import BackboneSpec

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torchvision import models
 
 from actbench._utils.arrays import Bytes
-from actbench._utils.torch_weights import download_weights, load_weights
+from actbench._utils.torch_utils import download_weights, load_weights
 from actbench.encoders.base import Encoder
 from actbench.encoders.spec import BackboneSpec
 from actbench.errors import lookup

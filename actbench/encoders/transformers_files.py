@@ -14,7 +14,7 @@ import torch
 import transformers
 from transformers.utils import logging
 
-from actbench._utils.torch_weights import read_tensors
+from actbench._utils.torch_utils import read_tensors
 from actbench.encoders import hub
 from actbench.encoders.spec import PERCEPTION_FAMILIES, BackboneSpec
 from actbench.errors import ActbenchError, InputError

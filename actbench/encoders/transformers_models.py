@@ -20,7 +20,7 @@ from actbench.encoders.transformers_files import (
     read_processor,
 )
 from actbench.encoders.transformers_tokenizer import load_tokenizer
-from actbench.errors import InputError, some
+from actbench.errors import InputError, abbreviate
 
 _OTHER_PARTS = ("text_model", "prompts_generator", "predictor")
 
@@ -58,7 +58,9 @@ class TransformersEncoder(Encoder):
             if isinstance(layer, nn.MultiheadAttention) and layer.batch_first:
                 layer.register_forward_pre_hook(_sequence_major)
         if lacking := sorted(missing.intersection(self.model.state_dict())):
-            raise InputError(f"The weights of {spec.weights or spec.name} lack {some(lacking)}.")
+            raise InputError(
+                f"The weights of {spec.weights or spec.name} lack {abbreviate(lacking)}."
+            )
 
     def _processed(self, frames: Bytes) -> Any:
         options: dict[str, Any] = {"return_tensors": "pt"}

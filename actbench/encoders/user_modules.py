@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from actbench._utils.arrays import Bytes
 from actbench._utils.code_digest import value_digest
-from actbench._utils.torch_weights import load_weights
+from actbench._utils.torch_utils import load_weights
 from actbench.encoders.base import Encoder, normalised_squares, seeded
 from actbench.encoders.names import Sampling
 from actbench.encoders.spec import DEFAULT_INPUT_PX, IMAGE_SAMPLING, BackboneSpec

@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 
 from actbench._utils.dependencies import Dependency, changed
-from actbench._utils.progress import Reporter, counted
+from actbench._utils.progress import Reporter, pluralise
 from actbench._utils.records import read_record
 from actbench.datasets.folds import make_folds
 from actbench.datasets.manifest import Split
 from actbench.errors import DivergedError, InputError
 from actbench.experiment.model import Model
-from actbench.experiment.runs import Choice, RunConfig
 from actbench.experiment.splits import DatasetSplit
 from actbench.experiment.variants import Search, Variant
 from actbench.methods.base import Context
+from actbench.runs.record import Choice, RunConfig
 
 INNER_FOLDS = 3
 TRIAL_FORMAT = 1
@@ -55,7 +55,7 @@ def choices_text(config: RunConfig, choices: Sequence[Choice]) -> str:
     counts = Counter(config.candidates[choice.index].setting for choice in choices)
     if len(choices) == 1:
         return next(iter(counts))
-    return ", ".join(f"{setting} in {counted(n, 'fold')}" for setting, n in counts.most_common())
+    return ", ".join(f"{setting} in {pluralise(n, 'fold')}" for setting, n in counts.most_common())
 
 
 @dataclass(frozen=True)

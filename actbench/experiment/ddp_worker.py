@@ -7,7 +7,6 @@ from typing import TypeVar
 
 import cloudpickle
 
-from actbench._utils.devices import network_device
 from actbench._utils.progress import Reporter
 from actbench.datasets.dataset import Dataset
 from actbench.errors import DivergedError
@@ -15,6 +14,7 @@ from actbench.experiment.model import Model
 from actbench.experiment.variants import Variant
 from actbench.methods.base import Context
 from actbench.parallel import distributed
+from actbench.parallel.devices import network_device
 from actbench.protocols.base import EvalSplit
 
 T = TypeVar("T")

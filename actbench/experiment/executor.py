@@ -6,25 +6,25 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-from actbench._utils.devices import core_count
 from actbench._utils.progress import Reporter
 from actbench._utils.records import write_whole
 from actbench.cache.staleness import drop_users_arrays
 from actbench.datasets.dataset import Dataset
 from actbench.experiment.choosing import INNER_FOLDS
 from actbench.experiment.clips import build_inputs
-from actbench.experiment.fusion import fuse, up_to_date
 from actbench.experiment.job import Job
 from actbench.experiment.plan import Experiment
-from actbench.experiment.run_files import RECORD, read_run, record_text
-from actbench.experiment.runs import Run
-from actbench.experiment.store import load_aliases, refresh_fusions, save_runs
 from actbench.experiment.variants import Entry, Fusion, Search, Variant
 from actbench.parallel import distributed
 from actbench.parallel.cluster import Cluster
+from actbench.parallel.devices import core_count
 from actbench.parallel.process import run_in_subprocess, run_in_subprocesses
 from actbench.parallel.shard import Shard
 from actbench.representations.base import Representation
+from actbench.runs.files import RECORD, read_run, record_text
+from actbench.runs.fusion import fuse, up_to_date
+from actbench.runs.record import Run
+from actbench.runs.store import load_aliases, refresh_fusions, save_runs
 
 _FITS_WORTH_A_PROCESS = 30
 

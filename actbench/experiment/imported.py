@@ -9,12 +9,12 @@ from actbench._utils.arrays import Array
 from actbench._utils.progress import Reporter
 from actbench.datasets.dataset import Dataset
 from actbench.errors import InputError
-from actbench.experiment.run_files import MODEL, read_run
-from actbench.experiment.runs import Provenance, Run, timestamp
 from actbench.experiment.splits import base_config, checked_splits
-from actbench.experiment.store import folder_of, refresh_fusions, run_folders, save_runs
 from actbench.experiment.variants import Imported
-from actbench.protocols.registry import DEFAULT_PROTOCOL, get_protocol
+from actbench.protocols.registry import get_protocol
+from actbench.runs.files import MODEL, read_run
+from actbench.runs.record import DEFAULT_PROTOCOL, Provenance, Run, timestamp
+from actbench.runs.store import folder_of, refresh_fusions, run_folders, save_runs
 
 MAX_NAME_LENGTH = 100
 
@@ -26,7 +26,7 @@ def check_row_name(name: str, remedy: str = "") -> None:
 
 
 @dataclass(frozen=True)
-class Outsider:
+class ImportedModel:
     """What the user says about the model whose predictions are imported."""
 
     name: str
@@ -48,7 +48,7 @@ def imported_names(dataset: Dataset) -> set[str]:
 
 def save_imported(
     dataset: Dataset,
-    who: Outsider,
+    who: ImportedModel,
     scores: Mapping[int, Mapping[str, Array]],
     replace: bool,
     reporter: Reporter,

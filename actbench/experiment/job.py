@@ -18,17 +18,17 @@ from actbench._utils.arrays import Array
 from actbench._utils.code_digest import code_digest, nonce, unreadable_in, use_nonce
 from actbench._utils.dependencies import Dependency
 from actbench._utils.progress import Reporter
-from actbench.errors import DivergedError, InputError, some
+from actbench.errors import DivergedError, InputError, abbreviate
 from actbench.experiment.choosing import Chooser, choices_text
 from actbench.experiment.clips import ReadMemo
 from actbench.experiment.ddp_worker import invite_workers
 from actbench.experiment.model import Model, checked_state
-from actbench.experiment.runs import Choice, Provenance, Run, RunConfig, timestamp
 from actbench.experiment.splits import DatasetSplit
-from actbench.experiment.store import run_folder, save_runs
 from actbench.experiment.variants import Search, Trainable, Variant
 from actbench.methods.base import Context, FitInfo
 from actbench.parallel import distributed
+from actbench.runs.record import Choice, Provenance, Run, RunConfig, timestamp
+from actbench.runs.store import run_folder, save_runs
 from actbench.workspace import Workspace
 
 _FOLDS_WORTH_A_BAR = 100
@@ -105,7 +105,7 @@ class Job:
             for name in sorted(self.folder(variant).name for variant in self.configs):
                 locks.enter_context(self._workspace.changing(name, reporter))
             if variants := self.missing():
-                names = some(variant.row_name(dataset.preset) for variant in variants)
+                names = abbreviate(variant.row_name(dataset.preset) for variant in variants)
                 reporter.note(
                     f"Running {names} on {dataset.name}, {self.split.title}, seed {self.seed}."
                 )

@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from actbench._utils.arrays import Array, Floats
-from actbench._utils.probabilities import are_probabilities, from_logits
+from actbench._utils.arrays import Array, Floats, are_probabilities, from_logits
 from actbench._utils.records import digest
 from actbench.datasets.dataset import Dataset
-from actbench.errors import ActbenchError, InputError, some
+from actbench.errors import ActbenchError, InputError, abbreviate
 from actbench.experiment.clips import ReadMemo, make_clip, method_context
 from actbench.experiment.variants import Variant
 from actbench.methods.base import Clip, Context, Method, TrainingSet
@@ -42,7 +41,7 @@ def checked_state(method: Method[Any]) -> dict[str, Array]:
     state = {name: np.asarray(value) for name, value in method.state().items()}
     if objects := [name for name, array in state.items() if array.dtype.hasobject]:
         raise ActbenchError(
-            f"The state of {method.name} must be arrays of numbers, unlike {some(objects)}."
+            f"The state of {method.name} must be arrays of numbers, unlike {abbreviate(objects)}."
         )
     return state
 
@@ -108,7 +107,9 @@ class Model:
         if self.variant.input_keys(dataset.flow) != self.inputs:
             raise InputError(f"This {name} model was not trained on {dataset.preset} flow.")
         if seen := sorted(self.training_ids.intersection(ids)):
-            raise InputError(f"This {name} model was trained on the test videos {some(seen)}.")
+            raise InputError(
+                f"This {name} model was trained on the test videos {abbreviate(seen)}."
+            )
         # Lists run class by class, so the order comes from the files' contents instead.
         seed = self.method.context.seed
         order = np.argsort([digest([seed, dataset.videos[each].sha256]) for each in ids])

@@ -21,8 +21,7 @@ from actbench.experiment.variants import (
     setting_names,
     variants_of,
 )
-from actbench.methods.base import Method
-from actbench.methods.registry import FUSIONS, METHODS
+from actbench.methods.base import FUSIONS, METHODS, Method
 
 DEFAULT_RECIPE = "small"
 MAX_SWEPT = 1000

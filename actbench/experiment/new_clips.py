@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from actbench._utils.progress import Reporter, counted
+from actbench._utils.progress import Reporter, pluralise
 from actbench.cache.builder import build
 from actbench.cache.store import Cache
 from actbench.datasets.manifest import Video, find_manifest
 from actbench.datasets.rates import at_rate, commonest_rate, published_rate, surveyed
 from actbench.errors import InputError, VideoError
-from actbench.experiment.runs import Record
 from actbench.representations.flow import FrameCount
-from actbench.video.clip import Reading, Segment, Survey
+from actbench.runs.record import Record
+from actbench.video.clip import ClipSpec, Segment, VideoMetadata
 from actbench.video.decoder import Decoder
 from actbench.video.frame_folder import hash_video, video_stamp
 from actbench.workspace import Workspace
@@ -42,7 +42,7 @@ class Windows:
                 raise InputError(f"{name} takes 0.001 to {_MAX_SECONDS:,} seconds, not {seconds}.")
         return cls(round(1000 * window), round(1000 * stride))
 
-    def along(self, path: Path, survey: Survey) -> list[Segment]:
+    def along(self, path: Path, survey: VideoMetadata) -> list[Segment]:
         """Return a video's windows. If they would leave out its end, a last one ends there."""
         if survey.fps is None:
             raise VideoError(
@@ -104,10 +104,10 @@ def new_clips(
     for video in _whole_videos(paths):
         assert video.survey
         segments = windows.along(video.path, video.survey) if windows else [None]
-        clips += [at_rate(video.read_as(Reading(segment)), fps) for segment in segments]
+        clips += [at_rate(video.read_as(ClipSpec(segment)), fps) for segment in segments]
     resampled = {clip.path for clip in clips if clip.reading.fps}
     if resampled:
-        count = counted(len(resampled), "video")
+        count = pluralise(len(resampled), "video")
         reporter.note(f"Resampling {count} to the model's {fps:.4g} frames a second.")
     for clip, cause in build(cache, [FrameCount()], clips, reporter if windows else Reporter()):
         where = f"in the window {clip.reading.segment}, " if windows else ""

@@ -9,16 +9,16 @@ from pathlib import Path
 from actbench._utils.code_digest import codes_in, unreadable_in
 from actbench._utils.progress import ranges_text
 from actbench.datasets.dataset import Dataset
-from actbench.errors import InputError, some
+from actbench.errors import InputError, abbreviate
 from actbench.experiment.choosing import inner_folds
-from actbench.experiment.currency import SavedRevisions
-from actbench.experiment.fusion import fusion_config
 from actbench.experiment.job import Job
-from actbench.experiment.runs import RunConfig
 from actbench.experiment.splits import DatasetSplit, base_config, checked_splits
-from actbench.experiment.store import run_folder
+from actbench.experiment.staleness import SavedRevisions
 from actbench.experiment.variants import Entry, Fusion, Imported, Search, Trainable, variants_of
 from actbench.protocols.base import Protocol
+from actbench.runs.fusion import fusion_config
+from actbench.runs.record import RunConfig
+from actbench.runs.store import run_folder
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,8 @@ class Experiment:
             if kinds := unreadable_in(codes_in([codes, self.configs[variant].protocol.code])):
                 notes.append(
                     f"{variant.row_name()} is never reused, because actbench cannot tell whether"
-                    f" its {some(kinds)} has changed. To have it reused, make that object in the"
+                    f" its {abbreviate(kinds)} has changed. To have it reused, make that object"
+                    " in the"
                     " function that uses it."
                 )
         return notes

@@ -13,16 +13,16 @@ from actbench.cache.store import Cache
 from actbench.datasets.manifest import Video
 from actbench.errors import CacheError, InputError
 from actbench.experiment.clips import build_inputs, make_clip, method_context
-from actbench.experiment.currency import installed_variant, predates_code_checks, trained_flow
 from actbench.experiment.model import probabilities
 from actbench.experiment.new_clips import Windows, new_clips
-from actbench.experiment.run_files import read_model, read_run
-from actbench.experiment.runs import Record, Run
-from actbench.experiment.store import part_folders
+from actbench.experiment.staleness import installed_variant, predates_code_checks, trained_flow
 from actbench.experiment.variants import Variant
 from actbench.methods.base import Context
 from actbench.representations.flow import StoredFlow
 from actbench.representations.imported import ImportedFlow
+from actbench.runs.files import read_model, read_run
+from actbench.runs.record import Record, Run
+from actbench.runs.store import part_folders
 from actbench.workspace import Workspace
 
 

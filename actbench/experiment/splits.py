@@ -10,10 +10,10 @@ from actbench._utils.arrays import Floats
 from actbench._utils.progress import ranges_text
 from actbench.datasets.dataset import Dataset
 from actbench.datasets.leaks import find_leaks, shared_groups_remedy
-from actbench.errors import InputError, some
-from actbench.experiment.runs import Provenance, Record, RunConfig
+from actbench.errors import InputError, abbreviate
 from actbench.protocols.base import EvalSplit, Protocol
-from actbench.protocols.identity import ProtocolConfig
+from actbench.protocols.registry import protocol_config
+from actbench.runs.record import Provenance, Record, RunConfig
 
 
 def base_config(dataset: Dataset, protocol: Protocol) -> RunConfig:
@@ -26,7 +26,7 @@ def base_config(dataset: Dataset, protocol: Protocol) -> RunConfig:
         recipe=None,
         parameters={},
         inputs={},
-        protocol=ProtocolConfig.of(protocol),
+        protocol=protocol_config(protocol),
         uses_aspect=any(video.aspect for video in dataset.manifest.videos),
     )
 
@@ -114,13 +114,15 @@ def _check_videos(split: DatasetSplit, protocol: Protocol, needs_training: bool)
                 f" {where}. Prepare more videos or groups, or choose another --split."
             )
         if unknown := [each for each in (*fold.train, *fold.test) if each not in dataset.videos]:
-            raise InputError(f"There are ids in {where} that are not its videos: {some(unknown)}.")
+            raise InputError(
+                f"There are ids in {where} that are not its videos: {abbreviate(unknown)}."
+            )
         if both := sorted(set(fold.train).intersection(fold.test)):
-            raise InputError(f"There are videos on both sides of {where}: {some(both)}.")
+            raise InputError(f"There are videos on both sides of {where}: {abbreviate(both)}.")
     if split.videos.reuses_videos:
         return
     if twice := [each for each, count in Counter(split.videos.test_ids).items() if count > 1]:
-        raise InputError(f"Some videos are tested twice in {where}: {some(twice)}.")
+        raise InputError(f"Some videos are tested twice in {where}: {abbreviate(twice)}.")
 
 
 def _check_own_split(dataset: Dataset, number: int) -> None:

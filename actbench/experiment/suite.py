@@ -10,7 +10,7 @@ from actbench.errors import ActbenchError, InputError, lookup
 from actbench.experiment.names import make_entries
 from actbench.experiment.plan import Experiment
 from actbench.experiment.variants import Trainable, setting_names
-from actbench.methods.registry import METHODS
+from actbench.methods.base import METHODS
 from actbench.protocols.base import Protocol
 from actbench.protocols.registry import get_protocol
 

@@ -5,24 +5,25 @@ from itertools import groupby
 from math import isnan
 from pathlib import Path
 
-from actbench._utils.progress import Reporter, counted
+from actbench._utils.progress import Reporter, pluralise
 from actbench._utils.text_table import percent
 from actbench.experiment.executor import Finished
-from actbench.experiment.metrics import mean_class_accuracy, top1
 from actbench.experiment.plan import Experiment
-from actbench.experiment.runs import Run
-from actbench.experiment.store import folder_of, related_runs
+from actbench.metrics.accuracy import mean_class_accuracy, top1
+from actbench.protocols.registry import dataset_title, protocol_of, split_title
 from actbench.results.picking import Picks, picked_notes
 from actbench.results.rows import Row
+from actbench.runs.record import Run
+from actbench.runs.store import folder_of, related_runs
 
 
 def run_summary(run: Run, name: str = "") -> str:
     """Return a line with a run's accuracies, and its protocol's own metrics."""
     record = run.record
-    scores = {"top-1": top1, "mean class": mean_class_accuracy, **record.protocol.metrics()}
+    scores = {"top-1": top1, "mean class": mean_class_accuracy, **protocol_of(record).metrics()}
     values = {name: metric(run) for name, metric in scores.items()}
     figures = ", ".join(f"{name} {percent(v)}" for name, v in values.items() if not isnan(v))
-    where = f"{record.dataset_title}, {record.split_title}, seed {record.seed}"
+    where = f"{dataset_title(run)}, {split_title(record)}, seed {record.seed}"
     chosen = f", with {record.chosen}" if record.chosen else ""
     return f"{name or run.name} on {where}: {figures}{chosen}"
 
@@ -30,9 +31,9 @@ def run_summary(run: Run, name: str = "") -> str:
 def _splits_summary(row: Row) -> str:
     """Return one line for the runs of a row and a seed on many splits."""
     record = row.record
-    splits = counted(len(row.runs), record.protocol.split_noun)
+    splits = pluralise(len(row.runs), protocol_of(record).split_noun)
     return (
-        f"{row.marked_name} on {record.dataset_title}, seed {record.seed}:"
+        f"{row.marked_name} on {dataset_title(row.runs[0])}, seed {record.seed}:"
         f" top-1 {percent(row.score('top1'))} over {splits}{', pooled' if row.pooled else ''}"
     )
 
@@ -42,7 +43,7 @@ def _lines(finished: Iterable[Finished]) -> Iterator[list[Finished]]:
 
     def row_and_seed(item: Finished) -> tuple[str, int] | None:
         record = item.run.record
-        return (record.config.key, record.seed) if record.protocol.many_splits else None
+        return (record.config.key, record.seed) if protocol_of(record).many_splits else None
 
     for on_one_line, group in groupby(finished, row_and_seed):
         if on_one_line:
@@ -80,7 +81,7 @@ def reported(
         row = Row(together[0].run.name, tuple(item.run for item in together))
         if marker:
             row = marker.marked(row)
-        if row.record.protocol.many_splits:
+        if protocol_of(row.record).many_splits:
             line = _splits_summary(row)
         else:
             line = run_summary(row.runs[0], row.marked_name)
@@ -88,7 +89,7 @@ def reported(
         rows.append(row)
         reused += sum(item.reused for item in together)
     if reused:
-        reporter.note(f"Reused {counted(reused, 'saved run')}. To train again, give --force.")
+        reporter.note(f"Reused {pluralise(reused, 'saved run')}. To train again, give --force.")
     if any(row.record.chosen for row in rows):
         reporter.note("Each setting was chosen on the training videos of its own split.")
     for note in picked_notes(rows):

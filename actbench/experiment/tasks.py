@@ -21,10 +21,10 @@ from actbench._utils.registry import names_a_file
 from actbench._utils.resources import shipped_files
 from actbench._utils.terms import Term, parse_terms, sum_text
 from actbench.errors import InputError, lookup
-from actbench.experiment.metrics import Metric
-from actbench.experiment.runs import RunConfig
+from actbench.metrics.accuracy import Metric
 from actbench.protocols.base import Protocol
 from actbench.protocols.registry import get_protocol, task_protocol
+from actbench.runs.record import RunConfig
 
 MAX_SEED = 2**32 - 1
 
@@ -65,7 +65,7 @@ class Reference(BaseModel):
 def _method_name(term: Term) -> str:
     if not names_a_file(term.name):
         return term.name
-    from actbench.methods.registry import METHODS
+    from actbench.methods.base import METHODS
 
     return METHODS.get(term.name).name
 

@@ -8,17 +8,16 @@ from typing import Any, TypeAlias
 
 from actbench._utils.code_digest import Code, code_digest, codes_in, dependencies_of, get_ready
 from actbench._utils.dependencies import Dependency
-from actbench._utils.keys import key_values
-from actbench._utils.records import weights_digest
+from actbench._utils.records import key_values, weights_digest
 from actbench._utils.terms import bracketed, sum_text, validated
 from actbench.cache.staleness import input_dependencies
 from actbench.datasets.dataset import Dataset
 from actbench.errors import lookup
-from actbench.experiment.runs import Candidate, RunConfig
 from actbench.flow.presets import DEFAULT_PRESET, PRESETS
 from actbench.methods.base import Method
 from actbench.representations.base import Representation, with_sources
 from actbench.representations.flow import Flow
+from actbench.runs.record import Candidate, RunConfig
 
 
 def setting_names(method: type[Method[Any]]) -> list[str]:

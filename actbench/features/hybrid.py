@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from actbench._utils.arrays import Array
-from actbench._utils.probabilities import softmax
+from actbench._utils.arrays import Array, softmax
 from actbench.features.codebooks import Codebook, nearest_words, signed_root, unit_length
 
 NEIGHBOURS = 5

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from actbench._utils.arrays import Array
-from actbench._utils.probabilities import softmax
+from actbench._utils.arrays import Array, softmax
 from actbench.errors import InputError
 
 PENALTY_GRID = (1e-4, 1e-3, 1e-2, 1e-1, 1.0, 10.0, 100.0)  # of C, from the strongest penalty

@@ -6,7 +6,7 @@ from typing import ClassVar, Literal, TypeAlias
 import numpy as np
 
 from actbench._utils.arrays import Array, Bytes, Floats
-from actbench._utils.keys import added_later
+from actbench._utils.records import added_later
 from actbench.errors import InputError, lookup
 
 Masked = Literal["byte0", "angle0"]

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from pydantic import Field
 
 from actbench._utils.arrays import Array, Bytes
-from actbench._utils.keys import NOT_IN_KEY
-from actbench._utils.records import weights_digest
+from actbench._utils.records import NOT_IN_KEY, weights_digest
 from actbench.flow.estimator import FlowEstimator
 
 if TYPE_CHECKING:

@@ -8,8 +8,7 @@ from torch import Tensor, nn
 from torchvision import models
 
 from actbench._utils.arrays import Bytes, Floats
-from actbench._utils.torch_devices import to_device
-from actbench._utils.torch_weights import download_weights, load_state, read_tensors
+from actbench._utils.torch_utils import download_weights, load_state, read_tensors, to_device
 from actbench.errors import InputError
 from actbench.flow.raft import PUBLISHED_WEIGHTS
 

@@ -5,12 +5,12 @@ from itertools import cycle, islice
 from typing import Protocol
 
 from actbench._utils.arrays import Bytes, Floats
-from actbench._utils.devices import check_device, core_count, devices, torch_devices
 from actbench._utils.progress import Reporter
 from actbench.errors import DeviceError, InputError
 from actbench.flow.estimator import EstimatorSolver, FlowEstimator
 from actbench.flow.gpu import SOLVERS_PER_GPU
 from actbench.flow.presets import DIS, TVL1, Farneback, Preset
+from actbench.parallel.devices import check_device, core_count, devices, torch_devices
 
 
 class Solver(Protocol):

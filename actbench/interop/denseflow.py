@@ -12,19 +12,19 @@ from filelock import FileLock
 from rich.filesize import decimal
 
 from actbench._utils.arrays import Array
-from actbench._utils.devices import core_count
-from actbench._utils.progress import Reporter, counted
+from actbench._utils.progress import Reporter, pluralise
 from actbench._utils.records import read_record, write_record
 from actbench.cache.builder import bad_videos_error, build, stream_items
 from actbench.cache.pool import Pool
 from actbench.datasets.dataset import Dataset
-from actbench.datasets.formats.export import RECORD
 from actbench.datasets.manifest import Video
-from actbench.errors import InputError, some
+from actbench.errors import InputError, abbreviate
 from actbench.flow.encodings import XY
 from actbench.interop.flow_writers import denseflow_jpegs
 from actbench.interop.naming import resumed_folder_names
 from actbench.interop.training_lists import FRAMES_FOLDER, mmaction2_files, tsn_files
+from actbench.parallel.devices import core_count
+from actbench.readers.labels.export import RECORD
 from actbench.representations.base import Job
 from actbench.representations.flow import Encoded
 from actbench.representations.frames import Jpegs
@@ -91,7 +91,7 @@ def _announce(dataset: Dataset, videos: list[Video], out: Path, reporter: Report
     size = int(_BYTES_PER_PIXEL * pixels * frames)
     free = shutil.disk_usage(out).free
     reporter.note(
-        f"Writing {counted(3 * frames - 2 * len(videos), 'file')}: about"
+        f"Writing {pluralise(3 * frames - 2 * len(videos), 'file')}: about"
         f" {decimal(size)} ({decimal(free)} free)."
     )
 
@@ -136,7 +136,7 @@ def _write_lists(out: Path, texts: Mapping[str, str], reporter: Reporter) -> Non
         target.parent.mkdir(exist_ok=True)
         (unfinished / name).replace(target)
     if moved:
-        reporter.note(f"The earlier {some(moved)} differed, and went to {backup}.")
+        reporter.note(f"The earlier {abbreviate(moved)} differed, and went to {backup}.")
 
 
 def export(

@@ -10,10 +10,9 @@ import numpy as np
 from rich.filesize import decimal
 
 from actbench._utils.arrays import MAX_SIDE_PX, Floats
-from actbench._utils.progress import Advance, Reporter, counted
+from actbench._utils.progress import Advance, Reporter, pluralise
 from actbench._utils.records import digest
 from actbench.cache.pool import Pool
-from actbench.datasets.contents import videos_below
 from actbench.datasets.manifest import Video
 from actbench.errors import InputError, VideoError, lookup
 from actbench.flow.encodings import XY
@@ -21,9 +20,10 @@ from actbench.flow.registry import FlowChoice, get_estimator
 from actbench.flow.solvers import reads_colour, thread_count
 from actbench.interop.flow_outputs import OutputFolder
 from actbench.interop.flow_writers import FLOW_FORMATS, FlowFormat, Style
+from actbench.readers.contents import videos_below
 from actbench.representations.base import Job
 from actbench.representations.flow import Flow
-from actbench.video.clip import AS_SHOWN, Survey
+from actbench.video.clip import AS_SHOWN, VideoMetadata
 
 MIN_SIZE_PX = 16
 
@@ -52,7 +52,7 @@ class FlowOptions:
 class _Todo:
     """A video whose flow is still to be written."""
 
-    survey: Survey
+    survey: VideoMetadata
     pixels: int  # in a frame
 
     @property
@@ -98,7 +98,8 @@ def _announce(
 ) -> None:
     """Say what is to come, or refuse it if the disk is too small."""
     pairs = sum(each.pairs for each in todo.values())
-    text = f"Computing flow for {counted(len(todo), 'video')}, {counted(pairs, 'pair')}, on {where}"
+    work = f"{pluralise(len(todo), 'video')}, {pluralise(pairs, 'pair')}"
+    text = f"Computing flow for {work}, on {where}"
     size = flow_format.bytes_per_pixel * sum(each.pairs * each.pixels for each in todo.values())
     free = shutil.disk_usage(out).free
     if size > free:
@@ -137,7 +138,7 @@ def write_flow_files(
     with folder.held(), Pool(workers or thread_count(devices), devices) as pool:
         lacking = {v: target for v, target in targets.items() if not folder.is_finished(v, target)}
         if len(lacking) < len(targets):
-            reporter.note(f"Keeping the flow of {counted(len(targets) - len(lacking), 'video')}.")
+            reporter.note(f"Keeping the flow of {pluralise(len(targets) - len(lacking), 'video')}.")
         surveys = list(pool.each(lambda v, job: _survey(v, job, side_px), _as_videos(lacking)))
         errors = [each for each in surveys if isinstance(each, VideoError)]
         todo = dict(sorted(each for each in surveys if not isinstance(each, VideoError)))

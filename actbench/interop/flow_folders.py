@@ -8,18 +8,18 @@ from pathlib import Path
 
 import numpy as np
 
-from actbench._utils.devices import core_count
-from actbench._utils.progress import Reporter, counted, ranges_text
+from actbench._utils.progress import Reporter, pluralise, ranges_text
 from actbench._utils.records import digest, hash_file
 from actbench.cache.builder import bad_videos_error, build
 from actbench.cache.store import Cache
 from actbench.datasets.dataset import Dataset
 from actbench.datasets.manifest import Video
-from actbench.errors import InputError, some
+from actbench.errors import InputError, abbreviate
 from actbench.flow.presets import NO_FLOW, PRESETS
 from actbench.interop.flow_scan import FlowFolder, find_flow_folders
+from actbench.parallel.devices import core_count
 from actbench.representations.imported import FlowFiles, ImportedFlow, ImportRecord, imported_flows
-from actbench.video.clip import Reading
+from actbench.video.clip import ClipSpec
 
 MAX_MISCOUNTED = 2  # decoders disagree on a video's last frames
 _MAX_GAPS_NAMED = 1000
@@ -64,7 +64,7 @@ def _refuse_gaps(
     gaps = [gap for video in videos for gap in _gaps(video, folders.get(video.id), start, pad)]
     if not gaps:
         return
-    summary = f"Counting from {start}, it has {counted(len(gaps), 'gap')}, and is refused."
+    summary = f"Counting from {start}, it has {pluralise(len(gaps), 'gap')}, and is refused."
     if not pad:
         summary += (
             f" If the extractor finds up to {MAX_MISCOUNTED} frames fewer in a video, give --pad."
@@ -73,7 +73,7 @@ def _refuse_gaps(
 
 
 def _note_miscounts(
-    videos: Sequence[Video], files: Mapping[tuple[Path, Reading], FlowFiles], reporter: Reporter
+    videos: Sequence[Video], files: Mapping[tuple[Path, ClipSpec], FlowFiles], reporter: Reporter
 ) -> None:
     longer = [
         video.id
@@ -81,14 +81,14 @@ def _note_miscounts(
         if len(files[video.path, video.reading].indices) > _flow_count(video)
     ]
     if longer:
-        reporter.note(f"Dropping the flows past the last frame of {some(longer)}.")
+        reporter.note(f"Dropping the flows past the last frame of {abbreviate(longer)}.")
     shorter = [
         video.id
         for video in videos
         if len(files[video.path, video.reading].indices) < _flow_count(video)
     ]
     if shorter:
-        reporter.note(f"Repeating the last flow of {some(shorter)}.")
+        reporter.note(f"Repeating the last flow of {abbreviate(shorter)}.")
 
 
 def _bytes_digest(

@@ -11,9 +11,9 @@ import numpy as np
 from actbench._utils.arrays import Array
 from actbench._utils.progress import Reporter
 from actbench.datasets.dataset import Dataset
-from actbench.errors import InputError, some
+from actbench.errors import InputError, abbreviate
 from actbench.interop.naming import folder_names, legacy_folder_names
-from actbench.interop.video_ids import Ids
+from actbench.readers.video_ids import Ids
 
 _FILE = re.compile(
     r"(?:(?:flow_)?(?P<axis>[xy])|img|image)_(?P<index>\d{1,7})\.(?:jpe?g|png)", re.IGNORECASE
@@ -97,7 +97,7 @@ def find_flow_folders(root: Path, dataset: Dataset, reporter: Reporter) -> dict[
         spellings = {ending} if ending in exported else ids.fitting(path.as_posix())
         fitting = sorted({exported.get(each, each) for each in spellings})
         if len(fitting) > 1:
-            raise InputError(f"{path} fits {some(fitting)}. Put it in its class's folder.")
+            raise InputError(f"{path} fits {abbreviate(fitting)}. Put it in its class's folder.")
         if not fitting:
             strays.append(path)
         elif fitting[0] in found:
@@ -107,6 +107,6 @@ def find_flow_folders(root: Path, dataset: Dataset, reporter: Reporter) -> dict[
         else:
             found[fitting[0]] = folder
     if strays:
-        named = some((str(path.relative_to(root)) for path in strays), _MAX_NAMED)
+        named = abbreviate((str(path.relative_to(root)) for path in strays), _MAX_NAMED)
         reporter.note(f"Passing over what is not a frame or flow of {dataset.name}: {named}.")
     return found

@@ -9,7 +9,7 @@ import torch
 
 from actbench._utils.progress import Reporter
 from actbench.datasets.dataset import Dataset, open_dataset
-from actbench.datasets.freshness import check_current
+from actbench.datasets.staleness import check_current
 from actbench.errors import InputError, lookup
 from actbench.experiment.clips import build_inputs
 from actbench.flow.encodings import ENCODINGS, get_encoding

@@ -8,8 +8,8 @@ from pathlib import Path
 from actbench._utils.progress import Reporter
 from actbench._utils.text_table import one_line
 from actbench.datasets.dataset import Dataset
-from actbench.datasets.formats.export import CLASSES
-from actbench.errors import some
+from actbench.errors import abbreviate
+from actbench.readers.labels.export import CLASSES
 
 FRAMES_FOLDER = "rawframes"
 
@@ -84,7 +84,7 @@ def _class_list(dataset: Dataset, reporter: Reporter) -> str:
     """Return the classes, one a line."""
     escaped = [one_line(name) for name in dataset.classes if one_line(name) != name]
     if escaped:
-        reporter.note(f"In classes.txt, line breaks in names are spelt out: {some(escaped)}.")
+        reporter.note(f"In classes.txt, line breaks in names are spelt out: {abbreviate(escaped)}.")
     return "".join(f"{one_line(name)}\n" for name in dataset.classes)
 
 

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 from actbench._utils.arrays import Array, Transform
 from actbench._utils.progress import Reporter
+from actbench._utils.registry import Registry
 from actbench.representations.base import Representation
 
 P = TypeVar("P")
@@ -195,3 +196,11 @@ class Method(ABC, Generic[P]):
     @abstractmethod
     def restore(self, state: Mapping[str, Array], class_count: int) -> None:
         """Take on what `state` returned, in place of `fit`."""
+
+
+FUSIONS = {"two-stream": "spatial+2*temporal", "kvmf": "kvmf-rgb+2*kvmf-flow"}
+
+METHODS: Registry[Method[Any]] = Registry(
+    "method", Method, group="actbench.methods", package="actbench.methods", reserved=FUSIONS
+)
+register = METHODS.register

@@ -10,17 +10,15 @@ from actbench._utils.arrays import Array, prefixed, unprefixed
 from actbench.errors import InputError
 from actbench.features.classifiers import Penalty, check_fits_svm
 from actbench.features.logistic import LinearClassifier
-from actbench.methods.base import Clip, TrainingSet
+from actbench.methods.base import Clip, TrainingSet, register
 from actbench.methods.clip_method import ClipMethod
-from actbench.methods.registry import register
-from actbench.nn.clip_recipe import SMALL, TINY, ClipRecipe
-from actbench.nn.recipe import Recipes
+from actbench.nn.recipe import SMALL_CLIPS, TINY_CLIPS, ClipRecipe, Recipes
 
 if TYPE_CHECKING:  # it imports torch
     from actbench.nn.architectures.c3d import C3dNetwork
 
 _RECIPES: Recipes = {
-    "small": SMALL | {"input_px": 40, "stride": 1, "epochs": 20, "test_samples": 3},
+    "small": SMALL_CLIPS | {"input_px": 40, "stride": 1, "epochs": 20, "test_samples": 3},
     "paper": {
         "input_px": 112,
         "optimiser": "sgd",
@@ -29,7 +27,7 @@ _RECIPES: Recipes = {
         "epochs": 16,
         "test_samples": 20,
     },
-    "tiny": TINY,
+    "tiny": TINY_CLIPS,
 }
 
 

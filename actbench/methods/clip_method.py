@@ -3,7 +3,7 @@
 from typing import ClassVar, TypeVar
 
 from actbench.methods.trained import TrainedNetwork
-from actbench.nn.clip_recipe import ClipRecipe
+from actbench.nn.recipe import ClipRecipe
 from actbench.nn.sampling import ClipSampler, ViewSampler
 from actbench.representations.base import Representation
 from actbench.representations.frames import Rgb

@@ -10,9 +10,8 @@ from pydantic import Field
 
 from actbench._utils.arrays import Array
 from actbench.errors import InputError
-from actbench.methods.base import Clip, Start, TrainingSet
+from actbench.methods.base import Clip, Start, TrainingSet, register
 from actbench.methods.frozen import FrozenParameters
-from actbench.methods.registry import register
 from actbench.methods.trained import TrainedNetwork, for_stage
 from actbench.nn.recipe import Batch, Recipes, TrainingRecipe
 from actbench.nn.sampling import FrameSequence, ViewSampler

@@ -9,12 +9,11 @@ import numpy as np
 from pydantic import Field, Tag
 
 from actbench._utils.arrays import Array, nearest_indices
-from actbench._utils.keys import added_later
+from actbench._utils.records import added_later
 from actbench.errors import InputError
 from actbench.features import csp
 from actbench.features.classifiers import Classifier, group_folds, has_enough
-from actbench.methods.base import Clip, Panel, TrainingSet
-from actbench.methods.registry import register
+from actbench.methods.base import Clip, Panel, TrainingSet, register
 from actbench.methods.tabular import ClassifierChoice, TabularMethod, TabularParameters
 from actbench.representations.base import Representation
 from actbench.representations.thumbnails import Thumbnails

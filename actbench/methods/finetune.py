@@ -11,9 +11,8 @@ from actbench.encoders.names import AnyBackbone, Revision
 from actbench.encoders.spec import DEFAULT_INPUT_PX, BackboneSpec, absolute, resolve
 from actbench.errors import InputError
 from actbench.flow.encodings import Encoding, get_encoding
-from actbench.methods.base import Start
+from actbench.methods.base import Start, register
 from actbench.methods.frozen import MIN_INPUT_PX, Frames, Stride
-from actbench.methods.registry import register
 from actbench.methods.trained import TrainedNetwork
 from actbench.nn.recipe import Batch, Epochs, Recipe, TestSamples
 from actbench.nn.sampling import ClipSampler, ViewSampler

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from actbench._utils.arrays import Array
-from actbench._utils.keys import added_later
+from actbench._utils.records import added_later
 from actbench.encoders.names import AnyBackbone, Revision, library_of
 from actbench.encoders.spec import DEFAULT_INPUT_PX, IMAGE_SAMPLING, BackboneSpec, resolve
 from actbench.errors import InputError

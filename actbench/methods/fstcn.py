@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from actbench._utils.arrays import Array
-from actbench.methods.registry import register
+from actbench.methods.base import register
 from actbench.methods.trained import TrainedNetwork
 from actbench.nn.recipe import TINY, FramePx, Recipe, Recipes
 from actbench.nn.sampling import ClipSampler, FrameSequence, ViewSampler

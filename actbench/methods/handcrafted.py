@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from actbench.features.codebooks import Encoder
+from actbench.methods.base import register
 from actbench.methods.local_features import (
     BowParameters,
     CameraOptions,
@@ -12,7 +13,6 @@ from actbench.methods.local_features import (
     LocalFeatures,
     TrajectoryFisherParameters,
 )
-from actbench.methods.registry import register
 
 
 @dataclass(frozen=True)

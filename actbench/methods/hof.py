@@ -10,8 +10,7 @@ from pydantic import Field
 from actbench._utils.arrays import Array
 from actbench.errors import InputError
 from actbench.features.directions import by_segment
-from actbench.methods.base import Clip, TrainingSet
-from actbench.methods.registry import register
+from actbench.methods.base import Clip, TrainingSet, register
 from actbench.methods.tabular import ClassifierChoice, TabularMethod, TabularParameters
 from actbench.representations.base import Representation
 from actbench.representations.frames import GreyFrames

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from actbench._utils.arrays import Array
 from actbench.features.codebooks import fit_codebook
 from actbench.features.hybrid import HybridCodebook
+from actbench.methods.base import register
 from actbench.methods.handcrafted import IdtFisherParameters
 from actbench.methods.local_features import LocalFeatures
-from actbench.methods.registry import register
 from actbench.nn.recipe import Recipes
 from actbench.representations.descriptors import Columns
 

@@ -8,9 +8,9 @@ import numpy as np
 from actbench._utils.arrays import Array
 from actbench.features.descriptors import get_descriptor
 from actbench.features.mvsv import MvsvCodebook, fit_mvsv
+from actbench.methods.base import register
 from actbench.methods.handcrafted import IdtFisherParameters
 from actbench.methods.local_features import LocalFeatures
-from actbench.methods.registry import register
 from actbench.nn.recipe import Recipes
 from actbench.representations.descriptors import Columns, columns_of
 

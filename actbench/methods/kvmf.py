@@ -8,8 +8,7 @@ import numpy as np
 
 from actbench._utils.arrays import Bytes
 from actbench.flow.encodings import XY
-from actbench.methods.base import Clip
-from actbench.methods.registry import register
+from actbench.methods.base import Clip, register
 from actbench.methods.stream import R, StreamMethod
 from actbench.methods.trained import flows_of
 from actbench.nn.recipe import SPATIAL_RECIPES, TEMPORAL_RECIPES, FlowRecipe, Recipe, Recipes

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from actbench._utils.arrays import Array, prefixed, unprefixed
-from actbench._utils.keys import added_later, key_values
+from actbench._utils.records import added_later, key_values
 from actbench.errors import InputError
 from actbench.features.classifiers import Penalty, check_fits_svm
 from actbench.features.codebooks import BaseCodebook, Codebook, Encoder, fit_codebook

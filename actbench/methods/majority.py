@@ -5,8 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from actbench._utils.arrays import Array
-from actbench.methods.base import Clip, Method, NoParameters, TrainingSet
-from actbench.methods.registry import register
+from actbench.methods.base import Clip, Method, NoParameters, TrainingSet, register
 
 
 @register

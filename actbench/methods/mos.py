@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from actbench._utils.keys import added_later
+from actbench._utils.records import added_later
 from actbench.flow.encodings import (
     MASKED_UNDER_1_PX,
     BackToXY,
@@ -13,7 +13,7 @@ from actbench.flow.encodings import (
     MagnitudeOrientation,
     Masked,
 )
-from actbench.methods.registry import register
+from actbench.methods.base import register
 from actbench.methods.stream import BoundPx, StreamMethod
 from actbench.nn.recipe import MOS_RECIPES, FlowRecipe, Scaling
 

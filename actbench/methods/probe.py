@@ -9,9 +9,8 @@ from pydantic import Field
 from actbench._utils.arrays import Array
 from actbench.errors import InputError
 from actbench.features.logistic import LinearClassifier, choose_penalty, fit_logistic
-from actbench.methods.base import Clip, TrainingSet
+from actbench.methods.base import Clip, TrainingSet, register
 from actbench.methods.frozen import FrozenMethod, FrozenParameters, clip_embeddings
-from actbench.methods.registry import register
 
 
 @dataclass(frozen=True)

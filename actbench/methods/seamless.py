@@ -5,9 +5,9 @@ from typing import Annotated
 
 from pydantic import Field
 
-from actbench._utils.keys import added_later
+from actbench._utils.records import added_later
 from actbench.flow.encodings import LINEAR_UNDER_4_PX, Seamless
-from actbench.methods.registry import register
+from actbench.methods.base import register
 from actbench.methods.stream import BoundPx, StreamMethod
 from actbench.nn.recipe import MOS_RECIPES, FlowRecipe
 

@@ -2,16 +2,15 @@
 
 from typing import TYPE_CHECKING
 
+from actbench.methods.base import register
 from actbench.methods.clip_method import ClipMethod
-from actbench.methods.registry import register
-from actbench.nn.clip_recipe import SMALL, TINY, ClipRecipe
-from actbench.nn.recipe import Recipes
+from actbench.nn.recipe import SMALL_CLIPS, TINY_CLIPS, ClipRecipe, Recipes
 
 if TYPE_CHECKING:  # it imports torch
     from actbench.nn.network import VideoClassifier
 
 _RECIPES: Recipes = {
-    "small": SMALL | {"input_px": 56, "width": 1 / 3, "epochs": 40},
+    "small": SMALL_CLIPS | {"input_px": 56, "width": 1 / 3, "epochs": 40},
     "paper": {
         "input_px": 170,
         "frame_px": 200,
@@ -22,7 +21,7 @@ _RECIPES: Recipes = {
         "epochs": 100,
         "test_samples": 20,
     },
-    "tiny": TINY,
+    "tiny": TINY_CLIPS,
 }
 
 
@@ -38,7 +37,7 @@ class SlowFusion(ClipMethod[ClipRecipe]):
     def _make_model(
         self, class_count: int, device: str, *, with_weights: bool
     ) -> "VideoClassifier":
-        from actbench._utils.torch_weights import load_weights
+        from actbench._utils.torch_utils import load_weights
         from actbench.nn.architectures.slow_fusion import SlowFusionNetwork
 
         model = SlowFusionNetwork(self.parameters, self.frames, class_count, device)

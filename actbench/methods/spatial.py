@@ -1,6 +1,6 @@
 """The spatial half of a two-stream network (Simonyan and Zisserman, 2014)."""
 
-from actbench.methods.registry import register
+from actbench.methods.base import register
 from actbench.methods.stream import StreamMethod
 from actbench.nn.recipe import SPATIAL_RECIPES, Recipe
 

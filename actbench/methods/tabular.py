@@ -8,7 +8,7 @@ from typing import Annotated, TypeVar
 from pydantic import Field
 
 from actbench._utils.arrays import Array
-from actbench._utils.keys import added_later
+from actbench._utils.records import added_later
 from actbench.features.classifiers import Classifier, ClassifierKind, check_enough
 from actbench.methods.base import Clip, Method, TrainingSet
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from actbench.flow.encodings import XY
-from actbench.methods.registry import register
+from actbench.methods.base import register
 from actbench.methods.stream import BoundPx, StreamMethod
 from actbench.nn.recipe import TEMPORAL_RECIPES, FlowRecipe
 

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, TypeVar
 import numpy as np
 
 from actbench._utils.arrays import Array
-from actbench._utils.devices import network_device
 from actbench.methods.base import Clip, Context, Method, Start, TrainingSet
 from actbench.nn.recipe import Recipe, TrainingRecipe
 from actbench.nn.sampling import FrameSequence, ViewSampler
+from actbench.parallel.devices import network_device
 
 if TYPE_CHECKING:  # these import torch, which most commands do not need
     from torch import Tensor

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from actbench.errors import lookup
 from actbench.flow.encodings import Encoding, get_encoding
-from actbench.methods.registry import register
+from actbench.methods.base import register
 from actbench.methods.stream import StreamMethod
 from actbench.nn.recipe import MOS_RECIPES, SPATIAL_RECIPES, TEMPORAL_RECIPES, FlowRecipe
 

@@ -8,12 +8,11 @@ import numpy as np
 from pydantic import Field
 
 from actbench._utils.arrays import Array, prefixed, unprefixed
-from actbench._utils.keys import key_values
+from actbench._utils.records import key_values
 from actbench.errors import InputError
 from actbench.features.classifiers import Penalty, check_fits_svm, has_enough, held_out_groups
 from actbench.features.logistic import LinearClassifier
-from actbench.methods.base import Clip, Context, Method, Start, TrainingSet
-from actbench.methods.registry import register
+from actbench.methods.base import Clip, Context, Method, Start, TrainingSet, register
 from actbench.methods.spatial import Spatial
 from actbench.methods.temporal import Temporal, TemporalParameters
 from actbench.methods.trained import for_stage

@@ -8,9 +8,8 @@ import numpy as np
 from pydantic import Field
 
 from actbench._utils.arrays import Bytes, nearest_indices
-from actbench._utils.keys import key_values
-from actbench.methods.base import Clip, TrainingSet
-from actbench.methods.registry import register
+from actbench._utils.records import key_values
+from actbench.methods.base import Clip, TrainingSet, register
 from actbench.methods.spatial import Spatial
 from actbench.methods.temporal import Temporal, TemporalParameters
 from actbench.methods.trained import TrainedNetwork, flows_of, for_stage, frames_of

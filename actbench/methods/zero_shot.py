@@ -9,18 +9,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from actbench._utils.arrays import Array
-from actbench._utils.devices import network_device
-from actbench._utils.probabilities import softmax
+from actbench._utils.arrays import Array, softmax
 from actbench._utils.records import digest
 from actbench.encoders.cleaning import cleaning_of
 from actbench.encoders.names import AnyBackbone
 from actbench.encoders.prompts import as_words, fill, read_class_texts, read_templates, unnamed
 from actbench.encoders.spec import BackboneSpec
-from actbench.errors import InputError, some
-from actbench.methods.base import Clip, TrainingSet
+from actbench.errors import InputError, abbreviate
+from actbench.methods.base import Clip, TrainingSet, register
 from actbench.methods.frozen import FrozenMethod, FrozenParameters
-from actbench.methods.registry import register
+from actbench.parallel.devices import network_device
 from actbench.representations.base import Representation
 
 if TYPE_CHECKING:  # it imports torch
@@ -65,7 +63,7 @@ class ZeroShotParameters(FrozenParameters):
         if self.class_names == "verbatim":
             return list(classes)
         if lacking := [name for name in classes if name not in self._class_texts]:
-            raise InputError(f"{self.class_names} has no text for the class {some(lacking)}.")
+            raise InputError(f"{self.class_names} has no text for the class {abbreviate(lacking)}.")
         return [self._class_texts[name] for name in classes]
 
     @property
@@ -111,7 +109,8 @@ class ZeroShot(FrozenMethod[ZeroShotParameters]):
         has_table = parameters.class_names not in _FROM_CLASS_NAMES
         if not has_table and (numbers := unnamed(classes)):
             raise InputError(
-                f"zero-shot reads the classes' names, and there are no names for {some(numbers)}."
+                "zero-shot reads the classes' names, and there are no names for"
+                f" {abbreviate(numbers)}."
                 f" Name them with `prepare --classes`, or {_TABLE_REMEDY}."
             )
         names = dict(zip(classes, parameters.names(classes), strict=True))
@@ -121,7 +120,7 @@ class ZeroShot(FrozenMethod[ZeroShotParameters]):
             by_texts[tuple(_as_read(parameters.spec, text) for text in texts)].append(class_name)
         for alike in by_texts.values():
             if len(alike) > 1:
-                listed = some(f"{class_name} ({names[class_name]!r})" for class_name in alike)
+                listed = abbreviate(f"{class_name} ({names[class_name]!r})" for class_name in alike)
                 raise InputError(
                     f"{parameters.backbone} reads the same text for the classes {listed}, so it"
                     f" cannot tell them apart. To give each its own, {_TABLE_REMEDY}."

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from actbench._utils.arrays import Array
-from actbench._utils.torch_devices import autocast
+from actbench._utils.torch_utils import autocast
 from actbench.encoders.base import Encoder
 from actbench.encoders.build import blank_frames, build_encoder, try_out
 from actbench.encoders.spec import BackboneSpec

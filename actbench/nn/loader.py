@@ -20,13 +20,13 @@ import cloudpickle
 import torch
 from torch.utils.data import BatchSampler, DataLoader, Dataset
 
-from actbench._utils.devices import core_count
 from actbench._utils.progress import Reporter
-from actbench._utils.torch_devices import to_device
+from actbench._utils.torch_utils import to_device
 from actbench.errors import ActbenchError
 from actbench.nn.datasets import EvaluationViews, TrainingViews
 from actbench.nn.sampling import ViewSampler
 from actbench.parallel import distributed
+from actbench.parallel.devices import core_count
 
 _MAX_WORKERS = 24
 _SAMPLES_PER_CHUNK = 16

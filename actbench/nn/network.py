@@ -9,7 +9,7 @@ from timm.data.constants import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from torch import nn
 
 from actbench._utils.arrays import Array
-from actbench._utils.torch_devices import autocast, choose_precision, to_device
+from actbench._utils.torch_utils import autocast, choose_precision, to_device
 from actbench.nn.backbone import classifier_parameters
 from actbench.nn.recipe import FlowRecipe, Recipe, TrainingRecipe
 from actbench.nn.small_maps import use_matrix_products

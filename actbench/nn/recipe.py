@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from actbench._utils.keys import added_later
+from actbench._utils.records import added_later
 from actbench.errors import InputError
 
 # Crops are laid out on a frame of this shape, whatever the video's own.
@@ -200,4 +200,39 @@ TEMPORAL_RECIPES: Recipes = {
 MOS_RECIPES: Recipes = {
     **TEMPORAL_RECIPES,
     "paper": _PAPER_FLOW | {"steps": 15_000, "decay_every": 5_000, "smallest_crop_px": 168},
+}
+
+
+@dataclass(frozen=True)
+class ClipRecipe(TrainingRecipe):
+    """The settings of a network whose input is a run of RGB frames."""
+
+    frame_px: FramePx = 128
+    stride: Annotated[int, Field(ge=1, le=32, description="The step between a clip's frames")] = 1
+    width: Annotated[
+        float, Field(ge=0.01, le=2, description="Multiplies the paper's channels and units")
+    ] = 1.0
+    batch_norm: Annotated[bool, Field(description="Normalise after each convolution")] = False
+    subtract_still: Annotated[
+        bool, Field(description="Take each pixel's mean over the clip off it, to leave the motion")
+    ] = False
+
+
+# With no pretraining, a network would learn a few hundred scenes by heart. Motion it cannot.
+SMALL_CLIPS: dict[str, Any] = {
+    "frame_px": 64,
+    "stride": 2,
+    "width": 0.25,
+    "batch_norm": True,
+    "subtract_still": True,
+    "batch": 16,
+    "learning_rate": 0.001,
+    "dropout": 0.3,
+}
+TINY_CLIPS = SMALL_CLIPS | {
+    "input_px": 32,
+    "width": 0.1,
+    "stride": 1,
+    "dropout": 0.1,
+    "test_samples": 2,
 }

@@ -15,13 +15,13 @@ from actbench.datasets.manifest import Manifest, Split
 
 if TYPE_CHECKING:
     from actbench.datasets.dataset import Dataset
-    from actbench.experiment.metrics import Metric
-    from actbench.experiment.runs import Run
     from actbench.methods.base import Clip, Method, TrainingSet
+    from actbench.metrics.accuracy import Metric
     from actbench.representations.base import Representation
     from actbench.results.comparison import Comparison
     from actbench.results.leaderboard import Leaderboard
     from actbench.results.rows import Row
+    from actbench.runs.record import Run
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import numpy as np
 
 from actbench._utils.records import digest
 from actbench.datasets.manifest import Manifest, Split
-from actbench.datasets.papers import PaperList
+from actbench.datasets.spec import PaperList
 from actbench.errors import InputError
 from actbench.protocols.base import EvalSplit
 from actbench.protocols.draws import Draws, listed_videos, paper_list
@@ -19,8 +19,8 @@ from actbench.protocols.registry import register
 
 if TYPE_CHECKING:
     from actbench.datasets.dataset import Dataset
-    from actbench.experiment.runs import Run
     from actbench.results.rows import Row
+    from actbench.runs.record import Run
 
 _PAPERS_SHOTS = 16
 _PAPERS_DRAWS = 3

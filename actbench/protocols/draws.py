@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from pydantic import Field
 
 from actbench._utils.records import digest
-from actbench.datasets.papers import PaperList, load_papers
+from actbench.datasets.spec import PaperList, load_papers
 from actbench.protocols.base import Protocol
 
 if TYPE_CHECKING:

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Annotated, ClassVar
 import numpy as np
 from pydantic import Field
 
-from actbench._utils.progress import counted
+from actbench._utils.progress import pluralise
 from actbench.datasets.folds import footage, joined_groups
 from actbench.datasets.manifest import Split
-from actbench.errors import InputError, some
+from actbench.errors import InputError, abbreviate
 from actbench.protocols.base import EvalSplit, Protocol
 from actbench.protocols.draws import Lists, Seed, listed_videos, paper_list
 from actbench.protocols.registry import register
@@ -101,7 +101,9 @@ class Episodes(Protocol):
         pools = self._pools(dataset)
         small = [name for name, pool in pools.items() if not self._is_enough(pool, sources)]
         if small:
-            notes.append(f"Left out, with too few videos or sources for an episode: {some(small)}.")
+            notes.append(
+                f"Left out, with too few videos or sources for an episode: {abbreviate(small)}."
+            )
         return notes
 
     def _episode(
@@ -136,7 +138,7 @@ class Episodes(Protocol):
         }
         pools = list(usable.values())
         if len(pools) < self.ways:
-            supports = counted(self.shots, "more video")
+            supports = pluralise(self.shots, "more video")
             if self.grouped:
                 supports += " from other sources"
             raise InputError(

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from actbench._utils.progress import counted
+from actbench._utils.progress import pluralise
 from actbench.datasets.manifest import Manifest, Split
-from actbench.datasets.papers import PaperList
+from actbench.datasets.spec import PaperList
 from actbench.protocols.base import EvalSplit
 from actbench.protocols.draws import Draws, listed_videos, paper_list
 from actbench.protocols.registry import register
@@ -26,7 +26,7 @@ def fewer_shots(k: int, row: "Row", classes: Sequence[str]) -> str:
     if min(counts) >= k:
         return ""
     if min(counts) == max(counts):
-        return f"only {counted(counts[0], 'training video')} a class"
+        return f"only {pluralise(counts[0], 'training video')} a class"
     return f"only {min(counts):,} to {max(counts):,} training videos a class"
 
 

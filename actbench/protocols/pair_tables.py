@@ -8,7 +8,7 @@ from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
 from actbench._utils.text_table import Table, best_in_bold, p_text, points
-from actbench.errors import some
+from actbench.errors import abbreviate
 
 if TYPE_CHECKING:
     from actbench.results.comparison import Comparison
@@ -26,7 +26,7 @@ def missing_pairs(row: Row, classes: Sequence[str]) -> str:
     missing = [" / ".join(pair) for pair in pairs if frozenset(pair) not in scored]
     if not missing:
         return ""
-    return f"only {len(scored):,} of the {len(pairs):,} pairs (without {some(missing)})"
+    return f"only {len(scored):,} of the {len(pairs):,} pairs (without {abbreviate(missing)})"
 
 
 def _parameters(row: Row) -> dict[str, Any]:

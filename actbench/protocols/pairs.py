@@ -21,7 +21,7 @@ from actbench.protocols.registry import register
 if TYPE_CHECKING:
     from actbench.datasets.dataset import Dataset
     from actbench.datasets.manifest import Manifest
-    from actbench.experiment.metrics import Metric
+    from actbench.metrics.accuracy import Metric
     from actbench.results.comparison import Comparison
     from actbench.results.leaderboard import Leaderboard
     from actbench.results.rows import Row

@@ -15,8 +15,8 @@ from actbench.protocols.registry import register
 
 if TYPE_CHECKING:
     from actbench.datasets.dataset import Dataset
-    from actbench.experiment.runs import Run
     from actbench.methods.base import Clip, Method, TrainingSet
+    from actbench.runs.record import Run
 
 RECALL_AT = (1, 5, 10, 20, 50)
 

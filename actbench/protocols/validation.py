@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
 
-from actbench._utils.keys import added_later
+from actbench._utils.records import added_later
 from actbench.datasets.folds import joined_groups, make_folds
 from actbench.datasets.leaks import validation_leaks
 from actbench.datasets.manifest import Manifest, Split

@@ -12,11 +12,10 @@ import numpy as np
 
 from actbench._utils.arrays import Array
 from actbench._utils.code_digest import code_digest
-from actbench._utils.keys import NOT_IN_KEY, is_in_key, key_values
 from actbench._utils.progress import Reporter
-from actbench._utils.records import digest
+from actbench._utils.records import NOT_IN_KEY, digest, is_in_key, key_values
 from actbench.errors import InputError
-from actbench.video.clip import AS_SHOWN, Reading
+from actbench.video.clip import AS_SHOWN, ClipSpec
 from actbench.video.decoder import Decoder
 
 __all__ = ["NOT_IN_KEY", "ItemWise", "Job", "Representation", "Summary"]
@@ -33,7 +32,7 @@ class Job:
     frames: int | None = None  # how many it has, once it is prepared
     threads: Callable[[], int] = lambda: 1  # how many it may use now, as other videos finish
     stream: Callable[["Representation"], Iterator[Array]] = lambda _: iter(())  # a second source
-    reading: Reading = AS_SHOWN
+    reading: ClipSpec = AS_SHOWN
     shared_frames: Callable[[bool, int], Iterator[Array]] | None = None  # one pass gives several
 
     def decode(self, *, grey: bool, short_side_px: int) -> Iterator[Array]:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from actbench._utils.arrays import Array, Bytes
-from actbench._utils.keys import added_later
+from actbench._utils.records import added_later
 from actbench.features.codebooks import BaseCodebook
 from actbench.features.descriptors import Channel, get_descriptor
 from actbench.representations.base import NOT_IN_KEY, Job, Representation, Summary

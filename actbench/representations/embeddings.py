@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from actbench._utils.arrays import Array
-from actbench._utils.devices import torch_devices
-from actbench._utils.keys import added_later
 from actbench._utils.progress import Reporter
+from actbench._utils.records import added_later
 from actbench.encoders.spec import BackboneSpec
 from actbench.encoders.views import clip_indices, spatial_crops
 from actbench.errors import InputError, VideoError
+from actbench.parallel.devices import torch_devices
 from actbench.representations.base import NOT_IN_KEY, Job, Representation
 from actbench.representations.frames import ColourFrames
 

@@ -13,7 +13,7 @@ from actbench._utils.records import is_foreign, read_record
 from actbench.errors import VideoError
 from actbench.representations.base import NOT_IN_KEY, Job
 from actbench.representations.flow import StoredFlow, to_steps
-from actbench.video.clip import Reading
+from actbench.video.clip import ClipSpec
 from actbench.workspace import Workspace
 
 FORMAT = 1
@@ -54,7 +54,7 @@ class ImportedFlow(StoredFlow):
     version = 1
     bound_px: float
     files_digest: str  # of the files' bytes or, in an import by an earlier release, their sizes
-    files: Mapping[tuple[Path, Reading], FlowFiles] = field(
+    files: Mapping[tuple[Path, ClipSpec], FlowFiles] = field(
         default_factory=dict, compare=False, metadata=NOT_IN_KEY
     )
 
@@ -65,7 +65,7 @@ class ImportedFlow(StoredFlow):
     def compute(self, items: Iterator[Array], job: Job) -> Iterator[Array]:
         return islice(self.read_files(job.path, job.reading), job.frame_limit)
 
-    def read_files(self, video: Path, reading: Reading) -> Iterator[Array]:
+    def read_files(self, video: Path, reading: ClipSpec) -> Iterator[Array]:
         """Yield a video's flows from their files, as they are stored: int16 (h, w, 2)."""
         files = self.files.get((video, reading))
         if not files:

@@ -4,13 +4,13 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from actbench._utils.keys import key_values
-from actbench._utils.records import digest
-from actbench.errors import InputError, lookup, some
-from actbench.experiment.runs import Record
+from actbench._utils.records import digest, key_values
+from actbench.errors import InputError, abbreviate, lookup
+from actbench.protocols.registry import dataset_title, protocol_of
 from actbench.results.leaderboard import Leaderboard, datasets_leaderboard, selected_leaderboard
 from actbench.results.rows import Row, suffixed_name, with_splits
 from actbench.results.selection import DatasetRuns, Selection, keys_by_name
+from actbench.runs.record import Record
 from actbench.workspace import Workspace
 
 Selected = tuple[DatasetRuns, Selection]
@@ -73,11 +73,11 @@ def with_shared_names(workspace: Workspace, selected: Sequence[Selected]) -> lis
 def _check_one_protocol(records: Sequence[Record]) -> None:
     if len({record.config.protocol for record in records}) == 1:
         return
-    found = [f"{record.protocol.full_name} on {record.config.dataset}" for record in records]
+    found = [f"{protocol_of(record).full_name} on {record.config.dataset}" for record in records]
     remedy = "Choose one with --protocol, and run it where it is missing."
-    if len({record.protocol.full_name for record in records}) == 1:
+    if len({protocol_of(record).full_name for record in records}) == 1:
         remedy = "Its code has changed between them, so run it again."
-    raise InputError(f"These runs are under different protocols: {some(found, 10)}. {remedy}")
+    raise InputError(f"These runs are under different protocols: {abbreviate(found, 10)}. {remedy}")
 
 
 def _left_out_note(by_dataset: Sequence[dict[str, Row]], shared: Sequence[str]) -> list[str]:
@@ -88,7 +88,7 @@ def _left_out_note(by_dataset: Sequence[dict[str, Row]], shared: Sequence[str]) 
     names = sorted(f"{row.name} on {row.runs[0].dataset}" for row in lacking)
     return [
         "Left out, for lack of runs with the same settings, code and inputs on every dataset:"
-        f" {some(names, 10)}."
+        f" {abbreviate(names, 10)}."
     ]
 
 
@@ -114,7 +114,7 @@ def shared_leaderboard(workspace: Workspace, selected: Sequence[Selected]) -> Le
     shared = [setup for setup in by_dataset[0] if all(setup in rows for rows in by_dataset)]
     left_out = _left_out_note(by_dataset, shared)
     if not shared:
-        titles = ", ".join(rows[0].runs[0].dataset_title for rows, _ in found)
+        titles = ", ".join(dataset_title(rows[0].runs[0]) for rows, _ in found)
         raise InputError(f"No row has runs on all of {titles}. {left_out[0]}")
     leaderboards = [
         selected_leaderboard(dataset, wanted, [rows[setup] for setup in shared], notes)

@@ -10,12 +10,12 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from actbench._utils.arrays import Array
-from actbench._utils.progress import counted
+from actbench._utils.progress import pluralise
 from actbench._utils.text_table import Table
-from actbench.errors import InputError, lookup, some
-from actbench.report.markup import as_latex
+from actbench.errors import InputError, abbreviate, lookup
 from actbench.results.leaderboard import Leaderboard, LeaderboardEntry
 from actbench.results.printable import Printable
+from actbench.results.render.markup import as_latex
 from actbench.results.rows import row_names
 from actbench.results.verdict import verdict
 from actbench.stats.nemenyi import Nemenyi, nemenyi
@@ -124,25 +124,25 @@ class Comparison(Printable):
     @property
     def tables(self) -> list[Table]:
         """Its tables, in the order in which they are printed."""
-        from actbench.report.comparison_tables import tables
+        from actbench.results.render.comparison_tables import tables
 
         return list(tables(self))
 
     def to_latex(self) -> str:
         """Return what `compare --format latex` prints, whose first table is set for a paper."""
-        from actbench.report.paper_table import paper_table
+        from actbench.results.render.paper_table import paper_table
 
         return as_latex([paper_table(self), *self.tables[1:]], self.closing)
 
     def to_dict(self) -> dict[str, Any]:
         """Return what `compare --format json` prints, as plain data."""
-        from actbench.report.as_data import as_json
+        from actbench.results.render.as_data import as_json
 
         return as_json(self)
 
     def to_csv(self) -> str:
         """Return what `compare --format csv` prints."""
-        from actbench.report.as_data import as_csv
+        from actbench.results.render.as_data import as_csv
 
         return as_csv(self)
 
@@ -156,7 +156,9 @@ def _find_baseline(entries: Sequence[LeaderboardEntry], name: str) -> str:
     choices.update({entry.name: [entry.name] for entry in entries})
     found = lookup(choices, name, "row to test against")
     if len(found) > 1:
-        raise InputError(f"{name} has several rows: {some(found, 10)}. Test against one of them.")
+        raise InputError(
+            f"{name} has several rows: {abbreviate(found, 10)}. Test against one of them."
+        )
     return found[0]
 
 
@@ -186,7 +188,7 @@ def _seed_notes(comparison: Comparison) -> list[str]:
     if comparison.one_seed:
         seeds = "one seed"
         if comparison.one_seed != comparison.tested:
-            seeds += f" for {some(comparison.one_seed)}"
+            seeds += f" for {abbreviate(comparison.one_seed)}"
         notes.append(
             f"With {seeds}, a verdict is about {TRAINED_MODELS} only, not about their methods."
             " To compare methods, run three seeds or more."
@@ -238,7 +240,7 @@ def _test_notes(comparison: Comparison) -> list[str]:
     if comparison.test.too_few_blocks:
         notes.append(
             f"With only {comparison.test.blocks} {comparison.block_kind} for"
-            f" {counted(len(comparison.tested), 'method')}, no pair can differ significantly."
+            f" {pluralise(len(comparison.tested), 'method')}, no pair can differ significantly."
         )
     return notes
 

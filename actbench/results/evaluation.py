@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 from actbench._utils.progress import ranges_text
 from actbench._utils.text_table import Table, interval_points, percent
-from actbench.datasets.group_notes import group_notes
-from actbench.experiment.runs import Run
-from actbench.experiment.store import related_runs
+from actbench.datasets.leaks import group_notes
+from actbench.protocols.registry import protocol_of, split_title
 from actbench.results import kinetics
 from actbench.results.leaderboard import Leaderboard, rows_leaderboard
 from actbench.results.picking import Picks
 from actbench.results.printable import Printable
 from actbench.results.rows import make_rows, with_marks
+from actbench.runs.record import Run
+from actbench.runs.store import related_runs
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -68,7 +69,7 @@ class Evaluation(Printable):
         for title, leaderboard in self.leaderboards.items():
             (entry,) = leaderboard.entries
             (row,) = leaderboard.rows
-            protocol = row.record.protocol
+            protocol = protocol_of(row.record)
             cells.append(
                 {
                     "title": title,
@@ -103,11 +104,13 @@ class Evaluation(Printable):
         for title, leaderboard in self.leaderboards.items():
             (row,) = leaderboard.rows
             if row.record.chosen:
-                choices = (f"{r.record.chosen} in {r.record.split_title}" for r in row.runs)
+                choices = (f"{r.record.chosen} in {split_title(r.record)}" for r in row.runs)
                 notes.append(f"{title} chose on labelled training videos: {'; '.join(choices)}.")
-            means = {n: row.mean_of(metric) for n, metric in row.record.protocol.metrics().items()}
+            means = {
+                n: row.mean_of(metric) for n, metric in protocol_of(row.record).metrics().items()
+            }
             if figures := [f"{n} {percent(mean)}" for n, mean in means.items() if not isnan(mean)]:
-                notes.append(f"Under {row.record.protocol.full_name}: {', '.join(figures)}.")
+                notes.append(f"Under {protocol_of(row.record).full_name}: {', '.join(figures)}.")
             notes += leaderboard.notes
         return list(dict.fromkeys([*notes, *self.dataset_notes]))
 
@@ -122,7 +125,7 @@ class Evaluation(Printable):
             lines.append(
                 [
                     with_marks(f"{title} ({kinetics.MARK})" if is_marked else title, [row]),
-                    row.record.protocol.full_name,
+                    protocol_of(row.record).full_name,
                     ranges_text(self.splits[title]),
                     str(len(row.runs)),
                     percent(entry.score),
@@ -134,6 +137,6 @@ class Evaluation(Printable):
 
     def to_csv(self) -> str:
         """Return what `evaluate --format csv` prints."""
-        from actbench.report.as_data import csv_text
+        from actbench.results.render.as_data import csv_text
 
         return csv_text(self.to_dict()["cells"])

@@ -8,9 +8,10 @@ import numpy as np
 
 from actbench._utils.arrays import Array
 from actbench.errors import InputError
-from actbench.experiment.metrics import Metric
-from actbench.experiment.runs import Run
+from actbench.metrics.accuracy import Metric
+from actbench.protocols.registry import split_title
 from actbench.results.rows import Row
+from actbench.runs.record import Run
 from actbench.stats.outcomes import Outcomes
 from actbench.stats.seeds import SeedNoise
 
@@ -41,7 +42,7 @@ def _correct_like(run: Run, reference: Run) -> Array:
     if run.record.split_digest != reference.record.split_digest or len(ids) != len(wanted):
         raise InputError(
             f"{run.record.name} and {reference.record.name} were scored on different videos in"
-            f" {run.record.split_title}. Name methods that were not."
+            f" {split_title(run.record)}. Name methods that were not."
         )
     if ids == wanted:
         return run.correct

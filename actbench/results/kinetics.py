@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from actbench._utils.text_table import percent
-from actbench.datasets.papers import load_papers
-from actbench.experiment.runs import Run
+from actbench.datasets.spec import load_papers
+from actbench.protocols.registry import protocol_of
 from actbench.results.rows import Row
+from actbench.runs.record import Run
 
 MARK = "seen Kinetics"
 
@@ -29,7 +30,7 @@ def _unseen_accuracy(run: Run) -> float:
 def score_outside_kinetics(row: Row) -> float | None:
     """Return a marked zero-shot row's top-1 among only the classes that Kinetics lacks."""
     record = row.record
-    if not record.provenance.kinetics_zero_shot or record.protocol.limits_candidates:
+    if not record.provenance.kinetics_zero_shot or protocol_of(record).limits_candidates:
         return None
     score = row.mean_of(_unseen_accuracy)
     return None if np.isnan(score) else score

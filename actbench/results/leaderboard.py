@@ -10,15 +10,16 @@ import numpy as np
 from actbench._utils.text_table import points
 from actbench.datasets.manifest import Manifest
 from actbench.errors import lookup
-from actbench.experiment.metrics import Metric
 from actbench.experiment.tasks import Published, Reference
+from actbench.metrics.accuracy import Metric
 from actbench.protocols.base import Blocks, Protocol
+from actbench.protocols.registry import dataset_title, protocol_of
+from actbench.readers.results_table.user_table import read_table
 from actbench.results.evidence import outcomes_of, seed_noise
 from actbench.results.kinetics import kinetics_notes
 from actbench.results.picking import PICKED_NOTE, picked_notes
 from actbench.results.rows import Row, rank, splits_text, with_marks, with_splits
 from actbench.results.selection import DatasetRuns, Selection
-from actbench.results.user_table import read_table
 from actbench.stats.outcomes import Outcomes, accuracy_interval, mean_interval
 from actbench.stats.seeds import SeedNoise
 
@@ -76,7 +77,7 @@ class Leaderboard:
     @property
     def protocol(self) -> Protocol | None:
         """The protocol of its runs, if it has any."""
-        return self.rows[0].record.protocol if self.rows else None
+        return protocol_of(self.rows[0].record) if self.rows else None
 
     @property
     def caveats(self) -> list[str]:
@@ -120,9 +121,9 @@ def rows_leaderboard(
         for row, shares in zip(rows, outcomes.shares.T, strict=True)
     ]
     return Leaderboard(
-        title=rows[0].runs[0].dataset_title,
+        title=dataset_title(rows[0].runs[0]),
         entries=entries,
-        blocks=rows[0].record.protocol.blocks(rows, rank_by),
+        blocks=protocol_of(rows[0].record).blocks(rows, rank_by),
         block_seeds=seed_noise([[row] for row in rows], "mean_class_accuracy"),
         outcomes=outcomes,
         notes=notes + kinetics_notes(rows) + picked_notes(rows),
@@ -144,7 +145,7 @@ def selected_leaderboard(
     rows = dataset.picks.marked(rows)  # again, as a rival may have been left out since
     leaderboard = rows_leaderboard(rows, wanted.splits, task.rank_by if task else "top1")
     manifest = None if rows[0].runs[0].on_other_version else dataset.manifest
-    shortfall = rows[0].record.protocol.shortfall(leaderboard.rows[0], manifest)
+    shortfall = protocol_of(rows[0].record).shortfall(leaderboard.rows[0], manifest)
     leaderboard = replace(leaderboard, shortfall=shortfall)
     entries = leaderboard.entries
     if wanted.names:
@@ -154,8 +155,8 @@ def selected_leaderboard(
         title=f"{leaderboard.title}, with {shortfall}" if shortfall else leaderboard.title,
         entries=entries,
         notes=list(dict.fromkeys([*notes, *split_notes, *leaderboard.notes, *leaderboard.caveats])),
-        published=task.published_for(rows[0].record.protocol) if task else None,
-        references=task.references_for(rows[0].record.protocol) if task else (),
+        published=task.published_for(protocol_of(rows[0].record)) if task else None,
+        references=task.references_for(protocol_of(rows[0].record)) if task else (),
         findings=task.findings if task else (),
         manifest=manifest,
     )

@@ -4,18 +4,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from actbench._utils.progress import Reporter
-from actbench.errors import InputError, some
+from actbench.errors import InputError, abbreviate
 from actbench.experiment.imported import check_row_name
-from actbench.experiment.runs import Run
-from actbench.experiment.store import (
+from actbench.results.rows import suffixed_name
+from actbench.results.selection import DatasetRuns, Selection
+from actbench.runs.record import Run
+from actbench.runs.store import (
     folder_of,
     load_aliases,
     part_folders,
     remove_run,
     save_aliases,
 )
-from actbench.results.rows import suffixed_name
-from actbench.results.selection import DatasetRuns, Selection
 from actbench.workspace import Workspace
 
 
@@ -26,7 +26,7 @@ def _named(everything: DatasetRuns, wanted: Selection) -> list[Run]:
         fitting = everything.matching(replace(wanted, names=[name]))
         exact = [run for run in fitting if run.name == name]
         if len({run.record.name for run in exact}) > 1:
-            rows = some(sorted(set(map(suffixed_name, exact))), 20)
+            rows = abbreviate(sorted(set(map(suffixed_name, exact))), 20)
             raise InputError(f"Different rows are called {name}. Name one: {rows}.")
         runs.update({id(run): run for run in exact or fitting})
     return list(runs.values()) if wanted.names else everything.matching(wanted)
@@ -53,7 +53,7 @@ def runs_to_delete(
     }
     if fusions:
         raise InputError(
-            f"These runs are part of {some(sorted(fusions), 10)}."
+            f"These runs are part of {abbreviate(sorted(fusions), 10)}."
             " Name that too, to delete it with them."
         )
     return runs
@@ -74,7 +74,7 @@ def rename_row(workspace: Workspace, wanted: Selection, name: str, reporter: Rep
     everything = DatasetRuns.load(workspace, wanted.dataset_name)
     runs = _named(everything, wanted)
     if len({run.record.name for run in runs}) > 1:
-        rows = some(sorted({run.name for run in runs}), 20)
+        rows = abbreviate(sorted({run.name for run in runs}), 20)
         raise InputError(f"{wanted.names[0]} has several rows. Name one: {rows}.")
     for other in everything.runs:
         if other.record.name != runs[0].record.name and name in (other.name, other.record.name):

@@ -11,9 +11,9 @@ import numpy as np
 from actbench._utils.progress import Reporter
 from actbench.datasets.manifest import find_manifest, manifest_paths
 from actbench.errors import InputError
-from actbench.experiment import store
-from actbench.experiment.run_files import CURVE, MODEL, RECORD, read_run, write_run
-from actbench.experiment.runs import Run
+from actbench.runs import store
+from actbench.runs.files import CURVE, MODEL, RECORD, read_run, write_run
+from actbench.runs.record import Run
 from actbench.workspace import Workspace
 
 

@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from actbench.experiment.runs import Record, Run, RunConfig
+from actbench.protocols.registry import protocol_of
 from actbench.results.rows import PICKED, Row, has_published_splits, make_rows
+from actbench.runs.record import Record, Run, RunConfig
 
 PICKED_NOTE = (
     f"A row that is {PICKED} had its setting chosen on videos that it is tested on, so it may"
@@ -47,7 +48,7 @@ def _tuned_on(family: Sequence[Row], run: Run) -> bool:
     """Return whether several settings were scored for tuning on a run's test videos."""
     tested = _sources([run])
     settings = set()
-    for row in (row for row in family if row.record.protocol.for_tuning):
+    for row in (row for row in family if protocol_of(row.record).for_tuning):
         tunings = [tuning for tuning in row.runs if not _is_cut_from_training(tuning, run)]
         if not tested.isdisjoint(_sources(tunings)):
             settings.add(row.full_name)
@@ -92,7 +93,7 @@ class Picks:
     def _picked_splits(self, row: Row, shown_names: set[str]) -> Iterator[int]:
         for chosen in self._with_parts(row.record.config):
             family = self._families[_family(chosen.record)]
-            tested = [other for other in family if not other.record.protocol.for_tuning]
+            tested = [other for other in family if not protocol_of(other.record).for_tuning]
             hidden = [other for other in tested if other.full_name not in shown_names]
             if len(tested) == len(family) and not hidden:
                 continue
@@ -109,7 +110,7 @@ class Picks:
         shown_names = {row.full_name for config in configs for row in self._with_parts(config)}
         return [
             row
-            if row.record.protocol.for_tuning
+            if protocol_of(row.record).for_tuning
             else replace(row, picked_splits=frozenset(self._picked_splits(row, shown_names)))
             for row in rows
         ]

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from actbench._utils.text_table import Table
-from actbench.report.formats import as_html, as_text
-from actbench.report.markup import as_latex, as_markdown
+from actbench.results.render.formats import as_html, as_text
+from actbench.results.render.markup import as_latex, as_markdown
 
 
 class Printable(ABC):

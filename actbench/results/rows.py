@@ -13,9 +13,10 @@ import numpy as np
 from actbench._utils.arrays import Array
 from actbench._utils.progress import ranges_text
 from actbench.datasets.spec import official_names
-from actbench.errors import InputError, some
-from actbench.experiment.metrics import Metric, accuracy, class_accuracies
-from actbench.experiment.runs import Record, Run
+from actbench.errors import InputError, abbreviate
+from actbench.metrics.accuracy import Metric, accuracy, class_accuracies
+from actbench.protocols.registry import protocol_of
+from actbench.runs.record import Record, Run
 
 PICKED = "picked on test"
 
@@ -197,7 +198,7 @@ def with_marks(name: str, rows: Sequence[Row]) -> str:
 
 def splits_text(row: Row) -> str:
     """Return a row's splits in words, such as "splits 1-3"."""
-    noun = row.record.protocol.split_noun
+    noun = protocol_of(row.record).split_noun
     if len(row.splits) > 1:
         noun += "s"
     text = f"{noun} {ranges_text(row.splits)}"
@@ -222,7 +223,9 @@ def make_rows(runs: Sequence[Run]) -> list[Row]:
     tables = defaultdict(list)
     for group in by_key.values():
         first = group[0]
-        tables[first.dataset, first.record.protocol.full_name].append(Row(first.name, tuple(group)))
+        tables[first.dataset, protocol_of(first.record).full_name].append(
+            Row(first.name, tuple(group))
+        )
     return [row for rows in tables.values() for row in _told_apart(rows)]
 
 
@@ -245,7 +248,7 @@ def _told_apart(rows: Sequence[Row]) -> Iterator[Row]:
 
 def _splits_by_row(rows: Sequence[Row]) -> str:
     """Return the splits that each row has, in words."""
-    return some((f"{row.name} has {ranges_text(row.splits)}" for row in rows), 10)
+    return abbreviate((f"{row.name} has {ranges_text(row.splits)}" for row in rows), 10)
 
 
 def with_splits(rows: Sequence[Row], splits: Sequence[int]) -> tuple[list[Row], list[str]]:

@@ -7,16 +7,15 @@ from functools import cached_property
 
 from actbench._utils.registry import names_a_file
 from actbench._utils.terms import PLUS, parse_name
-from actbench.datasets.group_notes import group_notes
+from actbench.datasets.leaks import group_notes
 from actbench.datasets.manifest import Manifest, choose_dataset, find_manifest
-from actbench.errors import InputError, lookup, some
-from actbench.experiment.runs import Run
-from actbench.experiment.store import datasets_with_runs, load_runs
+from actbench.errors import InputError, abbreviate, lookup
 from actbench.experiment.tasks import Task
-from actbench.protocols.identity import ProtocolConfig
-from actbench.protocols.registry import DEFAULT_PROTOCOL, PROTOCOLS, ProtocolChoice, get_protocol
+from actbench.protocols.registry import PROTOCOLS, ProtocolChoice, get_protocol, protocol_of
 from actbench.results.picking import Picks
 from actbench.results.rows import Row, make_rows, row_names
+from actbench.runs.record import DEFAULT_PROTOCOL, ProtocolConfig, Run
+from actbench.runs.store import datasets_with_runs, load_runs
 from actbench.workspace import Workspace
 
 
@@ -52,7 +51,7 @@ def _finished(run: Run) -> str:
 def _without_files(name: str) -> str:
     if ".py" not in name:
         return name
-    from actbench.methods.registry import METHODS
+    from actbench.methods.base import METHODS
 
     parts = []
     for part in PLUS.split(name):
@@ -110,7 +109,8 @@ def _of_names(runs: Sequence[Run], wanted: Selection) -> list[Run]:
     named = [run for run in runs if run.record.config.key in keys]
     if not named:
         raise InputError(
-            f"{wanted.dataset} has no runs of {some(wanted.row_names, 10)} with the settings, code"
+            f"{wanted.dataset} has no runs of {abbreviate(wanted.row_names, 10)} with the"
+            " settings, code"
             " and inputs of the other datasets' runs. Make them with `actbench run`."
         )
     return named
@@ -140,7 +140,7 @@ def _under(runs: list[Run], choice: ProtocolChoice, exactly: bool) -> list[Run]:
         title = str(choice).replace(" ", "")  # its class is not at hand
     else:
         title = get_protocol(choice).full_name
-    fitting = [run for run in runs if run.record.protocol.full_name == title]
+    fitting = [run for run in runs if protocol_of(run.record).full_name == title]
     if not fitting and not exactly and isinstance(choice, str) and "[" not in choice:
         bare = title.partition("[")[0]
         fitting = [run for run in runs if run.record.config.protocol.name == bare]
@@ -151,26 +151,30 @@ def _under(runs: list[Run], choice: ProtocolChoice, exactly: bool) -> list[Run]:
 
 
 def _choices(runs: Sequence[Run]) -> str:
-    titles = sorted({run.record.protocol.full_name for run in runs})
-    return f"Choose with --protocol: {some(titles, 10)}."
+    titles = sorted({protocol_of(run.record).full_name for run in runs})
+    return f"Choose with --protocol: {abbreviate(titles, 10)}."
 
 
 def _under_one_protocol(runs: list[Run], is_chosen: bool, notes: list[str]) -> list[Run]:
     """Return the runs under the official protocol or the only one, and its latest code."""
-    candidates = [run for run in runs if is_chosen or not run.record.protocol.for_tuning]
+    candidates = [run for run in runs if is_chosen or not protocol_of(run.record).for_tuning]
     if not candidates:
         raise InputError(f"All these runs are for tuning, and not test results. {_choices(runs)}")
-    official = [run for run in candidates if run.record.protocol.full_name == DEFAULT_PROTOCOL]
-    if not official and len({run.record.protocol.full_name for run in candidates}) > 1:
+    official = [run for run in candidates if protocol_of(run.record).full_name == DEFAULT_PROTOCOL]
+    if not official and len({protocol_of(run.record).full_name for run in candidates}) > 1:
         raise InputError(f"There are runs under several protocols. {_choices(runs)}")
     latest = max(official or candidates, key=_finished).record
     chosen: ProtocolConfig = latest.config.protocol
-    others = {run.record.protocol.full_name for run in runs if run.record.config.protocol != chosen}
-    if latest.protocol.full_name in others:
-        notes.append(f"Runs under an earlier version of {latest.protocol.full_name} are left out.")
-    if others := others - {latest.protocol.full_name}:
+    others = {
+        protocol_of(run.record).full_name for run in runs if run.record.config.protocol != chosen
+    }
+    if protocol_of(latest).full_name in others:
         notes.append(
-            f"Runs under other protocols are left out. See --protocol {some(sorted(others))}."
+            f"Runs under an earlier version of {protocol_of(latest).full_name} are left out."
+        )
+    if others := others - {protocol_of(latest).full_name}:
+        notes.append(
+            f"Runs under other protocols are left out. See --protocol {abbreviate(sorted(others))}."
         )
     return [run for run in runs if run.record.config.protocol == chosen]
 
@@ -234,7 +238,7 @@ class DatasetRuns:
         for dataset, names in sorted(elsewhere.items()):
             notes.append(
                 f"Not ranked here, as they were run on other videos, labels or splits:"
-                f" {some(sorted(names), 10)}. See them with --dataset {dataset}."
+                f" {abbreviate(sorted(names), 10)}. See them with --dataset {dataset}."
             )
         runs = [run for run in runs if run.record.config.dataset_digest == version]
         record = runs[0].record
@@ -245,7 +249,7 @@ class DatasetRuns:
         elif self.manifest:
             notes += group_notes(self.manifest)
         if record.excluded:
-            notes.append(f"Bad videos left out with --skip-bad: {some(record.excluded, 10)}.")
+            notes.append(f"Bad videos left out with --skip-bad: {abbreviate(record.excluded, 10)}.")
         return _with_groups(runs, self.manifest, notes)
 
     def rows(self, wanted: Selection) -> tuple[list[Row], list[str]]:
@@ -266,14 +270,16 @@ def find_run(workspace: Workspace, wanted: Selection, seed: int | None = None) -
 
     Of several versions of a row, it takes the one that the installed code gives, or the newest.
     """
-    from actbench.experiment.currency import why_outdated
+    from actbench.experiment.staleness import why_outdated
 
     (name,) = wanted.row_names
     rows, _ = DatasetRuns.load(workspace, wanted.dataset_name).rows(wanted)
     exact = {row.full_name for row in rows if name in (row.name, row.runs[0].name)}
     rows = [row for row in rows if row.full_name in exact] or rows
     if len({row.full_name for row in rows}) > 1:
-        raise InputError(f"{name} has several rows. Name one: {some((r.name for r in rows), 20)}.")
+        raise InputError(
+            f"{name} has several rows. Name one: {abbreviate((r.name for r in rows), 20)}."
+        )
     if len(rows) > 1:
         rows = [row for row in rows if not why_outdated(workspace, row.record)] or rows
     row = max(rows, key=lambda row: row.finished)
@@ -281,6 +287,6 @@ def find_run(workspace: Workspace, wanted: Selection, seed: int | None = None) -
     splits = wanted.splits or row.splits
     fitting = [(split, each) for split, each in runs if split in splits and seed in (None, each)]
     if not fitting:
-        made = some((f"split {split} with seed {each}" for split, each in sorted(runs)), 10)
+        made = abbreviate((f"split {split} with seed {each}" for split, each in sorted(runs)), 10)
         raise InputError(f"{row.name} has no run with that split and seed. It has {made}.")
     return runs[min(fitting)]

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from actbench._utils.arrays import Array
-from actbench._utils.progress import counted
+from actbench._utils.progress import pluralise
 from actbench._utils.text_table import p_text, percent
-from actbench.errors import some
-from actbench.experiment.metrics import METRIC_TITLES
+from actbench.errors import abbreviate
+from actbench.metrics.accuracy import METRIC_TITLES
+from actbench.protocols.registry import protocol_of
 from actbench.results.leaderboard import Leaderboard, LeaderboardEntry
 from actbench.results.rows import splits_text
 from actbench.stats.paired import paired
@@ -29,7 +30,7 @@ _MAX_NAMED = 3
 def _joined(names: Sequence[str]) -> str:
     """Return names as a list in prose."""
     if len(names) > _MAX_NAMED:
-        return some(names, _MAX_NAMED)
+        return abbreviate(names, _MAX_NAMED)
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
@@ -57,8 +58,8 @@ def _lead(leaderboard: Leaderboard, methods: Sequence[LeaderboardEntry]) -> Iter
     if leaderboard.rows:
         row = leaderboard.rows[0]
         videos = len({video_id for run in row.runs for video_id in run.record.ids})
-        noun = "validation video" if row.record.protocol.for_tuning else "test video"
-        extent = f"{counted(videos, noun)} ({splits_text(row)})"
+        noun = "validation video" if protocol_of(row.record).for_tuning else "test video"
+        extent = f"{pluralise(videos, noun)} ({splits_text(row)})"
     verb = "leads with"
     if len(methods) == 1:
         verb = "gets"

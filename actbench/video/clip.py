@@ -47,7 +47,7 @@ class Levels:
 
 
 @dataclass(frozen=True)
-class Reading:
+class ClipSpec:
     """How a clip is read from its file. The defaults give every frame as it is stored."""
 
     segment: Segment | None = None
@@ -57,8 +57,8 @@ class Reading:
     levels: Levels | None = None  # of a dim 16-bit file. If not given, the decoder measures them
 
     @classmethod
-    def from_json(cls, values: dict[str, Any]) -> "Reading":
-        reading: Reading = adapter(cls).validate_python(values)
+    def from_json(cls, values: dict[str, Any]) -> "ClipSpec":
+        reading: ClipSpec = adapter(cls).validate_python(values)
         return reading
 
     def clip_sha256(self, file_sha256: str) -> str:
@@ -69,12 +69,12 @@ class Reading:
         return digest([file_sha256, values]) if values else file_sha256
 
 
-AS_STORED = Reading()
-AS_SHOWN = Reading(square_pixels=True)
+AS_STORED = ClipSpec()
+AS_SHOWN = ClipSpec(square_pixels=True)
 
 
 @dataclass(frozen=True)
-class Survey:
+class VideoMetadata:
     """What a file's timestamps and headers say, without decoding it."""
 
     frames: int  # may be a few too high
@@ -87,10 +87,10 @@ class Survey:
     levels: Levels | None = None  # only a 16-bit file is decoded, to see whether it is dim
     version: int = 1
 
-    def reading(self, segment: Segment | None, fps: float | None) -> Reading:
+    def reading(self, segment: Segment | None, fps: float | None) -> ClipSpec:
         """Return how to read a part of the file in its true shape, at a rate if one is given."""
         resampled_to = self._resampled_to(fps)
-        return Reading(
+        return ClipSpec(
             segment,
             resampled_to,
             square_pixels=not self.has_square_pixels,
@@ -107,7 +107,7 @@ class Survey:
         # Nearly the rate that was asked for, and one at which real frames can be taken.
         return None if step == 1 and self.is_steady else self.fps / step
 
-    def expected_frames(self, reading: Reading) -> int:
+    def expected_frames(self, reading: ClipSpec) -> int:
         """Return about how many frames a reading gives."""
         frames: float = self.frames
         if reading.segment:
@@ -117,3 +117,18 @@ class Survey:
         if reading.fps:
             frames *= reading.fps * self.duration_ms / 1000 / self.frames
         return round(frames)
+
+
+@dataclass(frozen=True)
+class VideoInfo:
+    """What a file's headers and first frame say about the stream that is read."""
+
+    declared_frames: int  # may be a few too high, and is 0 if the headers do not say
+    short_side_px: int
+    is_broadcast: bool  # an MPEG program or transport stream, such as MPG or MTS
+    is_first_stream: bool  # of the file's video streams, cover art included
+    is_ffmpeg_best_stream: bool  # the choice of `av_find_best_stream`
+    is_mirrored: bool  # by its display matrix
+    is_interlaced: bool
+    has_wide_colour: bool  # HDR, or a gamut such as BT.2020 or P3
+    is_16_bit: bool

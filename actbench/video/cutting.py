@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from actbench._utils.arrays import Array
-from actbench.video.clip import Reading
+from actbench.video.clip import ClipSpec
 from actbench.video.reading import MAX_FRAMES
 from actbench.video.resampling import Picture, Resampler
 from actbench.video.timing import MICROSECONDS, to_milliseconds
@@ -22,7 +22,7 @@ class ClipEnd:
 class _Clip:
     """One reading, during the pass."""
 
-    def __init__(self, number: int, reading: Reading, only: Collection[int] | None) -> None:
+    def __init__(self, number: int, reading: ClipSpec, only: Collection[int] | None) -> None:
         self.number = number
         self._only = None if only is None else frozenset(only)
         self.segment = reading.segment
@@ -64,7 +64,7 @@ class _Clip:
 
 def cut(
     frames: Iterator[tuple[int, Picture]],
-    readings: Sequence[Reading],
+    readings: Sequence[ClipSpec],
     only: Collection[int] | None = None,
 ) -> Iterator[tuple[int, Array | ClipEnd]]:
     """Yield each clip's frames and then its end, after the clip's place in `readings`.

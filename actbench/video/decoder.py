@@ -19,8 +19,7 @@ from actbench._utils.arrays import Bytes
 from actbench._utils.environment import child_environment
 from actbench._utils.records import adapter
 from actbench.errors import VideoError
-from actbench.video.clip import AS_SHOWN, Reading, Survey
-from actbench.video.info import VideoInfo
+from actbench.video.clip import AS_SHOWN, ClipSpec, VideoInfo, VideoMetadata
 
 DEADLINE_S = 60.0
 _VIDEOS_PER_PROCESS = 200
@@ -144,7 +143,7 @@ class Decoder:
         grey: bool = False,
         short_side_px: int | None = None,
         limit: int | None = None,
-        reading: Reading = AS_SHOWN,
+        reading: ClipSpec = AS_SHOWN,
         only: Sequence[int] | None = None,
     ) -> Iterator[Bytes]:
         """Yield frames in order, RGB or grey, shrunk if their short side is longer than given.
@@ -162,7 +161,7 @@ class Decoder:
     def clips(
         self,
         path: Path,
-        readings: Sequence[Reading],
+        readings: Sequence[ClipSpec],
         grey: bool = False,
         short_side_px: int | None = None,
         limit: int | None = None,
@@ -179,10 +178,10 @@ class Decoder:
         """Return what the file's headers and first frame say."""
         return VideoInfo(**self._describe(path, survey=False)["info"])
 
-    def survey(self, path: Path) -> Survey:
+    def survey(self, path: Path) -> VideoMetadata:
         """Return the file's rate, length and shape. It decodes only a file of 16 bits."""
         fields = self._describe(path, survey=True)["survey"]
-        survey: Survey = adapter(Survey).validate_python(fields)
+        survey: VideoMetadata = adapter(VideoMetadata).validate_python(fields)
         return survey
 
     def _describe(self, path: Path, *, survey: bool) -> dict[str, Any]:

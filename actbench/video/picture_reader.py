@@ -13,9 +13,8 @@ from PIL.PngImagePlugin import PngImageFile
 from actbench._utils.arrays import Array
 from actbench._utils.opencv import cv2
 from actbench.errors import VideoError
-from actbench.video.clip import Levels, Survey
+from actbench.video.clip import Levels, VideoInfo, VideoMetadata
 from actbench.video.frame_folder import frame_files
-from actbench.video.info import VideoInfo
 from actbench.video.levels import stretched
 from actbench.video.pictures import shrink
 from actbench.video.reading import check_length, check_size
@@ -102,10 +101,10 @@ class PictureReader:
 
         return ((0, partial(picture, index)) for index in range(self._count))
 
-    def survey(self) -> Survey:
+    def survey(self) -> VideoMetadata:
         """Return its length and its shape. It has no rate."""
         height, width = self._shape[:2]
-        return Survey(frames=self._count, aspect=round(width / height, 4))
+        return VideoMetadata(frames=self._count, aspect=round(width / height, 4))
 
     def _name(self, index: int) -> str:
         return self._files[index].name if self._files else f"page {index + 1}"

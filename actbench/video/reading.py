@@ -17,9 +17,8 @@ from av.video.reformatter import ColorPrimaries, ColorTrc, VideoReformatter
 from actbench._utils.arrays import MAX_SIDE_PX, Array
 from actbench._utils.opencv import cv2
 from actbench.errors import VideoError
-from actbench.video.clip import Levels, Survey
+from actbench.video.clip import Levels, VideoInfo, VideoMetadata
 from actbench.video.containers import check_container, ends_in_zeros
-from actbench.video.info import VideoInfo
 from actbench.video.levels import stretched
 from actbench.video.pictures import shrink
 from actbench.video.resampling import Picture
@@ -220,7 +219,7 @@ class VideoReader:
                 origin = self._clock.origin(time_us)
             yield time_us - origin, partial(picture, frame)
 
-    def survey(self) -> Survey:
+    def survey(self) -> VideoMetadata:
         """Return the rate, the length and the shape, from the packets' times. It ends the pass."""
         first_us = self._clock.frame_time(next(self._decoded))
         with _open_container(self._path) as container:
@@ -237,7 +236,7 @@ class VideoReader:
             end_us = max(end_us, int(times[-1]) + round(MICROSECONDS / fps))
         true_fps = rounded_rate(times)
         aspect = self._width / self._height
-        return Survey(
+        return VideoMetadata(
             frames=len(times),
             aspect=round(1 / aspect if self._orientation.is_transposed else aspect, 4),
             fps=true_fps or fps,

@@ -54,7 +54,7 @@ def _answer(request: dict[str, Any], replies: _Replies) -> dict[str, Any]:
     """Send the clips that are asked for, and return the message that follows them."""
     # Imported here, so that a failure gets a reply.
     from actbench._utils.opencv import cv2
-    from actbench.video.clip import SURVEY_VERSION, Reading
+    from actbench.video.clip import SURVEY_VERSION, ClipSpec
     from actbench.video.cutting import ClipEnd, cut
     from actbench.video.frame_folder import is_picture
     from actbench.video.levels import dim_levels
@@ -64,7 +64,7 @@ def _answer(request: dict[str, Any], replies: _Replies) -> dict[str, Any]:
 
     cv2.setNumThreads(1)  # or interpolated frames would depend on the machine's cores
     path = Path(request["path"])
-    readings = list(map(Reading.from_json, request["readings"]))
+    readings = list(map(ClipSpec.from_json, request["readings"]))
     # A survey, which has no readings, gives the shape as it is shown.
     square_pixels = all(reading.square_pixels for reading in readings)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 
 from actbench._utils.progress import Reporter
-from actbench._utils.torch_devices import autocast, choose_precision
+from actbench._utils.torch_utils import autocast, choose_precision
 from actbench.cache import builder
 from actbench.cache.pool import Pool
 from actbench.cache.store import Cache

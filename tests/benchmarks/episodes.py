@@ -7,11 +7,11 @@ import numpy as np
 
 from actbench.datasets.dataset import Dataset
 from actbench.datasets.manifest import Manifest, Video
-from actbench.experiment.runs import Provenance, Run
 from actbench.experiment.splits import base_config, checked_splits
 from actbench.protocols.episodes import Episodes
 from actbench.results.leaderboard import rows_leaderboard
 from actbench.results.rows import make_rows
+from actbench.runs.record import Provenance, Run
 from actbench.workspace import Workspace
 from tests.benchmarks.measuring import show
 

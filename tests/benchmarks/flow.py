@@ -15,11 +15,11 @@ import numpy as np
 
 from actbench import open_dataset, optical_flow, read_frames
 from actbench._utils.arrays import nearest_indices
-from actbench._utils.devices import core_count, devices
 from actbench._utils.opencv import dual_tvl1
 from actbench.cache import zarr_writer
 from actbench.cache.zarr_reader import StoredArray
 from actbench.cache.zarr_writer import write_array
+from actbench.parallel.devices import core_count, devices
 from actbench.representations.flow import to_even_steps, to_steps
 from tests.benchmarks.measuring import show, timed
 from tests.benchmarks.solver import PAIRS_PER_CLIP, benchmark_pairs

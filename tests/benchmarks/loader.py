@@ -12,12 +12,12 @@ import numpy as np
 import torch
 
 from actbench import open_dataset, read_frames
-from actbench._utils.devices import core_count
 from actbench.cache.builder import build
 from actbench.experiment.names import make_entries
 from actbench.nn.datasets import TrainingViews
 from actbench.nn.loader import Loader
 from actbench.nn.sampling import FrameSequence, ViewSampler
+from actbench.parallel.devices import core_count
 from actbench.representations.flow import Encoded
 from actbench.representations.frames import Jpegs
 from actbench.workspace import Workspace

@@ -13,10 +13,10 @@ from threadpoolctl import threadpool_limits
 from actbench import optical_flow, read_frames
 from actbench._utils.arrays import nearest_indices
 from actbench.datasets.official import find_official
-from actbench.experiment.runs import Provenance, Record, Run, RunConfig
-from actbench.experiment.store import save_runs
 from actbench.features import csp as ours
 from actbench.features.descriptors import get_descriptor
+from actbench.runs.record import Provenance, Record, Run, RunConfig
+from actbench.runs.store import save_runs
 from actbench.workspace import Workspace
 from tests.benchmarks.measuring import show, timed
 

@@ -10,10 +10,10 @@ import numpy as np
 from scipy import special
 
 from actbench.datasets.official import find_official
-from actbench.experiment.runs import Provenance, Record, Run, RunConfig
 from actbench.results.comparison import compare
 from actbench.results.leaderboard import datasets_leaderboard, rows_leaderboard
 from actbench.results.rows import Row
+from actbench.runs.record import Provenance, Record, Run, RunConfig
 from tests.benchmarks.measuring import show
 
 TESTS = ("paired", "nemenyi", "wilcoxon")

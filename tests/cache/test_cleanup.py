@@ -5,10 +5,10 @@ from dataclasses import replace
 import pytest
 
 from actbench import ActbenchError, open_dataset, prepare, run
-from actbench.cache.cleanup import clean, disk_usage
 from actbench.cache.leftovers import vector_keys
+from actbench.datasets.cleanup import clean, disk_usage
+from actbench.datasets.download.unpacked import Unpacked
 from actbench.datasets.manifest import Origin, find_manifest
-from actbench.datasets.unpacked import Unpacked
 from actbench.datasets.verify import verify
 from actbench.interop.denseflow import export
 from actbench.interop.flow_folders import import_flow

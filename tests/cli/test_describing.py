@@ -7,7 +7,7 @@ import pytest
 from pydantic.fields import FieldInfo
 
 from actbench import ActbenchError
-from actbench.methods.registry import METHODS
+from actbench.methods.base import METHODS
 from actbench.protocols.registry import PROTOCOLS
 
 

@@ -7,7 +7,7 @@ from functools import partial
 import pytest
 
 from actbench._utils.progress import Reporter
-from actbench.datasets import archives
+from actbench.datasets.download import archives
 from actbench.errors import InputError
 from tests.archives import as_rar, as_tar, as_zip, needs_unrar
 from tests.helpers import contents, run_python
@@ -130,7 +130,7 @@ def test_a_failed_write_crosses_the_rar_library(tmp_path):
     (tmp_path / "a.rar").write_bytes(as_rar(FILES))
     code = """
 import pathlib, resource, sys
-from actbench.datasets.archives import Reporter, unpack
+from actbench.datasets.download.archives import Reporter, unpack
 resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
 unpack(pathlib.Path(sys.argv[1], "a.rar"), pathlib.Path(sys.argv[1], "out"), Reporter())
 """

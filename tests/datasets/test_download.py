@@ -7,8 +7,8 @@ from urllib.parse import urlsplit
 import pytest
 import trustme
 
-from actbench.datasets import download as module
-from actbench.datasets.download import download
+from actbench.datasets.download import mirrors as module
+from actbench.datasets.download.mirrors import download
 from actbench.datasets.spec import Archive, load_spec, official_names
 from actbench.errors import DownloadError
 from tests.helpers import Log

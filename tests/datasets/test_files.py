@@ -1,7 +1,7 @@
 import pytest
 
-from actbench.datasets.files import FileIndex
 from actbench.errors import InputError
+from actbench.readers.files import FileIndex
 
 
 def put(path, text="video"):

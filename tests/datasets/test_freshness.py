@@ -5,10 +5,10 @@ import shutil
 import pytest
 
 from actbench import ActbenchError
-from actbench.datasets.freshness import check_current
 from actbench.datasets.locate import DatasetSource
 from actbench.datasets.manifest import find_manifest, open_manifest
 from actbench.datasets.prepare import Options, prepare_named
+from actbench.datasets.staleness import check_current
 from actbench.datasets.verify import verify
 from actbench.workspace import Workspace
 from tests.helpers import Log, class_folders, prepare_from, shifting, write_video

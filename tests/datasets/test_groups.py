@@ -10,14 +10,12 @@ import numpy as np
 import pytest
 
 from actbench import ActbenchError, open_dataset
-from actbench.datasets.group_notes import group_notes
 from actbench.datasets.groups import find_groups
-from actbench.datasets.leaks import find_leaks, suspected_leaks
+from actbench.datasets.leaks import find_leaks, group_notes, source_in_name, suspected_leaks
 from actbench.datasets.locate import DatasetSource
 from actbench.datasets.manifest import Video, find_manifest
 from actbench.datasets.official import find_official
 from actbench.datasets.prepare import Options, prepare_shard
-from actbench.datasets.source_names import source_in_name
 from actbench.datasets.verify import verify
 from actbench.parallel.shard import Shard
 from actbench.representations.signatures import make_signature

@@ -7,10 +7,10 @@ import shlex
 import numpy as np
 import pytest
 
-from actbench._utils.roles import Roles
-from actbench.datasets.listing import ROLES, Folders
 from actbench.datasets.own import find_own
 from actbench.errors import InputError
+from actbench.readers.labels.listing import ROLES, Folders
+from actbench.readers.roles import Roles
 from tests.helpers import Log, Trap
 
 CLEAN = 'video,label,group,split\na/1.mp4,NA,007,train\n"b, 2.mp4",café au lait,7,test\n'

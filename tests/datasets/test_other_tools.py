@@ -11,14 +11,14 @@ from typer.testing import CliRunner
 import actbench
 from actbench import open_dataset
 from actbench.cli.main import app
-from actbench.datasets.freshness import check_current
 from actbench.datasets.locate import DatasetSource
 from actbench.datasets.manifest import find_manifest
 from actbench.datasets.prepare import Options, prepare_named
+from actbench.datasets.staleness import check_current
 from actbench.datasets.verify import verify
 from actbench.errors import InputError
-from actbench.experiment.store import load_runs
 from actbench.interop.denseflow import export
+from actbench.runs.store import load_runs
 from tests.helpers import Log, class_folders, prepare_from, shifting
 from tests.videos import encode_video
 

@@ -8,13 +8,13 @@ from dataclasses import replace
 import pytest
 from typer.testing import CliRunner
 
-from actbench._utils.roles import Roles
 from actbench.cli.main import app
-from actbench.datasets.listing import ROLES, Folders
 from actbench.datasets.locate import DatasetSource, locate, read_again
 from actbench.datasets.manifest import find_manifest
 from actbench.datasets.own import find_own
 from actbench.errors import InputError
+from actbench.readers.labels.listing import ROLES, Folders
+from actbench.readers.roles import Roles
 from tests.helpers import Log, class_folders, prepare_from
 
 

@@ -11,13 +11,13 @@ import pytest
 from actbench import ActbenchError, open_dataset
 from actbench._utils.records import file_stamp, hash_file
 from actbench.cache.builder import build
-from actbench.cache.misreading import Inspector
 from actbench.cache.store import Cache
 from actbench.cache.zarr_writer import write_array
-from actbench.datasets.freshness import check_current
 from actbench.datasets.manifest import Video, find_manifest
+from actbench.datasets.staleness import check_current
 from actbench.datasets.verify import verify
 from actbench.errors import InputError
+from actbench.migrations.misreading import Inspector
 from actbench.representations.frames import Jpegs
 from actbench.representations.thumbnails import Thumbnails
 from actbench.video.decoder import Decoder

@@ -4,16 +4,16 @@ import numpy as np
 import pytest
 
 from actbench import ActbenchError, open_dataset, run
-from actbench._utils.roles import Roles
 from actbench.cache.builder import build
-from actbench.datasets.freshness import check_current
-from actbench.datasets.listing import ROLES, Folders
 from actbench.datasets.own import find_own
+from actbench.datasets.staleness import check_current
 from actbench.datasets.verify import verify
 from actbench.interop.denseflow import export
 from actbench.interop.flow_folders import import_flow
-from actbench.report.stills import stills
+from actbench.readers.labels.listing import ROLES, Folders
+from actbench.readers.roles import Roles
 from actbench.representations.frames import Jpegs
+from actbench.results.render.stills import stills
 from actbench.video.clip import Segment
 from actbench.video.decoder import Decoder
 from tests.helpers import Log, prepare_from, shifting, write_video

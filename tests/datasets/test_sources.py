@@ -10,10 +10,10 @@ import pytest
 from actbench import open_dataset
 from actbench._utils import resources
 from actbench._utils.records import digest
-from actbench.datasets.files import FileIndex
 from actbench.datasets.lists import read_hmdb_lists
 from actbench.datasets.verify import verify
 from actbench.errors import InputError
+from actbench.readers.files import FileIndex
 from actbench.workspace import Workspace
 from tests.archives import as_rar, as_tar, as_zip, needs_unrar
 from tests.helpers import (

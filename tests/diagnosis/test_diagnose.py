@@ -6,11 +6,11 @@ import pytest
 
 import actbench
 from actbench import ActbenchError
+from actbench.checks.diagnose.alterations import ALTERATIONS, moving_region
+from actbench.checks.diagnose.altered_clips import altered_clips
+from actbench.checks.diagnose.drops import drop_interval
 from actbench.datasets.demo import film
-from actbench.diagnosis.alterations import ALTERATIONS, moving_region
-from actbench.diagnosis.altered_clips import altered_clips
 from actbench.protocols.pairs import Pairs
-from actbench.stats.drops import drop_interval
 from tests.helpers import Log, contents, prepare_from, shifting, write_video
 
 GRID = """

@@ -5,8 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from actbench._utils.keys import key_values
-from actbench._utils.records import digest
+from actbench._utils.records import digest, key_values
 from actbench.encoders.spec import resolve
 from actbench.experiment.names import make_entries
 

@@ -7,9 +7,9 @@ from actbench import ActbenchError
 from actbench.datasets.dataset import Dataset
 from actbench.datasets.manifest import Split
 from actbench.experiment.names import make_entries
-from actbench.experiment.store import load_runs
 from actbench.experiment.variants import Variant
 from actbench.methods.base import Method, NoParameters
+from actbench.runs.store import load_runs
 from tests.helpers import contents, run_entries
 
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from actbench import ActbenchError
-from actbench.experiment.fusion import fuse
 from actbench.experiment.names import make_entries
-from actbench.experiment.runs import Run
+from actbench.runs.fusion import fuse
+from actbench.runs.record import Run
 from tests.helpers import run_entries
 
 

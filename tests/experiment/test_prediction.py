@@ -8,7 +8,7 @@ import pytest
 
 from actbench import ActbenchError, predict, prepare, run
 from actbench.experiment.new_clips import Windows
-from actbench.video.clip import Survey
+from actbench.video.clip import VideoMetadata
 from tests.helpers import actbench, shifting
 from tests.videos import encode_video
 
@@ -79,7 +79,7 @@ def test_a_folder_at_other_rates_and_a_timeline(tmp_path):
 
 def test_windows(tmp_path):
     def along(seconds, window, stride=None):
-        survey = Survey(frames=1, aspect=1, fps=25, duration_ms=1000 * seconds)
+        survey = VideoMetadata(frames=1, aspect=1, fps=25, duration_ms=1000 * seconds)
         return list(map(str, Windows.of(window, stride).along(tmp_path, survey)))
 
     assert along(4, 2, 1) == ["0-2s", "1-3s", "2-4s"]

@@ -9,7 +9,7 @@ import pytest
 
 import actbench
 from actbench import ActbenchError
-from actbench.experiment.store import load_runs
+from actbench.runs.store import load_runs
 from tests.helpers import contents, example, flip_a_bit, run_python
 
 NEAREST = "gaps.argmin(axis=1)"

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 from actbench import ActbenchError, optical_flow
-from actbench._utils.devices import devices
 from actbench._utils.progress import Reporter
 from actbench.flow import solvers
 from actbench.flow.presets import PRESETS
+from actbench.parallel.devices import devices
 from tests.helpers import distance, run_python, shifting
 
 pytestmark = pytest.mark.skipif(

@@ -6,10 +6,10 @@ import pytest
 import torch
 
 from actbench import ActbenchError
-from actbench._utils import devices, gpu_trial
 from actbench.flow import solvers
 from actbench.flow.gpu import check
 from actbench.flow.presets import PRESETS
+from actbench.parallel import devices, gpu_trial
 from actbench.representations.flow import Flow
 from tests.helpers import ROOT, Log, run_python
 

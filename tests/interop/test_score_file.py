@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from actbench.errors import InputError
-from actbench.interop.probabilities import to_probabilities
-from actbench.interop.score_file import read_scores
+from actbench.readers.scores.probabilities import to_probabilities
+from actbench.readers.scores.score_file import read_scores
 
 CLASSES = ("high jump", "sit", "wave")
 TRUE = [0, 1, 2, 0, 1, 2]

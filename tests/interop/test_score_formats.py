@@ -7,8 +7,8 @@ from typer.testing import CliRunner
 
 from actbench.cli.main import app
 from actbench.errors import InputError
-from actbench.interop.score_file import read_scores
-from actbench.interop.video_ids import Ids
+from actbench.readers.scores.score_file import read_scores
+from actbench.readers.video_ids import Ids
 from tests.helpers import Trap
 
 CLASSES = ("jump", "sit", "wave")

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from actbench import ActbenchError
-from actbench.experiment.imported import Outsider
-from actbench.experiment.store import load_runs
-from actbench.interop.scores import import_scores
+from actbench.experiment.import_scores import import_scores
+from actbench.experiment.imported import ImportedModel
+from actbench.runs.store import load_runs
 from tests.helpers import Log, actbench, compared, run_methods
 
 
@@ -22,7 +22,7 @@ def predictions(demo):
 def take(demo, tmp_path):
     def take(lines, split=None, replace=False):
         (path := tmp_path / "s.csv").write_text("\n".join(lines))
-        return import_scores(demo, path, Outsider("i3d"), split, replace, Log())
+        return import_scores(demo, path, ImportedModel("i3d"), split, replace, Log())
 
     return take
 

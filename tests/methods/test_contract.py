@@ -13,9 +13,8 @@ from actbench.experiment.clips import build_inputs
 from actbench.experiment.model import Model
 from actbench.experiment.names import make_entries
 from actbench.experiment.variants import setting_names
-from actbench.methods.base import Context
-from actbench.methods.registry import METHODS
-from actbench.report.as_data import as_json
+from actbench.methods.base import METHODS, Context
+from actbench.results.render.as_data import as_json
 from tests.encoders.small_models import save_small_model
 from tests.helpers import compared, predicted, run_entries
 

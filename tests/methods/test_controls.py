@@ -1,8 +1,7 @@
 import numpy as np
 
 from actbench._utils.progress import Reporter
-from actbench.methods.base import Clip, Context, NoParameters, TrainingSet
-from actbench.methods.registry import METHODS
+from actbench.methods.base import METHODS, Clip, Context, NoParameters, TrainingSet
 
 
 def predictions(name, lengths):

@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 
 from actbench import ActbenchError
 from actbench.experiment.names import make_entries
-from actbench.methods.registry import METHODS
+from actbench.methods.base import METHODS
 from tests.helpers import run_methods
 
 

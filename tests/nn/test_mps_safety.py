@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from actbench._utils.progress import Reporter
-from actbench._utils.torch_devices import to_device
+from actbench._utils.torch_utils import to_device
 from actbench.encoders.spec import resolve
 from actbench.nn.datasets import EvaluationViews, TrainingViews
 from actbench.nn.loader import Loader

@@ -12,9 +12,9 @@ from torch.nn.modules.module import register_module_forward_hook
 
 from actbench import open_dataset
 from actbench._utils.progress import Reporter
-from actbench.experiment.currency import installed_variant
-from actbench.experiment.run_files import read_run
+from actbench.experiment.staleness import installed_variant
 from actbench.methods.base import Clip, Context
+from actbench.runs.files import read_run
 from tests.helpers import ROOT, run_methods
 from tests.nn.micro_net import MicroNet
 

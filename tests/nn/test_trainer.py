@@ -7,11 +7,11 @@ import torch
 
 from actbench import ActbenchError
 from actbench.experiment.names import make_entries
-from actbench.experiment.store import load_runs
 from actbench.nn import trainer
 from actbench.nn.checkpoints import Checkpoints
 from actbench.nn.optimisers import make_scheduler
 from actbench.nn.recipe import Recipe
+from actbench.runs.store import load_runs
 from tests.helpers import ROOT, Log, actbench, wait_until
 from tests.nn.small_training import VideoNet, learnt, train
 

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from actbench import api
+import actbench
 from actbench.errors import ActbenchError
-from actbench.experiment.store import load_runs
 from actbench.parallel import cluster as cluster_module
 from actbench.parallel.cluster import connected
+from actbench.runs.store import load_runs
 from actbench.workspace import Workspace
 from tests.encoders.small_models import save_small_model
 from tests.helpers import (
@@ -159,8 +159,8 @@ def test_a_users_files_reach_a_worker_in_another_folder(dask, tmp_path, monkeypa
     for name in ("deep.py", "mean_speed.py"):
         Path(name).write_text(example(name))
     save_small_model("vit", "vit")
-    api.prepare("mine", "videos", flow="deep.py", scheduler=dask.address)
+    actbench.prepare("mine", "videos", flow="deep.py", scheduler=dask.address)
     methods = ["mean_speed.py", "knn[backbone=./vit]"]
-    scores = api.run(methods, splits=1, scheduler=dask.address).to_dataframe()
+    scores = actbench.run(methods, splits=1, scheduler=dask.address).to_dataframe()
     assert scores.set_index("method").top1["mean-speed[flow=deep]"] == 1
     assert len(scores) == 2

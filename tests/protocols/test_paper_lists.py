@@ -11,7 +11,7 @@ from actbench.datasets import paper_lists
 from actbench.datasets.dataset import Dataset
 from actbench.datasets.manifest import Manifest, Video
 from actbench.datasets.official import find_official
-from actbench.datasets.papers import load_papers
+from actbench.datasets.spec import load_papers
 from actbench.protocols.registry import get_protocol
 from tests.helpers import compared, run_methods
 from tests.protocols.speeds import ByName

@@ -10,7 +10,7 @@ from actbench.datasets.demo import generate_demo
 from actbench.datasets.official import find_official
 from actbench.datasets.prepare import Options, prepare
 from actbench.errors import ActbenchError
-from actbench.results.baseline import load_baseline
+from actbench.results.gate import load_baseline
 from actbench.results.rows import make_rows
 from actbench.workspace import Workspace
 from tests.helpers import run_methods

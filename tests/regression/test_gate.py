@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from actbench.methods.registry import METHODS
+from actbench.methods.base import METHODS
 from actbench.representations import flow
-from actbench.results.baseline import load_baseline
+from actbench.results.gate import load_baseline
 from tests.helpers import ROOT
 from tests.regression import gate
 

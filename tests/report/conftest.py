@@ -3,8 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from actbench.experiment.runs import Provenance, Record, Run, RunConfig
-from actbench.experiment.store import save_runs
+from actbench.runs.record import Provenance, Record, Run, RunConfig
+from actbench.runs.store import save_runs
 
 LABELS = (0, 0, 0, 1, 2)  # the fourth class has no test video
 

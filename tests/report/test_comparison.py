@@ -4,9 +4,9 @@ import pytest
 from actbench import load_results
 from actbench.errors import ActbenchError
 from actbench.experiment.tasks import Task
-from actbench.report.as_data import as_json
-from actbench.report.comparison_tables import pairwise
 from actbench.results.comparison import compare
+from actbench.results.render.as_data import as_json
+from actbench.results.render.comparison_tables import pairwise
 from tests.helpers import compared
 
 

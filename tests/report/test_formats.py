@@ -8,11 +8,11 @@ import pytest
 from markdown_it import MarkdownIt
 
 from actbench._utils.text_table import Bold, Table
-from actbench.report.as_data import as_csv, as_json
-from actbench.report.comparison_tables import tables
-from actbench.report.markup import as_latex, as_markdown
-from actbench.report.verdict_plots import critical_difference, significance
 from actbench.results.comparison import compare
+from actbench.results.render.as_data import as_csv, as_json
+from actbench.results.render.comparison_tables import tables
+from actbench.results.render.markup import as_latex, as_markdown
+from actbench.results.render.verdict_plots import critical_difference, significance
 from tests.benchmarks.verdicts import Case, Simulator
 from tests.helpers import actbench, compared, program
 

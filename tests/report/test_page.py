@@ -11,11 +11,11 @@ from pypdf import PdfReader
 
 from actbench import load_results
 from actbench.datasets.dataset import Dataset
-from actbench.experiment.runs import Run
-from actbench.report import plots
-from actbench.report.breakdowns import commonest_mistakes, confusion, tag_tables
-from actbench.report.verdict_plots import cliques
+from actbench.results.render import plots
+from actbench.results.render.breakdowns import commonest_mistakes, confusion, tag_tables
+from actbench.results.render.verdict_plots import cliques
 from actbench.results.rows import Row
+from actbench.runs.record import Run
 from actbench.stats.nemenyi import nemenyi
 from actbench.stats.seeds import SeedNoise
 from tests.helpers import actbench, compared, program, run_methods

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from actbench.errors import InputError
-from actbench.report.as_data import as_json
+from actbench.readers.results_table.user_table import read_table
 from actbench.results.comparison import compare
 from actbench.results.leaderboard import table_leaderboard
-from actbench.results.user_table import read_table
+from actbench.results.render.as_data import as_json
 from tests.helpers import actbench
 
 

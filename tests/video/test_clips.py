@@ -9,7 +9,7 @@ from actbench import optical_flow
 from actbench.datasets.spec import load_spec
 from actbench.errors import VideoError
 from actbench.representations.base import Job
-from actbench.video.clip import AS_STORED, Reading, Segment
+from actbench.video.clip import AS_STORED, ClipSpec, Segment
 from actbench.video.decoder import Decoder
 from tests.helpers import shifting, write_video
 from tests.videos import encode_video, numbered, numbers_in
@@ -24,7 +24,7 @@ def decoder():
 
 
 def numbers(decoder, path, start, end, unit="ms", fps=None):
-    return numbers_in(decoder.frames(path, reading=Reading(Segment(start, end, unit), fps)))
+    return numbers_in(decoder.frames(path, reading=ClipSpec(Segment(start, end, unit), fps)))
 
 
 @pytest.mark.parametrize(
@@ -136,7 +136,7 @@ def test_pixels_are_made_square(tmp_path, decoder, rotation, shape):
 def test_chosen_frames_are_those_of_the_whole_clip(tmp_path, fps):
     path = write_video(tmp_path / "clip.avi", shifting(20))
     with Decoder() as decoder:
-        job = Job(path, decoder, reading=Reading(fps=fps))
+        job = Job(path, decoder, reading=ClipSpec(fps=fps))
         whole = list(job.decode(grey=False, short_side_px=32))
         chosen = job.decode_some({0, 5, len(whole) - 1, 99}, short_side_px=32)
     assert list(chosen) == [0, 5, len(whole) - 1]

@@ -5,9 +5,9 @@ import torch
 from torch import Tensor, nn
 
 from actbench._utils.arrays import Array
-from actbench._utils.torch_weights import load_state, read_tensors
+from actbench._utils.torch_utils import load_state, read_tensors
 from actbench.nn.architectures.clip_network import ClipNetwork
-from actbench.nn.clip_recipe import ClipRecipe
+from actbench.nn.recipe import ClipRecipe
 
 _STAGES = ((64,), (128,), (256, 256), (512, 512), (512, 512))
 _SPORTS_1M_MEAN = (104, 117, 128)  # with which mmaction2 feeds that checkpoint, unscaled

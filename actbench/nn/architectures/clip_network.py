@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from actbench._utils.torch_devices import autocast
+from actbench._utils.torch_utils import autocast
 from actbench.errors import InputError
-from actbench.nn.clip_recipe import ClipRecipe
 from actbench.nn.network import VideoClassifier
+from actbench.nn.recipe import ClipRecipe
 
 _MOTION_GAIN = 4  # what changes within a clip has about a quarter of a frame's deviation
 

@@ -3,7 +3,7 @@
 from timm.data.constants import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from torch import Tensor, nn
 
-from actbench._utils.torch_weights import load_weights
+from actbench._utils.torch_utils import load_weights
 from actbench.errors import InputError
 from actbench.nn.recipe import Recipe
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from actbench._utils.torch_devices import to_device
+from actbench._utils.torch_utils import to_device
 from actbench.nn.network import VideoClassifier
 from actbench.nn.recipe import TrainingRecipe
 

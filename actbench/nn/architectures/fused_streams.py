@@ -6,7 +6,7 @@ import timm
 import torch
 from torch import Tensor, nn
 
-from actbench._utils.torch_devices import autocast
+from actbench._utils.torch_utils import autocast
 from actbench.nn.backbone import last_map_shape
 from actbench.nn.network import StackedFrameClassifier, VideoClassifier
 from actbench.nn.recipe import Recipe

@@ -3,7 +3,7 @@
 from torch import nn
 
 from actbench.nn.architectures.clip_network import ClipNetwork
-from actbench.nn.clip_recipe import ClipRecipe
+from actbench.nn.recipe import ClipRecipe
 
 
 class SlowFusionNetwork(ClipNetwork):

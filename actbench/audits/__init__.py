@@ -1,1 +1,0 @@
-"""Checks of a split: shared sources, near-duplicates and shortcuts."""

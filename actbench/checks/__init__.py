@@ -1,0 +1,1 @@
+"""Checks of a split, of a trained model and of this machine."""

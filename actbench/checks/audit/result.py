@@ -1,0 +1,210 @@
+"""What `audit` returns: the findings, and what they do to the scores of saved runs."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from actbench._utils.progress import pluralise, ranges_text
+from actbench._utils.text_table import Table, interval_points, p_text, percent
+from actbench.checks.audit.findings import Findings, SplitFindings, Suspect
+from actbench.checks.audit.subsets import rows_on
+from actbench.datasets.manifest import Video
+from actbench.errors import InputError
+from actbench.results.leaderboard import rows_leaderboard
+from actbench.results.printable import Printable
+from actbench.results.rows import Row
+
+MAX_NAMED = 5  # of each kind of suspect, in a table
+
+_KINDS = {
+    "duplicates": "near-duplicate",
+    "same_class": "source, same class",
+    "other_class": "source, other class",
+}
+
+
+@dataclass(frozen=True)
+class _Score:
+    top1: float
+    interval: tuple[float, float]
+    clips: int
+
+
+def _score(row: Row, ids: Mapping[int, set[str]]) -> _Score | None:
+    """Return a row's accuracy on those videos of each split, if it has any of them."""
+    rows = rows_on([row], ids)
+    if not rows:
+        return None
+    (entry,) = rows_leaderboard(rows).entries
+    clips = {run.record.split: len(run.record.ids) for run in rows[0].runs}
+    return _Score(entry.score, entry.interval, sum(clips.values()))
+
+
+def _score_cells(score: _Score | None) -> list[str]:
+    return [percent(score.top1), interval_points(*score.interval)] if score else ["", ""]
+
+
+def _count(suspects: Sequence[Suspect] | None) -> str:
+    return "not checked" if suspects is None else f"{len(suspects):,}"
+
+
+@dataclass(frozen=True, repr=False)
+class Audit(Printable):
+    """The result of an audit. It prints as `actbench audit` does."""
+
+    findings: Findings
+    rows: Sequence[Row] = ()  # the saved runs on these splits
+    videos: Mapping[str, Video] = field(default_factory=dict)  # by the clips' names
+
+    @property
+    def splits(self) -> Sequence[SplitFindings]:
+        return self.findings.splits
+
+    def passes(self, allow: int = 0) -> bool:
+        """Return whether no split has more than `allow` test clips that leak.
+
+        A clip leaks if it has a near-duplicate in training, or a source in its class's training.
+        """
+        return all(len(split.leaks) <= allow for split in self.splits)
+
+    def suspects(self) -> Iterator[tuple[SplitFindings, str, Suspect]]:
+        """Yield every suspect with its split and its kind, the gravest kind first."""
+        for kind in _KINDS:
+            for split in self.splits:
+                for suspect in getattr(split, kind) or ():
+                    yield split, kind, suspect
+
+    @cached_property
+    def _scores(self) -> list[tuple[Row, _Score | None, _Score | None]]:
+        """Each row, with its accuracy on the suspect clips and on the rest."""
+        suspects = {split.number: split.suspects for split in self.splits}
+        scores = []
+        for row in (each.on(list(suspects)) for each in self.rows):
+            tested = {run.record.split: set(run.record.ids) for run in row.runs}
+            rest = {number: ids - suspects[number] for number, ids in tested.items()}
+            if row.runs:
+                scores.append((row, _score(row, suspects), _score(row, rest)))
+        return sorted(scores, key=lambda each: -each[0].score("top1"))
+
+    def _counts_table(self) -> Table:
+        headers = ["Split", "Test\nclips", "Source in\nsame class", "Source in\nother class"]
+        lines = [
+            [split.title, f"{split.test_clips:,}"]
+            + [_count(each) for each in (split.same_class, split.other_class, split.duplicates)]
+            + [f"{len(split.suspects):,}", _count(split.same_view)]
+            for split in self.splits
+        ]
+        headers += ["Near-\nduplicate", "Any", "Same view\nonly"]
+        return Table(f"Audit of {self.findings.title}", headers, lines)
+
+    def _suspect_tables(self) -> Iterator[Table]:
+        for kind, title in _KINDS.items():
+            pairs = {(s.test, s.train): None for _, found, s in self.suspects() if found == kind}
+            more = len(pairs) - MAX_NAMED
+            notes = [f"And {more:,} more. --format json or csv has all."] if more > 0 else []
+            if pairs:
+                lines = list(pairs)[:MAX_NAMED]
+                yield Table(f"Suspects: {title}", ["Test clip", "Training clip"], lines, 2, notes)
+
+    def _shortcuts_table(self) -> Table:
+        lines = []
+        for split in {split.pooled or split.number: split for split in self.splits}.values():
+            title = f"{ranges_text(split.pooled)}, pooled" if split.pooled else split.title
+            for each in split.shortcuts or ():
+                name = f"{each.feature} (a shortcut)" if each.beats_majority else each.feature
+                interval = interval_points(*each.interval)
+                majority = percent(split.majority or 0)
+                lines.append(
+                    [title, name, percent(each.accuracy), interval, majority, p_text(each.p)]
+                )
+        headers = ["Split", "Property", "Top-1", "95%\ninterval", "Commonest\nclass", "p"]
+        return Table("Accuracy from one property of the files alone", headers, lines, 2)
+
+    def _runs_table(self) -> Table:
+        lines = [
+            [row.marked_name, ranges_text(row.splits), *_score_cells(suspect), *_score_cells(rest)]
+            for row, suspect, rest in self._scores
+        ]
+        headers = ["Method", "Splits", "Suspect", "95%\ninterval", "Rest", "95%\ninterval"]
+        note = "Suspect clips may be of easier or harder classes, so a gap need not be a leak's."
+        return Table("Top-1 on the suspect test clips and on the rest", headers, lines, 2, [note])
+
+    @property
+    def tables(self) -> list[Table]:
+        """Its tables, in the order in which they are printed."""
+        tables = [self._counts_table(), *self._suspect_tables(), self._shortcuts_table()]
+        if any(split.suspects for split in self.splits):
+            tables.append(self._runs_table())
+        return [table for table in tables if table.rows]
+
+    @property
+    def notes(self) -> list[str]:
+        """What was not checked, and then the result in a sentence."""
+        notes = list(self.findings.notes)
+        if not self.splits:
+            return notes
+        unknown = sum(split.unknown_sources for split in self.splits)
+        if unknown:
+            notes.append(
+                f"The source of {pluralise(unknown, 'test clip')} is not known from a name or a"
+                " group column, so it could not be looked for in training."
+            )
+        has_videos = all(split.duplicates is not None for split in self.splits)
+        if not has_videos:
+            notes.append("Near-duplicates and shortcuts need the videos. Give them with --from.")
+        if same_view := {s.test for split in self.splits for s in split.same_view or ()}:
+            notes.append(
+                "Training has other footage of the view of"
+                f" {pluralise(len(same_view), 'test clip')},"
+                " as with a fixed camera. That is no leak, but their scores say nothing about a new"
+                " place."
+            )
+        leak = "a source" + (" or a near-duplicate" if has_videos else "")
+        worst = max(self.splits, key=lambda split: len(split.leaks))
+        if worst.leaks:
+            notes.append(
+                f"In {worst.title}, {len(worst.leaks):,} of {worst.test_clips:,} test clips"
+                f" ({percent(len(worst.leaks) / worst.test_clips)}) leak: training has {leak} of"
+                " theirs."
+            )
+        else:
+            notes.append(f"No test clip was found to have {leak} in its class's training.")
+        return notes
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return what `audit --format json` prints. Accuracies are fractions."""
+        runs = [
+            {
+                "method": row.name,
+                "splits": row.splits,
+                "suspect": suspect and asdict(suspect),
+                "rest": rest and asdict(rest),
+            }
+            for row, suspect, rest in self._scores
+        ]
+        splits = [asdict(split) | {"leaks": len(split.leaks)} for split in self.splits]
+        return {"title": self.findings.title, "splits": splits, "runs": runs, "notes": self.notes}
+
+    def to_csv(self) -> str:
+        """Return what `audit --format csv` prints: a line for each finding."""
+        from actbench.results.render.as_data import csv_text
+
+        lines = [
+            {"split": split.number, "kind": kind, **asdict(suspect)}
+            for split, kind, suspect in self.suspects()
+        ]
+        return csv_text(lines) if lines else "split,kind,test,train,source,similarity\n"
+
+    def save_pictures(self, folder: str | os.PathLike[str]) -> list[Path]:
+        """Write a picture of each suspect pair, the gravest first, and return their paths."""
+        from actbench.checks.audit.pair_pictures import save_pair_pictures
+
+        if not self.videos:
+            raise InputError("Pictures need the videos. Give them with --from.")
+        pairs: dict[tuple[str, str], str] = {}
+        for _, kind, suspect in self.suspects():
+            pairs.setdefault((suspect.test, suspect.train), _KINDS[kind])
+        return save_pair_pictures(pairs, self.videos, Path(folder).expanduser())

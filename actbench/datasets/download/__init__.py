@@ -1,0 +1,1 @@
+"""Archives, and the hosts that serve them."""

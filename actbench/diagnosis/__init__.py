@@ -1,1 +1,0 @@
-"""Scoring a trained run again on altered clips, to see what it relies on."""

@@ -1,0 +1,1 @@
+"""All that only data from earlier releases needs."""

@@ -1,0 +1,1 @@
+"""Labels files and class folders."""

@@ -1,1 +1,0 @@
-"""Renders comparisons as tables, data files, plots and a page."""

@@ -1,0 +1,175 @@
+"""A gate for continuous integration: has any method got worse than a saved comparison?"""
+
+import re
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from pydantic import BaseModel, Field, ValidationError
+
+from actbench._utils.progress import ranges_text
+from actbench._utils.records import first_problem
+from actbench._utils.text_table import percent, points
+from actbench.errors import InputError
+from actbench.metrics.accuracy import METRIC_TITLES, Metric
+from actbench.protocols.registry import protocol_of
+from actbench.results.rows import Row
+from actbench.workspace import Workspace
+
+_ROUNDING = 1e-9
+
+
+class Recorded(BaseModel):
+    """One row of a saved comparison."""
+
+    name: str
+    full_name: str = ""  # which an earlier release did not save
+    method: str = ""
+    recipe: str | None = None
+    flow: str | None = None
+    dataset: str
+    dataset_digest: str = ""
+    splits: list[int] = Field(min_length=1)
+    pooled: bool = False  # an earlier release took the mean of folds too
+    top1: float = Field(ge=0, le=1)
+    mean_class_accuracy: float | None = Field(default=None, ge=0, le=1)
+    protocol: str | None = None  # a file that lacks it has the next three
+    validation: bool = False
+    pairs: dict[int, tuple[str, ...]] | None = None
+    uses_test_labels: bool = False
+    tolerance: float | None = Field(default=None, ge=0, lt=1)
+
+    def fits(self, row: Row) -> bool:
+        """Return whether a row was scored on the same videos, in the same way."""
+        config = row.record.config
+        protocol = protocol_of(row.record)
+        return (
+            self.dataset == config.dataset
+            and self.dataset_digest in ("", config.dataset_digest)
+            and self.protocol in (None, protocol.full_name)
+            and self.validation == protocol.for_tuning
+            and self.pairs == protocol.split_classes(row)
+            and self.uses_test_labels == protocol.uses_test_labels
+        )
+
+    @property
+    def hides_its_settings(self) -> bool:
+        """Whether the file has only the name that the user gave the row."""
+        stem = re.split(r"[\[@]", self.name)[0]
+        return bool(self.method) and not self.full_name and not self.method.startswith(stem)
+
+    def versions(self, rows: Sequence[Row]) -> list[Row]:
+        """Return the rows that have its method and settings, whatever their code and names."""
+        full_names = {self.full_name}
+        if not self.full_name:
+            names = {self.name, self.name.rpartition("@")[0]}  # versions differ by a suffix
+            own = (row for row in rows if self.method in ("", row.record.config.method))
+            full_names = {row.full_name for row in own if names & {row.full_name, row.runs[0].name}}
+        return [row for row in rows if row.full_name in full_names]
+
+
+class Baseline(BaseModel):
+    """What `compare --format json` prints."""
+
+    leaderboard: list[Recorded] = Field(min_length=1)
+    ranked_by: Metric = "top1"
+
+    def only(self, names: Collection[str], rows: Sequence[Row] = ()) -> "Baseline":
+        """Return its rows that have one of those names or methods, or are among those rows."""
+        kept = [
+            old
+            for old in self.leaderboard
+            if {old.name, old.full_name, old.method} & set(names) or old.versions(rows)
+        ]
+        if not kept:
+            raise InputError(f"The baseline has none of {', '.join(sorted(names))}.")
+        return Baseline(leaderboard=kept, ranked_by=self.ranked_by)
+
+    def _versions(self, old: Recorded, rows: Sequence[Row]) -> list[Row]:
+        """Return the versions of a recorded row.
+
+        An earlier release saved a renamed row with only its method, recipe and flow. In another
+        workspace those find it, unless the file has several such rows of the method.
+        """
+        found = old.versions(rows)
+        if found or not old.hides_its_settings:
+            return found
+        siblings = [other for other in self.leaderboard if other.method == old.method]
+        unfound = {other.name.partition("@")[0] for other in siblings if not other.versions(rows)}
+        if len(unfound) > 1:
+            return []
+        claimed = {row.key for other in siblings for row in other.versions(rows)}
+        return [
+            row
+            for row in rows
+            if row.key not in claimed
+            and (row.record.config.method, row.record.config.recipe) == (old.method, old.recipe)
+            and row.record.provenance.flow == old.flow
+        ]
+
+    def _fault(
+        self,
+        old: Recorded,
+        rows: Sequence[Row],
+        workspace: Workspace,
+        tolerance: float,
+        either_way: bool,
+    ) -> str | None:
+        from actbench.experiment.staleness import why_outdated
+
+        versions = sorted(self._versions(old, rows), key=lambda row: row.finished, reverse=True)
+        if old.hides_its_settings and len({row.full_name for row in versions}) != 1:
+            return (
+                f"{old.name} has not been run, or is not known by that name here. Run its row, and"
+                " give it the name with `actbench runs rename`."
+            )
+        causes = [why_outdated(workspace, row.record) for row in versions]
+        if versions and all(causes):
+            return f"{old.name} has no run that is known to be current. {causes[0]}"
+        current = next(
+            (row for row, cause in zip(versions, causes, strict=True) if not cause), None
+        )
+        if not current or not set(old.splits) <= set(current.splits):
+            return f"{old.name} has not been run on all of the splits {ranges_text(old.splits)}."
+        row = current.on(old.splits)
+        if row.runs[0].on_other_version:
+            return f"{old.name} has not been run on the {old.dataset} now prepared."
+        if not old.fits(row):
+            return f"{old.name} was recorded on other videos, or by another protocol."
+        metric = "top1" if old.mean_class_accuracy is None else self.ranked_by
+        was = getattr(old, metric)
+        now = row.score(metric) if old.pooled else float(row.by_split(metric).mean())
+        allowed = tolerance if old.tolerance is None else old.tolerance
+        change = abs(was - now) if either_way else was - now
+        if change <= allowed + _ROUNDING:
+            return None
+        return (
+            f"{old.name} has gone from {percent(was)} to {percent(now)}"
+            f" {METRIC_TITLES[metric]}, past its tolerance of {points(allowed)} points."
+        )
+
+    def faults(
+        self, rows: Sequence[Row], workspace: Workspace, tolerance: float, either_way: bool = False
+    ) -> list[str]:
+        """Return a sentence for each row that the installed code has not been shown to match.
+
+        Args:
+            rows: The rows as they now are, in all their versions.
+            workspace: The one that holds them.
+            tolerance: The fall that is forgiven, as a fraction.
+            either_way: Whether a rise counts too.
+        """
+        faults = [
+            self._fault(old, rows, workspace, tolerance, either_way) for old in self.leaderboard
+        ]
+        return list(dict.fromkeys(filter(None, faults)))
+
+
+def load_baseline(path: Path) -> Baseline:
+    """Return the comparison that a JSON file holds."""
+    try:
+        return Baseline.model_validate_json(path.read_text(encoding="utf-8-sig"))
+    except ValueError as error:
+        cause = first_problem(error) if isinstance(error, ValidationError) else "it is not UTF-8"
+        raise InputError(
+            f"{path} is not a baseline: {cause}. Save one with `actbench compare --format json`."
+        ) from error

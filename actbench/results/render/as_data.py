@@ -1,0 +1,255 @@
+"""A comparison for programs and spreadsheets: JSON and CSV."""
+
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from actbench._utils.arrays import Array
+from actbench._utils.text_table import spreadsheet_text
+from actbench.protocols.registry import protocol_of
+from actbench.results.comparison import Comparison
+from actbench.results.kinetics import score_outside_kinetics
+from actbench.results.leaderboard import Leaderboard, LeaderboardEntry
+from actbench.results.rows import Row
+from actbench.runs.record import Record
+from actbench.stats.nemenyi import Nemenyi
+
+_NOT_IN_CSV = (
+    "choices",
+    "interval",
+    "by_split",
+    "by_seed",
+    "one_seed",
+    "pairs",
+    "metrics",
+    "excluded",
+    "published",
+    "dataset_digest",
+)
+
+
+def _accuracies(row: Row) -> dict[str, float]:
+    return {metric: row.score(metric) for metric in ("top1", "mean_class_accuracy")}
+
+
+def _metrics(row: Row) -> dict[str, float | None]:
+    """Return the protocol's own metrics, with None for one that the row lacks."""
+    means = {
+        name: row.mean_of(metric) for name, metric in protocol_of(row.record).metrics().items()
+    }
+    return {name: None if np.isnan(mean) else mean for name, mean in means.items()}
+
+
+def _by_split(row: Row) -> dict[str, dict[str, float]]:
+    return {str(split): _accuracies(row.on([split])) for split in row.splits}
+
+
+def _by_seed(entry: LeaderboardEntry) -> dict[str, dict[str, Any]]:
+    """Return each seed's scores. A seed that lacks a split has only those by split."""
+    if not entry.row:
+        return {str(seed): {"score": score} for seed, score in entry.seed_scores.items()}
+    by_seed = {}
+    for seed in entry.row.seeds:
+        runs = entry.row.with_seed(seed)
+        accuracies: dict[str, Any] = _accuracies(runs)
+        if seed not in entry.seed_scores:
+            accuracies = dict.fromkeys(accuracies)
+        score = entry.seed_scores.get(seed)
+        by_seed[str(seed)] = {"score": score, **accuracies, "by_split": _by_split(runs)}
+    return by_seed
+
+
+def _published(leaderboard: Leaderboard, row: Row) -> dict[str, Any] | None:
+    published = leaderboard.published
+    value = leaderboard.published_figure(row)
+    if not published or value is None:
+        return None
+    return {"value": value, "metric": published.metric, "source": published.source}
+
+
+def _choice(record: Record) -> dict[str, Any]:
+    """Return what a run chose, and each candidate's mean top-1 on its inner folds."""
+    scores = {}
+    for index, candidate in enumerate(record.config.candidates):
+        by_fold = [choice.scores[index] for choice in record.choices]
+        known = [score for score in by_fold if score is not None]
+        scores[candidate.setting] = fmean(known) if known else None
+    return {"split": record.split, "seed": record.seed, "chosen": record.chosen, "scores": scores}
+
+
+def _entry(leaderboard: Leaderboard, entry: LeaderboardEntry) -> dict[str, Any]:
+    """Return one item of the JSON's `leaderboard`."""
+    line = {
+        "name": entry.name,
+        "score": entry.score,
+        "interval": list(entry.interval),
+        "by_seed": _by_seed(entry),
+        "one_seed": entry.one_seed,
+    }
+    row = entry.row
+    if not row:
+        return {"method": entry.name} | line | {"picked_on_test": entry.picked}
+    record = row.record
+    config = record.config
+    protocol = protocol_of(record)
+    pairs = protocol.split_classes(row)
+    return line | {
+        "method": config.method,
+        "recipe": config.recipe,
+        "dataset": config.dataset,
+        "dataset_digest": config.dataset_digest,
+        "splits": row.splits,
+        "seeds": row.seeds,
+        **_accuracies(row),
+        "seed_spread": row.seed_spread(leaderboard.rank_by or "top1"),
+        "by_split": _by_split(row),
+        "pairs": {str(k): classes for k, classes in pairs.items()} if pairs else None,
+        "flow": record.provenance.flow,
+        "pretraining": record.provenance.pretraining,
+        "control": record.control,
+        "partial": record.partial,
+        "excluded": list(record.excluded),
+        "generated": record.generated,
+        "validation": protocol.for_tuning,
+        "uses_test_labels": protocol.uses_test_labels,
+        "published": _published(leaderboard, row),
+        "protocol": protocol.full_name,
+        "metrics": _metrics(row),
+        "seen_kinetics": record.seen_kinetics,
+        "kinetics_zero_shot": record.provenance.kinetics_zero_shot,
+        "top1_outside_kinetics": score_outside_kinetics(row),
+        "version": row.version,
+        "finished": row.finished,
+        "full_name": row.full_name,
+        "pooled": row.pooled,
+        "picked_on_test": row.picked,
+        "choices": [_choice(run.record) for run in row.runs if run.record.chosen],
+    }
+
+
+def _test(comparison: Comparison) -> dict[str, Any] | None:
+    """Return the JSON's `test`."""
+    test = comparison.test
+    if not test:
+        return None
+    names = comparison.tested
+    is_tested = test.family.mask
+
+    def by_names(matrix: Array) -> dict[str, dict[str, Any]]:
+        """Return the cells of the tested pairs, by the names of their row and column."""
+        return {
+            name: {names[column]: cells[column] for column in np.flatnonzero(wanted)}
+            for name, cells, wanted in zip(names, matrix.tolist(), is_tested, strict=True)
+        }
+
+    gaps = comparison.detectable_gaps.astype(object)
+    gaps[np.isnan(comparison.detectable_gaps)] = None
+    found: dict[str, Any] = {
+        "name": comparison.test_name,
+        "blocks": test.blocks,
+        "block_kind": comparison.block_kind,
+        "alpha": test.alpha,
+        "against": comparison.against,
+        "p_values": by_names(test.p_values),
+        "p_values_without_seeds": by_names(test.p_values_without_seeds),
+        "p_values_with_seeds": by_names(test.p_values_with_seeds),
+        "detectable_gaps": by_names(gaps),
+        "verdicts": None,
+        "better": None,
+    }
+    if comparison.has_verdicts:
+        found["verdicts"] = by_names(comparison.verdicts)
+        found["better"] = {
+            name: [names[column] for column in np.flatnonzero(wins)]
+            for name, wins in zip(names, test.better_models, strict=True)
+        }
+    if isinstance(test, Nemenyi):
+        return found | {
+            "friedman": {"statistic": test.statistic, "p": test.p, "exact_p": test.exact_p},
+            "iman_davenport": {"statistic": test.f_statistic, "p": test.f_p},
+            "critical_difference": test.critical_difference,
+            "ranks": dict(zip(names, test.ranks.tolist(), strict=True)),
+        }
+    found["unadjusted_p_values"] = by_names(test.unadjusted)
+    if comparison.test_name == "paired":
+        found["differences"] = by_names(comparison.leaderboard.sign * test.leads)
+        found["intervals"] = by_names(comparison.gap_intervals)
+    return found
+
+
+def as_json(comparison: Comparison) -> dict[str, Any]:
+    """Return a comparison as plain data, with the keys that docs/comparing.md lists."""
+    leaderboard = comparison.leaderboard
+    return {
+        "leaderboard": [_entry(leaderboard, entry) for entry in leaderboard.entries],
+        "ranked_by": leaderboard.rank_by,
+        "test": _test(comparison),
+        "references": [each.model_dump(exclude={"protocol"}) for each in leaderboard.references],
+        "notes": comparison.notes,
+        "summary": comparison.summary,
+    }
+
+
+def _cell(value: Any) -> Any:
+    """Return a value for one cell, which a spreadsheet does not take for a formula."""
+    if isinstance(value, list):
+        value = " ".join(map(str, value))
+    return spreadsheet_text(value) if isinstance(value, str) else value
+
+
+def _entry_cells(entry: dict[str, Any], with_published: bool) -> dict[str, Any]:
+    """Return the flat part of one item of the JSON's `leaderboard`."""
+    low, high = entry["interval"]
+    cells = {
+        "name": entry["name"],
+        "score": entry["score"],
+        "interval_low": low,
+        "interval_high": high,
+    }
+    cells |= {key: value for key, value in entry.items() if key not in _NOT_IN_CSV}
+    cells |= entry.get("metrics", {})
+    if with_published:
+        published = entry["published"] or {}
+        cells |= {f"published_{key}": published.get(key) for key in ("value", "metric", "source")}
+    return cells
+
+
+def _test_cells(name: str, test: dict[str, Any], others: list[str]) -> dict[str, Any]:
+    """Return what the JSON's `test` says of one row, against each of the others."""
+    cells = {}
+    if "ranks" in test:
+        cells["mean_rank"] = test["ranks"].get(name)
+    prefixes = {
+        "p_values": f"{test['name']}_p",
+        "verdicts": "verdict",
+        "detectable_gaps": "detectable_gap",
+    }
+    for key, prefix in prefixes.items():
+        if test[key]:
+            values = test[key].get(name, {})
+            cells |= {f"{prefix}_vs_{other}": values.get(other) for other in others}
+    return cells
+
+
+def csv_text(lines: list[dict[str, Any]]) -> str:
+    """Return lines of values by column as CSV, in which text stays text."""
+    import pandas as pd  # slow to import, and no other format needs it
+
+    return str(pd.DataFrame(lines).map(_cell).to_csv(index=False, lineterminator="\n"))
+
+
+def as_csv(comparison: Comparison) -> str:
+    """Return a line for each row: its scores, its test against each other row, and its seeds'."""
+    data = as_json(comparison)
+    others = [comparison.against] if comparison.against else comparison.tested
+    seeds = sorted({seed for entry in data["leaderboard"] for seed in entry["by_seed"]}, key=int)
+    lines = []
+    for entry in data["leaderboard"]:
+        line = _entry_cells(entry, with_published=bool(comparison.leaderboard.published))
+        if data["test"]:
+            line |= _test_cells(entry["name"], data["test"], others)
+        for seed in seeds:
+            line[f"score_seed_{seed}"] = entry["by_seed"].get(seed, {}).get("score")
+        lines.append(line)
+    return csv_text(lines)

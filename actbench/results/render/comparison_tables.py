@@ -1,0 +1,299 @@
+"""What a comparison says, as tables of text."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import combinations
+
+import numpy as np
+
+from actbench._utils.progress import ranges_text
+from actbench._utils.text_table import Table, p_text, percent, points
+from actbench.metrics.accuracy import METRIC_TITLES, Metric
+from actbench.protocols.base import Protocol
+from actbench.protocols.registry import protocol_of, split_title
+from actbench.results import kinetics
+from actbench.results.comparison import Comparison
+from actbench.results.leaderboard import Leaderboard, LeaderboardEntry
+from actbench.results.rows import Row
+from actbench.stats.nemenyi import Nemenyi
+from actbench.stats.pairwise import Pairwise
+
+_MAX_FOR_ALL_PAIRS = 8
+_MAX_SPLIT_COLUMNS = 10
+PUBLISHED = "Pub-\nlished"
+METRIC_HEADERS: dict[Metric, str] = {"top1": "Top-1", "mean_class_accuracy": "Mean\nclass"}
+
+
+def table_of(
+    title: str, columns: Mapping[str, Sequence[str]], text_columns: int, notes: Sequence[str]
+) -> Table:
+    """Return a table from its columns, by header."""
+    rows = list(zip(*columns.values(), strict=True))
+    return Table(title, list(columns), rows, text_columns, notes)
+
+
+def _interval_text(leaderboard: Leaderboard, low: float, high: float) -> str:
+    return f"{leaderboard.score_text(low)} to {leaderboard.score_text(high)}"
+
+
+def _optional(value: float | None, text: Callable[[float], str] = percent) -> str:
+    """Return a number as text, or an empty cell if there is none."""
+    if value is None or np.isnan(value):
+        return ""
+    return text(value)
+
+
+def count_text(counts: list[int]) -> str:
+    """Return the range of some counts, such as 3 or 1-3."""
+    return "-".join(map(str, sorted({min(counts), max(counts)})))
+
+
+def _row_title(row: Row) -> str:
+    title = row.marked_name
+    if row.record.control:
+        title += " (control)"
+    if row.record.seen_kinetics:
+        title += f" ({kinetics.MARK})"
+    return title
+
+
+def _entry_title(entry: LeaderboardEntry) -> str:
+    seen_kinetics = any(row.record.seen_kinetics for row in entry.rows)
+    return f"{entry.marked_name} ({kinetics.MARK})" if seen_kinetics else entry.marked_name
+
+
+def _runs_table(leaderboard: Leaderboard, title: str) -> Table:
+    """Return the leaderboard of one dataset's runs."""
+    rows = leaderboard.rows
+    pretrainings = [row.record.provenance.pretraining or "none" for row in rows]
+    named = [each for each in dict.fromkeys(pretrainings) if each != "none"]
+    footnotes = {each: f"({number})" for number, each in enumerate(named, 1)}
+    columns = {
+        "Method": list(map(_row_title, rows)),
+        "Pre-\ntrained": [footnotes.get(each, each) for each in pretrainings],
+        f"{protocol_of(rows[0].record).split_noun.capitalize()}s": [
+            ranges_text(r.splits) for r in rows
+        ],
+        "Seeds": [count_text(row.seeds_per_split) for row in rows],
+    }
+    for metric, header in METRIC_HEADERS.items():
+        columns[header] = [percent(row.score(metric)) for row in rows]
+        if metric == leaderboard.rank_by:
+            columns["95%\ninterval"] = [
+                _interval_text(leaderboard, *entry.interval) for entry in leaderboard.entries
+            ]
+            spreads = [_optional(row.seed_spread(metric), points) for row in rows]
+            if any(spreads):
+                columns["Seed\nSD"] = spreads
+    notes = [f"{mark} Pretrained: {pretraining}." for pretraining, mark in footnotes.items()]
+    if rows[0].pooled:
+        notes.append("No two folds share a test video, so their videos are pooled.")
+    published = leaderboard.published
+    if published:
+        columns[PUBLISHED] = [_optional(leaderboard.published_figure(row)) for row in rows]
+        notes.append(f"Published: {METRIC_TITLES[published.metric]} in {published.source}.")
+    return table_of(title, columns, text_columns=3, notes=notes)
+
+
+def leaderboard_table(leaderboard: Leaderboard) -> Table:
+    """Return the leaderboard. The names of pretrained weights are in its notes."""
+    if leaderboard.rank_by:
+        order = METRIC_TITLES[leaderboard.rank_by]
+    elif leaderboard.sign < 0:
+        order = "mean, lowest first"
+    else:
+        order = "mean"
+    title = f"Leaderboard: {leaderboard.title}, by {order}"
+    if leaderboard.rows:
+        return _runs_table(leaderboard, title)
+    lines = [
+        [
+            _entry_title(entry),
+            leaderboard.score_text(entry.score),
+            _interval_text(leaderboard, *entry.interval),
+        ]
+        for entry in leaderboard.entries
+    ]
+    return Table(title, ["Method", "Mean", "95% interval"], lines)
+
+
+def _by_split(leaderboard: Leaderboard) -> Iterator[Table]:
+    """Yield the table of each row's score on each split, if there are several splits."""
+    rows = leaderboard.rows
+    if not rows or not 2 <= len(rows[0].splits) <= _MAX_SPLIT_COLUMNS:
+        return
+    metric = leaderboard.rank_by or "top1"
+    headers = ["Method"]
+    columns = [[row.marked_name for row in rows]]
+    for split in rows[0].splits:
+        on_split = [row.on([split]) for row in rows]
+        headers.append(split_title(rows[0].on([split]).record).capitalize().replace(", ", "\n"))
+        columns.append([percent(row.score(metric)) for row in on_split])
+        if leaderboard.published and leaderboard.published.by_split:
+            headers.append(PUBLISHED)
+            columns.append([_optional(leaderboard.published_figure(row)) for row in on_split])
+    yield Table(f"By split: {METRIC_TITLES[metric]}", headers, list(zip(*columns, strict=True)))
+
+
+def _choices(leaderboard: Leaderboard) -> Iterator[Table]:
+    """Yield the table of what each split chose, if any row had several settings."""
+    lines = []
+    for row in (row for row in leaderboard.rows if row.record.chosen):
+        for split in row.splits:
+            records = [run.record for run in row.on([split]).runs]
+            seeds = defaultdict(list)
+            for record in records:
+                seeds[record.chosen].append(record.seed)
+            lines += [
+                [row.marked_name, split_title(records[0]), ranges_text(sorted(numbers)), chosen]
+                for chosen, numbers in seeds.items()
+            ]
+    if lines:
+        title = "Settings, as each split chose them on its training videos"
+        yield Table(title, ["Method", "Split", "Seeds", "Chosen"], lines, text_columns=4)
+
+
+def _references(leaderboard: Leaderboard) -> Iterator[Table]:
+    """Yield the table of what papers report for their own models, if the task has any."""
+    references = leaderboard.references
+    metrics = list(dict.fromkeys(name for each in references for name in each.figures))
+    lines = [
+        [
+            each.model,
+            each.source,
+            *(_optional(each.figures.get(n), "{:.1f}%".format) for n in metrics),
+        ]
+        for each in references
+    ]
+    if lines:
+        title = "Published for other models on the whole dataset, and not measured here"
+        yield Table(title, ["Model", "Source", *metrics], lines, text_columns=2)
+
+
+def score_tables(leaderboard: Leaderboard) -> Iterator[Table]:
+    """Yield the protocol's own tables, or else those of its metrics and of each split."""
+    protocol = leaderboard.protocol
+    if not protocol:
+        return
+    own = protocol.tables(leaderboard)
+    if own is not None:
+        yield from own
+    else:
+        yield from _metrics(leaderboard, protocol)
+        yield from _by_split(leaderboard)
+    yield from _choices(leaderboard)
+    yield from _references(leaderboard)
+    if leaderboard.findings:
+        lines = [[finding] for finding in leaderboard.findings]
+        yield Table("Published, and not measured here", ["The paper's findings"], lines)
+
+
+def _metrics(leaderboard: Leaderboard, protocol: Protocol) -> Iterator[Table]:
+    """Yield the table of a protocol's own metrics, if it has any."""
+    if metrics := protocol.metrics():
+        lines = [
+            [row.marked_name, *(_optional(row.mean_of(metric)) for metric in metrics.values())]
+            for row in leaderboard.rows
+        ]
+        yield Table(f"The metrics of {protocol.full_name}", ["Method", *metrics], lines)
+
+
+def mean_ranks(comparison: Comparison, test: Nemenyi) -> Table:
+    """Return each method's mean rank, with Friedman's test as a note."""
+    f_text = "unbounded" if test.f_statistic is None else f"{test.f_statistic:.2f}"
+    exact = "" if test.exact_p is None else f" Exactly, for two methods, p = {test.exact_p:.3g}."
+    return Table(
+        f"Friedman, with {test.blocks} {comparison.block_kind} as blocks",
+        ["Method", "Mean rank"],
+        [
+            [comparison.marked_names[index], f"{test.ranks[index]:.2f}"]
+            for index in np.argsort(test.ranks, kind="stable")
+        ],
+        notes=[
+            f"Chi-squared = {test.statistic:.2f}, p = {test.p:.3g}."
+            f" Iman-Davenport F = {f_text}, p = {test.f_p:.3g}.{exact}"
+        ],
+    )
+
+
+def test_title(comparison: Comparison) -> str:
+    """Return the name of a comparison's test, with its level and its correction."""
+    test = comparison.test
+    assert test
+    against = f" against {comparison.against}" if comparison.against else ""
+    if isinstance(test, Nemenyi):
+        name = "Bonferroni-Dunn" if comparison.against else "Nemenyi"
+        difference = f"critical difference = {test.critical_difference:.2f}"
+        return f"{name}{against} at {test.alpha:g}: {difference}"
+    name = "Paired sign-flip" if comparison.test_name == "paired" else "Wilcoxon"
+    blocks = f"{test.blocks:,} {comparison.block_kind}"
+    return f"{name} test{against} on {blocks}, with Holm at {test.alpha:g}"
+
+
+def _pair_numbers(
+    comparison: Comparison, test: Pairwise, pairs: Sequence[tuple[int, int]]
+) -> dict[str, list[str]]:
+    """Return the columns of numbers for some pairs of methods, by header."""
+    leaderboard = comparison.leaderboard
+    columns = {}
+    if isinstance(test, Nemenyi):
+        columns["Rank\ngap"] = [f"{test.leads[pair]:.2f}" for pair in pairs]
+    elif comparison.test_name == "paired":
+        gaps = leaderboard.sign * test.leads
+        columns["Gap"] = [leaderboard.score_text(gaps[pair]) for pair in pairs]
+        columns["95%\ninterval"] = [
+            _interval_text(leaderboard, *comparison.gap_intervals[pair]) for pair in pairs
+        ]
+    columns["p"] = [p_text(test.p_values_without_seeds[pair]) for pair in pairs]
+    with_seeds = [p_text(test.p_values_with_seeds[pair]) for pair in pairs]
+    if comparison.has_verdicts and with_seeds != columns["p"]:
+        columns["p with\nseeds"] = with_seeds
+    return columns
+
+
+def pairwise(comparison: Comparison, max_for_all_pairs: int = _MAX_FOR_ALL_PAIRS) -> Table:
+    """Return the verdict and the p-value of each tested pair, or with many only the leader's."""
+    test = comparison.test
+    assert test
+    names = comparison.marked_names
+    order = list(range(len(names)))
+    if isinstance(test, Nemenyi):
+        order = np.argsort(test.ranks, kind="stable").tolist()
+    title = test_title(comparison)
+    notes = []
+    baseline = test.family.baseline
+    if baseline is not None:
+        pairs = [(index, baseline) for index in order if index != baseline]
+        columns = {"Method": [names[first] for first, _ in pairs]}
+    elif len(names) > max_for_all_pairs:
+        pairs = [(order[0], index) for index in order[1:]]
+        columns = {"Against": [names[second] for _, second in pairs]}
+        title += f": {names[order[0]]}"
+        notes.append(
+            "Only the leader's pairs are shown. `compare --format csv` and `json` have them all."
+        )
+    else:
+        pairs = list(combinations(order, 2))
+        columns = {
+            "Method": [names[first] for first, _ in pairs],
+            "Against": [names[second] for _, second in pairs],
+        }
+    if comparison.has_verdicts:
+        columns["Verdict"] = [comparison.verdicts[pair] for pair in pairs]
+    numbers = _pair_numbers(comparison, test, pairs)
+    return table_of(title, columns | numbers, text_columns=len(columns), notes=notes)
+
+
+def tables(comparison: Comparison) -> Iterator[Table]:
+    """Yield all the tables of a comparison, in the order in which they are printed."""
+    leaderboard = comparison.leaderboard
+    test = comparison.test
+    yield leaderboard_table(leaderboard)
+    yield from score_tables(leaderboard)
+    if not test:
+        return
+    if isinstance(test, Nemenyi):
+        yield mean_ranks(comparison, test)
+    protocol = leaderboard.protocol
+    own = protocol.test_table(comparison, test_title(comparison)) if protocol else None
+    yield own or pairwise(comparison)

@@ -1,0 +1,224 @@
+"""The report: one HTML file that needs nothing else."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from itertools import chain, islice
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from matplotlib.figure import Figure
+
+from actbench._utils.arrays import Array
+from actbench._utils.progress import duration_text
+from actbench._utils.text_table import Bold, Table, percent, plain
+from actbench.checks import sections as worth
+from actbench.datasets.manifest import find_manifest
+from actbench.protocols.registry import protocol_of, split_title
+from actbench.results.comparison import Comparison, compare
+from actbench.results.leaderboard import Leaderboard
+from actbench.results.render import breakdowns, comparison_tables, plots, verdict_plots
+from actbench.results.render.downloads import csv_url, latex_url
+from actbench.results.render.markup import header_text
+from actbench.results.render.paper_table import paper_table
+from actbench.results.render.stills import stills
+from actbench.results.rows import Row, splits_text
+from actbench.results.verdict import TEST_TITLES
+from actbench.runs.files import read_losses, read_run
+from actbench.runs.record import Record
+from actbench.runs.store import folder_of, load_aliases, part_folders
+from actbench.stats.nemenyi import Nemenyi
+from actbench.workspace import Workspace
+
+MAX_DETAILED = 12  # rows with a confusion matrix, and with training curves
+MAX_CLASSES_IN_A_MATRIX = 200
+MAX_BLOCKS_IN_A_PLOT = 400
+PLOT_FORMATS = ("pdf", "svg", "png")
+_MAX_FOR_ALL_PAIRS = 60
+_MISTAKES = 6
+_SHOWN_SUSPECTS = 12
+_STILLS_PER_MISTAKE = 3
+
+
+@dataclass(frozen=True)
+class _Detail:
+    """What the page shows of one row's mistakes."""
+
+    name: str
+    figure: str  # the key of its confusion matrix
+    mistakes: list[breakdowns.Mistake]
+
+
+def _detail(place: int, row: Row) -> _Detail:
+    stem = re.sub(r"[^\w+.=-]+", "_", row.name, flags=re.ASCII)[:60].strip("_")
+    mistakes = breakdowns.commonest_mistakes(row, _MISTAKES)
+    return _Detail(row.marked_name, f"confusion-{place}-{stem}", mistakes)
+
+
+def _curves(workspace: Workspace, rows: Sequence[Row]) -> dict[str, dict[int, list[Array]]]:
+    """Return the losses of each run, by row and split, for the first rows that have any."""
+    curves: dict[str, dict[int, list[Array]]] = defaultdict(lambda: defaultdict(list))
+    for row in rows:
+        if len(curves) == MAX_DETAILED:
+            break
+        for run in row.runs:
+            losses = read_losses(folder_of(workspace, run.record))
+            if losses is not None:
+                curves[row.name][run.record.split].append(losses)
+    return curves
+
+
+def _figures(
+    workspace: Workspace, comparison: Comparison, by_rank: Comparison, details: Sequence[_Detail]
+) -> Iterator[tuple[str, Figure]]:
+    """Yield each figure of the page with its name."""
+    leaderboard = comparison.leaderboard
+    yield "leaderboard", plots.scores(leaderboard)
+    if comparison.test:
+        yield "significance", verdict_plots.significance(comparison)
+    if isinstance(by_rank.test, Nemenyi):
+        yield "critical-difference", verdict_plots.critical_difference(by_rank, by_rank.test)
+    if len(leaderboard.blocks.names) <= MAX_BLOCKS_IN_A_PLOT:
+        yield "by-class", plots.by_block(leaderboard)
+    for row, detail in zip(leaderboard.rows, details, strict=False):
+        classes, counts = breakdowns.confusion(row)
+        if len(classes) <= MAX_CLASSES_IN_A_MATRIX:
+            yield detail.figure, plots.confusion(classes, counts)
+    curves = _curves(workspace, leaderboard.rows)
+    if curves:
+        yield "training-curves", plots.training_curves(curves)
+    figure = plots.against_time(leaderboard)
+    if figure:
+        yield "accuracy-against-time", figure
+
+
+def _run_line(record: Record) -> list[str]:
+    provenance = record.provenance
+    return [
+        split_title(record),
+        record.split_digest[:12],
+        ", ".join(filter(None, (provenance.device, provenance.precision))),
+        provenance.finished[:16].replace("T", " "),
+        ", ".join(f"{name} {version}" for name, version in provenance.packages.items()),
+        str(record.seed),
+        duration_text(provenance.seconds) if provenance.seconds else "",
+    ]
+
+
+def _setting_text(value: object) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{key}={each}" for key, each in value.items())
+    return str(value)
+
+
+def _parts_text(workspace: Workspace, row: Row) -> str:
+    """Return a fusion's parts with their weights, by the names of their rows."""
+    record = row.record
+    aliases = load_aliases(folder_of(workspace, record).parent)
+    terms = []
+    for part, (_, folder) in zip(
+        record.config.parts, part_folders(workspace, record), strict=False
+    ):
+        name = read_run(folder).name if folder.exists() else f"{part.method} (deleted)"
+        terms.append(f"{part.weight:.3g} of {aliases.get(part.key, name)}")
+    return ", and ".join(terms)
+
+
+def _scores_first(table: Table) -> Table:
+    """Return a leaderboard with its scores next to the names, where a narrow screen shows them."""
+    first = table.headers.index("Seeds") + 1
+    order = [0, *range(first, len(table.headers)), *reversed(range(1, first))]
+    lines = [[line[column] for column in order] for line in (table.headers, *table.rows)]
+    return replace(table, headers=lines[0], rows=lines[1:], text_columns=1)
+
+
+def _provenance(workspace: Workspace, row: Row) -> tuple[dict[str, str], Table]:
+    """Return the settings that all of a row's runs share, and a table with a line for each run."""
+    config = row.record.config
+    shared = asdict(config) | {
+        "protocol": protocol_of(row.record).full_name,
+        "parts": _parts_text(workspace, row),
+        "candidates": "; ".join(candidate.setting for candidate in config.candidates),
+        "flow": row.record.provenance.flow,
+        "pretraining": row.record.provenance.pretraining,
+    }
+    settings = {key: _setting_text(value) for key, value in shared.items() if value}
+    records = sorted((run.record for run in row.runs), key=lambda each: (each.split, each.seed))
+    headers = ["Videos", "Digest", "Device", "Finished, UTC", "Packages", "Seed", "Time"]
+    return settings, Table("", headers, [_run_line(each) for each in records], text_columns=5)
+
+
+def _stills(workspace: Workspace, leaderboard: Leaderboard, ids: Sequence[str]) -> dict[str, str]:
+    """Return a frame of each video by id, unless the dataset has changed."""
+    config = leaderboard.rows[0].record.config
+    manifest = find_manifest(workspace, config.dataset)
+    if not manifest or manifest.digest != config.dataset_digest:
+        return {}
+    return stills(manifest, ids)
+
+
+def make_page(workspace: Workspace, comparison: Comparison, plot_folder: Path | None = None) -> str:
+    """Return the report's HTML. Each plot is also saved in `plot_folder`, if one is given."""
+    leaderboard = comparison.leaderboard
+    test = comparison.test
+    by_rank = comparison
+    if test and not isinstance(test, Nemenyi):
+        by_rank = compare(leaderboard, "nemenyi", test.alpha, comparison.against)
+    rows = leaderboard.rows
+    details = [_detail(place, row) for place, row in enumerate(rows[:MAX_DETAILED], 1)]
+    svgs = {}
+    with plots.style():
+        for name, figure in _figures(workspace, comparison, by_rank, details):
+            svgs[name] = plots.as_svg(figure)
+            if plot_folder:
+                plot_folder.mkdir(parents=True, exist_ok=True)
+                for suffix in PLOT_FORMATS:
+                    figure.savefig(plot_folder / f"{name}.{suffix}")
+    ranks = None
+    if isinstance(by_rank.test, Nemenyi):
+        ranks = comparison_tables.mean_ranks(by_rank, by_rank.test)
+    audit = worth.saved_audit(workspace, leaderboard)
+    suspects = list(islice(audit.suspects(), _SHOWN_SUSPECTS)) if audit else []
+    pairs = list(dict.fromkeys((each.test, each.train) for _, _, each in suspects))
+    mistakes = (mistake for detail in details for mistake in detail.mistakes)
+    shown = [each for mistake in mistakes for each in mistake.ids[:_STILLS_PER_MISTAKE]]
+    hard = worth.on_hard_clips(leaderboard)
+    environment = Environment(
+        loader=PackageLoader("actbench.results.render", "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+    )
+    environment.filters |= {"percent": percent, "plain": plain, "header": header_text}
+    environment.filters |= {"csv_url": csv_url, "latex_url": latex_url}
+    environment.tests["bold"] = lambda cell: isinstance(cell, Bold)
+    noun = (
+        "class" if leaderboard.blocks.kind == "classes" else protocol_of(rows[0].record).split_noun
+    )
+    return environment.get_template("page.html").render(
+        comparison=comparison,
+        leaderboard=leaderboard,
+        splits=splits_text(rows[0]),
+        leaderboard_table=_scores_first(comparison_tables.leaderboard_table(leaderboard)),
+        paper_table=paper_table(comparison),
+        deciding_test=TEST_TITLES[comparison.test_name],
+        by_block=breakdowns.block_table(leaderboard, noun, MAX_DETAILED),
+        by_split=list(comparison_tables.score_tables(leaderboard)),
+        block_noun=noun,
+        test_title=comparison_tables.test_title(comparison) if test else None,
+        pairwise=comparison_tables.pairwise(comparison, _MAX_FOR_ALL_PAIRS) if test else None,
+        ranks=ranks,
+        rank_notes=[note for note in by_rank.notes if note not in comparison.notes],
+        tags=breakdowns.tag_tables(rows),
+        details=details,
+        stills=_stills(workspace, leaderboard, [*shown, *chain.from_iterable(pairs)]),
+        audit=audit,
+        suspect_pairs=pairs,
+        diagnoses=worth.saved_diagnoses(workspace, leaderboard),
+        hard=hard,
+        hard_table=hard and _scores_first(comparison_tables.leaderboard_table(hard)),
+        provenance={row.name: _provenance(workspace, row) for row in rows},
+        plots=svgs,
+        stills_per_mistake=_STILLS_PER_MISTAKE,
+    )

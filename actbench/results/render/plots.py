@@ -1,0 +1,249 @@
+"""The figures of a report, and the style and helpers that all figures share.
+
+Draw and save figures within `style()`.
+"""
+
+import io
+import math
+import textwrap
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from statistics import fmean
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import PowerNorm
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter
+
+from actbench._utils.arrays import Array
+from actbench._utils.progress import duration_text
+from actbench.metrics.accuracy import METRIC_TITLES
+from actbench.results.leaderboard import Leaderboard
+from actbench.results.render.markup import one_line
+
+# Okabe and Ito's colours, which hold under colour blindness.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
+MAX_CELLS_WITH_TEXT = 25  # along a side of a matrix
+SPACER = "\N{NO-BREAK SPACE}" * 2  # a browser would drop plain spaces
+_MARKERS = "osD^vP"
+_GREY = "#666666"
+_PALE = "#e6e6e6"
+_MAX_LABEL_LENGTH = 60
+_STYLE: Any = {
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    "axes.titlesize": 9,
+    "grid.color": _PALE,
+    "legend.frameon": False,
+    "text.parse_math": False,  # or a name with two dollar signs would be a formula
+    "text.usetex": False,
+    "svg.fonttype": "none",
+    "pdf.fonttype": 42,
+    "savefig.bbox": "tight",
+    "savefig.dpi": 200,
+}
+
+
+@contextmanager
+def style() -> Iterator[None]:
+    """Apply the project's Matplotlib settings within a block."""
+    with mpl.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        yield
+
+
+def as_svg(figure: Figure) -> str:
+    """Return a figure as an `<svg>` element, to embed in a page."""
+    no_metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+    text = io.StringIO()
+    figure.savefig(text, format="svg", metadata=no_metadata)
+    return "<svg" + text.getvalue().partition("<svg")[2]
+
+
+def label(name: str) -> str:
+    """Return a name on one line, with its middle cut out if it is long."""
+    name = one_line(name)
+    if len(name) <= _MAX_LABEL_LENGTH:
+        return name
+    half = _MAX_LABEL_LENGTH // 2
+    return f"{name[:half]}…{name[-half:]}"
+
+
+def new_axes(width: float, height: float) -> tuple[Figure, Axes]:
+    """Return a figure and its axes, whose size is given in inches. Labels hang outside it."""
+    figure = Figure((width, height))
+    return figure, figure.add_axes((0, 0, 1, 1))
+
+
+def matrix_axes(rows: Sequence[str], columns: Sequence[str], cell: float) -> tuple[Figure, Axes]:
+    """Return a figure and its axes for a labelled matrix, whose cells are `cell` inches wide."""
+    figure, axes = new_axes(cell * len(columns), cell * len(rows))
+    font_size = min(9, 61 * cell)
+    axes.set_xticks(range(len(columns)), columns, fontsize=font_size)
+    axes.set_yticks(range(len(rows)), rows, fontsize=font_size)
+    axes.tick_params(length=0)
+    axes.spines[:].set(visible=True, color="#bbbbbb", linewidth=0.6)
+    return figure, axes
+
+
+def _percent_ticks(value: float, position: float) -> str:
+    return f"{round(100 * value, 6):g}%"
+
+
+def _duration_ticks(seconds: float, position: float) -> str:
+    return f"{seconds:g} s" if seconds < 1e4 else duration_text(seconds)
+
+
+def _metric_title(leaderboard: Leaderboard) -> str:
+    return METRIC_TITLES[leaderboard.rank_by or "top1"].capitalize()
+
+
+def scores(leaderboard: Leaderboard) -> Figure:
+    """Draw each row's score with its interval."""
+    rows = leaderboard.rows
+    figure, axes = new_axes(4.5, 0.2 + 0.24 * len(rows))
+    for index, (entry, row) in enumerate(zip(leaderboard.entries, rows, strict=True)):
+        colour = _GREY if row.record.control else COLOURS[0]
+        axes.plot(entry.interval, [index, index], color=colour, linewidth=1.2)
+        axes.plot(entry.score, index, "o", color=colour, markersize=4.5)
+    axes.set_yticks(range(len(rows)), [label(row.marked_name) for row in rows])
+    axes.set_ylim(len(rows) - 0.4, -0.6)
+    axes.set_xlabel(f"{_metric_title(leaderboard)}, and 95% interval")
+    axes.xaxis.set_major_formatter(_percent_ticks)
+    axes.grid(axis="x")
+    return figure
+
+
+def confusion(classes: Sequence[str], counts: Array) -> Figure:
+    """Draw a confusion matrix of (true, predicted) counts, with every class named legibly."""
+    count = len(classes)
+    names = [label(name) for name in classes]
+    figure, axes = matrix_axes(names, names, cell=float(np.clip(6 / count, 0.1, 0.45)))
+    axes.tick_params(axis="x", labelrotation=90)
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    # The root lifts the rare mistakes out of white.
+    image = axes.imshow(shares, cmap="Blues", norm=PowerNorm(0.5, 0, 1), interpolation="none")
+    axes.set(xlabel="Predicted class", ylabel="True class")
+    if count <= MAX_CELLS_WITH_TEXT:
+        for row, column in np.argwhere(shares >= 0.005):
+            share = shares[row, column]
+            colour = "white" if share > 0.4 else "black"
+            text = f"{100 * share:.0f}"
+            axes.text(column, row, text, ha="center", va="center", size=7, color=colour)
+    else:
+        for position in np.arange(5, count, 5) - 0.5:
+            axes.axhline(position, color="#cccccc", linewidth=0.3)
+            axes.axvline(position, color="#cccccc", linewidth=0.3)
+    width, height = figure.get_size_inches()
+    bar_axes = axes.inset_axes((1 + 0.15 / width, 0, 0.12 / width, min(2.5 / height, 1)))
+    figure.colorbar(
+        image,
+        bar_axes,
+        ticks=[0, 0.05, 0.25, 0.5, 1],
+        format=PercentFormatter(1, 0),
+        label="Share of the true class",
+    )
+    return figure
+
+
+def by_block(leaderboard: Leaderboard) -> Figure:
+    """Draw the first few rows' accuracy in each block, from the block that they find easiest."""
+    values = leaderboard.blocks.values[:, : len(COLOURS)]
+    names = leaderboard.blocks.names
+    order = np.argsort(-values.mean(axis=1), kind="stable")
+    line_height = max(0.16, 0.07 * values.shape[1])
+    # Each row has its own lane within a line, or equal scores would hide each other.
+    lanes = (np.arange(values.shape[1]) - (values.shape[1] - 1) / 2) * 0.8 / values.shape[1]
+    figure, axes = new_axes(5, 0.2 + line_height * len(names))
+    handles = [
+        axes.scatter(
+            column[order],
+            np.arange(len(names)) + lanes[index],
+            s=16,
+            c=COLOURS[index],
+            marker=_MARKERS[index],
+            linewidths=0,
+        )
+        for index, column in enumerate(values.T)
+    ]
+    axes.set_yticks(range(len(names)), [label(names[index]) for index in order], fontsize=8)
+    axes.set(xlim=(-0.02, 1.02), ylim=(len(names) - 0.4, -0.6), xlabel="Accuracy")
+    axes.xaxis.set_major_formatter(_percent_ticks)
+    axes.grid(axis="x")
+    for line in range(0, len(names), 2):
+        axes.axhspan(line - 0.5, line + 0.5, color="#f3f3f3", zorder=0)
+    labels = [label(row.marked_name) for row in leaderboard.rows[: len(handles)]]
+    axes.legend(handles, labels, loc="lower left", bbox_to_anchor=(0, 1))
+    return figure
+
+
+def _smoothed(losses: Array) -> tuple[Array, Array]:
+    """Return some steps, and the running mean of the loss over a thirtieth of all steps."""
+    window = max(len(losses) // 30, 1)
+    means = np.convolve(losses, np.ones(window) / window, "valid")
+    steps = np.arange(len(means)) + (window + 1) / 2
+    stride = max(window // 10, 1)
+    return steps[::stride], means[::stride]
+
+
+def training_curves(curves: Mapping[str, Mapping[int, Sequence[Array]]]) -> Figure:
+    """Draw the losses of each run, given by row and split, with a panel for each row."""
+    columns = min(len(curves), 3)
+    rows = math.ceil(len(curves) / columns)
+    figure = Figure((3 * columns + 0.8, 2.3 * rows), layout="constrained")
+    lines = {}
+    for number, (name, by_split) in enumerate(curves.items(), 1):
+        axes = figure.add_subplot(rows, columns, number)
+        for split, runs in by_split.items():
+            colour = COLOURS[(split - 1) % len(COLOURS)]
+            for losses in runs:
+                lines[split] = axes.plot(*_smoothed(losses), color=colour, linewidth=1)[0]
+        axes.set_title(textwrap.fill(label(name), 36))
+        axes.set(xlabel="Step", ylabel="Training loss", ylim=0, xlim=0)
+        axes.grid()
+    if len(lines) <= len(COLOURS):
+        labels = [f"Split {split}" for split in lines]
+        figure.legend(lines.values(), labels, loc="outside right upper")
+    return figure
+
+
+def against_time(leaderboard: Leaderboard) -> Figure | None:
+    """Draw each row's score against its time, or return None if no run has a time.
+
+    Points carry their places on the leaderboard.
+    """
+    times = {}
+    for place, row in enumerate(leaderboard.rows, 1):
+        seconds = fmean(run.record.provenance.seconds for run in row.runs)
+        if seconds > 0:
+            times[place] = seconds
+    if not times:
+        return None
+    figure, axes = new_axes(5, 3.2)
+    key_lines = []
+    for place, seconds in times.items():
+        entry = leaderboard.entries[place - 1]
+        axes.plot([seconds, seconds], entry.interval, color="#a6cde8", linewidth=1, zorder=1)
+        axes.plot(seconds, entry.score, "o", color=COLOURS[0], markersize=4)
+        point = (seconds, entry.score)
+        axes.annotate(str(place), point, xytext=(4, 2), textcoords="offset points", size=8)
+        key_lines.append(f"{place}{SPACER}{label(entry.marked_name)}")
+    axes.set(xscale="log", xlabel="Time to fit and score a run", ylabel=_metric_title(leaderboard))
+    axes.xaxis.set_major_formatter(_duration_ticks)
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
+    axes.xaxis.set_minor_formatter(NullFormatter())
+    axes.set_xlim(
+        10 ** math.floor(math.log10(min(times.values()) / 1.1)),
+        10 ** math.ceil(math.log10(max(times.values()) * 1.1)),
+    )
+    axes.yaxis.set_major_formatter(_percent_ticks)
+    axes.grid()
+    key = "\n".join(key_lines[:MAX_CELLS_WITH_TEXT])
+    axes.text(1.04, 1, key, transform=axes.transAxes, va="top", size=8, linespacing=1.4)
+    return figure

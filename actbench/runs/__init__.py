@@ -1,0 +1,1 @@
+"""Saved runs: their records, their store and their fusions."""

@@ -1,0 +1,208 @@
+"""A run: scores by video id, with all that produced them."""
+
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from actbench._utils.arrays import Array, Floats
+from actbench._utils.dependencies import Dependency
+from actbench._utils.records import NOT_IN_KEY, digest, key_values
+from actbench.migrations.saved_backbones import had_kinetics_labels
+
+DEFAULT_PROTOCOL = "official"
+
+
+@dataclass(frozen=True)
+class ProtocolConfig:
+    """All that tells one protocol from another."""
+
+    name: str = DEFAULT_PROTOCOL
+    version: int = 1
+    parameters: dict[str, Any] = field(default_factory=dict)
+    code: str = ""  # the digest of a user's class
+    title: str = field(default="", compare=False)  # its full name when it was run
+
+    def __hash__(self) -> int:
+        return hash((self.name, self.version, self.code))
+
+    def key_fields(self) -> dict[str, Any]:
+        """Return its share of a run's key. The first three protocols keep their released ones."""
+        if self.version == 1 and self.name == DEFAULT_PROTOCOL:
+            return {}
+        if self.version == 1 and self.name in ("validation", "pairs"):
+            return {self.name: self.parameters or True}
+        return {"protocol": [self.name, self.version, self.parameters, self.code]}
+
+
+@dataclass(frozen=True)
+class Part:
+    """One row of a fusion."""
+
+    method: str
+    key: str
+    weight: float
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """One of the settings among which a row chooses, with its share of a `RunConfig`."""
+
+    setting: str = field(metadata=NOT_IN_KEY)  # what tells it from the others, such as q=5
+    parameters: dict[str, Any]
+    inputs: dict[str, str]
+    weights_sha256: str
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The candidate that one fold chose."""
+
+    index: int
+    scores: tuple[float | None, ...]  # each one's top-1 on the inner folds. None if it diverged
+
+
+@dataclass(frozen=True)
+class RunConfig:
+    """What all the runs of one leaderboard row share."""
+
+    dataset: str
+    dataset_digest: str
+    method: str
+    version: int
+    recipe: str | None
+    parameters: dict[str, Any]
+    inputs: dict[str, str]  # the keys of its representations
+    weights_sha256: str = ""  # if it starts from a user's file
+    code: str = ""  # the digest of a user's method
+    protocol: ProtocolConfig = field(default_factory=ProtocolConfig)
+    parts: tuple[Part, ...] = ()
+    imported: bool = False  # scores from a file, with no model
+    uses_aspect: bool = False  # some clips are not 4:3, and the method keeps their shape
+    candidates: tuple[Candidate, ...] = ()  # in place of parameters, if each fold chooses its own
+    revision: str = ""  # it was run again, after a change to its files or to its protocol's videos
+
+    @cached_property
+    def key(self) -> str:
+        """A digest of every field that is not empty, so that a later release can add one."""
+        values = key_values(self)
+        del values["protocol"]
+        values |= self.protocol.key_fields()
+        return digest({name: value for name, value in values.items() if value})[:16]
+
+    @property
+    def dataset_version(self) -> str:
+        """What follows the @ in the name of its version of the dataset."""
+        return self.dataset_digest[:6]
+
+
+def timestamp() -> str:
+    """Return the present time, in a form that sorts as text."""
+    return datetime.now(UTC).isoformat(timespec="milliseconds")
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """Where, when and with what a run was made."""
+
+    flow: str | None
+    pretraining: str | None
+    device: str
+    seconds: float
+    finished: str  # ISO 8601, in UTC
+    packages: dict[str, str]
+    precision: str | None = None
+    processes: int = 1
+    defined_in: str = ""  # FILE.py:CLASS of a user's method. It is shown, and never run
+    kinetics_zero_shot: bool = False  # zero-shot, by a model that was trained on Kinetics' labels
+    kinetics_labels: bool | None = None  # its model was trained on them. None in an older run
+
+
+@dataclass(frozen=True)
+class Record:
+    """All that is saved about a run, beside its scores and its model."""
+
+    config: RunConfig
+    name: str  # the row's: the method, and what differs from its defaults
+    control: bool
+    partial: bool
+    generated: bool
+    split: int
+    split_digest: str
+    seed: int
+    provenance: Provenance
+    classes: tuple[str, ...]
+    training_ids: tuple[str, ...]  # of the saved model, which is that of the first fold
+    ids: tuple[str, ...]  # the test videos, one for each row of scores
+    labels: tuple[int, ...]
+    excluded: tuple[str, ...] = ()  # the bad videos that were left out of the dataset
+    groups: tuple[str, ...] = ()  # the source of each test video
+    deterministic: bool = False  # no seed can change its scores
+    fps: float | None = None  # the rate of a user's dataset, unless every frame was kept
+    true_shapes: bool = False  # whether the dataset's rates and shapes were looked at
+    # Where folds reuse videos: for each row, the sources of its own class's training videos.
+    support_groups: tuple[str, ...] = ()
+    supports: tuple[tuple[int, ...], ...] = ()  # as indices into support_groups
+    choices: tuple[Choice, ...] = ()  # of each fold, if it has candidates
+    chosen: str = ""  # what they chose in words, also for the parts of a fusion
+    dependencies: tuple[Dependency, ...] | None = None  # what a user's code read, from format 4
+    nonce: str = ""  # of its command, if the user's code holds what cannot be digested
+
+    @property
+    def fitted_config(self) -> RunConfig:
+        """The configuration of its saved model: if it has candidates, the first fold's choice."""
+        if not self.choices:
+            return self.config
+        chosen = self.config.candidates[self.choices[0].index]
+        return replace(
+            self.config,
+            parameters=chosen.parameters,
+            inputs=chosen.inputs,
+            weights_sha256=chosen.weights_sha256,
+            candidates=(),
+        )
+
+    @cached_property
+    def seen_kinetics(self) -> bool:
+        """Whether its model is known to have been trained on Kinetics' labels."""
+        if self.provenance.kinetics_labels is not None:
+            return self.provenance.kinetics_labels
+        return self.provenance.kinetics_zero_shot or had_kinetics_labels(self.config.parameters)
+
+
+@dataclass(frozen=True)
+class Run:
+    """One method's scores for the test videos of one split, with one seed."""
+
+    record: Record
+    scores: Floats  # (ids, classes)
+    alias: str = ""  # the name that the user gave its row
+    on_other_version: bool = False  # of the dataset than the one now prepared
+
+    @property
+    def name(self) -> str:
+        return self.alias or self.record.name
+
+    @property
+    def dataset(self) -> str:
+        """Its dataset's name, as NAME@VERSION if that is not the version now prepared."""
+        config = self.record.config
+        return (
+            f"{config.dataset}@{config.dataset_version}"
+            if self.on_other_version
+            else config.dataset
+        )
+
+    @cached_property
+    def labels(self) -> Array:
+        return np.array(self.record.labels)
+
+    @cached_property
+    def predictions(self) -> Array:
+        return np.asarray(self.scores.argmax(axis=1))
+
+    @property
+    def correct(self) -> Array:
+        return np.asarray(self.predictions == self.labels)
