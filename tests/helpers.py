@@ -13,20 +13,15 @@ import cv2
 import numpy as np
 import pytest
 
+from actbench import load_results, prepare, run
 from actbench._utils.progress import Reporter
 from actbench.datasets.catalogue import Catalogue, Lists
-from actbench.datasets.locate import DatasetSource
 from actbench.datasets.manifest import Split
-from actbench.datasets.prepare import Options, prepare_named
 from actbench.experiment.executor import Executor
-from actbench.experiment.names import make_entries
 from actbench.experiment.plan import Experiment
 from actbench.experiment.prediction import predict
 from actbench.methods.base import Context
 from actbench.protocols.registry import get_protocol
-from actbench.results.comparison import compare
-from actbench.results.leaderboard import runs_leaderboard
-from actbench.results.selection import DatasetRuns, Selection
 
 ROOT = Path(__file__).parents[1]
 DATA_VARIABLE = "ACTBENCH_TEST_DATA"
@@ -82,9 +77,14 @@ def class_folders(folder, classes=("down", "right"), each=3, frames=4, shape=(32
     return folder
 
 
-def prepare_from(workspace, *sources, name="mine", labels=None, mirrors=(), log=None, **options):
-    given = DatasetSource(sources, [labels] if labels else [], mirrors=mirrors)
-    return prepare_named(workspace, name, given, log or Log(), Options(device="cpu", **options))
+def prepare_from(workspace, *sources, name="mine", log=None, **options):
+    """Returns the manifest. `options` are those of `actbench.prepare`."""
+    for old, new in (("preset", "flow"), ("encodings", "encode"), ("size_px", "size")):
+        if old in options:
+            options[new] = options.pop(old)
+    options |= {"device": "cpu", "home": workspace.root, "progress": log or False}
+    dataset = prepare(name, sources, **options)
+    return dataset and dataset.manifest
 
 
 def flip_a_bit(path, position):
@@ -175,9 +175,8 @@ class Trap:
         return os.mkdir, (str(self.path),)
 
 
-def compared(workspace, test="paired", **wanted):
-    wanted = Selection(**wanted)
-    return compare(runs_leaderboard(DatasetRuns.load(workspace, wanted.dataset_name), wanted), test)
+def compared(workspace, test="paired", dataset=None, names=None, **wanted):
+    return load_results(dataset, names, home=workspace.root, **wanted).compare(test)
 
 
 def run_entries(dataset, entries, splits=(1,), seed=0, protocol="official", log=None, **options):
@@ -186,8 +185,10 @@ def run_entries(dataset, entries, splits=(1,), seed=0, protocol="official", log=
     return [each.run for each in Executor("cpu", log or Reporter(), **options).run(experiment)]
 
 
-def run_methods(dataset, *names, recipe=None, settings=None, **options):
-    return run_entries(dataset, make_entries(names, recipe, settings), **options)
+def run_methods(dataset, *methods, splits=1, seed=0, log=None, **options):
+    """Returns the runs. `options` are those of `actbench.run`."""
+    options |= {"device": "cpu", "progress": log or False}
+    return run(methods, dataset, splits=splits, seeds=seed, **options).runs
 
 
 def example(name):
@@ -196,10 +197,10 @@ def example(name):
     return path.read_text(encoding="utf-8")
 
 
-def predicted(workspace, run, paths):
+def predicted(workspace, saved_run, paths):
     """A row of scores for each file, in the order of the run's classes."""
-    found = predict(workspace, run, paths, Context(0, "cpu", Reporter()))
-    return np.array([[each.scores[name] for name in run.record.classes] for each in found])
+    found = predict(workspace, saved_run, paths, Context(0, "cpu", Reporter()))
+    return np.array([[each.scores[name] for name in saved_run.record.classes] for each in found])
 
 
 def program(name):

@@ -45,6 +45,7 @@ def evaluate(
 ) -> None:
     """Judge a pretrained model by probe, kNN, retrieval, zero-shot and few-shot."""
     from actbench._utils.terms import parse_settings
+    from actbench.api.running import DEFAULT_SHOTS
     from actbench.experiment.names import as_sweeps
 
     is_none = [text.lower() for text in shots or []] == ["none"]
@@ -52,7 +53,7 @@ def evaluate(
         model,
         dataset=dataset,
         splits=chosen_splits(split),
-        shots=[] if is_none else listed_numbers(shots, "--shots") or api.DEFAULT_SHOTS,
+        shots=[] if is_none else listed_numbers(shots, "--shots") or DEFAULT_SHOTS,
         settings=as_sweeps(parse_settings(settings or [])),
         force=force,
         device=device,

@@ -12,6 +12,7 @@ from actbench._utils.records import digest
 from actbench._utils.terms import full_name
 from actbench._utils.text_table import Table
 from actbench.datasets.manifest import Manifest, Split
+from actbench.stats.blocks import Blocks as Blocks
 
 if TYPE_CHECKING:
     from actbench.datasets.dataset import Dataset
@@ -61,16 +62,6 @@ class EvalSplit:
     def candidates(self, fold: int, label: int) -> Sequence[int] | None:
         """Return the labels among which a test video of a fold chooses, or None for all."""
         return None
-
-
-@dataclass(frozen=True)
-class Blocks:
-    """A table of scores for the tests that rank methods within each row."""
-
-    kind: str  # in the plural
-    names: list[str]
-    values: Array  # (blocks, methods)
-    dependence: str = ""  # why the blocks can give no verdict, if they are not independent
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-import actbench
+from actbench import prepare
+from actbench import run as run_in_python
 from actbench.errors import ActbenchError
 from actbench.parallel import cluster as cluster_module
 from actbench.parallel.cluster import connected
@@ -159,8 +160,8 @@ def test_a_users_files_reach_a_worker_in_another_folder(dask, tmp_path, monkeypa
     for name in ("deep.py", "mean_speed.py"):
         Path(name).write_text(example(name))
     save_small_model("vit", "vit")
-    actbench.prepare("mine", "videos", flow="deep.py", scheduler=dask.address)
+    prepare("mine", "videos", flow="deep.py", scheduler=dask.address)
     methods = ["mean_speed.py", "knn[backbone=./vit]"]
-    scores = actbench.run(methods, splits=1, scheduler=dask.address).to_dataframe()
+    scores = run_in_python(methods, splits=1, scheduler=dask.address).to_dataframe()
     assert scores.set_index("method").top1["mean-speed[flow=deep]"] == 1
     assert len(scores) == 2
