@@ -1,11 +1,13 @@
-"""The `--map NAME=ROLE` option, by which a user says what a column, row or folder is."""
+"""Says what a column, row or folder is: by its documented heading, or by the user's `mapping`.
+
+Nothing is inferred from how values are distributed. What those two leave open is a `question`.
+"""
 
 import re
-import shlex
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from actbench.errors import InputError, abbreviate
+from actbench.errors import InputError, abbreviate, option
 
 IGNORE = "ignore"
 CLASS = "class:"  # the start of a role that ends in a class's name
@@ -23,13 +25,31 @@ def words(name: str) -> list[str]:
 
 
 def map_option(name: str, role: str) -> str:
-    """Return the option that gives a name its role, quoted for a shell."""
-    return "--map " + shlex.quote(f"{name}={role}")
+    """Return the option that gives a name its role, in the caller's terms."""
+    return option("mapping", {name: role})
 
 
 def map_options(names: Iterable[str], role: str) -> str:
     """Return the options that give several names one role."""
-    return " ".join(map_option(name, role) for name in names)
+    return option("mapping", dict.fromkeys(names, role))
+
+
+def question(
+    cause: str, answers: Sequence[Mapping[str, str]] | Mapping[str, Mapping[str, str]]
+) -> ValueError:
+    """Return the error that asks a user to choose, with each answer as options to paste.
+
+    Args:
+        answers: Mappings from names to roles. They may be keyed by when each is right, in words
+            such as "if it is the class".
+    """
+    if isinstance(answers, Mapping):
+        texts = [f"{option('mapping', dict(answer))} {when}" for when, answer in answers.items()]
+        return ValueError(f"{cause}. Give {'; or '.join(texts)}")
+    texts = [option("mapping", dict(answer)) for answer in answers]
+    if len(texts) > 2:
+        return ValueError(f"{cause}. Give one of {abbreviate(texts, 8)}")
+    return ValueError(f"{cause}. Give {' or '.join(texts)}")
 
 
 def _parse(entry: str, allowed: Sequence[str]) -> tuple[str, str]:
@@ -40,7 +60,9 @@ def _parse(entry: str, allowed: Sequence[str]) -> tuple[str, str]:
     if name.strip() and role.lower() in allowed:
         return name.strip(), role.lower()
     choices = ", ".join(allowed).replace(CLASS, f"{CLASS}NAME")
-    raise InputError(f"--map takes NAME=ROLE, not {entry!r}. The roles here are {choices}.")
+    raise InputError(
+        f"{option('mapping')} takes NAME=ROLE, not {entry!r}. The roles here are {choices}."
+    )
 
 
 class Roles:
@@ -58,7 +80,7 @@ class Roles:
         for entry in mapping:
             name, role = _parse(entry, allowed)
             if given.setdefault(folded(name), role) != role:
-                raise InputError(f"--map gives {name!r} two roles. Give it one.")
+                raise InputError(f"{option('mapping')} gives {name!r} two roles. Give it one.")
         earlier = (_parse(entry, allowed) for entry in remembered)
         self._roles = {folded(name): role for name, role in earlier} | given
         self._given = list(given)
@@ -106,3 +128,64 @@ class Roles:
                     f"{map_option(name, self._roles[name])} fits nothing that can have that role."
                     f" The names are {abbreviate(choices, 20)}."
                 )
+
+
+def heading_key(heading: str) -> str:
+    """Return the form that is shared by `Subject ID`, `subject_id` and `subjectID`."""
+    return re.sub(r"[\W_]", "", folded(heading)) or heading.strip()
+
+
+class Headings:
+    """The documented headings of one kind of table, which assign its columns their roles.
+
+    Args:
+        by_role: Every role that a column can have, with the headings that give it, if any.
+    """
+
+    def __init__(self, by_role: Mapping[str, Collection[str]]) -> None:
+        self._column_roles = [*by_role, IGNORE]
+        self._by_key = {
+            heading_key(heading): role for role, headings in by_role.items() for heading in headings
+        }
+
+    def role(self, heading: str) -> str | None:
+        """Return the role that a heading gives by itself."""
+        return self._by_key.get(heading_key(heading))
+
+    def is_heading(self, cell: str, roles: Roles) -> bool:
+        """Return whether a cell is documented or mapped as a column's, and so marks the header."""
+        mapped = roles.peek(cell)
+        return self.role(cell) is not None or (mapped != IGNORE and mapped in self._column_roles)
+
+    def assign(self, columns: Iterable[str], roles: Roles) -> dict[str, str]:
+        """Return the role of each column that has one, which may be to ignore it.
+
+        Once the mapping gives a role to some column, no heading gives that role to another.
+        """
+        mapped = {column: roles.among(column, self._column_roles) for column in columns}
+        assigned = {}
+        for column, role in mapped.items():
+            documented = self.role(column)
+            if role:
+                assigned[column] = role
+            elif documented and (documented == IGNORE or documented not in mapped.values()):
+                assigned[column] = documented
+        return assigned
+
+
+def columns_with(role: str, assigned: Mapping[str, str]) -> list[str]:
+    """Return the columns that have a role."""
+    return [column for column in assigned if assigned[column] == role]
+
+
+def only_column(role: str, assigned: Mapping[str, str]) -> str | None:
+    """Return the column that has a role, if any has. If several have, ask which it is."""
+    columns = columns_with(role, assigned)
+    if len({folded(column) for column in columns}) < len(columns):
+        raise ValueError(f"two columns are named {folded(columns[-1])!r}. Rename one")
+    if len(columns) > 1:
+        raise question(
+            f"both {columns[0]!r} and {columns[1]!r} may be the {role}",
+            [{column: role} for column in columns],
+        )
+    return columns[0] if columns else None
