@@ -23,6 +23,7 @@ class VideoFile:
     frames: int = 0  # how many pictures it has, if it is a folder of frames
     line: int = 0  # in the labels file
     list_name: str = ""  # of that file, if there are several
+    written: str = ""  # its path as that file gives it
 
     @property
     def path(self) -> Path | None:

@@ -11,6 +11,14 @@ from actbench.errors import InputError, abbreviate, option
 
 IGNORE = "ignore"
 CLASS = "class:"  # the start of a role that ends in a class's name
+SIDES = ("train", "val", "test")
+
+_SIDE_WORDS = {
+    "train": re.compile(r"train(ing|val)?(set|data|list)?"),
+    "test": re.compile(r"(test(ing)?|holdout|heldout)(set|data|list)?"),
+    "val": re.compile(r"(val(id|idate|idation)?|dev|eval(uation)?)(set|data|list)?"),
+}
+_SIDE_OF_A_LIST = re.compile(r".*_(train|val|test)_split_\d+_\w+\.txt")  # as mmaction2 names them
 
 
 def folded(text: str) -> str:
@@ -22,6 +30,16 @@ def words(name: str) -> list[str]:
     """Return the lower-case words of a name such as `subjectID`, `y_pred` or `Std. dev.`."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
     return re.findall(r"[^\W\d_]+", spaced.casefold())
+
+
+def side_named(name: str) -> str | None:
+    """Return train, val or test if the name has a word for just one, as `videos_val` has."""
+    if match := _SIDE_OF_A_LIST.fullmatch(name):
+        return match[1]
+    found = {side for side, word in _SIDE_WORDS.items() if any(map(word.fullmatch, words(name)))}
+    if found == {"train", "val"}:
+        return "train"
+    return found.pop() if len(found) == 1 else None
 
 
 def map_option(name: str, role: str) -> str:

@@ -5,7 +5,7 @@
         scores = checked_numbers(sheet.frame[columns])
 
 The readers raise a ValueError that gives the cause, and `wrap_errors` adds the file. What a column
-means is for `roles.py` to say. pandas is imported only when a table is made.
+means is for `roles.py` to say. pandas is slow to import, so only `Sheet.frame` and a workbook do.
 """
 
 import csv
@@ -16,9 +16,10 @@ import re
 import warnings
 import zipfile
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -68,16 +69,29 @@ class Sheet:
     """A table, and what stood around it.
 
     Attributes:
-        frame: The cells as stripped strings, of which an empty one is "". The index is each row's
-            line in the file, which JSON records can share. A column with no heading is called
+        lines: Each row's line in the file, which JSON records can share.
+        columns: The cells as stripped strings, by heading. A column with no heading is called
             `column3` or the like, and is left out if it is empty too.
         skipped: Titles, comments and the row of units, which the caller names as unused.
         units: By column, what a row of units under the header says.
     """
 
-    frame: "pd.DataFrame"
+    lines: list[int]
+    columns: dict[str, list[str]]
     skipped: list[Line] = field(default_factory=list)
     units: dict[str, str] = field(default_factory=dict)
+
+    @cached_property
+    def frame(self) -> "pd.DataFrame":
+        """The cells as a DataFrame of strings, indexed by line."""
+        import pandas as pd
+
+        return pd.DataFrame(
+            np.array(list(self.columns.values()), dtype=object).T,
+            index=pd.Index(self.lines, name="line"),
+            columns=pd.Index(list(self.columns), dtype=object),
+            dtype=object,
+        )
 
 
 def describe_lines(lines: Iterable[Line]) -> str:
@@ -308,13 +322,15 @@ def to_sheet(lines: Sequence[Line], header: int) -> Sheet:
         if any(cell.lower() != heading.lower() for cell, heading in pairs):
             rows.append(Line(line.number, cells))
 
-    frame = _frame(names, rows)
-    is_filled = (frame.to_numpy() != "").any(axis=0)
-    has_own_heading = np.array(list(map(bool, headings))) & ~frame.columns.duplicated(keep=False)
-    frame = frame.loc[:, is_filled | has_own_heading]
-    for name in frame.columns[frame.columns.duplicated()]:
-        raise ValueError(f"two columns are named {name!r}. Rename one")
-    return Sheet(frame, skipped, units)
+    _check_has_rows(rows)
+    columns: dict[str, list[str]] = {}
+    transposed = zip(*(row.cells for row in rows), strict=True)
+    for name, heading, column in zip(names, headings, transposed, strict=True):
+        if any(column) and any(columns.get(name, ())):
+            raise ValueError(f"two columns are named {name!r}. Rename one")
+        if any(column) or (heading and name not in columns):
+            columns[name] = list(column)
+    return Sheet([row.number for row in rows], columns, skipped, units)
 
 
 def _check_cell_count(count: int) -> None:
@@ -322,17 +338,9 @@ def _check_cell_count(count: int) -> None:
         raise ValueError(f"it passes the limit of {MAX_CELLS:,} cells")
 
 
-def _frame(names: Sequence[str], rows: Sequence[Line]) -> "pd.DataFrame":
-    import pandas as pd
-
+def _check_has_rows(rows: Sized) -> None:
     if not rows:
         raise ValueError("it has no rows")
-    return pd.DataFrame(
-        np.array([row.cells for row in rows], dtype=object),
-        index=pd.Index([row.number for row in rows], name="line"),
-        columns=pd.Index(names, dtype=object),
-        dtype=object,
-    )
 
 
 # JSON
@@ -357,8 +365,9 @@ def parse_json(text: str) -> Sheet:
     if len(keys) > _MAX_JSON_KEYS:
         raise ValueError(f"it has {len(keys):,} keys. Give an object for each row")
     _check_cell_count(len(keys) * len(records))
-    rows = [Line(line, [_json_cell(record.get(key)) for key in keys]) for line, record in records]
-    return Sheet(_frame(keys, rows))
+    _check_has_rows(records)
+    columns = {key: [_json_cell(record.get(key)) for _, record in records] for key in keys}
+    return Sheet([line for line, _ in records], columns)
 
 
 class _FloatText(str):

@@ -10,7 +10,14 @@ from actbench.readers.labels import json_records
 from actbench.readers.labels.export import CLASSES, RECORD, export_lists
 from actbench.readers.labels.huggingface import is_metadata, read_metadata
 from actbench.readers.labels.kinetics import read_kinetics
-from actbench.readers.labels.listing import Column, Folders, Listing, level_columns, short_names
+from actbench.readers.labels.listing import (
+    Column,
+    Folders,
+    Listing,
+    joined,
+    level_columns,
+    short_names,
+)
 from actbench.readers.labels.matching import VideoIndex, find_videos
 from actbench.readers.labels.plain_list import read_plain_list
 from actbench.readers.labels.sides import side_of
@@ -19,6 +26,7 @@ from actbench.readers.labels.spreadsheet import is_heading, read_spreadsheet
 from actbench.readers.labels.table import Table
 from actbench.readers.roles import IGNORE, Roles, folded
 
+__all__ = ["joined"]
 _LIST_COLUMN = "list"
 
 
@@ -46,22 +54,6 @@ def _read_file(path: Path, name: str, index: VideoIndex, roles: Roles) -> Listin
         videos, notes = find_videos(table, side_of(name or path.name, roles), index)
     videos = [replace(video, list_name=name) for video in videos]
     return Listing(videos, table.columns, table.unused, [*table.notes, *notes])
-
-
-def joined(listings: Sequence[Listing]) -> Listing:
-    """Return the rows of all. A column that a file lacks is empty in its rows."""
-    names = {folded(column.name): column.name for each in listings for column in each.columns}
-    values: dict[str, list[str]] = {key: [] for key in names}
-    for each in listings:
-        own = {folded(column.name): column.values for column in each.columns}
-        for key in names:
-            values[key] += own.get(key, [""] * len(each.videos))
-    return Listing(
-        videos=[video for each in listings for video in each.videos],
-        columns=[Column(name, values[key]) for key, name in names.items()],
-        unused=list(dict.fromkeys(text for each in listings for text in each.unused)),
-        notes=list(dict.fromkeys(text for each in listings for text in each.notes)),
-    )
 
 
 def read_labels(paths: Sequence[Path], folders: Folders, roles: Roles) -> Listing:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from actbench.errors import abbreviate
 from actbench.readers.contents import Contents, VideoFile
-from actbench.readers.roles import CLASS, IGNORE, Roles
+from actbench.readers.roles import CLASS, IGNORE, Roles, folded
 
 TIME_ROLES = ("start", "end", "start_frame", "end_frame")
 COLUMN_ROLES = ("video", "label", "group", "split", "fold", *TIME_ROLES, IGNORE)
@@ -91,6 +91,22 @@ class Listing:
         values = (value for value in column.distinct if value.casefold() not in headings)
         ignored = [value for value in values if roles.among(value, [IGNORE])]
         return self.without(column, ignored, "as --map says")
+
+
+def joined(listings: Sequence[Listing]) -> Listing:
+    """Return the rows of all. A column that a file lacks is empty in its rows."""
+    names = {folded(column.name): column.name for each in listings for column in each.columns}
+    values: dict[str, list[str]] = {key: [] for key in names}
+    for each in listings:
+        own = {folded(column.name): column.values for column in each.columns}
+        for key in names:
+            values[key] += own.get(key, [""] * len(each.videos))
+    return Listing(
+        videos=[video for each in listings for video in each.videos],
+        columns=[Column(name, values[key]) for key, name in names.items()],
+        unused=list(dict.fromkeys(text for each in listings for text in each.unused)),
+        notes=list(dict.fromkeys(text for each in listings for text in each.notes)),
+    )
 
 
 def level_columns(sources: Sequence[str], folders: Sequence[Sequence[str]]) -> list[Column]:

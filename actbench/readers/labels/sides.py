@@ -8,15 +8,10 @@ from dataclasses import dataclass
 from actbench.errors import abbreviate
 from actbench.readers.labels.listing import Column
 from actbench.readers.number_cells import whole_number
-from actbench.readers.roles import IGNORE, Roles, map_option, map_options, words
+from actbench.readers.roles import IGNORE, Roles, map_option, map_options, side_named
 
+__all__ = ["side_named"]
 MAX_FOLDS = 100
-_SIDE_WORDS = {
-    "train": re.compile(r"train(ing|val)?(set|data|list)?"),
-    "test": re.compile(r"(test(ing)?|holdout|heldout)(set|data|list)?"),
-    "val": re.compile(r"(val(id|idate|idation)?|dev|eval(uation)?)(set|data|list)?"),
-}
-_SIDE_OF_A_LIST = re.compile(r".*_(train|val|test)_split_\d+_\w+\.txt")  # as mmaction2 names them
 _SIDES = ("train", "val", "test")
 _NEVER_TESTED = "-1"  # as in scikit-learn's PredefinedSplit
 
@@ -28,16 +23,6 @@ class Sides:
     train: list[str]
     validation: list[str]
     test: list[str]
-
-
-def side_named(name: str) -> str | None:
-    """Return train, val or test if the name has a word for just one, as `videos_val` has."""
-    if match := _SIDE_OF_A_LIST.fullmatch(name):
-        return match[1]
-    found = {side for side, word in _SIDE_WORDS.items() if any(map(word.fullmatch, words(name)))}
-    if found == {"train", "val"}:
-        return "train"
-    return found.pop() if len(found) == 1 else None
 
 
 def side_of(name: str, roles: Roles) -> str | None:
