@@ -14,7 +14,7 @@ import platformdirs
 from filelock import FileLock, Timeout
 
 from actbench._utils.progress import Reporter
-from actbench._utils.records import is_foreign, write_record
+from actbench._utils.records import atomic_write, is_foreign, write_record
 from actbench.errors import InputError
 
 _STAGING = ".actbench-staging"
@@ -77,10 +77,14 @@ class Workspace:
         """Write or replace a record in one step, but never over another program's file."""
         if is_foreign(path):
             raise InputError(f"{path} is not actbench's file. Move it, or choose another name.")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with self.staging() as staging:
-            write_record(staging / "record.json", record, version)
-            (staging / "record.json").replace(path)
+        with self.writing(path) as unfinished:
+            write_record(unfinished, record, version)
+
+    @contextmanager
+    def writing(self, target: Path) -> Iterator[Path]:
+        """`atomic_write` a file or a folder of the workspace, by way of the staging area."""
+        with self.staging() as staging, atomic_write(target, staging / target.name) as unfinished:
+            yield unfinished
 
     @contextmanager
     def using(self, reporter: Reporter) -> Iterator[None]:

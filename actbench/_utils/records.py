@@ -3,18 +3,21 @@
 import hashlib
 import json
 import re
-import tempfile
-from collections.abc import Callable
-from dataclasses import MISSING, Field, field, fields, is_dataclass
+import shutil
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import MISSING, Field, dataclass, field, fields, is_dataclass
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from pydantic import TypeAdapter, ValidationError
 
-from actbench.errors import CacheError, InputError
+from actbench.errors import CacheError, InputError, option
 
 T = TypeVar("T")
+Stamp = tuple[int, ...]  # quick to get, and it changes when a file does
 
 adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
@@ -39,6 +42,39 @@ def file_stamp(path: Path) -> tuple[int, int]:
     return status.st_size, status.st_mtime_ns
 
 
+@dataclass(frozen=True)
+class Fingerprint:
+    """A file's hash, and the stamp that the file had when it was read."""
+
+    sha256: str
+    stamp: Stamp
+
+
+class HashCache:
+    """Hashes files, and reads one again only when its stamp has changed."""
+
+    def __init__(
+        self,
+        stamp_of: Callable[[Path], Stamp] = file_stamp,
+        hash_of: Callable[[Path], str] = hash_file,
+    ) -> None:
+        self._stamp_of = stamp_of
+        self._hash_of = hash_of
+        self._seen: dict[Path, Fingerprint] = {}
+
+    def fingerprint(self, path: Path, stored: Fingerprint | None = None) -> Fingerprint:
+        """Return a file's fingerprint as it is now. `stored` is one that a record has kept."""
+        stamp = self._stamp_of(path)
+        for known in (stored, self._seen.get(path)):
+            if known and known.stamp == stamp:
+                return known
+        self._seen[path] = found = Fingerprint(self._hash_of(path), stamp)
+        return found
+
+
+_WEIGHTS = HashCache()
+
+
 @lru_cache(maxsize=100_000)
 def hash_once(path: Path, stamp: tuple[int, ...] | None) -> str:
     """Return `hash_file`, which is computed again only for another stamp."""
@@ -50,7 +86,7 @@ def weights_digest(name: str) -> str:
     path = Path(name).expanduser().resolve()
     if not path.is_file():
         raise InputError(f"The weights {name} are not a file.")
-    return hash_once(path, file_stamp(path))
+    return _WEIGHTS.fingerprint(path).sha256
 
 
 def first_problem(error: ValidationError) -> str:
@@ -81,15 +117,42 @@ def is_foreign(path: Path) -> bool:
         return _FOREIGN_START.match(file.read(1024)) is not None
 
 
+@contextmanager
+def atomic_write(target: Path, unfinished: Path | None = None) -> Iterator[Path]:
+    """Yield a path to write a file or a folder at, and then rename that to `target` in one step.
+
+    A file replaces an earlier one. A folder gives way to one that another writer has put there.
+    If the block fails, `target` stays as it was and nothing is left.
+
+    Args:
+        target: Its parent is made if need be.
+        unfinished: The path to yield, on the target's disk, where something will clear away
+            what a killed process leaves. Default: a hidden name beside the target.
+    """
+    unfinished = unfinished or target.with_name(f".{uuid.uuid4().hex}{target.suffix}")
+    try:
+        yield unfinished
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            unfinished.replace(target)
+        except OSError:
+            if not (unfinished.is_dir() and target.is_dir()):
+                raise
+    finally:
+        with suppress(OSError):  # it was renamed, or never made
+            if unfinished.is_dir():
+                shutil.rmtree(unfinished)
+            else:
+                unfinished.unlink()
+
+
 def write_whole(path: Path, text: str) -> None:
     """Write a text file. An earlier one stays as it is until the new one is whole."""
     if path.exists() and not path.is_file():  # such as /dev/stdout
         path.write_text(text, encoding="utf-8")
         return
-    path = path.resolve()
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as folder:
-        Path(folder, path.name).write_text(text, encoding="utf-8")
-        Path(folder, path.name).replace(path)
+    with atomic_write(path.resolve()) as unfinished:
+        unfinished.write_text(text, encoding="utf-8")
 
 
 def write_record(path: Path, record: Any, version: int) -> None:
@@ -107,7 +170,8 @@ def read_record(path: Path, kind: type[T], version: int, remedy: str) -> T:
     except (CacheError, FileNotFoundError, KeyError, TypeError, ValueError) as error:
         if is_foreign(path):  # the remedy may be to delete it
             raise CacheError(
-                f"{path} is not actbench's file. Move it, or choose another workspace with --home."
+                f"{path} is not actbench's file. Move it, or choose another workspace with"
+                f" {option('home')}."
             ) from error
         if isinstance(error, CacheError):
             raise
