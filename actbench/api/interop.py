@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING
 
 from actbench._utils.code_digest import reading_code_anew
 from actbench._utils.progress import Reporter
-from actbench.api.arguments import PathLike, reporter_for
+from actbench.api.arguments import PathLike, open_current, reporter_for, workspace_of
 
 if TYPE_CHECKING:
+    from actbench.datasets.dataset import Dataset
     from actbench.flow.registry import FlowChoice
 
 
@@ -24,7 +25,7 @@ def write_flow(
     workers: int | None = None,
     progress: bool | Reporter = True,
 ) -> dict[Path, Path]:
-    """Write the flow of a video or a folder of videos, and return each video's output.
+    """Write the flow of a video or a folder of videos to files.
 
     It needs no dataset and no workspace, and keeps what an earlier call has finished.
 
@@ -38,6 +39,16 @@ def write_flow(
         device: As for `run`.
         workers: As for `prepare`.
         progress: Whether to show progress on standard error.
+
+    Returns:
+        The file or folder of each video, by the video's path. An `.npy` file holds float32
+        (frames - 1, height, width, 2), in pixels.
+
+    Example:
+        >>> video = actbench.open_dataset("demo").videos["fall/scene00"]
+        >>> written = actbench.write_flow(video.path, "flow", progress=False)
+        >>> written[video.path].name
+        'scene00.npy'
     """
     from actbench.interop.flow_files import FlowOptions, write_flow_files
 
@@ -45,3 +56,92 @@ def write_flow(
     source = Path(source).expanduser()
     out = Path(out).expanduser()
     return write_flow_files(source, out, options, device, workers, reporter_for(progress))
+
+
+@reading_code_anew()
+def export(
+    out: PathLike,
+    dataset: "str | Dataset | None" = None,
+    *,
+    flow: "FlowChoice | None" = None,
+    bound: float = 20,
+    start_index: int = 0,
+    home: PathLike | None = None,
+    progress: bool | Reporter = True,
+) -> dict[str, Path]:
+    """Write frames and flow as denseflow's JPEG files, with lists for mmaction2 and TSN.
+
+    Args:
+        out: A new or empty folder, or one with the same export to resume.
+        dataset: A prepared dataset, or its name. Default: the only one.
+        flow: As for `open_dataset`.
+        bound: The flow in pixels that is stored as 255.
+        start_index: The number of each video's first file, 0 or 1.
+        home: The workspace.
+        progress: Whether to show progress on standard error.
+
+    Returns:
+        The folder of each video, by its id.
+
+    Example:
+        >>> folders = actbench.export("exported", "demo", progress=False)
+        >>> min(path.name for path in folders["fall/scene00"].iterdir())
+        'flow_x_00000.jpg'
+    """
+    from actbench.interop import denseflow
+
+    opened = open_current(dataset, workspace_of(dataset, home), flow)
+    return denseflow.export(opened, Path(out), bound, start_index, reporter_for(progress))
+
+
+def import_flow(
+    folder: PathLike,
+    bound: float,
+    name: str = "imported",
+    dataset: "str | Dataset | None" = None,
+    *,
+    pad: bool = False,
+    replace: bool = False,
+    home: PathLike | None = None,
+    progress: bool | Reporter = True,
+) -> "Dataset":
+    """Take in denseflow's JPEG files as flow for a prepared dataset.
+
+    Args:
+        folder: It has a folder for each video, at any depth, with `flow_x_N.jpg` and
+            `flow_y_N.jpg`.
+        bound: The flow in pixels that was stored as 255: often 20, or denseflow's own 32.
+        name: What the argument `flow` of other functions will call it.
+        dataset: A prepared dataset, or its name. Default: the only one.
+        pad: Whether to repeat the last flow of a folder that is 1 or 2 short.
+        replace: Whether to replace other flow of this name.
+        home: The workspace.
+        progress: Whether to show progress on standard error.
+
+    Returns:
+        The dataset, opened with the imported flow.
+
+    Example:
+        >>> folders = actbench.export("exported", "demo", bound=20, progress=False)
+        >>> dataset = actbench.import_flow("exported", 20, "lab", "demo", progress=False)
+        >>> dataset.preset
+        'lab'
+    """
+    from actbench.interop import flow_folders
+
+    name = name.lower()
+    opened = _open(dataset, home)
+    flow_folders.import_flow(
+        opened, Path(folder), name, bound, pad, replace, reporter_for(progress)
+    )
+    return _open(dataset, home, flow=name)
+
+
+def _open(
+    dataset: "str | Dataset | None", home: PathLike | None, flow: str | None = None
+) -> "Dataset":
+    """Return a dataset as it is prepared now. An import needs none of its video files."""
+    from actbench.datasets.dataset import Dataset, open_dataset
+
+    name = dataset.name if isinstance(dataset, Dataset) else dataset
+    return open_dataset(name, workspace_of(dataset, home).root, flow)

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+import actbench
 from actbench._utils.terminal import TerminalReporter, say
 from actbench.cli.options import DatasetName, Home, PreparedFlow, chosen_home
 
@@ -23,11 +24,8 @@ def export(
     home: Home = None,
 ) -> None:
     """Write frames and flow as denseflow's JPEG files, with lists for mmaction2 and TSN."""
-    from actbench.datasets.dataset import open_dataset
-    from actbench.datasets.staleness import check_current
-    from actbench.interop.denseflow import export as write
-
-    opened = open_dataset(dataset, chosen_home(context, home), flow)
-    check_current(opened.cache.workspace, opened.manifest)
-    write(opened, out, bound_px=bound, start_index=start_index, reporter=TerminalReporter())
-    say(f"Exported {len(opened.videos):,} videos to {out}, with {opened.preset} flow.")
+    opened = actbench.open_dataset(dataset, chosen_home(context, home), flow)
+    folders = actbench.export(
+        out, opened, flow=flow, bound=bound, start_index=start_index, progress=TerminalReporter()
+    )
+    say(f"Exported {len(folders):,} videos to {out}, with {opened.preset} flow.")

@@ -47,7 +47,6 @@ def flow(
     workers: Workers = None,
 ) -> None:
     """Compute optical flow for a video or a folder, with no labels and no workspace."""
-
     written = actbench.write_flow(
         source,
         out,

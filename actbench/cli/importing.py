@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+import actbench
 from actbench._utils.terminal import TerminalReporter, say
 from actbench.cli.options import DatasetName, Home, NameMapping, Seed, chosen_home
 
@@ -47,8 +48,7 @@ def scores(
 ) -> None:
     """Put an outside model's predictions on the leaderboard."""
     from actbench.datasets.dataset import open_dataset
-    from actbench.experiment.import_scores import import_scores
-    from actbench.experiment.imported import ImportedModel
+    from actbench.experiment.imported import ImportedModel, import_scores
     from actbench.experiment.summary import run_summary
     from actbench.readers.scores.score_file import default_name
 
@@ -94,13 +94,17 @@ def flow(
     home: Home = None,
 ) -> None:
     """Take in denseflow's JPEG files as flow for a prepared dataset."""
-    from actbench.datasets.dataset import open_dataset
-    from actbench.interop.flow_folders import import_flow
-
-    opened = open_dataset(dataset, chosen_home(context, home))
-    name = name.lower()
-    start = import_flow(opened, folder, name, bound, pad, replace, TerminalReporter())
+    opened = actbench.import_flow(
+        folder,
+        bound,
+        name,
+        dataset,
+        pad=pad,
+        replace=replace,
+        home=chosen_home(context, home),
+        progress=TerminalReporter(),
+    )
     say(
-        f"Imported flow for {len(opened.videos):,} videos of {opened.manifest.title}, counted from"
-        f" {start}, with a bound of {bound:g} px. Use it with --flow {name}."
+        f"Imported flow for {len(opened.videos):,} videos of {opened.manifest.title}, with a bound"
+        f" of {bound:g} px. Use it with --flow {opened.preset}."
     )

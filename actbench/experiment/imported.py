@@ -1,17 +1,21 @@
 """Saves an outside model's predictions as runs."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
 from actbench._utils.arrays import Array
-from actbench._utils.progress import Reporter
+from actbench._utils.progress import Reporter, pluralise
 from actbench.datasets.dataset import Dataset
-from actbench.errors import InputError
+from actbench.errors import InputError, abbreviate, lookup
 from actbench.experiment.splits import base_config, checked_splits
 from actbench.experiment.variants import Imported
 from actbench.protocols.registry import get_protocol
+from actbench.readers.scores.score_file import Scored, read_scores
+from actbench.readers.video_ids import Ids
 from actbench.runs.files import MODEL, read_run
 from actbench.runs.record import DEFAULT_PROTOCOL, Provenance, Run, timestamp
 from actbench.runs.store import folder_of, refresh_fusions, run_folders, save_runs
@@ -84,3 +88,122 @@ def save_imported(
         save_runs(workspace, new)
         refresh_fusions(workspace, dataset.name)
     return runs
+
+
+def _left_out(dataset: Dataset) -> set[str]:
+    return {*dataset.manifest.absent, *(each.video.id for each in dataset.manifest.excluded)}
+
+
+def _by_id(
+    dataset: Dataset, ids: Ids, rows: Sequence[Scored], path: Path, reporter: Reporter
+) -> dict[str, Array]:
+    """Return the probabilities by video id. Every row must name one video, and none twice."""
+    unknown = []
+    found: dict[str, Scored] = {}
+    for row in rows:
+        fitting = ids.fitting(row.video)
+        if len(fitting) > 1:
+            raise InputError(
+                f"{path}, line {row.line}: {row.video} fits {abbreviate(sorted(fitting))}."
+            )
+        if not fitting:
+            unknown.append(f"{row.video!r} (line {row.line})")
+            continue
+        first = found.setdefault(min(fitting), row)
+        if first is not row:
+            raise InputError(
+                f"{path} has {row.video} on lines {first.line} and {row.line}."
+                " For several splits, add a column named split."
+            )
+    if unknown:
+        raise InputError(
+            f"{path} has {pluralise(len(unknown), 'video')} unknown to {dataset.name}:"
+            f" {abbreviate(unknown, 10)}."
+        )
+    spare = _left_out(dataset).intersection(found)
+    if spare:
+        reporter.note(
+            f"Passing over {pluralise(len(spare), 'video')} that {dataset.manifest.title} lacks."
+        )
+    return {video_id: row.probabilities for video_id, row in found.items() if video_id not in spare}
+
+
+def _split_number(
+    dataset: Dataset, scores: Mapping[str, Array], split: int | None, path: Path
+) -> int:
+    """Return the given split, or else the one whose test videos are nearest to these."""
+    if split is None:
+        split = min(dataset.splits, key=lambda k: len(scores.keys() ^ dataset.splits[k].test))
+    splits = {str(number): each for number, each in dataset.splits.items()}
+    tested = set(lookup(splits, str(split), "split").test)
+    lacking = sorted(tested - scores.keys())
+    extra = sorted(scores.keys() - tested)
+    faults = []
+    if lacking:
+        faults.append(
+            f"It lacks {pluralise(len(lacking), 'test video')}: {abbreviate(lacking, 10)}."
+        )
+    if extra:
+        faults.append(
+            f"It has {pluralise(len(extra), 'video')} that the split does not test on:"
+            f" {abbreviate(extra, 10)}."
+        )
+    if faults:
+        raise InputError(f"{path} does not fit split {split} of {dataset.name}. {' '.join(faults)}")
+    return split
+
+
+def _note_ties(matched: Mapping[int, Mapping[str, Array]], reporter: Reporter) -> None:
+    rows = (row for scores in matched.values() for row in scores.values())
+    tied = sum(int((row == row.max()).sum() > 1) for row in rows)
+    if tied:
+        reporter.note(
+            f"The highest score is tied for {pluralise(tied, 'video')}. The first such class"
+            " counts."
+        )
+
+
+def import_scores(
+    dataset: Dataset,
+    path: Path,
+    who: ImportedModel,
+    split: int | None,
+    replace: bool,
+    reporter: Reporter,
+    mapping: Sequence[str] = (),
+    videos: Path | None = None,
+) -> list[Run]:
+    """Save a file's predictions as one run a split. Nothing is saved unless all of it is right.
+
+    `mapping` holds each `--map NAME=ROLE`, and `videos` lists those of an array's rows.
+    """
+    ids = Ids([*dataset.videos, *_left_out(dataset)])
+
+    def true_label(name: str) -> int | None:
+        fitting = ids.fitting(name)
+        video = dataset.videos.get(min(fitting)) if len(fitting) == 1 else None
+        return None if video is None else video.label
+
+    rows, notes = read_scores(path, dataset.classes, true_label, mapping, videos)
+    by_split = defaultdict(list)
+    for row in rows:
+        if row.split is None:
+            by_split[split].append(row)
+        elif split in (None, row.split):
+            by_split[row.split].append(row)
+    if not by_split:
+        raise InputError(f"{path} has no line for split {split}.")
+    matched = {}
+    for number, split_rows in by_split.items():
+        scores = _by_id(dataset, ids, split_rows, path, reporter)
+        number = _split_number(dataset, scores, number, path)
+        if number in matched:
+            raise InputError(f"{path} has split {number} twice. Give every line a split's number.")
+        matched[number] = scores
+    other_splits = len(rows) - sum(map(len, by_split.values()))
+    if other_splits:
+        notes.append(f"Unused: {pluralise(other_splits, 'line')} of other splits.")
+    for note in notes:
+        reporter.note(note)
+    _note_ties(matched, reporter)
+    return save_imported(dataset, who, matched, replace, reporter)

@@ -1,8 +1,12 @@
-"""Writes a dataset as denseflow's JPEG files."""
+"""Exports a dataset as denseflow's JPEG files, with the lists that mmaction2 and TSN read."""
 
+import os
+import re
 import shutil
+import unicodedata
 import uuid
-from collections.abc import Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count
@@ -13,32 +17,42 @@ from rich.filesize import decimal
 
 from actbench._utils.arrays import Array
 from actbench._utils.progress import Reporter, pluralise
-from actbench._utils.records import read_record, write_record
+from actbench._utils.records import digest, read_record, write_record
+from actbench._utils.text_table import one_line
 from actbench.cache.builder import bad_videos_error, build, stream_items
 from actbench.cache.pool import Pool
 from actbench.datasets.dataset import Dataset
-from actbench.datasets.manifest import Video
-from actbench.errors import InputError, abbreviate
+from actbench.datasets.manifest import Manifest, Video
+from actbench.errors import InputError, abbreviate, command, option
 from actbench.flow.encodings import XY
-from actbench.interop.flow_writers import denseflow_jpegs
-from actbench.interop.naming import resumed_folder_names
-from actbench.interop.training_lists import FRAMES_FOLDER, mmaction2_files, tsn_files
+from actbench.interop.flow_files import denseflow_jpegs
 from actbench.parallel.devices import core_count
-from actbench.readers.labels.export import RECORD
+from actbench.readers.labels.export import CLASSES, RECORD
 from actbench.representations.base import Job
 from actbench.representations.flow import Encoded
 from actbench.representations.frames import Jpegs
 from actbench.workspace import publish
 
 FORMAT = 1
+FRAMES_FOLDER = "rawframes"
+
 _UNFINISHED = ".unfinished"
 _LOCK = ".lock"
 _MAX_SAMPLED = 20  # videos, for the estimate of size
 _BYTES_PER_PIXEL = 0.5  # of a frame and its two flows, on real clips
+_MAX_NAME_BYTES = 200  # most disks allow 255, and a digest may be added
+_UNSAFE = re.compile(r'[\s/\\:*?"<>|]|^\.|\.\Z|\A\Z')
+_WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|\Z)", re.IGNORECASE)
+_TSN_SETTINGS = """\
+Lists for TSN's PyTorch code. It counts from 1, so each line gives the last index.
+RGB:  the _rgb.txt lists, with the template img_{{:05d}}.jpg
+Flow: the _flow.txt lists, with --flow_prefix flow_
+Flow's bound is {:g} px.
+"""
 
 
 @dataclass(frozen=True)
-class Export:
+class ExportRecord:
     """What a folder was filled with, so that a second export resumes it and never mixes with it."""
 
     dataset_digest: str
@@ -47,8 +61,44 @@ class Export:
     start_index: int
 
 
+def export(
+    dataset: Dataset, out: Path, bound_px: float, start_index: int, reporter: Reporter
+) -> dict[str, Path]:
+    """Write what `out` still lacks of a dataset, and return each video's folder by its id.
+
+    A video's folder appears only when it is whole, and the lists only when all are.
+    """
+    if start_index not in (0, 1):
+        raise InputError(f"{option('start_index')} is 0 or 1, not {start_index!r}.")
+    out = out.expanduser().absolute()
+    settings = ExportRecord(
+        dataset_digest=dataset.manifest.digest,
+        flow=dataset.flow.key,
+        bound_px=XY(bound_px).bound_px,  # which checks it
+        start_index=start_index,
+    )
+    with dataset.cache.workspace.using(reporter), _claim_folder(out, settings):
+        names = folder_names(dataset.manifest)
+        folders = {video_id: out / FRAMES_FOLDER / name for video_id, name in names.items()}
+        missing = {
+            video: folders[video.id]
+            for video in dataset.manifest.videos
+            if not folders[video.id].exists()
+        }
+        bad = build(dataset.cache, [dataset.flow], list(missing), reporter)
+        if missing and not bad:
+            _report_size(dataset, list(missing), out, reporter)
+            bad = _write_videos(dataset, missing, out, settings, reporter)
+        if bad:
+            raise bad_videos_error(bad, len(missing), f"Run `{command('verify', dataset.name)}`.")
+        texts = _mmaction2_files(dataset, out, names, start_index, reporter)
+        texts |= _tsn_files(dataset, out, names, start_index, bound_px, reporter)
+        _write_lists(out, texts, reporter)
+    return folders
+
+
 @contextmanager
-def _claimed(out: Path, settings: Export) -> Iterator[None]:
+def _claim_folder(out: Path, settings: ExportRecord) -> Iterator[None]:
     """Hold a folder that is new, empty or has this same export, and tidy it afterwards."""
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is not an empty folder. Give a new one.")
@@ -60,7 +110,7 @@ def _claimed(out: Path, settings: Export) -> Iterator[None]:
     elif not record.exists():
         raise InputError(f"{out} is not an empty folder. Give a new one.")
     with FileLock(out / _LOCK):
-        if read_record(record, Export, FORMAT, "Export to a new folder.") != settings:
+        if read_record(record, ExportRecord, FORMAT, "Export to a new folder.") != settings:
             raise InputError(f"{out} has an export of other videos or settings. Give a new folder.")
         # What a killed export left may be what fills the disk.
         shutil.rmtree(out / _UNFINISHED, ignore_errors=True)
@@ -70,19 +120,46 @@ def _claimed(out: Path, settings: Export) -> Iterator[None]:
             shutil.rmtree(out / _UNFINISHED, ignore_errors=True)
 
 
-def _pictures(
-    dataset: Dataset, video: Video, job: Job, settings: Export
-) -> Iterator[tuple[str, Array]]:
-    """Yield the name and bytes of each of a video's files."""
-    frames = stream_items(dataset.cache, Jpegs(), video, job)
-    for index, jpeg in enumerate(frames, settings.start_index):
-        yield f"img_{index:05}.jpg", jpeg
-    flows = stream_items(dataset.cache, Encoded(dataset.flow, XY(settings.bound_px)), video, job)
-    for index, flow in enumerate(flows, settings.start_index):
-        yield from denseflow_jpegs(flow, index)
+def folder_names(manifest: Manifest) -> dict[str, str]:
+    """Return `CLASS/STEM` by video id, spelt to fit any disk and a list parted by spaces."""
+    ids_by_class = defaultdict(list)
+    for video in manifest.videos:
+        ids_by_class[manifest.classes[video.label]].append(video.id)
+    names = {}
+    for class_name, class_folder in _distinct_names(ids_by_class).items():
+        ids = ids_by_class[class_name]
+        stems = {video_id.removeprefix(f"{class_name}/"): video_id for video_id in ids}
+        for stem, folder in _distinct_names(stems).items():
+            names[stems[stem]] = f"{class_folder}/{folder}"
+    return names
 
 
-def _announce(dataset: Dataset, videos: list[Video], out: Path, reporter: Reporter) -> None:
+def _distinct_names(names: Collection[str]) -> dict[str, str]:
+    """Return a safe name for each of the names, such that all can lie in one folder."""
+    folders = {name: _safe_name(name) for name in names}
+    counts = Counter(map(_disk_spelling, folders.values()))
+    for name, folder in folders.items():
+        if counts[_disk_spelling(folder)] > 1:
+            folders[name] = f"{folder}-{digest(name)[:16]}"
+    return folders
+
+
+def _safe_name(name: str) -> str:
+    """Return a name that is one folder on any system. A changed one ends in a digest."""
+    safe = "".join(char if char.isprintable() else "_" for char in name)
+    safe = _UNSAFE.sub("_", safe)
+    if _WINDOWS_DEVICE.match(safe):
+        safe = f"_{safe}"
+    safe = safe.encode()[:_MAX_NAME_BYTES].decode(errors="ignore")
+    return name if safe == name else f"{safe}-{digest(name)[:6]}"
+
+
+def _disk_spelling(name: str) -> str:
+    """Return the name as a disk that ignores case and Unicode's spellings sees it."""
+    return unicodedata.normalize("NFD", name).upper().casefold()
+
+
+def _report_size(dataset: Dataset, videos: list[Video], out: Path, reporter: Reporter) -> None:
     """Say how many files are to come, and about how large they are."""
     sample = videos[:: len(videos) // _MAX_SAMPLED + 1]
     flows = (dataset.cache.read(dataset.flow, video.sha256, 0, 1) for video in sample)
@@ -97,7 +174,11 @@ def _announce(dataset: Dataset, videos: list[Video], out: Path, reporter: Report
 
 
 def _write_videos(
-    dataset: Dataset, folders: dict[Video, Path], out: Path, settings: Export, reporter: Reporter
+    dataset: Dataset,
+    folders: dict[Video, Path],
+    out: Path,
+    settings: ExportRecord,
+    reporter: Reporter,
 ) -> list[tuple[Video, str]]:
     """Write each video's folder, and return the bad videos, each with its cause."""
     bad = []
@@ -107,7 +188,7 @@ def _write_videos(
         def write(video: Video, job: Job) -> None:
             unfinished = out / _UNFINISHED / uuid.uuid4().hex
             unfinished.mkdir(parents=True)
-            for name, jpeg in pool.until_stopped(_pictures(dataset, video, job, settings)):
+            for name, jpeg in pool.until_stopped(_jpeg_files(dataset, video, job, settings)):
                 (unfinished / name).write_bytes(jpeg.tobytes())
             publish(unfinished, folders[video])
 
@@ -116,6 +197,132 @@ def _write_videos(
                 bad.append((by_content[error.sha256], error.cause))
             advance()
     return bad
+
+
+def _jpeg_files(
+    dataset: Dataset, video: Video, job: Job, settings: ExportRecord
+) -> Iterator[tuple[str, Array]]:
+    """Yield the name and bytes of each of a video's files."""
+    frames = stream_items(dataset.cache, Jpegs(), video, job)
+    for index, jpeg in enumerate(frames, settings.start_index):
+        yield f"img_{index:05}.jpg", jpeg
+    flows = stream_items(dataset.cache, Encoded(dataset.flow, XY(settings.bound_px)), video, job)
+    for index, flow in enumerate(flows, settings.start_index):
+        yield from denseflow_jpegs(flow, index)
+
+
+def _mmaction2_files(
+    dataset: Dataset, out: Path, folders: Mapping[str, str], start_index: int, reporter: Reporter
+) -> dict[str, str]:
+    """Return the text of the classes and of mmaction2's lists and settings, by path in `out`."""
+    files = {CLASSES: _class_list(dataset, reporter)}
+    files |= _split_lists(dataset, "rawframes", _frame_lines(dataset, folders, 0))
+    files |= _split_lists(dataset, "rawframes_flow", _frame_lines(dataset, folders, -1))
+    videos = dataset.videos.values()
+    root = Path(os.path.commonpath([video.path.parent for video in videos]))
+    paths = {video.id: video.path.relative_to(root).as_posix() for video in videos}
+    spaced = [path for path in paths.values() if re.search(r"\s", path)]
+    is_cut = any(video.reading.segment for video in videos)
+    if is_cut:
+        reporter.note("There are no lists of video files, as a line cannot hold a segment's times.")
+    elif spaced:
+        reporter.note(
+            "There are no lists of video files, as a line cannot hold the space in"
+            f" {one_line(spaced[0])}."
+        )
+    else:
+        files |= _split_lists(dataset, "videos", paths)
+    settings = _mmaction2_settings(dataset, out, start_index, None if spaced or is_cut else root)
+    return files | {"mmaction2_datasets.py": settings}
+
+
+def _class_list(dataset: Dataset, reporter: Reporter) -> str:
+    """Return the classes, one a line."""
+    escaped = [one_line(name) for name in dataset.classes if one_line(name) != name]
+    if escaped:
+        reporter.note(f"In classes.txt, line breaks in names are spelt out: {abbreviate(escaped)}.")
+    return "".join(f"{one_line(name)}\n" for name in dataset.classes)
+
+
+def _mmaction2_settings(dataset: Dataset, out: Path, start_index: int, videos: Path | None) -> str:
+    """Return a Python file of mmaction2's dataset settings. `videos` is the video files' root."""
+
+    def rawframes(modality: str, template: str) -> dict[str, object]:
+        return {
+            "data_prefix": {"img": str(out / FRAMES_FOLDER)},
+            "modality": modality,
+            "filename_tmpl": template,
+            "start_index": start_index,
+        }
+
+    sections = [
+        ("rgb", "rawframes", "RawframeDataset", rawframes("RGB", "img_{:05d}.jpg")),
+        ("flow", "rawframes_flow", "RawframeDataset", rawframes("Flow", "flow_{}_{:05d}.jpg")),
+    ]
+    if videos:
+        sections.append(
+            ("videos", "videos", "VideoDataset", {"data_prefix": {"video": str(videos)}})
+        )
+    lines = [
+        "# Datasets for mmaction2 1.x, on split 1. Add a pipeline to each.",
+        f"num_classes = {len(dataset.classes)}",
+    ]
+    parts = ["train", "val", "test"] if dataset.splits[1].validation else ["train", "val"]
+    for name, kind, reader, settings in sections:
+        for part in parts:
+            list_file = out / _list_name(dataset, part, 1, kind)
+            values = {"type": reader, "ann_file": str(list_file), **settings}
+            if part != "train":
+                values["test_mode"] = True
+            lines.append(f"{name}_{part} = dict(")
+            lines += [f"    {key}={value!a}," for key, value in values.items()]
+            lines.append(")")
+    return "\n".join(lines) + "\n"
+
+
+def _tsn_files(
+    dataset: Dataset,
+    out: Path,
+    folders: Mapping[str, str],
+    start_index: int,
+    bound_px: float,
+    reporter: Reporter,
+) -> dict[str, str]:
+    """Return the text of TSN's lists and settings, by path in `out`."""
+    frames = out / FRAMES_FOLDER
+    if re.search(r"\s", str(frames)):
+        reporter.note(f"There are no lists for TSN, as a line cannot hold the space in {frames}.")
+        return {}
+    paths = {video_id: str(frames / name) for video_id, name in folders.items()}
+    files = {"settings.txt": _TSN_SETTINGS.format(bound_px)}
+    files |= _split_lists(dataset, "rgb", _frame_lines(dataset, paths, start_index - 1))
+    files |= _split_lists(dataset, "flow", _frame_lines(dataset, paths, start_index - 2))
+    return {f"tsn/{name}": text for name, text in files.items()}
+
+
+def _split_lists(dataset: Dataset, kind: str, lines: Mapping[str, str]) -> dict[str, str]:
+    """Return every split's lists by file name, given each video's line without its label."""
+    lists = {}
+    for number, split in dataset.splits.items():
+        parts = {"train": split.train, "val": split.test}  # both tools call the test set val
+        if split.validation:
+            parts |= {"val": split.validation, "test": split.test}
+        for part, ids in parts.items():
+            text = "".join(
+                f"{lines[video_id]} {dataset.videos[video_id].label}\n" for video_id in ids
+            )
+            lists[_list_name(dataset, part, number, kind)] = text
+    return lists
+
+
+def _frame_lines(dataset: Dataset, folders: Mapping[str, str], offset: int) -> dict[str, str]:
+    """Return each video's folder, followed by its number of frames plus `offset`."""
+    videos = dataset.videos.values()
+    return {video.id: f"{folders[video.id]} {video.frames + offset}" for video in videos}
+
+
+def _list_name(dataset: Dataset, part: str, split: int, kind: str) -> str:
+    return f"{dataset.name}_{part}_split_{split}_{kind}.txt"
 
 
 def _write_lists(out: Path, texts: Mapping[str, str], reporter: Reporter) -> None:
@@ -137,32 +344,3 @@ def _write_lists(out: Path, texts: Mapping[str, str], reporter: Reporter) -> Non
         (unfinished / name).replace(target)
     if moved:
         reporter.note(f"The earlier {abbreviate(moved)} differed, and went to {backup}.")
-
-
-def export(
-    dataset: Dataset, out: Path, bound_px: float, start_index: int, reporter: Reporter
-) -> None:
-    """Write a dataset's frames, flow and lists to `out`, or the part that it still lacks.
-
-    A video's folder appears only when it is whole, and the lists only when all are.
-    """
-    out = out.expanduser().absolute()
-    settings = Export(
-        dataset_digest=dataset.manifest.digest,
-        flow=dataset.flow.key,
-        bound_px=XY(bound_px).bound_px,  # which checks it
-        start_index=start_index,
-    )
-    with dataset.cache.workspace.using(reporter), _claimed(out, settings):
-        names = resumed_folder_names(dataset.manifest, out / FRAMES_FOLDER)
-        folders = {v: out / FRAMES_FOLDER / names[v.id] for v in dataset.manifest.videos}
-        missing = {video: folder for video, folder in folders.items() if not folder.exists()}
-        bad = build(dataset.cache, [dataset.flow], list(missing), reporter)
-        if missing and not bad:
-            _announce(dataset, list(missing), out, reporter)
-            bad = _write_videos(dataset, missing, out, settings, reporter)
-        if bad:
-            raise bad_videos_error(bad, len(missing), f"Run `actbench verify {dataset.name}`.")
-        texts = mmaction2_files(dataset, out, names, start_index, reporter)
-        texts |= tsn_files(dataset, out, names, start_index, bound_px, reporter)
-        _write_lists(out, texts, reporter)

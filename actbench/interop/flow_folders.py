@@ -1,28 +1,110 @@
-"""Takes in folders of flow JPEGs, as denseflow and TSN's extractor write them."""
+"""Imports folders of flow JPEGs, as denseflow and TSN's extractor write them."""
 
-import dataclasses
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from actbench._utils.arrays import Array
 from actbench._utils.progress import Reporter, pluralise, ranges_text
 from actbench._utils.records import digest, hash_file
 from actbench.cache.builder import bad_videos_error, build
-from actbench.cache.store import Cache
 from actbench.datasets.dataset import Dataset
 from actbench.datasets.manifest import Video
-from actbench.errors import InputError, abbreviate
+from actbench.errors import InputError, abbreviate, option
 from actbench.flow.presets import NO_FLOW, PRESETS
-from actbench.interop.flow_scan import FlowFolder, find_flow_folders
+from actbench.interop.denseflow import folder_names
+from actbench.migrations.imported_flow import flow_keyed_by_sizes, is_cached
 from actbench.parallel.devices import core_count
+from actbench.readers.video_ids import Ids
 from actbench.representations.imported import FlowFiles, ImportedFlow, ImportRecord, imported_flows
 from actbench.video.clip import ClipSpec
 
 MAX_MISCOUNTED = 2  # decoders disagree on a video's last frames
+
+_FILE = re.compile(
+    r"(?:(?:flow_)?(?P<axis>[xy])|img|image)_(?P<index>\d{1,7})\.(?:jpe?g|png)", re.IGNORECASE
+)
+_MAX_STRAYS_NAMED = 20
 _MAX_GAPS_NAMED = 1000
+
+
+@dataclass(frozen=True)
+class FlowFolder:
+    """One video's files of flow. Names are kept as patterns, since a dataset has millions."""
+
+    path: Path
+    indices: dict[str, Array]  # by axis
+    patterns: dict[str, str]  # by axis, to format with an index
+
+    @property
+    def last(self) -> int:
+        """The highest index of any file."""
+        return int(max(indices.max(initial=0) for indices in self.indices.values()))
+
+    def files(self) -> list[tuple[Path, str, int]]:
+        """Return the path, axis and index of each file, in the order of their names."""
+        files = [
+            (self.path / pattern.format(index), axis, index)
+            for axis, pattern in self.patterns.items()
+            for index in self.indices[axis].tolist()
+        ]
+        return sorted(files, key=lambda file: file[0].name)
+
+
+def import_flow(
+    dataset: Dataset,
+    root: Path,
+    name: str,
+    bound_px: float,
+    pad: bool,
+    replace: bool,
+    reporter: Reporter,
+) -> None:
+    """Cache the flow below `root` under a name.
+
+    Flow that had the name stays in use until the new flow is whole.
+    """
+    root = root.expanduser().absolute()
+    _check_arguments(name, bound_px, root)
+    if name in dataset.manifest.flow_definitions:
+        raise InputError(f"{dataset.name} was prepared with {name} flow. Choose another name.")
+    workspace = dataset.cache.workspace
+    videos = dataset.manifest.videos
+    with workspace.using(reporter):
+        folders = _find_folders(root, dataset, reporter)
+        if not folders:
+            raise InputError(
+                f"{root} has no folder such as {videos[0].id}, with flow_x_00001.jpg in it."
+            )
+        # One extractor made them all, so a folder that starts later has lost a file.
+        has_zero = any(
+            0 in indices for folder in folders.values() for indices in folder.indices.values()
+        )
+        start = 0 if has_zero else 1
+        _refuse_gaps(videos, folders, start, pad)
+        reporter.note(f"The files are counted from {start}.")
+        files = {}
+        for video in videos:
+            folder = folders[video.id]
+            files[video.path, video.reading] = FlowFiles(
+                folder=folder.path,
+                patterns=(folder.patterns["x"], folder.patterns["y"]),
+                indices=range(start, folder.last + 1),
+                count=_flow_count(video),
+            )
+        flow = ImportedFlow(float(bound_px), _bytes_digest(videos, folders, reporter), files)
+        with workspace.changing(dataset.name, reporter):
+            flow = _flow_to_store(dataset, flow, folders, name, replace)
+            _note_miscounts(videos, files, reporter)
+            bad = build(dataset.cache, [flow], videos, reporter, device="cpu")
+            if bad:
+                raise bad_videos_error(bad, len(videos), "Mend those files and import it again.")
+            ImportRecord(flow.bound_px, flow.files_digest).save(workspace, dataset.name, name)
 
 
 def _check_arguments(name: str, bound_px: float, root: Path) -> None:
@@ -36,8 +118,83 @@ def _check_arguments(name: str, bound_px: float, root: Path) -> None:
         raise InputError(f"{root} is not a folder.")
 
 
-def _flow_count(video: Video) -> int:
-    return (video.frames or 0) - 1
+def _find_folders(root: Path, dataset: Dataset, reporter: Reporter) -> dict[str, FlowFolder]:
+    """Return the folders of flow below `root` by video id, and name what else is there."""
+    exported = {name: video_id for video_id, name in folder_names(dataset.manifest).items()}
+    ids = Ids(exported.keys() | dataset.videos.keys())
+    strays: list[Path] = []
+    found: dict[str, FlowFolder] = {}
+    for path, names in _walk(root):
+        folder = _read_folder(path, names, strays)
+        if not folder.patterns:
+            continue
+        # An exact name tells apart those that differ only in case.
+        ending = "/".join(path.parts[-2:])
+        spellings = {ending} if ending in exported else ids.fitting(path.as_posix())
+        fitting = sorted({exported.get(spelling, spelling) for spelling in spellings})
+        if len(fitting) > 1:
+            raise InputError(f"{path} fits {abbreviate(fitting)}. Put it in its class's folder.")
+        if not fitting:
+            strays.append(path)
+        elif fitting[0] in found:
+            raise InputError(
+                f"Both {found[fitting[0]].path} and {path} have flow for {fitting[0]}."
+            )
+        else:
+            found[fitting[0]] = folder
+    if strays:
+        named = abbreviate((str(path.relative_to(root)) for path in strays), _MAX_STRAYS_NAMED)
+        reporter.note(f"Passing over what is not a frame or flow of {dataset.name}: {named}.")
+    return found
+
+
+def _walk(root: Path) -> Iterator[tuple[Path, list[str]]]:
+    """Yield each folder once, with the names of its files. Hidden ones are left out."""
+    seen = set()
+    for where, folders, names in os.walk(root, followlinks=True):
+        real = Path(where).resolve()
+        if real in seen:
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        yield Path(where), [name for name in names if not name.startswith(".")]
+
+
+def _read_folder(path: Path, names: list[str], strays: list[Path]) -> FlowFolder:
+    """Return the flow among a folder's files. Those that are not frames either join `strays`."""
+    patterns: dict[str, str] = {}
+    indices: dict[str, list[int]] = {"x": [], "y": []}
+    for name in sorted(names):
+        match = _FILE.fullmatch(name)
+        if not match:
+            strays.append(path / name)
+        elif match["axis"]:
+            axis = match["axis"].lower()
+            index = int(match["index"])
+            start, stop = match.span("index")
+            pattern = patterns.setdefault(axis, f"{name[:start]}{{:0{stop - start}}}{name[stop:]}")
+            if pattern.format(index) != name:
+                raise InputError(
+                    f"{path} has flow under two kinds of name: {name} and {pattern.format(index)}."
+                )
+            indices[axis].append(index)
+    return FlowFolder(path, {axis: np.array(indices[axis], int) for axis in "xy"}, patterns)
+
+
+def _refuse_gaps(
+    videos: Sequence[Video], folders: Mapping[str, FlowFolder], start: int, pad: bool
+) -> None:
+    gaps = [gap for video in videos for gap in _gaps(video, folders.get(video.id), start, pad)]
+    if not gaps:
+        return
+    summary = f"Counting from {start}, it has {pluralise(len(gaps), 'gap')}, and is refused."
+    if not pad:
+        summary += (
+            f" If the extractor finds up to {MAX_MISCOUNTED} frames fewer in a video,"
+            f" give {option('pad', True)}."
+        )
+    raise InputError("\n".join([*gaps[:_MAX_GAPS_NAMED], summary]))
 
 
 def _gaps(video: Video, folder: FlowFolder | None, start: int, pad: bool) -> Iterator[str]:
@@ -58,37 +215,8 @@ def _gaps(video: Video, folder: FlowFolder | None, start: int, pad: bool) -> Ite
             yield f"{folder.path} lacks flow_{axis} {ranges_text(lacking):.200}."
 
 
-def _refuse_gaps(
-    videos: Sequence[Video], folders: Mapping[str, FlowFolder], start: int, pad: bool
-) -> None:
-    gaps = [gap for video in videos for gap in _gaps(video, folders.get(video.id), start, pad)]
-    if not gaps:
-        return
-    summary = f"Counting from {start}, it has {pluralise(len(gaps), 'gap')}, and is refused."
-    if not pad:
-        summary += (
-            f" If the extractor finds up to {MAX_MISCOUNTED} frames fewer in a video, give --pad."
-        )
-    raise InputError("\n".join([*gaps[:_MAX_GAPS_NAMED], summary]))
-
-
-def _note_miscounts(
-    videos: Sequence[Video], files: Mapping[tuple[Path, ClipSpec], FlowFiles], reporter: Reporter
-) -> None:
-    longer = [
-        video.id
-        for video in videos
-        if len(files[video.path, video.reading].indices) > _flow_count(video)
-    ]
-    if longer:
-        reporter.note(f"Dropping the flows past the last frame of {abbreviate(longer)}.")
-    shorter = [
-        video.id
-        for video in videos
-        if len(files[video.path, video.reading].indices) < _flow_count(video)
-    ]
-    if shorter:
-        reporter.note(f"Repeating the last flow of {abbreviate(shorter)}.")
+def _flow_count(video: Video) -> int:
+    return (video.frames or 0) - 1
 
 
 def _bytes_digest(
@@ -109,32 +237,6 @@ def _bytes_digest(
     return digest(sorted(hashes))
 
 
-def _sizes_digest(videos: Sequence[Video], folders: Mapping[str, FlowFolder]) -> str:
-    """Return the digest of the files' sizes, under which the first release stored an import."""
-    digests = []
-    for video in videos:
-        files = folders[video.id].files()
-        sizes = [(axis, index, path.stat().st_size) for path, axis, index in files]
-        digests.append((video.sha256, digest(sizes)))
-    return digest(sorted(digests))
-
-
-def _is_stored(cache: Cache, flow: ImportedFlow, videos: Sequence[Video], whole: bool) -> bool:
-    """Return whether the cached arrays equal the flow's files. Unless `whole`, some may be gone."""
-    unique = {video.sha256: video for video in videos}.values()
-    cached = [video for video in unique if cache.has(flow, video.sha256)]
-    if not cached or (whole and len(cached) < len(unique)):
-        return False
-    for video in cached:
-        array = cache.open(flow, video.sha256)
-        pairs = zip(
-            array.items(0, len(array)), flow.read_files(video.path, video.reading), strict=False
-        )
-        if not all(np.array_equal(stored, read) for stored, read in pairs):
-            return False
-    return True
-
-
 def _flow_to_store(
     dataset: Dataset,
     flow: ImportedFlow,
@@ -147,61 +249,33 @@ def _flow_to_store(
     earlier = imported_flows(dataset.cache.workspace, dataset.name).get(name)
     if earlier is None or earlier == flow:
         return flow
-    # The same files keep a key that was made from their sizes, so that no model is retrained.
-    legacy = dataclasses.replace(flow, files_digest=_sizes_digest(videos, folders))
-    if legacy == earlier and _is_stored(dataset.cache, legacy, videos, whole=replace):
-        return legacy
+    files = ((video.sha256, folders[video.id].files()) for video in videos)
+    clips = {video.sha256: (video.path, video.reading) for video in videos}
+    keyed_by_sizes = flow_keyed_by_sizes(flow, files)
+    if keyed_by_sizes == earlier and is_cached(dataset.cache, keyed_by_sizes, clips, whole=replace):
+        return keyed_by_sizes
     if not replace:
         raise InputError(
-            f"{dataset.name} has other flow named {name}. Give another --name, or --replace."
+            f"{dataset.name} has other flow named {name}."
+            f" Give another {option('name')}, or {option('replace', True)}."
         )
     return flow
 
 
-def import_flow(
-    dataset: Dataset,
-    root: Path,
-    name: str,
-    bound_px: float,
-    pad: bool,
-    replace: bool,
-    reporter: Reporter,
-) -> int:
-    """Cache the flow below `root` under a name, and return the index that its files count from.
-
-    Flow that had the name stays in use until the new flow is whole.
-    """
-    root = root.expanduser().absolute()
-    _check_arguments(name, bound_px, root)
-    if name in dataset.manifest.flow_definitions:
-        raise InputError(f"{dataset.name} was prepared with {name} flow. Choose another name.")
-    workspace = dataset.cache.workspace
-    videos = dataset.manifest.videos
-    with workspace.using(reporter):
-        folders = find_flow_folders(root, dataset, reporter)
-        if not folders:
-            raise InputError(
-                f"{root} has no folder such as {videos[0].id}, with flow_x_00001.jpg in it."
-            )
-        # One extractor made them all, so a folder that starts later has lost a file.
-        has_zero = any(0 in each for folder in folders.values() for each in folder.indices.values())
-        start = 0 if has_zero else 1
-        _refuse_gaps(videos, folders, start, pad)
-        files = {}
-        for video in videos:
-            folder = folders[video.id]
-            files[video.path, video.reading] = FlowFiles(
-                folder=folder.path,
-                patterns=(folder.patterns["x"], folder.patterns["y"]),
-                indices=range(start, folder.last + 1),
-                count=_flow_count(video),
-            )
-        flow = ImportedFlow(float(bound_px), _bytes_digest(videos, folders, reporter), files)
-        with workspace.changing(dataset.name, reporter):
-            flow = _flow_to_store(dataset, flow, folders, name, replace)
-            _note_miscounts(videos, files, reporter)
-            bad = build(dataset.cache, [flow], videos, reporter, device="cpu")
-            if bad:
-                raise bad_videos_error(bad, len(videos), "Mend those files and import it again.")
-            ImportRecord(flow.bound_px, flow.files_digest).save(workspace, dataset.name, name)
-    return start
+def _note_miscounts(
+    videos: Sequence[Video], files: Mapping[tuple[Path, ClipSpec], FlowFiles], reporter: Reporter
+) -> None:
+    longer = [
+        video.id
+        for video in videos
+        if len(files[video.path, video.reading].indices) > _flow_count(video)
+    ]
+    if longer:
+        reporter.note(f"Dropping the flows past the last frame of {abbreviate(longer)}.")
+    shorter = [
+        video.id
+        for video in videos
+        if len(files[video.path, video.reading].indices) < _flow_count(video)
+    ]
+    if shorter:
+        reporter.note(f"Repeating the last flow of {abbreviate(shorter)}.")

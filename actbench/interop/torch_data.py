@@ -20,7 +20,8 @@ from actbench.representations.frames import Rgb
 
 def _part_ids(dataset: Dataset, number: int, part: str) -> tuple[str, ...]:
     """Return one side of a split. `subtrain` and `validation` are those of that protocol."""
-    split = lookup({str(k): each for k, each in dataset.splits.items()}, str(number), "split")
+    splits = {str(key): split for key, split in dataset.splits.items()}
+    split = lookup(splits, str(number), "split")
     lookup(dict.fromkeys(["train", "test", "subtrain", "validation"]), part, "part")
     if part in ("subtrain", "validation"):
         split = validation_split(dataset.manifest, int(number))
@@ -28,7 +29,34 @@ def _part_ids(dataset: Dataset, number: int, part: str) -> tuple[str, ...]:
 
 
 class TorchDataset(torch.utils.data.Dataset[tuple[Any, int]]):
-    """Items are a tensor (time, channels, h, w) and a label. docs/python.md has the arguments."""
+    """One side of a split, which a `DataLoader` can read with any number of workers.
+
+    An item is a tensor (length, channels, height, width) and a label.
+
+    Args:
+        name: A prepared dataset. Default: the only one.
+        split: The split, counted from 1.
+        part: `"train"`, whose items start at a random frame, or `"test"`, whose items are the
+            middle of the clip. `"subtrain"` and `"validation"` are the two sides of the protocol
+            `validation`, and are read in the same two ways.
+        input: `"flow"` as float32 in pixels, or as uint8, `"rgb"` or an encoding such as `"xy"`.
+            What the cache lacks is built first.
+        length: Consecutive frames or flows in an item. A shorter clip repeats its own, and None
+            is the whole clip.
+        transform: Applied to each tensor. Videos keep their own size, so crop or resize here.
+        home: The workspace.
+        flow: As for `open_dataset`.
+
+    Attributes:
+        ids: The video of each item.
+        classes: The name of each label.
+
+    Example:
+        >>> data = actbench.TorchDataset("demo", part="test", length=4)
+        >>> flows, label = data[0]
+        >>> flows.shape
+        torch.Size([4, 2, 72, 96])
+    """
 
     def __init__(
         self,
@@ -43,7 +71,7 @@ class TorchDataset(torch.utils.data.Dataset[tuple[Any, int]]):
     ) -> None:
         dataset = open_dataset(name, home, flow)
         inputs = {"flow": dataset.flow, "rgb": Rgb()}
-        inputs |= {each: Encoded(dataset.flow, get_encoding(each)) for each in ENCODINGS}
+        inputs |= {key: Encoded(dataset.flow, get_encoding(key)) for key in ENCODINGS}
         if length is not None and length < 1:
             raise InputError(f"length must be at least 1, or None, not {length}.")
         check_current(dataset.cache.workspace, dataset.manifest)

@@ -69,7 +69,7 @@ class ImportedFlow(StoredFlow):
         """Yield a video's flows from their files, as they are stored: int16 (h, w, 2)."""
         files = self.files.get((video, reading))
         if not files:
-            raise VideoError(video, "it has no imported flow. Run `actbench import flow` again")
+            raise VideoError(video, "it has no imported flow. Import the flow again")
         pixels = np.linspace(-self.bound_px, self.bound_px, 256, dtype=np.float32)
         # The level's middle is above 0, which would give stillness a direction.
         pixels[_STILL_LEVEL] = 0

@@ -7,16 +7,13 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
-from typer.testing import CliRunner
 
-from actbench import ActbenchError, open_dataset, read_frames
+from actbench import ActbenchError, export, import_flow, open_dataset, read_frames
 from actbench._utils.records import digest
 from actbench.cache.builder import build
-from actbench.cli.main import app
 from actbench.datasets.dataset import Dataset
 from actbench.datasets.manifest import Split
-from actbench.interop.denseflow import export
-from actbench.interop.flow_folders import import_flow
+from actbench.interop import denseflow, flow_folders
 from actbench.representations.imported import FlowFiles, ImportedFlow, ImportRecord
 from actbench.workspace import Workspace
 from tests.helpers import (
@@ -38,7 +35,7 @@ def dataset(workspace, tmp_path):
 
 @pytest.fixture
 def frames(dataset, tmp_path):
-    export(dataset, tmp_path / "out", 20, 0, Log())
+    export(tmp_path / "out", dataset)
     return tmp_path / "out" / "rawframes"
 
 
@@ -83,8 +80,9 @@ def test_every_index_that_the_lists_allow_opens_and_the_next_does_not(dataset, t
 
 @pytest.mark.slow
 def test_the_files_hold_the_frames_and_the_xy_encoding(demo, tmp_path):
-    export(demo, out := tmp_path / "out", 20, 0, Log())
+    folders = export(out := tmp_path / "out", demo)
     video, folder = demo.videos["fall/scene03"], out / "rawframes" / "fall" / "scene03"
+    assert folders[video.id] == folder
     picture = cv2.imread(str(folder / "img_00004.jpg"))[..., ::-1]
     assert np.abs((picture - read_frames(video.path)[4].astype(int)) @ [0.3, 0.59, 0.11]).mean() < 2
     planes = [cv2.imread(str(folder / f"flow_{axis}_00004.jpg"), -1) for axis in "xy"]
@@ -98,18 +96,18 @@ def test_the_files_hold_the_frames_and_the_xy_encoding(demo, tmp_path):
 def test_an_export_resumes_and_never_mixes_with_other_files(dataset, frames, tmp_path):
     before = contents(frames.parent)
     shutil.rmtree(frames / "down" / "1")
-    export(dataset, frames.parent, 20, 0, Log())
+    export(frames.parent, dataset)
     assert contents(frames.parent) == before
     with pytest.raises(ActbenchError, match="other videos or settings"):
-        export(dataset, frames.parent, 32, 0, Log())
+        export(frames.parent, dataset, bound=32)
     with pytest.raises(ActbenchError, match="not an empty folder"):
-        export(dataset, tmp_path / "videos", 20, 0, Log())
+        export(tmp_path / "videos", dataset)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("start", "bound"), [(0, 32), (1, 20)])
 def test_flow_comes_back_into_a_workspace_that_computed_none(dataset, tmp_path, start, bound):
-    export(dataset, tmp_path / "out", bound, start, Log())
+    export(tmp_path / "out", bound=bound, start_index=start)
     (tmp_path / "out" / "rawframes" / "down" / "0" / "notes.txt").touch()
     shutil.copytree(
         tmp_path / "out" / "rawframes" / "down" / "0",
@@ -127,7 +125,8 @@ def test_flow_comes_back_into_a_workspace_that_computed_none(dataset, tmp_path, 
         "--home",
         home,
     )
-    assert f"counted from {start}" in result.stdout, result.stderr
+    assert f"counted from {start}" in result.stderr
+    assert "--flow lab" in result.stdout
     assert "down/0/notes.txt" in result.stderr
     assert "down/other" in result.stderr
     imported = open_dataset(home=home)
@@ -149,7 +148,7 @@ def test_gaps_are_named_and_nothing_is_imported(dataset, frames, workspace):
         (frames / "down" / f"{name}.jpg").unlink()
     shutil.rmtree(frames / "down" / "2")
     with pytest.raises(ActbenchError) as caught:
-        import_flow(dataset, frames, "lab", 20, True, False, Log())
+        import_flow(frames, 20, "lab", pad=True)
     for gap in ("down/0 lacks flow_y 2-3.", "down/1 lacks flow_x 0.", "down/2 has no folder"):
         assert gap in str(caught.value)
     assert not workspace.imports.exists()
@@ -158,11 +157,11 @@ def test_gaps_are_named_and_nothing_is_imported(dataset, frames, workspace):
 @pytest.mark.slow
 def test_a_short_folder_a_cut_file_and_a_taken_name(dataset, frames):
     def take(bound=20, pad=True):
-        import_flow(dataset, frames, "lab", bound, pad, False, Log())
+        import_flow(frames, bound, "lab", dataset, pad=pad)
 
     for axis in "xy":
         (frames / "down" / "0" / f"flow_{axis}_00004.jpg").unlink()
-    with pytest.raises(ActbenchError, match="--pad"):
+    with pytest.raises(ActbenchError, match="pad=True"):
         take(pad=False)
     whole = (path := frames / "down" / "1" / "flow_x_00001.jpg").read_bytes()
     path.write_bytes(whole[:-30])
@@ -190,8 +189,7 @@ def relabelled(dataset, labels):
 
 
 def take_in(dataset, folder, replace=False):
-    import_flow(dataset, folder, "lab", 20, pad=False, replace=replace, reporter=Log())
-    return Dataset(dataset.cache.workspace, dataset.manifest, "lab")
+    return import_flow(folder, 20, "Lab", dataset, replace=replace)
 
 
 @pytest.mark.slow
@@ -206,7 +204,7 @@ def take_in(dataset, folder, replace=False):
 def test_any_label_gets_its_own_folder_and_line_and_comes_back(dataset, tmp_path, labels):
     dataset = relabelled(dataset, labels)
     out = tmp_path / "deep" / "down" / "out"
-    export(dataset, out, 20, 0, Log())
+    denseflow.export(dataset, out, 20, 0, Log())
     assert all(path.parts[:2] == ("down", "out") for path in contents(tmp_path / "deep"))
     assert len((out / "classes.txt").read_text(encoding="utf-8").splitlines()) == len(labels)
     lines = [
@@ -221,26 +219,10 @@ def test_any_label_gets_its_own_folder_and_line_and_comes_back(dataset, tmp_path
     assert folded.isdisjoint(["nul/0", "dot./0"])
     assert set("".join(names)).isdisjoint(":?\\")
     assert {out / "rawframes" / name for name in names} == set(out.glob("rawframes/*/*"))
-    imported = take_in(dataset, out)
+    flow_folders.import_flow(dataset, out, "lab", 20, pad=False, replace=False, reporter=Log())
+    imported = Dataset(dataset.cache.workspace, dataset.manifest, "lab")
     for video in dataset.videos.values():
         assert distance(imported.videos[video.id].flow(), video.flow()) < 0.1
-
-
-@pytest.mark.slow
-def test_an_export_with_the_first_releases_names_resumes_and_imports(dataset, tmp_path):
-    dataset = relabelled(dataset, ["a:b", "up/down", "plain"])
-    export(dataset, tmp_path / "out", 20, 0, Log())
-    frames = tmp_path / "out" / "rawframes"
-    old_names = ["a:b/0", f"up/down_0-{digest('down/0')[:6]}"]
-    for pattern, name in zip(["a_b-*/0", "up_down-*/0"], old_names, strict=True):
-        (frames / name).parent.mkdir()
-        next(frames.glob(pattern)).rename(frames / name)
-    before = contents(frames)
-    shutil.rmtree(frames / "plain")
-    export(dataset, frames.parent, 20, 0, Log())
-    assert contents(frames) == before
-    assert lines_of(frames.parent / "mine_train_split_1_rawframes.txt")[0][0] == old_names[0]
-    assert take_in(dataset, frames).videos["up/down/0"].flow().any()
 
 
 @pytest.mark.slow
@@ -248,7 +230,7 @@ def test_exporting_again_keeps_an_edited_file(dataset, frames):
     settings = frames.parent / "mmaction2_datasets.py"
     written = settings.read_text()
     settings.write_text(written + "pipeline = []\n")
-    export(dataset, frames.parent, 20, 0, Log())
+    export(frames.parent, dataset)
     assert settings.read_text() == written
     assert list(contents(frames.parent / "previous-1")) == [Path(settings.name)]
     assert "pipeline = []" in (frames.parent / "previous-1" / settings.name).read_text()
@@ -297,7 +279,7 @@ def test_replace_takes_new_files_of_the_same_sizes(dataset, frames, first_import
     assert take_in(dataset, frames).flow.key == first.flow.key
     assert first.videos["down/1"].flow_path.exists()
     swap()
-    with pytest.raises(ActbenchError, match="--replace"):
+    with pytest.raises(ActbenchError, match="replace=True"):
         take_in(dataset, frames)
     after = take_in(dataset, frames, replace=True).videos["down/0"].flow()
     np.testing.assert_array_equal(after, before[..., ::-1])
@@ -305,6 +287,6 @@ def test_replace_takes_new_files_of_the_same_sizes(dataset, frames, first_import
 
 def test_export_refuses_a_dataset_that_has_changed(dataset, tmp_path):
     dataset.videos["down/0"].path.unlink()
-    result = CliRunner().invoke(app, ["export", str(tmp_path / "out")])
-    assert "actbench prepare mine" in str(result.exception)
+    with pytest.raises(ActbenchError, match=r"actbench.prepare\W+mine"):
+        export(tmp_path / "out")
     assert not (tmp_path / "out").exists()

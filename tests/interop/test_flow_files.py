@@ -106,9 +106,9 @@ def test_nothing_else_is_ever_replaced_or_taken_for_finished(clip, tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"bound": 20}, "--bound is for"),
+        ({"bound": 20}, "`bound` is for"),
         ({"format": "jpg", "bound": 0}, "bound"),
-        ({"size": 2}, "--size takes"),
+        ({"size": 2}, "`size` takes"),
         ({"flow": "tv"}, "Unknown flow"),
     ],
 )

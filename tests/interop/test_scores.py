@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 
 from actbench import ActbenchError
-from actbench.experiment.import_scores import import_scores
-from actbench.experiment.imported import ImportedModel
+from actbench.experiment.imported import ImportedModel, import_scores
 from actbench.runs.store import load_runs
 from tests.helpers import Log, actbench, compared, run_methods
 
