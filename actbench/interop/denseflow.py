@@ -27,7 +27,7 @@ from actbench.errors import InputError, abbreviate, command, option
 from actbench.flow.encodings import XY
 from actbench.interop.flow_files import denseflow_jpegs
 from actbench.parallel.devices import core_count
-from actbench.readers.labels.export import CLASSES, RECORD
+from actbench.readers.labels.formats import EXPORT_CLASSES, EXPORT_RECORD
 from actbench.representations.base import Job
 from actbench.representations.flow import Encoded
 from actbench.representations.frames import Jpegs
@@ -103,7 +103,7 @@ def _claim_folder(out: Path, settings: ExportRecord) -> Iterator[None]:
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is not an empty folder. Give a new one.")
     out.mkdir(parents=True, exist_ok=True)
-    record = out / RECORD
+    record = out / EXPORT_RECORD
     # A record with nothing beside it guards no files, and a full disk may have cut it short.
     if all(path == record for path in out.iterdir()):
         write_record(record, settings, FORMAT)
@@ -215,7 +215,7 @@ def _mmaction2_files(
     dataset: Dataset, out: Path, folders: Mapping[str, str], start_index: int, reporter: Reporter
 ) -> dict[str, str]:
     """Return the text of the classes and of mmaction2's lists and settings, by path in `out`."""
-    files = {CLASSES: _class_list(dataset, reporter)}
+    files = {EXPORT_CLASSES: _class_list(dataset, reporter)}
     files |= _split_lists(dataset, "rawframes", _frame_lines(dataset, folders, 0))
     files |= _split_lists(dataset, "rawframes_flow", _frame_lines(dataset, folders, -1))
     videos = dataset.videos.values()

@@ -8,8 +8,9 @@ import cv2
 import numpy as np
 import pytest
 
-from actbench import ActbenchError, export, import_flow, open_dataset, read_frames
+from actbench import ActbenchError, open_dataset, read_frames
 from actbench._utils.records import digest
+from actbench.api.interop import export, import_flow
 from actbench.cache.builder import build
 from actbench.datasets.dataset import Dataset
 from actbench.datasets.manifest import Split

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
 from actbench.errors import abbreviate
-from actbench.readers.labels.sides import in_order
+from actbench.readers.classes import natural_order
 from actbench.readers.number_cells import whole_number
 from actbench.readers.roles import CLASS, Roles, folded, map_option
 
@@ -71,7 +71,7 @@ class ClassNames:
         """
         orders = [list(self.classes)]
         if all(whole_number(name) is not None for name in self.classes):
-            orders.append(in_order(self.classes))
+            orders.append(natural_order(self.classes))
         return [
             {start + place: self._exact[name] for place, name in enumerate(order)}
             for order in orders

@@ -11,8 +11,7 @@ from actbench._utils.arrays import Array
 from actbench.errors import InputError, abbreviate
 from actbench.readers import csv_io
 from actbench.readers.csv_io import Row, Sheet
-from actbench.readers.labels.sides import side_named
-from actbench.readers.roles import CLASS, IGNORE, Roles, folded, map_option
+from actbench.readers.roles import CLASS, IGNORE, Roles, folded, map_option, side_named
 from actbench.readers.scores import score_arrays, videomae
 from actbench.readers.scores.class_names import ClassNames
 from actbench.readers.scores.score_columns import ScoreColumns
