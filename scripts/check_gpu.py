@@ -39,7 +39,7 @@ def require(condition: bool, text: str) -> str:
 def device_works() -> str:
     import torch
 
-    from actbench.parallel.gpu_trial import gpu_fault
+    from actbench.parallel.devices import gpu_fault
 
     fault = gpu_fault(DEVICE)
     name = torch.cuda.get_device_name(DEVICE) if ON_GPU and not fault else DEVICE

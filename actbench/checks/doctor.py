@@ -89,7 +89,7 @@ def _processor() -> str:
 def _gpu(device: str) -> str:
     import torch
 
-    from actbench.parallel.gpu_trial import gpu_fault
+    from actbench.parallel.devices import gpu_fault
 
     if fault := gpu_fault(device):
         raise DeviceError(fault)

@@ -32,14 +32,28 @@ def optical_flow(
     device: str = "cpu",
     threads: int | None = None,
 ) -> Floats:
-    """Return the flow between consecutive frames: float32 (n - 1, h, w, 2), x then y, in pixels.
+    """Return the flow between consecutive frames.
 
-    `frames` is uint8, grey (n, h, w) or RGB (n, h, w, 3). `device` is `cpu`, `cuda`, `cuda:N` or
-    `auto`. `threads` defaults to all cores, and does not change the result.
+    Args:
+        frames: uint8, grey (n, h, w) or RGB (n, h, w, 3).
+        preset: A preset such as `"tvl1"`, `"fast"` or `"dis"`; an estimator such as
+            `"raft[iterations=6]"` or `"FILE.py:CLASS"`; or a `FlowEstimator` or its class.
+        device: `"cpu"`, `"cuda"`, `"cuda:N"` or `"auto"`.
+        threads: How many pairs are solved at once, which does not change the result. Default: as
+            many as keep the cores or the GPUs busy.
+
+    Returns:
+        float32 (n - 1, h, w, 2): x then y, in pixels. x grows to the right, and y downwards.
+
+    Example:
+        >>> frames = actbench.read_frames("videos/fall/scene00.avi")[:3, :64, :80]
+        >>> actbench.optical_flow(frames, "dis").shape
+        (2, 64, 80, 2)
     """
     _, parameters = get_estimator(preset)
     frames = np.asarray(frames)
-    if frames.dtype != np.uint8 or frames.ndim < 3 or frames.shape[3:] not in ((), (3,)):
+    is_grey_or_rgb = frames.ndim >= 3 and frames.shape[3:] in ((), (3,))
+    if frames.dtype != np.uint8 or not is_grey_or_rgb:
         raise InputError(
             "Frames must be uint8 with the shape (n, h, w) or (n, h, w, 3),"
             f" not {frames.dtype} {frames.shape}."
@@ -79,8 +93,8 @@ def optical_flow(
             solver.solve(part, flow[start : start + batch])
 
     batch = math.ceil(pairs / threads)
-    for each in devices:
-        with borrowed(each) as solver:
+    for solver_device in devices:
+        with borrowed(solver_device) as solver:
             batch = min(batch, solver.batch_pairs)
     with ThreadPoolExecutor(threads) as pool:
         run = pool.map if threads > 1 else map

@@ -1,4 +1,4 @@
-"""Flow as bytes for a network: x and y, or magnitude and orientation (Caetano et al., 2017)."""
+"""Flow as bytes: x and y, magnitude and orientation (Caetano et al., 2017), or colours to show."""
 
 from dataclasses import dataclass
 from typing import ClassVar, Literal, TypeAlias
@@ -163,9 +163,21 @@ def get_encoding(name: str) -> Encoding:
 
 
 def encode(flow: Array, encoding: str) -> Bytes:
-    """Encode flow (n, h, w, 2), in pixels, as bytes.
+    """Encode flow as the bytes that a network reads.
 
-    `"mos"`, `"mos-1px"`, `"seamless-4px"` and `"xy"` keep the shape. `"seamless"` has 3 channels.
+    Args:
+        flow: (n, h, w, 2), x then y, in pixels, as `optical_flow` returns it.
+        encoding: `"xy"` for x and y; `"mos"` or `"mos-1px"` for magnitude and orientation; or
+            `"seamless"` or `"seamless-4px"` for those with no jump at 180°.
+
+    Returns:
+        uint8 (n, h, w, 2), or (n, h, w, 3) for `"seamless"`.
+
+    Example:
+        >>> import numpy as np
+        >>> flow = np.full((1, 4, 4, 2), [20.0, 0.0])  # 20 px to the right
+        >>> actbench.encode(flow, "xy")[0, 0, 0].tolist()
+        [255, 128]
     """
     chosen = get_encoding(encoding)
     flow = np.asarray(flow, np.float32)
@@ -174,3 +186,15 @@ def encode(flow: Array, encoding: str) -> Bytes:
     if not np.isfinite(flow).all():
         raise InputError("Flow must be finite, but this holds NaN or infinity.")
     return np.ascontiguousarray(chosen.encode(flow))
+
+
+def colour_wheel(flow: Floats, bound_px: float) -> Bytes:
+    """Return flow as RGB. Hue is the direction, with red for right, and saturation the speed."""
+    from actbench._utils.opencv import cv2
+
+    x = flow[..., 0]
+    y = flow[..., 1]
+    hue = np.degrees(np.arctan2(y, x)) % 360
+    saturation = np.minimum(np.hypot(x, y) / bound_px, 1)
+    hsv = np.stack([hue, saturation, np.ones_like(hue)], axis=-1).astype(np.float32)
+    return np.asarray(255 * cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB) + 0.5, np.uint8)

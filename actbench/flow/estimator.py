@@ -1,39 +1,53 @@
 """The base class of flow estimators other than the presets: RAFT, and users' own."""
 
-import threading
 from abc import ABC, abstractmethod
-from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-import numpy as np
-
-from actbench._utils.arrays import Array, Bytes, Floats
-from actbench.errors import ActbenchError
-
-_device_locks: dict[str, threading.Lock] = {}
+from actbench._utils.arrays import Array, Bytes
 
 
 @dataclass(frozen=True)
 class FlowEstimator(ABC):
     """A way to compute flow. Its fields, its version and its code make its cache key.
 
-    A subclass implements `estimate`. If it has settings, it is a frozen dataclass with defaults.
+    A subclass implements `estimate`. If it has settings, it is a frozen dataclass whose fields have
+    defaults, and a user sets them as in `NAME[KEY=VALUE]`.
+
+    Attributes:
+        name: What a user calls it. By default it comes from the class's name.
+        summary: One line for `actbench list`.
+        version: Raise it when the flow changes though the code does not, as with new weights.
+        colour: Whether `estimate` gets RGB frames, and not grey ones.
+        uses_torch: Whether it gets GPUs, with one call at a time on each. Otherwise it runs on the
+            CPU, and several threads may call `estimate` at once.
+
+    Example:
+        >>> import numpy as np
+        >>> from actbench.plugin import FlowEstimator
+        >>> class Still(FlowEstimator):
+        ...     def estimate(self, frames, device):
+        ...         return np.zeros((len(frames) - 1, *frames.shape[1:3], 2))
+        >>> actbench.optical_flow(np.zeros((3, 32, 48), np.uint8), Still).shape
+        (2, 32, 48, 2)
     """
 
     name: ClassVar[str]
     summary: ClassVar[str] = ""
     version: ClassVar[int] = 1
-    colour: ClassVar[bool] = False  # whether it reads RGB frames, and not grey ones
-    uses_torch: ClassVar[bool] = False  # whether it gets GPUs, and one call at a time on each
+    colour: ClassVar[bool] = False
+    uses_torch: ClassVar[bool] = False
 
     @abstractmethod
     def estimate(self, frames: Bytes, device: str) -> Array:
-        """Return the flow (n - 1, h, w, 2) between consecutive frames: x then y, in pixels.
+        """Return the flow between consecutive frames.
 
         Args:
             frames: A few frames as uint8, grey (n, h, w) or, with `colour`, RGB (n, h, w, 3).
             device: torch's name of the device to use.
+
+        Returns:
+            Finite numbers (n - 1, h, w, 2): x then y, in pixels.
         """
 
     def check(self) -> None:  # noqa: B027
@@ -41,35 +55,10 @@ class FlowEstimator(ABC):
 
     @property
     def key_name(self) -> str:
+        """What stands for its class in a cache key."""
         return self.name
 
     @property
     def key_overrides(self) -> dict[str, Any]:
+        """What its cache key holds besides its fields."""
         return {"version": self.version}
-
-
-class EstimatorSolver:
-    """An estimator behind the solvers' interface, which checks what it returns."""
-
-    batch_pairs = 8
-
-    def __init__(self, estimator: FlowEstimator, device: str) -> None:
-        self._estimator = estimator
-        self._device = device
-
-    def solve(self, frames: Bytes, out: Floats) -> None:
-        estimator = self._estimator
-        # torch uses every core in one call, and MPS aborts the process when two threads use it.
-        lock = _device_locks.setdefault(self._device, threading.Lock())
-        with lock if estimator.uses_torch else nullcontext():
-            flow = np.asarray(estimator.estimate(frames, self._device))
-        if flow.shape != out.shape:
-            raise ActbenchError(
-                f"For frames of the shape {frames.shape}, the flow estimator {estimator.name}"
-                f" must return the shape {out.shape}, and it gave {flow.shape}."
-            )
-        if not np.isfinite(flow).all():
-            raise ActbenchError(
-                f"The flow estimator {estimator.name} gave flow that is not finite."
-            )
-        out[:] = flow

@@ -1,16 +1,26 @@
-"""Which code computes a preset on a device."""
+"""Which solver computes a flow on which device, and the solvers that wrap other code."""
 
+import threading
 from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import astuple
 from itertools import cycle, islice
 from typing import Protocol
 
+import numpy as np
+
 from actbench._utils.arrays import Bytes, Floats
+from actbench._utils.opencv import cv2
 from actbench._utils.progress import Reporter
-from actbench.errors import DeviceError, InputError
-from actbench.flow.estimator import EstimatorSolver, FlowEstimator
+from actbench.errors import ActbenchError, DeviceError, InputError
+from actbench.flow.estimator import FlowEstimator
 from actbench.flow.gpu import SOLVERS_PER_GPU
 from actbench.flow.presets import DIS, TVL1, Farneback, Preset
 from actbench.parallel.devices import check_device, core_count, devices, torch_devices
+
+_DIS_MIN_SIDE_PX = 32  # under this it can crash the process
+
+_device_locks: dict[str, threading.Lock] = {}
 
 
 class Solver(Protocol):
@@ -76,16 +86,12 @@ def thread_count(chosen: Sequence[str]) -> int:
 
 
 def make_solver(preset: Preset | FlowEstimator, height: int, width: int, device: str) -> Solver:
-    """Return a solver for frames of that size. Each kind is slow to import, so only one is."""
+    """Return a solver for frames of that size. A kernel is slow to import, so only one is."""
     if isinstance(preset, FlowEstimator):
         return EstimatorSolver(preset, device)
     if isinstance(preset, Farneback):
-        from actbench.flow.baselines import FarnebackSolver
-
         return FarnebackSolver(preset)
     if isinstance(preset, DIS):
-        from actbench.flow.baselines import DisSolver
-
         return DisSolver(preset, height, width)
     if device == "cpu":
         from actbench.flow.cpu.solver import CpuSolver
@@ -94,3 +100,60 @@ def make_solver(preset: Preset | FlowEstimator, height: int, width: int, device:
     from actbench.flow.gpu.solver import GpuSolver
 
     return GpuSolver(preset, height, width, device)
+
+
+class FarnebackSolver:
+    """Computes flow by polynomial expansion (Farnebäck, 2003)."""
+
+    batch_pairs = 8
+
+    def __init__(self, preset: Farneback) -> None:
+        self._arguments = (*astuple(preset), 0)  # the last is OpenCV's flags
+
+    def solve(self, frames: Bytes, out: Floats) -> None:
+        for index, flow in enumerate(out):
+            cv2.calcOpticalFlowFarneback(frames[index], frames[index + 1], flow, *self._arguments)
+
+
+class DisSolver:
+    """Computes flow by Dense Inverse Search (Kroeger et al., 2016)."""
+
+    batch_pairs = 8
+
+    def __init__(self, preset: DIS, height: int, width: int) -> None:
+        if min(height, width) < _DIS_MIN_SIDE_PX:
+            raise InputError(f"DIS needs {_DIS_MIN_SIDE_PX} px a side, not {width}x{height}.")
+        self._dis = cv2.DISOpticalFlow.create(preset.quality)
+
+    def solve(self, frames: Bytes, out: Floats) -> None:
+        frames = np.ascontiguousarray(frames)
+        for index in range(len(out)):
+            # An output array would be taken as the flow to start from.
+            out[index] = self._dis.calc(frames[index], frames[index + 1], None)  # type: ignore[call-overload]
+
+
+class EstimatorSolver:
+    """An estimator behind the solvers' interface, which checks what it returns."""
+
+    batch_pairs = 8
+
+    def __init__(self, estimator: FlowEstimator, device: str) -> None:
+        self._estimator = estimator
+        self._device = device
+
+    def solve(self, frames: Bytes, out: Floats) -> None:
+        estimator = self._estimator
+        # torch uses every core in one call, and MPS aborts the process when two threads use it.
+        lock = _device_locks.setdefault(self._device, threading.Lock())
+        with lock if estimator.uses_torch else nullcontext():
+            flow = np.asarray(estimator.estimate(frames, self._device))
+        if flow.shape != out.shape:
+            raise ActbenchError(
+                f"For frames of the shape {frames.shape}, the flow estimator {estimator.name}"
+                f" must return the shape {out.shape}, and it gave {flow.shape}."
+            )
+        if not np.isfinite(flow).all():
+            raise ActbenchError(
+                f"The flow estimator {estimator.name} gave flow that is not finite."
+            )
+        out[:] = flow

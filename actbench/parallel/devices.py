@@ -1,18 +1,24 @@
-"""This machine's cores and GPUs, and which of them a choice of device means."""
+"""This machine's cores and GPUs, which of them a choice of device means, and whether they work."""
 
 import ctypes
 import os
 import platform
 import re
 import sys
+import warnings
 from collections.abc import Iterable, Iterator
 from functools import cache
+from typing import TYPE_CHECKING
 
 from actbench._utils.progress import Reporter
 from actbench.errors import DeviceError, InputError
 from actbench.parallel import distributed
 
+if TYPE_CHECKING:
+    import torch
+
 _SILENT = Reporter()
+_INSTALL = "from https://pytorch.org/get-started/previous-versions"
 
 
 def core_count() -> int:
@@ -44,8 +50,6 @@ def _note_once(reporter: Reporter, message: str) -> None:
 
 def _working(candidates: Iterable[str], choice: str, reporter: Reporter) -> Iterator[str]:
     """Yield the GPUs on which a small computation succeeds. Only `auto` goes on without any."""
-    from actbench.parallel.gpu_trial import gpu_fault
-
     for device in candidates:
         fault = gpu_fault(device)
         if fault is None:
@@ -107,3 +111,56 @@ def torch_devices(choice: str, reporter: Reporter = _SILENT) -> list[str]:
     """Return the devices for a frozen network: every chosen CUDA GPU, or else MPS or the CPU."""
     first = network_device(choice, reporter)
     return devices(choice, reporter) if first.startswith("cuda") else [first]
+
+
+def _trial_computation(device: str) -> "torch.Tensor":
+    """Return the result of a convolution and a matrix product, which need cuDNN and cuBLAS."""
+    import torch
+
+    generator = torch.Generator().manual_seed(0)
+    images = torch.rand(2, 3, 16, 16, generator=generator).to(device)
+    filters = torch.rand(4, 3, 3, 3, generator=generator).to(device)
+    maps = torch.nn.functional.conv2d(images, filters).flatten(1)
+    return (maps @ maps.T).cpu()
+
+
+def gpu_remedy(device: str, error: str) -> str:
+    """Return what to do about a GPU, given torch's complaint."""
+    import torch
+
+    if device == "mps":
+        return "It needs Apple silicon, and a macOS that this torch supports."
+    if torch.version.cuda is None:
+        return f"This torch was built without CUDA. Install a build with it, {_INSTALL}."
+    built = f"This torch was built for CUDA {torch.version.cuda}"
+    for words, advice in (
+        ("out of memory", "Its memory is full. `nvidia-smi` shows what holds it."),
+        ("no nvidia driver", "Install NVIDIA's driver, or in Docker give --gpus all."),
+        (
+            "driver",
+            f"{built}. Update the driver, or install a build for an older CUDA, {_INSTALL}.",
+        ),
+        ("kernel image", f"{built}, and for newer GPUs. Install its CUDA 12.6 build, {_INSTALL}."),
+        ("device ordinal", f"There are {torch.cuda.device_count()} GPUs, counted from 0."),
+    ):
+        if words in error.lower():
+            return advice
+    return "Check `nvidia-smi`, and that this torch supports the GPU."
+
+
+@cache
+def gpu_fault(device: str) -> str | None:
+    """Return why a GPU cannot be used and what to do, or None if it gives the CPU's result."""
+    import torch
+
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # they say what the error says, at length
+            torch.ones(1, device=device).add_(1)  # torch's own kernel fails with the clearest words
+            found = _trial_computation(device)
+    except Exception as error:  # torch raises many kinds, down to AssertionError
+        cause = str(error).strip().partition("\n")[0].partition(". ")[0].rstrip(".")
+        return f"{cause:.200}. {gpu_remedy(device, str(error))}"
+    if not torch.allclose(found, _trial_computation("cpu"), rtol=0.02):
+        return "It gives a wrong result for a small convolution. Check its driver and its health."
+    return None

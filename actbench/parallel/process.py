@@ -1,24 +1,35 @@
-"""Calls in loky's worker processes, each of which keeps to one thread.
+"""The processes that actbench starts, each of which keeps to one thread. Calls run in loky's.
 
 Unlike multiprocessing, loky does not import the caller's script again, and it can send a class
 that was defined in a notebook.
 """
 
-import multiprocessing
 import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import as_completed
 from typing import TypeVar
 
-from actbench._utils.environment import child_environment
 from actbench.errors import ActbenchError
 
 T = TypeVar("T")
 
 _WATCH_INTERVAL_S = 0.5
+_THREAD_VARIABLES = ("OMP", "OPENBLAS", "MKL", "NUMBA")
+
+
+def child_environment(**more: str) -> dict[str, str]:
+    """Return variables with which a child imports what this process does, on one thread."""
+    return {
+        **os.environ,
+        **{f"{name}_NUM_THREADS": "1" for name in _THREAD_VARIABLES},
+        "OPENCV_FOR_THREADS_NUM": "1",
+        "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
+        **more,
+    }
 
 
 def _end_with(parent: int) -> None:
@@ -35,6 +46,8 @@ def _start_worker() -> None:
 
 def run_in_subprocesses(calls: Sequence[Callable[[], T]], workers: int) -> Iterator[T]:
     """Yield the calls' results as they finish. A failure or Ctrl-C ends the other calls."""
+    import multiprocessing
+
     from joblib.externals import loky
 
     # A Dask worker is a daemon, which may have no children. These end with it all the same.

@@ -1,13 +1,20 @@
-"""How a file's frames become a clip's: which part, at what rate, and in what shape."""
+"""What is known of a video file, and how its frames become a clip's: part, rate and shape."""
 
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 from actbench._utils.records import adapter, digest
 
+MAX_FRAMES = 1_000_000
+MICROSECONDS = 1_000_000  # in a second. The time of a frame is a whole number of them
 _RATE_TOLERANCE = 0.02  # 29.97 and 30 are one rate, and 24 and 25 are two
 _RESAMPLING_VERSION = 1  # raise it whenever resampled frames change
-SURVEY_VERSION = 2  # raise it whenever stored surveys must be made again. Version 1 has no levels
+SURVEY_VERSION = 2  # raise it whenever stored metadata must be read again. Version 1 has no levels
+
+
+def to_milliseconds(microseconds: int) -> int:
+    """Return the nearest millisecond, which is all that many containers and users record."""
+    return (microseconds + 500) // 1000
 
 
 def seconds_text(milliseconds: int) -> str:
@@ -58,8 +65,8 @@ class ClipSpec:
 
     @classmethod
     def from_json(cls, values: dict[str, Any]) -> "ClipSpec":
-        reading: ClipSpec = adapter(cls).validate_python(values)
-        return reading
+        spec: ClipSpec = adapter(cls).validate_python(values)
+        return spec
 
     def clip_sha256(self, file_sha256: str) -> str:
         """Return the id under which the clip is cached. As stored, that is the file's hash."""
@@ -107,15 +114,15 @@ class VideoMetadata:
         # Nearly the rate that was asked for, and one at which real frames can be taken.
         return None if step == 1 and self.is_steady else self.fps / step
 
-    def expected_frames(self, reading: ClipSpec) -> int:
-        """Return about how many frames a reading gives."""
+    def expected_frames(self, spec: ClipSpec) -> int:
+        """Return about how many frames a clip of the file has."""
         frames: float = self.frames
-        if reading.segment:
-            frames = reading.segment.end - reading.segment.start
-            if reading.segment.unit == "ms":
+        if spec.segment:
+            frames = spec.segment.end - spec.segment.start
+            if spec.segment.unit == "ms":
                 frames *= self.frames / max(self.duration_ms, 1)
-        if reading.fps:
-            frames *= reading.fps * self.duration_ms / 1000 / self.frames
+        if spec.fps:
+            frames *= spec.fps * self.duration_ms / 1000 / self.frames
         return round(frames)
 
 

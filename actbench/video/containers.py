@@ -38,6 +38,10 @@ _TS_TAIL_PACKETS = 1024
 _CUT_IN_A_PACKET = "the file is cut short, in the middle of a packet"
 
 
+class TruncatedVideoError(VideoError):
+    """A video's file is cut short, as by a download that stopped."""
+
+
 def _cut(size: int, declared: int) -> str:
     return f"the file is cut short, at {size:,} of {declared:,} bytes"
 
@@ -260,4 +264,4 @@ def check_container(path: Path) -> None:
         checker = _checker(start)
         fault = checker(file, file.seek(0, os.SEEK_END)) if checker else None
     if fault:
-        raise VideoError(path, fault)
+        raise TruncatedVideoError(path, fault)

@@ -16,10 +16,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from actbench._utils.arrays import Bytes
-from actbench._utils.environment import child_environment
 from actbench._utils.records import adapter
 from actbench.errors import VideoError
+from actbench.parallel.process import child_environment
 from actbench.video.clip import AS_SHOWN, ClipSpec, VideoInfo, VideoMetadata
+from actbench.video.containers import TruncatedVideoError
 
 DEADLINE_S = 60.0
 _VIDEOS_PER_PROCESS = 200
@@ -114,7 +115,7 @@ class _Worker:
 class Piece(NamedTuple):
     """A clip's next frame, or its end. With no clip, it only shows that the pass goes on."""
 
-    clip: int | None  # its place among the readings
+    clip: int | None  # its place among the clips that were asked for
     frame: Bytes | None  # None at its end
     fault: str  # why the clip that ends is not whole
 
@@ -151,41 +152,41 @@ class Decoder:
         `only` gives the numbers of the frames to yield. The others are decoded, but not converted.
         """
         fault = ""
-        for piece in self.clips(path, [reading], grey, short_side_px, limit, only):
-            if piece.frame is not None:
-                yield piece.frame
-            fault = fault or piece.fault
+        for event in self.clips(path, [reading], grey, short_side_px, limit, only):
+            if event.frame is not None:
+                yield event.frame
+            fault = fault or event.fault
         if fault:
             raise VideoError(path, fault)
 
     def clips(
         self,
         path: Path,
-        readings: Sequence[ClipSpec],
+        specs: Sequence[ClipSpec],
         grey: bool = False,
         short_side_px: int | None = None,
         limit: int | None = None,
         only: Sequence[int] | None = None,
     ) -> Generator[Piece, None, None]:
-        """Yield the frames and the end of each reading, as one pass over the file reaches them."""
+        """Yield the frames and the end of each clip, as one pass over the file reaches them."""
         request = {"grey": grey, "short_side_px": short_side_px, "limit": limit, "only": only}
-        with self._request(path, readings=list(map(asdict, readings)), **request) as worker:
+        with self._request(path, specs=list(map(asdict, specs)), **request) as worker:
             while "info" not in (reply := worker.receive()):
                 _raise_if_failed(path, reply)
                 yield Piece(reply.get("clip"), reply.get("frame"), reply.get("fault", ""))
 
     def probe(self, path: Path) -> VideoInfo:
         """Return what the file's headers and first frame say."""
-        return VideoInfo(**self._describe(path, survey=False)["info"])
+        return VideoInfo(**self._describe(path, metadata=False)["info"])
 
     def survey(self, path: Path) -> VideoMetadata:
         """Return the file's rate, length and shape. It decodes only a file of 16 bits."""
-        fields = self._describe(path, survey=True)["survey"]
-        survey: VideoMetadata = adapter(VideoMetadata).validate_python(fields)
-        return survey
+        fields = self._describe(path, metadata=True)["metadata"]
+        metadata: VideoMetadata = adapter(VideoMetadata).validate_python(fields)
+        return metadata
 
-    def _describe(self, path: Path, *, survey: bool) -> dict[str, Any]:
-        with self._request(path, readings=[], survey=survey) as worker:
+    def _describe(self, path: Path, *, metadata: bool) -> dict[str, Any]:
+        with self._request(path, specs=[], metadata=metadata) as worker:
             while "info" not in (reply := worker.receive()):
                 _raise_if_failed(path, reply)
             return reply
@@ -210,10 +211,26 @@ class Decoder:
 
 def _raise_if_failed(path: Path, reply: dict[str, Any]) -> None:
     if "error" in reply:
-        raise VideoError(path, reply["error"])
+        kind = TruncatedVideoError if reply.get("truncated") else VideoError
+        raise kind(path, reply["error"])
 
 
 def read_frames(path: str | os.PathLike[str]) -> Bytes:
-    """Return all frames of a video at full size, as uint8 (n, h, w, 3) in RGB."""
+    """Return all frames of a video at full size, turned and shaped as a player shows them.
+
+    Args:
+        path: A video file, a folder of numbered pictures, or a stack such as a TIFF of pages.
+
+    Returns:
+        uint8 (n, h, w, 3), in RGB.
+
+    Raises:
+        ActbenchError: If it is no video, is damaged or cut short, or passes a size limit.
+
+    Example:
+        >>> frames = actbench.read_frames("videos/fall/scene00.avi")
+        >>> frames.ndim, frames.shape[-1], frames.dtype.name
+        (4, 3, 'uint8')
+    """
     with Decoder() as decoder:
         return np.stack(list(decoder.frames(Path(path))))

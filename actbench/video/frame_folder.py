@@ -43,8 +43,8 @@ def frame_names(names: Iterable[str]) -> list[str]:
         is_numbered = is_picture(name) and _NUMBER.search(_stem(name)) and not name.startswith(".")
         if is_numbered and not _FLOW_PICTURE.fullmatch(_stem(name)):
             series[_pattern(name)].append(name)
-    kept = [each for each in series.values() if len(each) > 1] or list(series.values())
-    return sorted((name for each in kept for name in each), key=lambda n: (_numbers(n), n))
+    kept = [members for members in series.values() if len(members) > 1] or list(series.values())
+    return sorted((name for members in kept for name in members), key=lambda n: (_numbers(n), n))
 
 
 def _check_one_series(folder: Path, names: Sequence[str]) -> None:
@@ -52,7 +52,8 @@ def _check_one_series(folder: Path, names: Sequence[str]) -> None:
     for name in names:
         if _pattern(name) != _pattern(names[0]):
             raise VideoError(folder, f"it has two series of pictures, {names[0]} and {name}")
-    counters = [each for each in zip(*map(_numbers, names), strict=True) if len(set(each)) > 1]
+    columns = zip(*map(_numbers, names), strict=True)
+    counters = [column for column in columns if len(set(column)) > 1]
     for first, second in pairwise(names):
         if _numbers(first) == _numbers(second):
             raise VideoError(folder, f"{first} and {second} have the same number")
@@ -63,7 +64,8 @@ def _check_one_series(folder: Path, names: Sequence[str]) -> None:
         return
     steps = [later - earlier for earlier, later in pairwise(counters[0])]
     # Times, unlike frame numbers, are uneven by nature.
-    if max(steps) > min(steps) >= 1 and all(step % min(steps) == 0 for step in steps):
+    counts_frames = min(steps) >= 1 and all(step % min(steps) == 0 for step in steps)
+    if counts_frames and max(steps) > min(steps):
         gap = steps.index(max(steps))
         raise VideoError(folder, f"frames are missing between {names[gap]} and {names[gap + 1]}")
 

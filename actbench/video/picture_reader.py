@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 from PIL.PngImagePlugin import PngImageFile
 
 from actbench._utils.arrays import Array
@@ -15,11 +15,9 @@ from actbench._utils.opencv import cv2
 from actbench.errors import VideoError
 from actbench.video.clip import Levels, VideoInfo, VideoMetadata
 from actbench.video.frame_folder import frame_files
-from actbench.video.levels import stretched
-from actbench.video.pictures import shrink
-from actbench.video.reading import check_length, check_size
-from actbench.video.resampling import Picture
 from actbench.video.stacks import PICTURE_ERRORS, PICTURE_FORMATS, described_axes, has_pages
+from actbench.video.transforms import LazyFrame, shrink, stretched
+from actbench.video.video_reader import check_length, check_size
 
 _BITS_TAG = 258
 
@@ -29,6 +27,13 @@ def _is_16_bit(image: Image.Image) -> bool:
     if isinstance(image, PngImageFile):
         return ";16" in str(image.tile[0][3])  # its raw mode, such as RGB;16B
     return image.mode.startswith("I;16") or 16 in getattr(image, "tag_v2", {}).get(_BITS_TAG, ())
+
+
+def _upright(image: Image.Image) -> Image.Image:
+    """Return a picture turned as its tag says. Pillow would copy one that needs no turn."""
+    image.load()  # which itself turns a TIFF
+    is_upright = image.getexif().get(ExifTags.Base.Orientation, 1) == 1
+    return image if is_upright else ImageOps.exif_transpose(image)
 
 
 def _count_pages(path: Path, image: Image.Image) -> int:
@@ -63,7 +68,7 @@ class PictureReader:
         with ExitStack() as resources:
             if not self._files:
                 file = resources.enter_context(path.open("rb"))
-                with self._naming_damage("it"):
+                with self._wrap_errors("it"):
                     self._stack = Image.open(file, "r", PICTURE_FORMATS)
                     self._count = _count_pages(path, self._stack)
             check_length(path, self._count)
@@ -83,17 +88,17 @@ class PictureReader:
             is_16_bit=is_16_bit,
         )
 
-    def deep_frames(self) -> Iterator[Array]:
+    def frames_16_bit(self) -> Iterator[Array]:
         """Yield each frame as uint16, grey or RGB."""
-        return map(self._read_deep, range(self._count))
+        return map(self._read_16_bit, range(self._count))
 
     def timed_frames(
         self, short_side_px: int | None, levels: Levels | None = None
-    ) -> Iterator[tuple[int, Picture]]:
+    ) -> Iterator[tuple[int, LazyFrame]]:
         """Yield the function that gives each frame as uint8 RGB, after a time of 0."""
 
         def picture(index: int) -> Array:
-            full = stretched(self._read_deep(index), levels) if levels else self._read(index)
+            full = stretched(self._read_16_bit(index), levels) if levels else self._read(index)
             if full.shape != self._shape:
                 cause = f"{self._name(index)} has another size than {self._name(0)}"
                 raise VideoError(self._path, cause)
@@ -101,7 +106,7 @@ class PictureReader:
 
         return ((0, partial(picture, index)) for index in range(self._count))
 
-    def survey(self) -> VideoMetadata:
+    def read_metadata(self) -> VideoMetadata:
         """Return its length and its shape. It has no rate."""
         height, width = self._shape[:2]
         return VideoMetadata(frames=self._count, aspect=round(width / height, 4))
@@ -110,7 +115,7 @@ class PictureReader:
         return self._files[index].name if self._files else f"page {index + 1}"
 
     @contextmanager
-    def _naming_damage(self, name: str) -> Iterator[None]:
+    def _wrap_errors(self, name: str) -> Iterator[None]:
         try:
             yield
         except PICTURE_ERRORS as error:
@@ -120,7 +125,7 @@ class PictureReader:
     def _frame(self, index: int) -> Iterator[Image.Image]:
         """Yield a frame that is not yet decoded."""
         name = self._name(index)
-        with self._naming_damage(name), ExitStack() as resources:
+        with self._wrap_errors(name), ExitStack() as resources:
             image = self._stack
             if image:
                 image.seek(index)
@@ -138,15 +143,15 @@ class PictureReader:
     def _read(self, index: int) -> Array:
         """Return a frame as uint8 RGB. Pillow, unlike OpenCV, refuses one that is cut short."""
         with self._frame(index) as image:
-            upright = ImageOps.exif_transpose(image)
+            upright = _upright(image)
             if upright.mode.startswith("I;16"):  # which `convert` would clip, not scale
                 return np.dstack([(np.asarray(upright) >> 8).astype(np.uint8)] * 3)
-            return np.asarray(upright.convert("RGB"))
+            return np.asarray(upright if upright.mode == "RGB" else upright.convert("RGB"))
 
-    def _read_deep(self, index: int) -> Array:
+    def _read_16_bit(self, index: int) -> Array:
         """Return a frame as uint16. OpenCV reads colour, of which Pillow keeps the high byte."""
         with self._frame(index) as image:
-            upright = ImageOps.exif_transpose(image)
+            upright = _upright(image)
             if upright.mode.startswith("I;16"):
                 return np.asarray(upright).astype(np.uint16)
         path, page = (self._files[index], 0) if self._files else (self._path, index)

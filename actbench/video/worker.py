@@ -2,10 +2,10 @@
 
 It reads one JSON request a line, and answers with JSON lines:
 
-- `{"clip": N, "shape": ...}` and that many bytes, for each frame of the Nth reading
+- `{"clip": N, "shape": ...}` and that many bytes, for each frame of the Nth clip
 - `{"clip": N, "fault": ...}` at that clip's end, with an empty fault if it is whole
 - `{"busy": true}` now and then, while it passes over what is in no clip
-- `{"info": ..., "survey": ...}` last, or `{"error": ...}` at any point
+- `{"info": ..., "metadata": ...}` last, or `{"error": ..., "truncated": ...}` at any point
 """
 
 import ctypes
@@ -22,11 +22,12 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
 from actbench.errors import ActbenchError, VideoError
+from actbench.video.containers import TruncatedVideoError
 
 if TYPE_CHECKING:
     from actbench._utils.arrays import Array
     from actbench.video.picture_reader import PictureReader
-    from actbench.video.reading import VideoReader
+    from actbench.video.video_reader import VideoReader
 
 _PR_SET_PDEATHSIG = 1
 _BUSY_INTERVAL_S = 0.1
@@ -57,44 +58,43 @@ def _answer(request: dict[str, Any], replies: _Replies) -> dict[str, Any]:
     from actbench.video.clip import SURVEY_VERSION, ClipSpec
     from actbench.video.cutting import ClipEnd, cut
     from actbench.video.frame_folder import is_picture
-    from actbench.video.levels import dim_levels
     from actbench.video.picture_reader import PictureReader
-    from actbench.video.pictures import to_grey
-    from actbench.video.reading import open_video
+    from actbench.video.transforms import dim_levels, to_grey
+    from actbench.video.video_reader import open_video
 
     cv2.setNumThreads(1)  # or interpolated frames would depend on the machine's cores
     path = Path(request["path"])
-    readings = list(map(ClipSpec.from_json, request["readings"]))
-    # A survey, which has no readings, gives the shape as it is shown.
-    square_pixels = all(reading.square_pixels for reading in readings)
+    specs = list(map(ClipSpec.from_json, request["specs"]))
+    # A request for metadata has no clips, and gets the shape as it is shown.
+    square_pixels = all(spec.square_pixels for spec in specs)
 
     def opened(square_pixels: bool) -> "AbstractContextManager[PictureReader | VideoReader]":
         if path.is_dir() or is_picture(path.name):
             return closing(PictureReader(path))
         return open_video(path, square_pixels, replies.keep_alive)
 
-    def deep_frames() -> "Iterator[Array]":
+    def frames_16_bit() -> "Iterator[Array]":
         """Yield the frames up to any damage, which decoding will name."""
         with suppress(VideoError), opened(square_pixels=False) as video:
-            for frame in video.deep_frames():
+            for frame in video.frames_16_bit():
                 replies.keep_alive()
                 yield frame
 
     with opened(square_pixels) as video:
-        if not readings and not request["survey"]:
+        if not specs and not request["metadata"]:
             return {"info": asdict(video.info)}
-        levels = readings[0].levels if readings else None
+        levels = specs[0].levels if specs else None
         if video.info.is_16_bit and not levels:
-            levels = dim_levels(deep_frames())
-        if not readings:
-            survey = replace(video.survey(), levels=levels, version=SURVEY_VERSION)
-            return {"info": asdict(video.info), "survey": asdict(survey)}
+            levels = dim_levels(frames_16_bit())
+        if not specs:
+            metadata = replace(video.read_metadata(), levels=levels, version=SURVEY_VERSION)
+            return {"info": asdict(video.info), "metadata": asdict(metadata)}
         frames = video.timed_frames(request["short_side_px"], levels)
-        for number, piece in islice(cut(frames, readings, request["only"]), request["limit"]):
-            if isinstance(piece, ClipEnd):
-                replies.send({"clip": number, "fault": piece.fault})
+        for number, item in islice(cut(frames, specs, request["only"]), request["limit"]):
+            if isinstance(item, ClipEnd):
+                replies.send({"clip": number, "fault": item.fault})
             else:
-                frame = to_grey(piece) if request["grey"] else piece
+                frame = to_grey(item) if request["grey"] else item
                 replies.send({"clip": number, "shape": frame.shape}, frame.tobytes())
         return {"info": asdict(video.info)}
 
@@ -110,7 +110,8 @@ def serve() -> None:
         try:
             replies.send(_answer(json.loads(line), replies))
         except VideoError as error:
-            replies.send({"error": error.cause})
+            is_truncated = isinstance(error, TruncatedVideoError)
+            replies.send({"error": error.cause, "truncated": is_truncated})
         except (ActbenchError, OSError) as error:
             replies.send({"error": getattr(error, "strerror", None) or str(error)})
         except Exception as error:

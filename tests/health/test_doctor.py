@@ -9,7 +9,7 @@ from actbench import ActbenchError
 from actbench.flow import solvers
 from actbench.flow.gpu import check
 from actbench.flow.presets import PRESETS
-from actbench.parallel import devices, gpu_trial
+from actbench.parallel import devices
 from actbench.representations.flow import Flow
 from tests.helpers import ROOT, Log, run_python
 
@@ -63,7 +63,7 @@ def test_auto_says_why_it_leaves_out_a_gpu_that_cannot_compute(monkeypatch):
 )
 def test_each_common_fault_has_its_remedy(error, words, monkeypatch):
     monkeypatch.setattr(torch.version, "cuda", "13.0")
-    assert words in gpu_trial.remedy("cuda:0", error)
+    assert words in devices.gpu_remedy("cuda:0", error)
 
 
 def test_a_missing_header_or_compiler_is_named(monkeypatch, tmp_path):

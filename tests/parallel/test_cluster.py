@@ -3,15 +3,17 @@
 import json
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 from actbench import prepare
 from actbench import run as run_in_python
-from actbench.errors import ActbenchError
+from actbench.errors import COMMAND_LINE, ActbenchError, option
 from actbench.parallel import cluster as cluster_module
 from actbench.parallel.cluster import connected
+from actbench.parallel.process import run_in_subprocess
 from actbench.runs.store import load_runs
 from actbench.workspace import Workspace
 from tests.encoders.small_models import save_small_model
@@ -110,6 +112,18 @@ def test_a_scheduler_that_dies_is_named_and_finished_videos_are_kept(dask, video
     prepare_from(workspace)
     assert len(arrays(workspace)) == 24
     assert finished == {path: path.stat().st_mtime_ns for path in finished}
+
+
+@pytest.mark.slow
+def test_a_worker_and_its_processes_speak_in_each_callers_terms(dask, workspace, monkeypatch):
+    dask.worker()
+    message = partial(option, "skip_bad", True)
+    calls = [message, partial(run_in_subprocess, message)]
+    with connected(dask.address, workspace, Log()) as cluster:
+        with monkeypatch.context() as patch:
+            patch.setenv(COMMAND_LINE, "1")
+            assert list(cluster.each(calls)) == ["--skip-bad"] * 2
+        assert list(cluster.each(calls)) == ["skip_bad=True"] * 2
 
 
 @pytest.mark.parametrize("address", ["tcp://{}:{}", "nonsense://{}:{}", "{}:{}x"])

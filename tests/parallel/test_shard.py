@@ -6,8 +6,8 @@ from functools import partial
 import pytest
 
 from actbench import ActbenchError, open_dataset
+from actbench.parallel.cluster import Shard
 from actbench.parallel.process import run_in_subprocess, run_in_subprocesses
-from actbench.parallel.shard import Shard
 from actbench.runs.store import load_runs
 from actbench.workspace import Workspace
 from tests.helpers import actbench, class_folders, contents, prepare_from, run_methods

@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 
 from actbench.errors import VideoError
+from actbench.video.containers import TruncatedVideoError
 from actbench.video.decoder import Decoder
-from actbench.video.pictures import to_grey
-from actbench.video.reading import open_video
+from actbench.video.transforms import to_grey
+from actbench.video.video_reader import open_video
 from tests.helpers import shifting
 from tests.videos import HLG, INTERLACED, encode_streams, encode_video
 
@@ -218,8 +219,18 @@ def test_half_a_file_is_refused_in_the_older_containers(tmp_path, sample, name):
     between_packets = half - half % (192 if name.endswith("m2ts") else 2048)
     for spoiled in (data[: half + 1], data[:between_packets], data[:half].ljust(len(data), b"\0")):
         (tmp_path / name).write_bytes(spoiled)
-        with pytest.raises(VideoError, match="cut short"):
+        with pytest.raises(TruncatedVideoError, match="cut short"):
             decode_here(tmp_path / name)
+
+
+def test_a_cut_file_is_told_from_other_faults_across_the_process(tmp_path, sample, decoder):
+    data = sample("h264.mkv").read_bytes()
+    (tmp_path / "cut.mkv").write_bytes(data[: len(data) // 2])
+    (tmp_path / "text.mkv").write_text("cut short")
+    for name, kind in (("cut.mkv", TruncatedVideoError), ("text.mkv", VideoError)):
+        with pytest.raises(VideoError) as raised:
+            decoder.probe(tmp_path / name)
+        assert raised.type is kind
 
 
 @pytest.mark.parametrize("shape", [(4, 4), (16, 8200), (300, 4000)])

@@ -1,6 +1,9 @@
-"""Brings 16-bit frames to 8 bits. Many cameras fill so few levels that the high byte is black."""
+"""What is done to a decoded frame: shrinking it, making it grey, and bringing 16 bits to 8.
 
-from collections.abc import Iterable
+Many 16-bit cameras fill so few levels that the high byte is black, so those levels are stretched.
+"""
+
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -8,7 +11,24 @@ from actbench._utils.arrays import Array
 from actbench._utils.opencv import cv2
 from actbench.video.clip import Levels
 
+LazyFrame = Callable[[], Array]  # converts a decoded frame to RGB, if it is needed
+
 _MIN_SPAN = 2**14  # the high bytes of levels that span this much have 64 greys
+
+
+def shrink(picture: Array, short_side_px: int | None) -> Array:
+    """Return the picture with a short side of at most that length."""
+    height, width = picture.shape[:2]
+    if not short_side_px or short_side_px >= min(height, width):
+        return picture
+    scale = short_side_px / min(height, width)
+    size = round(width * scale), round(height * scale)
+    return cv2.resize(picture, size, interpolation=cv2.INTER_AREA)
+
+
+def to_grey(picture: Array) -> Array:
+    """Return an RGB picture in grey."""
+    return cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)
 
 
 def dim_levels(frames: Iterable[Array]) -> Levels | None:

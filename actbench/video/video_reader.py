@@ -1,14 +1,16 @@
-"""Decodes a file inside the worker process. One pass through PyAV gives its count and pixels."""
+"""Decodes a file with PyAV, inside the worker process: its frames, and when each is shown."""
 
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from fractions import Fraction
 from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import av
+import numpy as np
 from av.container import InputContainer
 from av.sidedata.sidedata import SideDataContainer
 from av.stream import Disposition
@@ -17,22 +19,17 @@ from av.video.reformatter import ColorPrimaries, ColorTrc, VideoReformatter
 from actbench._utils.arrays import MAX_SIDE_PX, Array
 from actbench._utils.opencv import cv2
 from actbench.errors import VideoError
-from actbench.video.clip import Levels, VideoInfo, VideoMetadata
-from actbench.video.containers import check_container, ends_in_zeros
-from actbench.video.levels import stretched
-from actbench.video.pictures import shrink
-from actbench.video.resampling import Picture
-from actbench.video.timing import (
-    BROADCAST_FORMATS,
-    MAX_REAL_FPS,
+from actbench.video.clip import (
+    MAX_FRAMES,
     MICROSECONDS,
-    Clock,
-    rounded_rate,
+    Levels,
+    VideoInfo,
+    VideoMetadata,
     to_milliseconds,
-    usual_rate,
 )
+from actbench.video.containers import TruncatedVideoError, check_container, ends_in_zeros
+from actbench.video.transforms import LazyFrame, shrink, stretched
 
-MAX_FRAMES = 1_000_000
 MIN_SIDE_PX = 8
 MAX_ASPECT = 8  # frames are shrunk by their short side
 _SQUARE_TOLERANCE = 0.01  # encoders round a pixel's aspect
@@ -50,6 +47,35 @@ _ANY_TAGS: dict[str, Any] = (
 _STILL_PICTURES = Disposition.attached_pic | Disposition.timed_thumbnails
 _HDR_TRANSFERS = (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67)
 _WIDE_PRIMARIES = (ColorPrimaries.BT2020, ColorPrimaries.SMPTE431, ColorPrimaries.SMPTE432)
+
+_BROADCAST_FORMATS = ("mpeg", "mpegts")  # they have no header, and can start or stop anywhere
+_MAX_REAL_FPS = 500  # past it, a header gives a browser's clock and no rate
+_FALLBACK_FPS = 25
+_MAX_BROADCAST_GAP_S = 10  # a longer one is a new clock, as where two recordings were joined
+_MAX_CODEC_DELAY_US = 250_000
+_USUAL_SPREAD = 0.25  # an interval that is further than this from the median is irregular
+_HEADER_TOLERANCE = 0.02
+_COMMON_RATES = (10, 12, 12.5, 15, 20, 24000 / 1001, 24, 25, 30000 / 1001, 30, 48, 50)
+
+
+def check_size(path: Path, width: int, height: int) -> None:
+    """Raise a VideoError if frames of that size pass the limits."""
+    short, long = sorted((width, height))
+    if not short:  # FFmpeg found no picture to measure, so decoding will say what is wrong
+        return
+    max_long = min(MAX_SIDE_PX, MAX_ASPECT * max(short, 256))
+    if short < MIN_SIDE_PX or long > max_long:
+        raise VideoError(
+            path,
+            f"it is {width}x{height}, and the limits are {MIN_SIDE_PX} to"
+            f" {MAX_SIDE_PX} px a side and a shape of {MAX_ASPECT} to 1",
+        )
+
+
+def check_length(path: Path, count: int) -> None:
+    """Raise a VideoError if that many frames pass the limit."""
+    if count > MAX_FRAMES:
+        raise VideoError(path, f"it passes the limit of {MAX_FRAMES:,} frames")
 
 
 def _open_container(path: Path) -> InputContainer:
@@ -89,50 +115,7 @@ def _main_stream(path: Path, container: InputContainer) -> av.VideoStream:
     return max(streams, key=rank)
 
 
-class Orientation:
-    """The quarter turn or reflection that is nearest to a frame's display matrix."""
-
-    def __init__(self, frame: av.VideoFrame) -> None:
-        # `frame.side_data` would make a reference cycle, and keep the frame in memory.
-        matrix = SideDataContainer(frame).get("DISPLAYMATRIX")  # type: ignore[call-arg]
-        # FFmpeg shows the pixel (x, y) at (a x + c y, b x + d y).
-        a, b, c, d = struct.unpack_from("=2i4x2i", bytes(matrix)) if matrix else (1, 0, 0, 1)
-        self.is_mirrored = a * d < b * c
-        self.is_transposed = abs(b) > abs(a)
-        self._flip_x = (c if self.is_transposed else a) < 0
-        self._flip_y = (b if self.is_transposed else d) < 0
-
-    def apply(self, picture: Array) -> Array:
-        """Return the picture as a player shows it."""
-        if self.is_transposed:
-            picture = cv2.transpose(picture)
-        if self._flip_x:
-            picture = cv2.flip(picture, 1)
-        if self._flip_y:
-            picture = cv2.flip(picture, 0)
-        return picture
-
-
-def check_size(path: Path, width: int, height: int) -> None:
-    """Raise a VideoError if frames of that size pass the limits."""
-    short, long = sorted((width, height))
-    if not short:  # FFmpeg found no picture to measure, so decoding will say what is wrong
-        return
-    if short < MIN_SIDE_PX or long > min(MAX_SIDE_PX, MAX_ASPECT * max(short, 256)):
-        raise VideoError(
-            path,
-            f"it is {width}x{height}, and the limits are {MIN_SIDE_PX} to"
-            f" {MAX_SIDE_PX} px a side and a shape of {MAX_ASPECT} to 1",
-        )
-
-
-def check_length(path: Path, count: int) -> None:
-    """Raise a VideoError if that many frames pass the limit."""
-    if count > MAX_FRAMES:
-        raise VideoError(path, f"it passes the limit of {MAX_FRAMES:,} frames")
-
-
-def _deep_format(frame: av.VideoFrame) -> str:
+def _format_16_bit(frame: av.VideoFrame) -> str:
     """Return the pixel format that keeps a frame's 16 bits."""
     return "rgb48le" if len(frame.format.components) > 2 else "gray16le"
 
@@ -157,7 +140,7 @@ class VideoReader:
         check_size(path, codec.width, codec.height)
         if self._format in _FORMATS_WITH_A_LENGTH:
             check_length(path, self._declared_frames())
-        self._clock = Clock(container, self._stream)
+        self._clock = _Clock(container, self._stream)
         decoded = self._decode()
         first = next(decoded, None)
         if first is None:
@@ -170,7 +153,7 @@ class VideoReader:
         if square_pixels and not self._has_square_pixels:
             self._width = max(round(first.width * pixel_aspect), 1)
             check_size(path, self._width, self._height)
-        self._orientation = Orientation(first)
+        self._orientation = _Orientation(first)
         self._decoded = chain(iter([first]), decoded)  # a list's iterator lets go of it at its end
         self.info = self._describe(first)
 
@@ -180,7 +163,7 @@ class VideoReader:
         return VideoInfo(
             declared_frames=self._declared_frames(),
             short_side_px=min(first.width, first.height),
-            is_broadcast=self._format in BROADCAST_FORMATS,
+            is_broadcast=self._format in _BROADCAST_FORMATS,
             is_first_stream=self._stream.index == streams.video[0].index,
             is_ffmpeg_best_stream=best is not None and self._stream.index == best.index,
             is_mirrored=self._orientation.is_mirrored,
@@ -191,14 +174,14 @@ class VideoReader:
             is_16_bit=first.format.components[0].bits == 16,
         )
 
-    def deep_frames(self) -> Iterator[Array]:
+    def frames_16_bit(self) -> Iterator[Array]:
         """Yield each frame as uint16, grey or RGB. It ends the pass."""
         reformatter = VideoReformatter()
-        return (self._convert(frame, reformatter, _deep_format(frame)) for frame in self._decoded)
+        return (self._convert(frame, reformatter, _format_16_bit(frame)) for frame in self._decoded)
 
     def timed_frames(
         self, short_side_px: int | None, levels: Levels | None = None
-    ) -> Iterator[tuple[int, Picture]]:
+    ) -> Iterator[tuple[int, LazyFrame]]:
         """Yield each frame's time in microseconds, and the function that gives it as uint8 RGB.
 
         Every size is made from the same full-size RGB.
@@ -207,7 +190,7 @@ class VideoReader:
 
         def picture(frame: av.VideoFrame) -> Array:
             if levels:
-                rgb = stretched(self._convert(frame, reformatter, _deep_format(frame)), levels)
+                rgb = stretched(self._convert(frame, reformatter, _format_16_bit(frame)), levels)
             else:
                 rgb = self._convert(frame, reformatter, "rgb24")
             return shrink(self._orientation.apply(rgb), short_side_px)
@@ -219,22 +202,22 @@ class VideoReader:
                 origin = self._clock.origin(time_us)
             yield time_us - origin, partial(picture, frame)
 
-    def survey(self) -> VideoMetadata:
+    def read_metadata(self) -> VideoMetadata:
         """Return the rate, the length and the shape, from the packets' times. It ends the pass."""
         first_us = self._clock.frame_time(next(self._decoded))
         with _open_container(self._path) as container:
             stream = container.streams[self._stream.index]
             assert isinstance(stream, av.VideoStream)
-            packets = self._sound_packets(container, stream)
-            times, end_us = Clock(container, stream).packet_times(packets, first_us)
+            packets = self._intact_packets(container, stream)
+            times, end_us = _Clock(container, stream).packet_times(packets, first_us)
         if self.info.is_interlaced and len(times) > 2:  # each field may have its own packet
             second = next(self._decoded, None)
             if second and self._clock.frame_time(second) - first_us > 1.5 * (times[1] - times[0]):
                 times = times[::2]
-        fps, is_steady = usual_rate(times, self._clock.header_rates)
+        fps, is_steady = _usual_rate(times, self._clock.header_rates)
         if fps:
             end_us = max(end_us, int(times[-1]) + round(MICROSECONDS / fps))
-        true_fps = rounded_rate(times)
+        true_fps = _rounded_rate(times)
         aspect = self._width / self._height
         return VideoMetadata(
             frames=len(times),
@@ -246,7 +229,7 @@ class VideoReader:
             has_rounded_times=bool(true_fps),
         )
 
-    def _sound_packets(
+    def _intact_packets(
         self, container: InputContainer, stream: av.VideoStream
     ) -> Iterator["av.Packet[av.VideoStream]"]:
         """Yield the packets up to any damage, which decoding will name."""
@@ -275,7 +258,7 @@ class VideoReader:
 
     def _decode(self) -> Iterator[av.VideoFrame]:
         """Yield every frame that the stream shows, and raise where some are lost."""
-        is_broadcast = self._format in BROADCAST_FORMATS
+        is_broadcast = self._format in _BROADCAST_FORMATS
         count = 0
         failures = 0
         last_is_partial = False
@@ -297,7 +280,7 @@ class VideoReader:
                 check_length(self._path, count)
                 yield frame
         if is_broadcast and (failures or last_is_partial):
-            raise VideoError(self._path, "the file is cut short, in the middle of a frame")
+            raise TruncatedVideoError(self._path, "the file is cut short, in the middle of a frame")
         # A shortfall alone proves nothing, since a trimmed MP4 keeps frames that it does not show.
         falls_short = self._declared_frames() - count > _MAX_PADDING_PACKETS
         if failures > _MAX_PADDING_PACKETS or (falls_short and ends_in_zeros(self._path)):
@@ -309,7 +292,7 @@ class VideoReader:
             for packet in self._container.demux(self._stream):
                 self._on_packet()
                 if packet.size:  # an empty one stands for a dropped frame
-                    self._clock.mend(packet)
+                    self._clock.repair_times(packet)
                     yield packet
         except av.FFmpegError as error:
             raise VideoError(self._path, f"it is damaged ({error.strerror})") from error
@@ -320,10 +303,152 @@ class VideoReader:
         if self._stream.frames:
             return self._stream.frames
         fps = self._stream.average_rate or self._stream.guessed_rate or 0
-        if fps > MAX_REAL_FPS:  # a browser's clock passes for its frame rate
+        if fps > _MAX_REAL_FPS:  # a browser's clock passes for its frame rate
             return 0
         seconds = max(self._container.duration or 0, 0) / av.time_base
         return round(seconds * fps)
 
     def _damaged(self, count: int) -> VideoError:
         return VideoError(self._path, f"it is damaged, and decoding stops at frame {count:,}")
+
+
+class _Orientation:
+    """The quarter turn or reflection that is nearest to a frame's display matrix."""
+
+    def __init__(self, frame: av.VideoFrame) -> None:
+        # `frame.side_data` would make a reference cycle, and keep the frame in memory.
+        matrix = SideDataContainer(frame).get("DISPLAYMATRIX")  # type: ignore[call-arg]
+        # FFmpeg shows the pixel (x, y) at (a x + c y, b x + d y).
+        a, b, c, d = struct.unpack_from("=2i4x2i", bytes(matrix)) if matrix else (1, 0, 0, 1)
+        self.is_mirrored = a * d < b * c
+        self.is_transposed = abs(b) > abs(a)
+        self._flip_x = (c if self.is_transposed else a) < 0
+        self._flip_y = (b if self.is_transposed else d) < 0
+
+    def apply(self, picture: Array) -> Array:
+        """Return the picture as a player shows it."""
+        if self.is_transposed:
+            picture = cv2.transpose(picture)
+        if self._flip_x:
+            picture = cv2.flip(picture, 1)
+        if self._flip_y:
+            picture = cv2.flip(picture, 0)
+        return picture
+
+
+class _Clock:
+    """Gives the times of one stream's packets and frames in microseconds, during one pass."""
+
+    def __init__(self, container: InputContainer, stream: av.VideoStream) -> None:
+        container_format = container.format.name.partition(",")[0]
+        self._is_broadcast = container_format in _BROADCAST_FORMATS
+        self._has_pts = container_format != "avi"  # which stores only the order of decoding
+        self._tick_s = stream.time_base or Fraction(1, _FALLBACK_FPS)
+        rates = (stream.guessed_rate, stream.average_rate)
+        self.header_rates = [float(rate) for rate in rates if rate and rate <= _MAX_REAL_FPS]
+        self._step_us = round(MICROSECONDS / next(iter(self.header_rates), _FALLBACK_FPS))
+        self._container_start_us = container.start_time
+        self._last_dts: int | None = None
+        self._shift = 0
+        self._last_us: int | None = None
+
+    def _to_microseconds(self, ticks: int) -> int:
+        return round(ticks * self._tick_s * MICROSECONDS)
+
+    def repair_times(self, packet: "av.Packet[av.VideoStream]") -> None:
+        """Shift a broadcast's packet, so that time goes on where its clock starts again."""
+        if not self._is_broadcast:
+            return
+        if packet.dts is not None:
+            if self._last_dts is not None:
+                gap = packet.dts + self._shift - self._last_dts
+                jumps = not -1 < gap * self._tick_s < _MAX_BROADCAST_GAP_S
+                restarts = gap < 0 and packet.is_keyframe
+                if jumps or restarts:
+                    self._shift += round(self._step_us / MICROSECONDS / self._tick_s) - gap
+            packet.dts += self._shift
+            self._last_dts = packet.dts
+        if packet.pts is not None:
+            packet.pts += self._shift
+
+    def frame_time(self, frame: av.VideoFrame) -> int:
+        """Return the time of the next frame, which is always later than the last one's."""
+        ticks = frame.pts if self._has_pts else frame.dts
+        if self._last_us is None:
+            self._last_us = self._to_microseconds(ticks or 0)
+        elif ticks is None:
+            self._last_us += self._step_us
+        else:
+            self._last_us = max(self._to_microseconds(ticks), self._last_us + 1)
+        return self._last_us
+
+    def origin(self, first_frame_us: int) -> int:
+        """Return what a player calls 0: the first frame, unless the sound starts well before."""
+        start = self._container_start_us
+        if self._has_pts and start is not None and first_frame_us - start > _MAX_CODEC_DELAY_US:
+            return start
+        return first_frame_us
+
+    def packet_times(
+        self, packets: Iterable["av.Packet[av.VideoStream]"], first_frame_us: int
+    ) -> tuple[Array, int]:
+        """Return the sorted times of the packets that are shown, and when the last one ends."""
+        times: list[int] = []
+        latest = (first_frame_us, first_frame_us)
+        for packet in packets:
+            self.repair_times(packet)
+            ticks = packet.pts if self._has_pts else packet.dts
+            if packet.is_discard:
+                continue
+            if ticks is None:
+                times.append(latest[0] + self._step_us)
+            else:
+                times.append(self._to_microseconds(ticks))
+            latest = max(
+                latest, (times[-1], times[-1] + self._to_microseconds(packet.duration or 0))
+            )
+        ordered = np.sort(np.array(times or [first_frame_us]))
+        if self._has_pts:  # a broadcast starts with packets that cannot be decoded
+            return ordered[ordered >= min(first_frame_us, ordered[-1])], latest[1]
+        delay = first_frame_us - int(ordered[0])
+        return ordered + delay, latest[1] + delay
+
+
+def _rounded_rate(times_us: Array) -> float | None:
+    """Return the common, steady rate that gives these times when it is rounded to a coarse clock.
+
+    25 frames a second in an AVI file of 30, as in JHMDB, skip every sixth tick and move evenly.
+    """
+    intervals = np.diff(times_us)
+    if not len(intervals):
+        return None
+    tick = np.ptp(intervals)
+    if not _USUAL_SPREAD < tick / max(intervals.min(), 1) < 1 + _USUAL_SPREAD:
+        return None
+    short = np.sum(intervals < intervals.min() + tick / 10)
+    long = np.sum(intervals > intervals.max() - tick / 10)
+    if short + long < len(intervals) or min(short, long) < 2:
+        return None
+
+    def drift(rate: float) -> float:
+        return float(np.ptp(times_us - np.arange(len(times_us)) * MICROSECONDS / rate))
+
+    best = min(_COMMON_RATES, key=drift)
+    return best if drift(best) < tick else None
+
+
+def _usual_rate(times_us: Array, header_rates: Iterable[float]) -> tuple[float | None, bool]:
+    """Return the rate at which most frames follow each other, and whether nearly all do.
+
+    Timestamps are rounded, so a header's rate is taken where it agrees with them.
+    """
+    intervals = np.diff(np.unique(times_us))
+    if not len(intervals):
+        return None, True
+    median = np.sort(intervals)[(len(intervals) - 1) // 2]
+    usual = intervals[np.abs(intervals - median) <= _USUAL_SPREAD * median]
+    measured = float(MICROSECONDS / usual.mean())
+    tolerance = max(_HEADER_TOLERANCE, 1000 / usual.sum())
+    agreeing = (rate for rate in header_rates if abs(rate / measured - 1) <= tolerance)
+    is_steady = len(intervals) - len(usual) <= max(2, len(intervals) / 20)
+    return next(agreeing, float(f"{measured:.4g}")), is_steady
