@@ -1,4 +1,4 @@
-"""Array types and helpers that pass between modules."""
+"""Array types, and small functions of vectors, of named arrays and of class scores."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 MAX_SIDE_PX = 8192  # of any frame
+_ROUNDING = 0.02  # of a sum of half-precision numbers
 
 Array: TypeAlias = NDArray[Any]
 Bytes: TypeAlias = NDArray[np.uint8]
@@ -19,6 +20,12 @@ def nearest_indices(size: int, count: int) -> Array:
     return (2 * np.arange(count) + 1) * size // (2 * count)
 
 
+def unit_length(values: Array) -> Array:
+    """Return the vectors along the last axis at a length of 1. Those of zeros stay so."""
+    lengths = np.linalg.norm(values, axis=-1, keepdims=True)
+    return np.asarray(values / np.where(lengths > 0, lengths, 1))
+
+
 def prefixed(arrays: Mapping[str, Array], prefix: str) -> dict[str, Array]:
     """Return the arrays with a prefix on their names, so that several sets can be saved as one."""
     return {prefix + name: array for name, array in arrays.items()}
@@ -27,9 +34,6 @@ def prefixed(arrays: Mapping[str, Array], prefix: str) -> dict[str, Array]:
 def unprefixed(arrays: Mapping[str, Array], prefix: str) -> dict[str, Array]:
     """Return the arrays that `prefixed` gave that prefix."""
     return {name.removeprefix(prefix): a for name, a in arrays.items() if name.startswith(prefix)}
-
-
-_ROUNDING = 0.02  # of a sum of half-precision numbers
 
 
 def are_probabilities(scores: Array) -> bool:

@@ -1,4 +1,4 @@
-"""Precision and copies for torch, which differ from one kind of device to the next."""
+"""Helpers for torch: threads, precision and copies on any device, and files of weights."""
 
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The interface of every backbone."""
+"""The interface of every backbone, and the helpers that those of several libraries share."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -10,6 +10,8 @@ from torch import Tensor, nn
 
 from actbench._utils.arrays import Array, Bytes
 from actbench._utils.opencv import cv2
+from actbench.encoders.spec import BackboneSpec
+from actbench.errors import InputError
 
 _USUAL_LOGIT_SCALE = 100.0  # CLIP's
 
@@ -46,6 +48,31 @@ class Encoder(nn.Module, ABC):
     def adapt_text(self, texts: Tensor, embedded: Tensor) -> Tensor:
         """Return the texts' features (n, texts, features) for each view that `embed` gave."""
         return texts.expand(len(embedded), -1, -1)
+
+
+@torch.no_grad()
+def checked_forward(encoder: Encoder, spec: BackboneSpec, views: Tensor) -> Tensor:
+    """Return the features of some views, or raise an error that says what the model was given."""
+    try:
+        features: Tensor = encoder(views)
+    except torch.OutOfMemoryError:
+        raise
+    except Exception as error:  # anything can happen in a model
+        count, frames, channels, height, width = views.shape
+        given = f"images of the shape {(count, channels, height, width)}"
+        if spec.is_video:
+            given = f"clips of {frames} frames of {width}x{height} with {channels} channels"
+        hint = ""
+        if spec.library == "user":
+            hint = (
+                " A module gets (n, channels, time, height, width) if it has a Conv3d or an"
+                " attribute num_frames, and else (n, channels, height, width)."
+            )
+        raise InputError(
+            f"The backbone {spec.name} fails on {given}: {type(error).__name__}:"
+            f" {error!s:.300}.{hint}"
+        ) from error
+    return features
 
 
 def central_square(frame: Array, size_px: int) -> Array:

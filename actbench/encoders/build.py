@@ -1,21 +1,118 @@
-"""From a backbone's spec to its encoder."""
+"""From a backbone's name to its spec, and from that to its encoder.
+
+Each library takes seconds to import, so only the one that is needed is, and no sooner than that.
+"""
+
+import re
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from actbench.encoders.base import Encoder
-from actbench.encoders.spec import BackboneSpec
+from actbench._utils.arrays import Bytes
+from actbench._utils.records import weights_digest
+from actbench.encoders import hub
+from actbench.encoders.spec import (
+    DEFAULT_INPUT_PX,
+    IMAGE_SAMPLING,
+    PERCEPTION_FAMILIES,
+    TORCHVISION_MODELS,
+    BackboneSpec,
+    Sampling,
+    absolute,
+    given_object,
+    has_kinetics_labels,
+    library_of,
+)
 from actbench.errors import InputError
+
+if TYPE_CHECKING:  # it imports torch
+    from actbench.encoders.base import Encoder
+
+# Configs seldom hold a stride, so it is that of each family's paper.
+_VIDEO_FAMILIES = {
+    **dict.fromkeys((*PERCEPTION_FAMILIES, "pe_video_encoder"), Sampling(16, 0)),
+    "timesformer": Sampling(8, 32),
+    "videomae": Sampling(16, 4),
+    "videoprism": Sampling(16, 0),
+    "videoprism_vision_model": Sampling(16, 0),
+    "vivit": Sampling(32, 2),
+    "vjepa2": Sampling(64, 4),
+    "xclip": Sampling(8, 0),
+}
+_FAMILIES_OF_FIXED_LENGTH = ("videomae", "videoprism", "videoprism_vision_model", "vivit", "xclip")
+_CLASSIFIERS = ("ForImageClassification", "ForVideoClassification")
+_HUB_ADDRESS = re.compile(r"((https?://)?(huggingface|hf)\.co/|hf[-_]hub:)(?P<name>[^/]+/[^/?#]+)")
+
 
 _TRIAL_FRAME_SHAPE = (240, 320, 3)
 
 
-def build_encoder(spec: BackboneSpec, input_px: int, **arguments: int) -> Encoder:
-    """Return a new encoder on the CPU, in evaluation mode. `arguments` are for a user's class.
+def resolve(
+    name: str, *, pretrained: bool = True, weights: str = "", revision: str = ""
+) -> BackboneSpec:
+    """Return the spec of a backbone. For a model on the hub, only its config is fetched."""
+    if address := _HUB_ADDRESS.match(name):
+        raise InputError(f"Name that backbone as {address['name']}.")
+    spec = BackboneSpec(
+        library=library_of(name),
+        name=name,
+        pretrained=pretrained,
+        weights=absolute(weights),
+        weights_sha256=weights_digest(weights) if weights else "",
+        revision=revision,
+    )
+    if revision and not spec.is_on_hub:
+        raise InputError(f"{name} is not a model on huggingface.co, so it has no revision.")
+    if spec.library == "timm":
+        return replace(spec, input_px=DEFAULT_INPUT_PX)
+    if spec.library == "torchvision":
+        sampling = TORCHVISION_MODELS[name.partition(".")[0]]
+        kinetics_labels = pretrained and not weights
+        return replace(spec, is_video=True, sampling=sampling, kinetics_labels=kinetics_labels)
+    if spec.library == "transformers":
+        return _from_config(spec)
+    from actbench.encoders.user_modules import inspect_module  # it imports torch
 
-    Each library takes seconds to import, so only the one that is needed is.
-    """
+    return inspect_module(replace(spec, given=given_object(name)))
+
+
+def _from_config(spec: BackboneSpec) -> BackboneSpec:
+    """Return the spec with what the config.json of a transformers model says."""
+    config, revision = hub.read_config(spec.name, spec.revision)
+    family = config.get("model_type", "")
+    settings = {**config, **(config.get("vision_config") or {})}
+    usual = _VIDEO_FAMILIES.get(family)
+    frames = settings.get("num_frames") or settings.get("frames_per_clip")
+    is_video = bool(usual or frames)
+    usual = usual or IMAGE_SAMPLING
+    frames = frames or usual.frames
+    stride = _timesformer_stride(frames) if family == "timesformer" else usual.stride
+    given_stride = settings.get("sampling_rate")
+    saved_as = (config.get("architectures") or [""])[0]
+    is_classifier = saved_as.endswith(_CLASSIFIERS) and family != "timm_wrapper"
+    return replace(
+        spec,
+        name=spec.name if spec.is_on_hub else absolute(spec.name),
+        revision=revision,
+        family=family,
+        is_classifier=is_classifier,
+        is_video=is_video,
+        sampling=Sampling(frames, given_stride or stride) if is_video else IMAGE_SAMPLING,
+        has_scaled_stride=not given_stride and stride != usual.stride,
+        has_fixed_length=family in _FAMILIES_OF_FIXED_LENGTH,
+        has_text="text_config" in config and not is_classifier,  # which keeps only the config
+        kinetics_labels=spec.pretrained and has_kinetics_labels(config),
+    )
+
+
+def _timesformer_stride(frames: int) -> int:
+    """Return the authors' 32 for 8 frames, 16 for 16 and 4 for 96, and for others one between."""
+    return min(max(256 // frames, 4), 32)
+
+
+def build_encoder(spec: BackboneSpec, input_px: int, **arguments: int) -> "Encoder":
+    """Return a new encoder on the CPU, in eval mode. `arguments` are for a user's class."""
     if spec.library == "timm":
         from actbench.encoders.timm_models import TimmEncoder
 
@@ -33,31 +130,6 @@ def build_encoder(spec: BackboneSpec, input_px: int, **arguments: int) -> Encode
     return ENCODERS.get(spec.family, TransformersEncoder)(spec).eval()
 
 
-def blank_frames(count: int, level: int = 0) -> np.typing.NDArray[np.uint8]:
+def blank_frames(count: int, level: int = 0) -> Bytes:
     """Return RGB frames of one grey level."""
     return np.full((count, *_TRIAL_FRAME_SHAPE), level, np.uint8)
-
-
-@torch.no_grad()
-def try_out(encoder: Encoder, spec: BackboneSpec, views: Tensor) -> Tensor:
-    """Return the features of some views, or raise an error that says what the model was given."""
-    try:
-        features: Tensor = encoder(views)
-    except torch.OutOfMemoryError:
-        raise
-    except Exception as error:  # anything can happen in a model
-        count, frames, channels, height, width = views.shape
-        given = f"images of the shape {(count, channels, height, width)}"
-        if spec.is_video:
-            given = f"clips of {frames} frames of {width}x{height} with {channels} channels"
-        hint = ""
-        if spec.library == "user":
-            hint = (
-                " A module gets (n, channels, time, height, width) if it has a Conv3d or an"
-                " attribute num_frames, and else (n, channels, height, width)."
-            )
-        raise InputError(
-            f"The backbone {spec.name} fails on {given}: {type(error).__name__}:"
-            f" {error!s:.300}.{hint}"
-        ) from error
-    return features

@@ -1,24 +1,31 @@
-"""A frozen encoder on a device, which any number of threads may use."""
+"""Frozen backbones on a device: one that embeds videos for many threads, and a text tower."""
 
 import threading
 from collections import deque
+from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import normalize
 
-from actbench._utils.arrays import Bytes, Floats
+from actbench._utils.arrays import Array, Bytes, Floats
 from actbench._utils.torch_utils import autocast, choose_precision, to_device
-from actbench.encoders.base import seeded
-from actbench.encoders.build import blank_frames, build_encoder, try_out
+from actbench.encoders.base import checked_forward, seeded
+from actbench.encoders.build import blank_frames, build_encoder
 from actbench.encoders.spec import BackboneSpec
 from actbench.errors import InputError
 
 _CUDA_FRAMES_PER_BATCH = 256  # halved until it fits
 _FRAMES_PER_BATCH = 32
 _AUTOCAST_LAYERS = (nn.Linear, nn.Conv2d, nn.Conv3d)
+
+
+_TEXTS_PER_BATCH = 64
+
 
 _loading_lock = threading.Lock()
 _loaded: dict[str, "FrozenEncoder"] = {}  # one for each device
@@ -59,7 +66,7 @@ class FrozenEncoder:
         try:
             self._encoder.to(device)
             with autocast(self._precision, device):
-                try_out(self._encoder, setup.spec, to_device(view[None], device))
+                checked_forward(self._encoder, setup.spec, to_device(view[None], device))
         except torch.OutOfMemoryError as error:
             raise self._too_large() from error
 
@@ -101,7 +108,7 @@ class FrozenEncoder:
             try:
                 views = torch.cat([to_device(part, self._device) for part in parts])
                 with autocast(self._precision, self._device):
-                    batches = [self._encoder.embed(each) for each in views.split(self._batch_size)]
+                    batches = list(map(self._encoder.embed, views.split(self._batch_size)))
                 return np.asarray(torch.cat(batches).float().cpu().numpy())
             except torch.OutOfMemoryError as error:
                 if self._batch_size == 1:
@@ -122,3 +129,51 @@ def frozen_encoder(setup: EncoderSetup, device: str) -> FrozenEncoder:
             _loaded.pop(device, None)
             _loaded[device] = FrozenEncoder(setup, device)
         return _loaded[device]
+
+
+class TextTower:
+    """Embeds each text once, in float32, and scores videos against texts."""
+
+    def __init__(self, spec: BackboneSpec, device: str) -> None:
+        with seeded(0):
+            self._encoder = build_encoder(spec, spec.input_px).to(device)
+        self._device = device
+        self._known: dict[str, Floats] = {}
+
+    @torch.no_grad()
+    def embed(self, texts: Sequence[str]) -> Floats:
+        """Return the features of some texts, as (texts, features)."""
+        new = [text for text in dict.fromkeys(texts) if text not in self._known]
+        for start in range(0, len(new), _TEXTS_PER_BATCH):
+            batch = new[start : start + _TEXTS_PER_BATCH]
+            features = self._encoder.encode_text(batch).float().cpu().numpy()
+            self._known.update(zip(batch, features, strict=True))
+        return np.stack([self._known[text] for text in texts])
+
+    @torch.no_grad()
+    def logits(self, embeddings: Array, texts: Array) -> Floats:
+        """Return one video's logit for each class. No class's logit depends on the others.
+
+        Args:
+            embeddings: The video's cached embeddings, an item for each view.
+            texts: The features (classes, prompts, features). A class's prompts are averaged.
+        """
+        embedded = to_device(torch.from_numpy(embeddings), self._device)
+        prompts = to_device(torch.from_numpy(texts), self._device)
+        if embedded.ndim == 2:
+            embedded = embedded.mean(dim=0)[None, None]
+        adapted = self._encoder.adapt_text(prompts.flatten(0, 1), embedded)
+        adapted = adapted.unflatten(1, texts.shape[:2])
+        videos = embedded[:, :1]
+        if self._encoder.compares_by_cosine:
+            classes = normalize(adapted, dim=-1).mean(dim=2)
+            similarities = torch.cosine_similarity(classes, videos, dim=-1)
+        else:
+            similarities = (adapted.mean(dim=2) * videos).sum(dim=-1)
+        return np.asarray((self._encoder.logit_scale() * similarities.mean(dim=0)).cpu().numpy())
+
+
+@lru_cache(maxsize=1)
+def text_tower(spec: BackboneSpec, device: str) -> TextTower:
+    """Return a backbone's text tower, which is loaded once."""
+    return TextTower(spec, device)

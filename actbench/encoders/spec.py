@@ -1,35 +1,55 @@
-"""What is known of a backbone without running it: its identity, and what it takes and gives."""
+"""What is known of a backbone without running it: its library, its identity, and what it takes."""
 
-import re
-from dataclasses import dataclass, field, replace
+import string
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from actbench._utils.records import weights_digest
+from pydantic import Field, PlainValidator
+
 from actbench.encoders import hub
-from actbench.encoders.names import TORCHVISION_MODELS, Library, Sampling, given_object, library_of
 from actbench.errors import InputError
+
+Library = Literal["timm", "transformers", "torchvision", "user"]
+
+
+class Sampling(NamedTuple):
+    """The frames in a clip, and the step between them. A step of 0 spreads them over the video."""
+
+    frames: int
+    stride: int
+
 
 IMAGE_SAMPLING = Sampling(frames=5, stride=0)
 DEFAULT_INPUT_PX = 224
 PERCEPTION_FAMILIES = ("pe_audio_video", "pe_video")
 
-# Configs seldom hold a stride, so it is that of each family's paper.
-_VIDEO_FAMILIES = {
-    **dict.fromkeys((*PERCEPTION_FAMILIES, "pe_video_encoder"), Sampling(16, 0)),
-    "timesformer": Sampling(8, 32),
-    "videomae": Sampling(16, 4),
-    "videoprism": Sampling(16, 0),
-    "videoprism_vision_model": Sampling(16, 0),
-    "vivit": Sampling(32, 2),
-    "vjepa2": Sampling(64, 4),
-    "xclip": Sampling(8, 0),
+
+# As torchvision evaluates each. Its frame rates are turned into steps at 30 frames a second.
+TORCHVISION_MODELS = {
+    "mc3_18": Sampling(16, 2),
+    "mvit_v1_b": Sampling(16, 4),
+    "mvit_v2_s": Sampling(16, 4),
+    "r2plus1d_18": Sampling(16, 2),
+    "r3d_18": Sampling(16, 2),
+    "s3d": Sampling(128, 2),
+    "swin3d_b": Sampling(32, 2),
+    "swin3d_s": Sampling(32, 2),
+    "swin3d_t": Sampling(32, 2),
 }
-_FAMILIES_OF_FIXED_LENGTH = ("videomae", "videoprism", "videoprism_vision_model", "vivit", "xclip")
-_CLASSIFIERS = ("ForImageClassification", "ForVideoClassification")
-_HUB_ADDRESS = re.compile(r"((https?://)?(huggingface|hf)\.co/|hf[-_]hub:)(?P<name>[^/]+/[^/?#]+)")
+
 _KINETICS_CLASS = "abseiling"  # it is in every edition, and in no other common dataset
 _KINETICS_CLASS_COUNT = 400
+
+
+_WITHOUT_PUNCTUATION = str.maketrans(dict.fromkeys(string.punctuation, "") | {"_": " "})
+_PUNCTUATION_AS_SPACES = str.maketrans(dict.fromkeys(string.punctuation, " "))
+
+
+_FROM_PYTHON = "python:"
+_given: dict[str, Any] = {}  # the last module that this process was given under each name
 
 
 @dataclass(frozen=True)
@@ -79,6 +99,11 @@ class BackboneSpec:
         return wanted or own
 
 
+def absolute(path: str) -> str:
+    """Return a path as a worker in another folder needs it, or "" for none."""
+    return path and str(Path(path).expanduser().absolute())
+
+
 def has_kinetics_labels(config: dict[str, Any]) -> bool:
     """Return whether a config.json shows that its model was trained on Kinetics' labels."""
     family = config.get("model_type")
@@ -88,69 +113,130 @@ def has_kinetics_labels(config: dict[str, Any]) -> bool:
     return family == "xclip" or _KINETICS_CLASS in labels
 
 
-def _timesformer_stride(frames: int) -> int:
-    """Return the authors' 32 for 8 frames, 16 for 16 and 4 for 96, and for others one between."""
-    return min(max(256 // frames, 4), 32)
+def library_of(name: str) -> Library:
+    """Return the library that builds the backbone of that name."""
+    if name.startswith(_FROM_PYTHON) or name.lower().endswith(".py") or ".py:" in name.lower():
+        return "user"
+    if name.partition(".")[0] in TORCHVISION_MODELS:
+        return "torchvision"
+    if "/" in name or "\\" in name:
+        return "transformers"
+    if Path(name, "config.json").is_file() and not _is_timm_name(name):
+        return "transformers"
+    return "timm"
 
 
-def _from_config(spec: BackboneSpec) -> BackboneSpec:
-    """Return the spec with what the config.json of a transformers model says."""
-    config, revision = hub.read_config(spec.name, spec.revision)
-    family = config.get("model_type", "")
-    settings = {**config, **(config.get("vision_config") or {})}
-    usual = _VIDEO_FAMILIES.get(family)
-    frames = settings.get("num_frames") or settings.get("frames_per_clip")
-    is_video = bool(usual or frames)
-    usual = usual or IMAGE_SAMPLING
-    frames = frames or usual.frames
-    stride = _timesformer_stride(frames) if family == "timesformer" else usual.stride
-    given_stride = settings.get("sampling_rate")
-    saved_as = (config.get("architectures") or [""])[0]
-    is_classifier = saved_as.endswith(_CLASSIFIERS) and family != "timm_wrapper"
-    return replace(
-        spec,
-        name=spec.name if spec.is_on_hub else absolute(spec.name),
-        revision=revision,
-        family=family,
-        is_classifier=is_classifier,
-        is_video=is_video,
-        sampling=Sampling(frames, given_stride or stride) if is_video else IMAGE_SAMPLING,
-        has_scaled_stride=not given_stride and stride != usual.stride,
-        has_fixed_length=family in _FAMILIES_OF_FIXED_LENGTH,
-        has_text="text_config" in config and not is_classifier,  # which keeps only the config
-        kinetics_labels=spec.pretrained and has_kinetics_labels(config),
-    )
+def _is_timm_name(name: str) -> bool:
+    import timm
+
+    return timm.is_model(name)
 
 
-def absolute(path: str) -> str:
-    """Return a path as a worker in another folder needs it, or "" for none."""
-    return path and str(Path(path).expanduser().absolute())
+class GivenModule(str):
+    """The name of a module, class or function that was given from Python. It carries that too."""
+
+    given: Any
+
+    @classmethod
+    def of(cls, given: Any) -> Self:
+        name = cls(_FROM_PYTHON + getattr(given, "__name__", type(given).__name__))
+        name.given = given
+        return name
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, GivenModule):
+            return other.given is self.given
+        return str(self) == other
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return hash(str(self))
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
 
 
-def resolve(
-    name: str, *, pretrained: bool = True, weights: str = "", revision: str = ""
-) -> BackboneSpec:
-    """Return the spec of a backbone. For a model on the hub, only its config is fetched."""
-    if address := _HUB_ADDRESS.match(name):
-        raise InputError(f"Name that backbone as {address['name']}.")
-    spec = BackboneSpec(
-        library=library_of(name),
-        name=name,
-        pretrained=pretrained,
-        weights=absolute(weights),
-        weights_sha256=weights_digest(weights) if weights else "",
-        revision=revision,
-    )
-    if revision and not spec.is_on_hub:
-        raise InputError(f"{name} is not a model on huggingface.co, so it has no revision.")
-    if spec.library == "timm":
-        return replace(spec, input_px=DEFAULT_INPUT_PX)
-    if spec.library == "torchvision":
-        sampling = TORCHVISION_MODELS[name.partition(".")[0]]
-        kinetics_labels = pretrained and not weights
-        return replace(spec, is_video=True, sampling=sampling, kinetics_labels=kinetics_labels)
-    if spec.library == "transformers":
-        return _from_config(spec)
-    from actbench.encoders.user_modules import describe  # it imports torch
+def _as_name(value: Any) -> str:
+    if isinstance(value, GivenModule):
+        return value
+    if isinstance(value, str) and value in _given:
+        return GivenModule.of(_given[value])
+    if isinstance(value, str | Path):
+        return str(value)
+    if not callable(value) or "torch" not in sys.modules:
+        raise ValueError("it must be a model's name or folder, or a torch module or its class")
+    name = GivenModule.of(value)
+    _given[str(name)] = value
+    return name
 
-    return describe(replace(spec, given=given_object(name)))
+
+AnyBackbone = Annotated[
+    str,
+    PlainValidator(_as_name, json_schema_input_type=str),
+    Field(
+        description="A timm name, a Hugging Face name or folder, a torchvision video model,"
+        " or FILE.py:NAME"
+    ),
+]
+
+Revision = Annotated[
+    str, Field(description="A commit, tag or branch of a model on huggingface.co. Empty is main")
+]
+
+
+def given_object(name: str) -> Any:
+    """Return the module, class or function behind the name of a user's backbone."""
+    from actbench._utils.user_files import run_file
+
+    if isinstance(name, GivenModule):
+        return name.given
+    if name.startswith(_FROM_PYTHON):
+        raise InputError(
+            f"The backbone {name} was an object in another Python process. Give it to"
+            " actbench.run in this one, which reuses its saved runs, or name it as FILE.py:NAME."
+        )
+    file, _, member = name.rpartition(":")
+    if not file.lower().endswith(".py") or not member:
+        file = name.rstrip(":")
+        raise InputError(f"Name the module or its class after the file, as in {file}:NAME.")
+    members = vars(run_file(Path(file).expanduser().resolve()))
+    if not callable(members.get(member)):
+        raise InputError(f"{file} has no torch module, class or function named {member}.")
+    return members[member]
+
+
+def _as_for_siglip(text: str) -> str:
+    return " ".join(text.translate(_WITHOUT_PUNCTUATION).lower().split())
+
+
+def _as_for_videoprism(text: str) -> str:
+    return " ".join(text.translate(_PUNCTUATION_AS_SPACES).lower().split()) + "."
+
+
+# What a model's authors do to a text before its tokenizer, where transformers leaves that out.
+# Their names are in the keys of runs.
+CLEANERS: dict[str, Callable[[str], str]] = {
+    "": str,
+    "siglip": _as_for_siglip,
+    "videoprism": _as_for_videoprism,
+}
+
+
+def cleaning_of(spec: BackboneSpec) -> str:
+    """Return the name of the cleaning that a backbone's texts need, or "" for none."""
+    if spec.family == "videoprism":
+        return "videoprism"
+    if spec.family not in ("siglip", "siglip2"):
+        return ""
+    # SigLIP 2 mostly has the model type of SigLIP, but not its tokenizer, which cleans.
+    settings = hub.read_settings(spec.name, spec.revision, "tokenizer_config.json")
+    return "" if settings.get("tokenizer_class") == "SiglipTokenizer" else "siglip"
+
+
+def resolve(name: str, **options: Any) -> BackboneSpec:
+    """Moved to actbench.encoders.build."""
+    from actbench.encoders import build
+
+    return build.resolve(name, **options)

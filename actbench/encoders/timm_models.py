@@ -10,9 +10,8 @@ from torch import Tensor, nn
 
 from actbench._utils.arrays import Bytes
 from actbench.encoders.base import Encoder, normalised_squares
-from actbench.encoders.names import TORCHVISION_MODELS
-from actbench.encoders.spec import BackboneSpec
-from actbench.errors import ActbenchError, InputError, lookup
+from actbench.encoders.spec import TORCHVISION_MODELS, BackboneSpec
+from actbench.errors import ActbenchError, InputError, lookup, option
 
 
 def create_model(name: str, *, pretrained: bool, weights: str, input_px: int, **kwargs: Any) -> Any:
@@ -41,7 +40,8 @@ def create_model(name: str, *, pretrained: bool, weights: str, input_px: int, **
             ) from error
         raise ActbenchError(
             f"Cannot load the backbone {name}: {error}\nPretrained weights come from"
-            " huggingface.co on first use. Offline, give a file with --set weights=FILE."
+            " huggingface.co on first use. Offline, give a file with"
+            f" {option('settings', {'weights': 'FILE'})}."
         ) from error
 
 

@@ -21,7 +21,7 @@ class TorchvisionEncoder(Encoder):
         super().__init__()
         architecture, _, tag = spec.name.partition(".")
         choices = models.get_model_weights(architecture).__members__
-        choices = {name: each for name, each in choices.items() if name != "DEFAULT"}
+        choices = {name: weights for name, weights in choices.items() if name != "DEFAULT"}
         weights = lookup(choices, tag.upper() or _DEFAULT_WEIGHTS, f"{architecture} weights")
         self._transform = weights.transforms()
         self.model = models.get_model(architecture)

@@ -1,39 +1,35 @@
-"""Image, video, image-text and video-text models from transformers."""
+"""Image, video, image-text and video-text models from transformers, and their tokenizers.
 
-from collections.abc import Sequence
+Only the library's own classes are built. A repository's code, and kernels from the hub, never run.
+"""
+
+import inspect
+import io
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
+from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
 from torch import Tensor, nn
+from transformers.utils import logging
 
 from actbench._utils.arrays import Bytes
+from actbench._utils.torch_utils import read_tensors
 from actbench.encoders import hub
 from actbench.encoders.base import Encoder
-from actbench.encoders.spec import PERCEPTION_FAMILIES, BackboneSpec
-from actbench.encoders.transformers_files import (
-    PIXEL_ARGUMENTS,
-    loading,
-    model_class,
-    read_config,
-    read_model,
-    read_processor,
-)
-from actbench.encoders.transformers_tokenizer import load_tokenizer
-from actbench.errors import InputError, abbreviate
+from actbench.encoders.spec import CLEANERS, PERCEPTION_FAMILIES, BackboneSpec, cleaning_of
+from actbench.errors import ActbenchError, InputError, abbreviate
+
+_PIXEL_ARGUMENTS = ("pixel_values", "pixel_values_videos")
+
 
 _OTHER_PARTS = ("text_model", "prompts_generator", "predictor")
 
 
-def _sequence_major(layer: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-    """Return the same queries, keys and values, laid out in memory as attention reads them.
-
-    Otherwise torch copies the weights for each token in bfloat16, which doubles SigLIP's time.
-    """
-    return (
-        *(each.transpose(0, 1).contiguous().transpose(0, 1) for each in inputs[:3]),
-        *inputs[3:],
-    )
+_TOKENIZER_FILES = ("tokenizer.json", "vocab.json", "vocab.txt", "spiece.model", "tokenizer.model")
 
 
 class TransformersEncoder(Encoder):
@@ -42,14 +38,14 @@ class TransformersEncoder(Encoder):
     def __init__(self, spec: BackboneSpec) -> None:
         super().__init__()
         self._spec = spec
-        with loading(spec.name):
+        with _loading(spec.name):
             folder = hub.local_folder(spec.name, spec.revision, with_weights=False)
-            config = read_config(spec.name, folder)
-            cls = model_class(spec, config)
-            self._processor = read_processor(spec.name, folder)
+            config = _read_config(spec.name, folder)
+            cls = _model_class(spec, config)
+            self._processor = _read_processor(spec.name, folder)
             if config.model_type == "vit_mae":
                 config.mask_ratio = 0.0  # or it would hide patches at random
-            self.model, missing = read_model(spec, cls, config)
+            self.model, missing = _read_model(spec, cls, config)
         if spec.is_classifier:
             self.model.classifier = nn.Identity()
         elif hasattr(getattr(self.model, "pooler", None), "dense"):
@@ -73,7 +69,7 @@ class TransformersEncoder(Encoder):
 
     def preprocess(self, frames: Bytes) -> Tensor:
         batch = self._processed(frames)
-        pixels: Tensor = next(batch[name] for name in PIXEL_ARGUMENTS if name in batch)
+        pixels: Tensor = next(batch[name] for name in _PIXEL_ARGUMENTS if name in batch)
         return pixels.reshape(len(frames), *pixels.shape[-3:])
 
     def forward(self, views: Tensor) -> Tensor:
@@ -187,3 +183,153 @@ ENCODERS: dict[str, type[TransformersEncoder]] = {
     "xclip": XClipEncoder,
     **dict.fromkeys(PERCEPTION_FAMILIES, PerceptionEncoder),
 }
+
+
+class Tokenizer:
+    """A model's tokenizer, after the cleaning that its authors give a text. It needs no weights."""
+
+    def __init__(self, spec: BackboneSpec) -> None:
+        self._spec = spec
+        self._clean = CLEANERS[cleaning_of(spec)]
+        with _loading(spec.name):
+            folder = hub.local_folder(spec.name, spec.revision, with_weights=False)
+            self._limit = _read_config(spec.name, folder).text_config.max_position_embeddings
+            # Without its files, the library would give a tokenizer that knows no words.
+            if not any((folder / name).is_file() for name in _TOKENIZER_FILES):
+                raise InputError(f"{spec.name} has no tokenizer. Save it beside the model.")
+            self._tokenizer = transformers.AutoTokenizer.from_pretrained(
+                folder, trust_remote_code=False
+            )
+
+    def ids(self, text: str) -> tuple[int, ...]:
+        """Return a text's tokens, or raise if the model cannot read them all."""
+        ids = tuple(self._tokenizer(self._clean(text))["input_ids"])
+        if len(ids) > self._limit:
+            raise InputError(
+                f"{self._spec.name} reads {self._limit} tokens, and {text!r} has more."
+            )
+        return ids
+
+    def batch(self, texts: Sequence[str]) -> Any:
+        """Return the arguments of the text tower."""
+        padding: dict[str, Any] = {"padding": True}
+        if self._spec.family.startswith("siglip"):  # it reads the last position, as in its training
+            padding = {"padding": "max_length", "max_length": self._limit}
+        return self._tokenizer(list(map(self._clean, texts)), return_tensors="pt", **padding)
+
+
+@lru_cache(maxsize=1)
+def load_tokenizer(spec: BackboneSpec) -> Tokenizer:
+    """Return a backbone's tokenizer, which is loaded once."""
+    return Tokenizer(spec)
+
+
+@contextmanager
+def _loading(name: str) -> Iterator[None]:
+    """Silence the library's reports, whose findings are checked here, and explain its errors."""
+    verbosity = logging.get_verbosity()
+    had_bars = logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        with redirect_stdout(io.StringIO()):  # Perception Encoder prints about its docstrings
+            yield
+    except ActbenchError:
+        raise
+    except Exception as error:  # it raises many kinds
+        cause = " ".join(str(error).split())
+        raise InputError(f"Cannot load {name}: {type(error).__name__}: {cause:.300}") from error
+    finally:
+        logging.set_verbosity(verbosity)
+        if had_bars:
+            logging.enable_progress_bar()
+
+
+def _read_config(name: str, folder: Path) -> Any:
+    settings, _ = transformers.PreTrainedConfig.get_config_dict(folder)
+    family = settings.get("model_type")
+    if family not in transformers.CONFIG_MAPPING:
+        if "auto_map" in settings:
+            raise InputError(
+                f"{name} needs code from its repository, which actbench never runs. If you trust"
+                " it, load it in a file of your own, and give that as FILE.py:NAME."
+            )
+        raise InputError(
+            f"transformers {transformers.__version__} does not know the model type of {name},"
+            f" {family!r}. A later release may."
+        )
+    if "quantization_config" in settings:
+        raise InputError(f"{name} is quantised, which is not supported. Give the original model.")
+    return transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
+
+
+def _model_class(spec: BackboneSpec, config: Any) -> Any:
+    """Return the class that was trained as a classifier, for its pooling, or else the bare one."""
+    # The name in `architectures` need not be a class: Google's says ViViT for Vivit.
+    mapping = transformers.MODEL_MAPPING
+    if spec.is_classifier and spec.is_video:
+        mapping = transformers.MODEL_FOR_VIDEO_CLASSIFICATION_MAPPING
+    elif spec.is_classifier:
+        mapping = transformers.MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING
+    cls = mapping.get(type(config), None)
+    if isinstance(cls, tuple):
+        cls = cls[0]
+    takes_pixels = cls and any(
+        n in inspect.signature(cls.forward).parameters for n in _PIXEL_ARGUMENTS
+    )
+    embeds_texts = hasattr(cls, "get_text_features") or spec.family in PERCEPTION_FAMILIES
+    if not takes_pixels or (spec.has_text and not embeds_texts):
+        raise InputError(
+            f"{spec.name} is a {config.model_type} model. A backbone must embed images or videos,"
+            " and texts too if it has a text tower."
+        )
+    return cls
+
+
+def _read_processor(name: str, folder: Path) -> Any:
+    if (folder / "video_preprocessor_config.json").is_file():
+        return transformers.AutoVideoProcessor.from_pretrained(folder, trust_remote_code=False)
+    try:
+        return transformers.AutoImageProcessor.from_pretrained(folder, trust_remote_code=False)
+    except OSError as error:
+        if "video_processor" in hub.read_settings(str(folder), "", "processor_config.json"):
+            return transformers.AutoVideoProcessor.from_pretrained(folder, trust_remote_code=False)
+        raise InputError(
+            f"{name} has no preprocessor_config.json that can be read."
+            " Save its processor beside it with `save_pretrained`."
+        ) from error
+
+
+def _read_model(spec: BackboneSpec, cls: Any, config: Any) -> tuple[Any, set[str]]:
+    """Return the model, and the names of the weights that its files lack."""
+    # A config may name an attention kernel on the hub. None is torch's own.
+    options: dict[str, Any] = {"attn_implementation": None, "dtype": torch.float32}
+    if not spec.pretrained and not spec.weights:
+        return cls._from_config(config, **options), set()
+    folder = None
+    if spec.weights:
+        options["state_dict"] = read_tensors(spec.weights)
+    else:
+        folder = hub.local_folder(spec.name, spec.revision, with_weights=True)
+        if not hub.weight_files(folder):
+            raise InputError(f"{spec.name} has no model.safetensors or pytorch_model.bin.")
+    model, report = cls.from_pretrained(
+        folder,
+        config=config,
+        weights_only=True,
+        use_kernels=False,
+        output_loading_info=True,
+        **options,
+    )
+    return model, set(report["missing_keys"])
+
+
+def _sequence_major(layer: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+    """Return the same queries, keys and values, laid out in memory as attention reads them.
+
+    Otherwise torch copies the weights for each token in bfloat16, which doubles SigLIP's time.
+    """
+    return (
+        *(tensor.transpose(0, 1).contiguous().transpose(0, 1) for tensor in inputs[:3]),
+        *inputs[3:],
+    )

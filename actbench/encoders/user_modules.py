@@ -13,8 +13,7 @@ from actbench._utils.arrays import Bytes
 from actbench._utils.code_digest import value_digest
 from actbench._utils.torch_utils import load_weights
 from actbench.encoders.base import Encoder, normalised_squares, seeded
-from actbench.encoders.names import Sampling
-from actbench.encoders.spec import DEFAULT_INPUT_PX, IMAGE_SAMPLING, BackboneSpec
+from actbench.encoders.spec import DEFAULT_INPUT_PX, IMAGE_SAMPLING, BackboneSpec, Sampling
 from actbench.errors import InputError
 
 _VIDEO_FRAMES = 16
@@ -51,7 +50,7 @@ def _build(spec: BackboneSpec, arguments: dict[str, int]) -> nn.Module:
     return module.cpu().float().eval()
 
 
-def describe(spec: BackboneSpec) -> BackboneSpec:
+def inspect_module(spec: BackboneSpec) -> BackboneSpec:
     """Return the spec with the digest of the module's code and weights, and its attributes."""
     if not spec.pretrained:
         raise InputError(f"pretrained=false does not apply to {spec.name}, which is used as given.")

@@ -1,4 +1,4 @@
-"""From a video's many descriptors to one vector: a bag of words, or a Fisher vector."""
+"""From a video's many descriptors to one vector: a bag of words, a Fisher vector or a hybrid."""
 
 import math
 from abc import ABC, abstractmethod
@@ -7,9 +7,10 @@ from typing import Literal
 
 import numpy as np
 
-from actbench._utils.arrays import Array
+from actbench._utils.arrays import Array, softmax, unit_length
 
-Encoder = Literal["bow", "fv"]
+CodebookKind = Literal["bow", "fv"]
+
 
 _ROWS_PER_PRODUCT = 2048
 _K_MEANS_STEPS = 8
@@ -19,20 +20,8 @@ _MIN_VARIANCE = 0.01  # of whitened data
 _MIN_LOG_RATIO = -30  # smaller posteriors would be denormal numbers, which are slow
 
 
-def _batches(rows: Array) -> list[Array]:
-    return [
-        rows[start : start + _ROWS_PER_PRODUCT] for start in range(0, len(rows), _ROWS_PER_PRODUCT)
-    ]
-
-
-def signed_root(values: Array) -> Array:
-    return np.asarray(np.sign(values) * np.sqrt(np.abs(values)))
-
-
-def unit_length(values: Array) -> Array:
-    """Return the vectors along the last axis at a length of 1. Those of zeros stay so."""
-    lengths = np.linalg.norm(values, axis=-1, keepdims=True)
-    return np.asarray(values / np.where(lengths > 0, lengths, 1))
+_HYBRID_NEIGHBOURS = 5
+_COUNT_WEIGHT = 0.1  # beside the residuals
 
 
 @dataclass(frozen=True)
@@ -57,12 +46,12 @@ class BaseCodebook(ABC):
         return np.asarray((descriptors.astype(np.float32) - self.centre) @ self.axes)
 
     @abstractmethod
-    def tally(self, descriptors: Array) -> Array:
+    def statistics(self, descriptors: Array) -> Array:
         """Return sums over descriptors (n, width), which add up over the parts of a video."""
 
     @abstractmethod
-    def vector(self, tally: Array) -> Array:
-        """Return a video's vector, from the sum of its tallies."""
+    def vector(self, statistics: Array) -> Array:
+        """Return a video's vector, from the sum of its statistics."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +65,7 @@ class Codebook(BaseCodebook):
     def name(self) -> str:
         return "bow" if self.variances is None else "fv"
 
-    def tally(self, descriptors: Array) -> Array:
+    def statistics(self, descriptors: Array) -> Array:
         """Return counts (words, 1), or the Gaussians' moments (words, 1 + 2 * reduced)."""
         points = self.project(descriptors)
         if self.variances is None or self.weights is None:
@@ -84,69 +73,82 @@ class Codebook(BaseCodebook):
             return counts[:, None]
         return _gaussian_sums(points, self.means, self.variances, self.weights)[0]
 
-    def vector(self, tally: Array) -> Array:
+    def vector(self, statistics: Array) -> Array:
         """Return the words' shares, or the improved Fisher vector (Perronnin et al., 2010)."""
         if self.variances is None:
-            return np.asarray(tally.ravel() / max(tally.sum(), 1))
-        return unit_length(signed_root(self.gradients(tally).ravel()))
+            return np.asarray(statistics.ravel() / max(statistics.sum(), 1))
+        return unit_length(signed_sqrt(self.gradients(statistics).ravel()))
 
-    def gradients(self, tally: Array) -> Array:
+    def gradients(self, statistics: Array) -> Array:
         """Return each Gaussian's gradients of its means and variances, (words, 2 * reduced)."""
         assert self.variances is not None
         assert self.weights is not None
-        counts, firsts, seconds = _split_moments(tally)
+        counts, firsts, seconds = _split_moments(statistics)
         of_means = (firsts - counts * self.means) / np.sqrt(self.variances)
         squares = seconds - 2 * self.means * firsts + counts * self.means**2
         of_variances = (squares / self.variances - counts) / np.sqrt(2)
         return np.asarray(np.hstack([of_means, of_variances]) / np.sqrt(self.weights)[:, None])
 
 
-def _split_moments(sums: Array) -> list[Array]:
-    """Return the sums of 1, of x and of x squared, from their joined columns."""
-    return np.split(sums, [1, 1 + sums.shape[1] // 2], axis=1)
+@dataclass(frozen=True)
+class HybridCodebook(Codebook):
+    """A Fisher vector beside a super-vector code (Peng et al., 2016).
+
+    The means of the Fisher vector's Gaussians are also the words of the code.
+    """
+
+    @property
+    def name(self) -> str:
+        return "hybrid"
+
+    def statistics(self, descriptors: Array) -> Array:
+        """Return the Gaussians' moments, and then each word's sums of 1 and x by soft vote."""
+        points = self.project(descriptors)
+        indices, distances = nearest_words(points, self.means, _HYBRID_NEIGHBOURS)
+        votes = np.zeros((len(points), len(self.means)), np.float32)
+        np.put_along_axis(votes, indices, softmax(-distances).round(6), axis=1)  # no denormals
+        return np.hstack(
+            [super().statistics(descriptors), votes.sum(axis=0)[:, None], votes.T @ points]
+        )
+
+    def vector(self, statistics: Array) -> Array:
+        reduced = self.means.shape[1]
+        moments, counts, sums = np.split(statistics, [1 + 2 * reduced, 2 + 2 * reduced], axis=1)
+        code = np.hstack([_COUNT_WEIGHT * counts, sums - counts * self.means])
+        # A Gaussian that next to nothing fell in must not be lifted to unit length.
+        gradients = self.gradients(moments) * (moments[:, :1] > 1e-3)
+        return unit_length(np.concatenate([_intra_normalised(gradients), _intra_normalised(code)]))
 
 
-def nearest_words(points: Array, words: Array, count: int) -> tuple[Array, Array]:
-    """Return the indices (n, count) of each point's nearest words, and its squared distances."""
-    count = min(count, len(words))
-    rows = np.arange(len(points))
-    closeness = points @ words.T - (words**2).sum(axis=1) / 2
-    indices = np.empty((len(points), count), int)
-    distances = np.empty((len(points), count), np.float32)
-    for rank in range(count):  # for a few, this is quicker than partitioning
-        indices[:, rank] = closeness.argmax(axis=1)
-        distances[:, rank] = -2 * closeness[rows, indices[:, rank]]
-        closeness[rows, indices[:, rank]] = -np.inf
-    return indices, distances + (points**2).sum(axis=1, keepdims=True)
+def fit_codebook(
+    samples: Array, reduced: int, encoder: CodebookKind, words: int, seed: int
+) -> Codebook:
+    """Return a codebook fitted to uint8 samples (n, width), after a PCA to `reduced` columns.
+
+    For Fisher vectors the PCA also whitens.
+    """
+    centre, axes, points = fit_pca(samples, reduced, whiten=encoder == "fv")
+    means = k_means(points, words, np.random.default_rng(seed))
+    if encoder == "bow":
+        return Codebook(centre, axes, means)
+    return Codebook(centre, axes, *_fit_mixture(points, means))
 
 
-def _nearest_word(points: Array, words: Array) -> Array:
-    """Return the index of the word nearest to each point."""
-    # The nearest word has the largest x.w - |w|²/2, which is one matrix product.
-    planes = np.vstack([words.T, -(words**2).sum(axis=1) / 2])
-    lifted = np.hstack([points, np.ones((len(points), 1), np.float32)])
-    nearest = [(batch @ planes).argmax(axis=1) for batch in _batches(lifted)]
-    return np.concatenate(nearest) if nearest else np.empty(0, int)
-
-
-def _gaussian_sums(
-    points: Array, means: Array, variances: Array, weights: Array
-) -> tuple[Array, float]:
-    """Return each Gaussian's sums of 1, x and x squared by posterior, and the log likelihood."""
-    constants = np.log(weights) - (np.log(variances) + means**2 / variances).sum(axis=1) / 2
-    planes = np.vstack([constants, (means / variances).T, -0.5 / variances.T]).astype(np.float32)
-    sums = np.zeros(planes.T.shape)
-    likelihood = 0.0
-    for batch in _batches(points):
-        powers = np.hstack([np.ones((len(batch), 1), np.float32), batch, batch**2])
-        posteriors = powers @ planes
-        peaks = posteriors.max(axis=1, keepdims=True)
-        posteriors -= peaks
-        np.exp(np.maximum(posteriors, _MIN_LOG_RATIO, out=posteriors), out=posteriors)
-        totals = posteriors.sum(axis=1, keepdims=True)
-        sums += posteriors.T @ (powers / totals)
-        likelihood += float((peaks + np.log(totals)).sum())
-    return sums, likelihood
+def fit_pca(samples: Array, reduced: int, *, whiten: bool) -> tuple[Array, Array, Array]:
+    """Return the centre and axes (width, reduced) of uint8 samples, and the samples on them."""
+    centre = samples.mean(axis=0).astype(np.float32)
+    scatter = np.zeros((len(centre),) * 2)
+    for batch in _batches(samples):
+        centred = batch - centre
+        scatter += centred.T @ centred
+    eigenvalues, eigenvectors = np.linalg.eigh(scatter / len(samples))  # in rising order
+    variances = eigenvalues[::-1][:reduced]
+    axes = eigenvectors[:, ::-1][:, :reduced]
+    if whiten:
+        axes = axes / np.sqrt(np.maximum(variances, 1))  # under one level, only rounding is left
+    axes = np.ascontiguousarray(axes, np.float32)
+    points = np.concatenate([(batch - centre) @ axes for batch in _batches(samples)])
+    return centre, axes, points
 
 
 def k_means(points: Array, count: int, rng: np.random.Generator) -> Array:
@@ -178,30 +180,64 @@ def _fit_mixture(points: Array, means: Array) -> tuple[Array, Array, Array]:
     return means, variances, weights
 
 
-def fit_pca(samples: Array, reduced: int, *, whiten: bool) -> tuple[Array, Array, Array]:
-    """Return the centre and axes (width, reduced) of uint8 samples, and the samples on them."""
-    centre = samples.mean(axis=0).astype(np.float32)
-    scatter = np.zeros((len(centre),) * 2)
-    for batch in _batches(samples):
-        centred = batch - centre
-        scatter += centred.T @ centred
-    eigenvalues, eigenvectors = np.linalg.eigh(scatter / len(samples))  # in rising order
-    variances = eigenvalues[::-1][:reduced]
-    axes = eigenvectors[:, ::-1][:, :reduced]
-    if whiten:
-        axes = axes / np.sqrt(np.maximum(variances, 1))  # under one level, only rounding is left
-    axes = np.ascontiguousarray(axes, np.float32)
-    points = np.concatenate([(batch - centre) @ axes for batch in _batches(samples)])
-    return centre, axes, points
+def _gaussian_sums(
+    points: Array, means: Array, variances: Array, weights: Array
+) -> tuple[Array, float]:
+    """Return each Gaussian's sums of 1, x and x squared by posterior, and the log likelihood."""
+    constants = np.log(weights) - (np.log(variances) + means**2 / variances).sum(axis=1) / 2
+    planes = np.vstack([constants, (means / variances).T, -0.5 / variances.T]).astype(np.float32)
+    sums = np.zeros(planes.T.shape)
+    likelihood = 0.0
+    for batch in _batches(points):
+        powers = np.hstack([np.ones((len(batch), 1), np.float32), batch, batch**2])
+        posteriors = powers @ planes
+        peaks = posteriors.max(axis=1, keepdims=True)
+        posteriors -= peaks
+        np.exp(np.maximum(posteriors, _MIN_LOG_RATIO, out=posteriors), out=posteriors)
+        totals = posteriors.sum(axis=1, keepdims=True)
+        sums += posteriors.T @ (powers / totals)
+        likelihood += float((peaks + np.log(totals)).sum())
+    return sums, likelihood
 
 
-def fit_codebook(samples: Array, reduced: int, encoder: Encoder, words: int, seed: int) -> Codebook:
-    """Return a codebook fitted to uint8 samples (n, width), after a PCA to `reduced` columns.
+def _split_moments(sums: Array) -> list[Array]:
+    """Return the sums of 1, of x and of x squared, from their joined columns."""
+    return np.split(sums, [1, 1 + sums.shape[1] // 2], axis=1)
 
-    For Fisher vectors the PCA also whitens.
-    """
-    centre, axes, points = fit_pca(samples, reduced, whiten=encoder == "fv")
-    means = k_means(points, words, np.random.default_rng(seed))
-    if encoder == "bow":
-        return Codebook(centre, axes, means)
-    return Codebook(centre, axes, *_fit_mixture(points, means))
+
+def nearest_words(points: Array, words: Array, count: int) -> tuple[Array, Array]:
+    """Return the indices (n, count) of each point's nearest words, and its squared distances."""
+    count = min(count, len(words))
+    rows = np.arange(len(points))
+    closeness = points @ words.T - (words**2).sum(axis=1) / 2
+    indices = np.empty((len(points), count), int)
+    distances = np.empty((len(points), count), np.float32)
+    for rank in range(count):  # for a few, this is quicker than partitioning
+        indices[:, rank] = closeness.argmax(axis=1)
+        distances[:, rank] = -2 * closeness[rows, indices[:, rank]]
+        closeness[rows, indices[:, rank]] = -np.inf
+    return indices, distances + (points**2).sum(axis=1, keepdims=True)
+
+
+def _nearest_word(points: Array, words: Array) -> Array:
+    """Return the index of the word nearest to each point."""
+    # The nearest word has the largest x.w - |w|²/2, which is one matrix product.
+    planes = np.vstack([words.T, -(words**2).sum(axis=1) / 2])
+    lifted = np.hstack([points, np.ones((len(points), 1), np.float32)])
+    nearest = [(batch @ planes).argmax(axis=1) for batch in _batches(lifted)]
+    return np.concatenate(nearest) if nearest else np.empty(0, int)
+
+
+def signed_sqrt(values: Array) -> Array:
+    return np.asarray(np.sign(values) * np.sqrt(np.abs(values)))
+
+
+def _intra_normalised(by_word: Array) -> Array:
+    """Return (words, values) as one vector: rooted, at unit length in each word, then overall."""
+    return unit_length(unit_length(signed_sqrt(by_word)).ravel())
+
+
+def _batches(rows: Array) -> list[Array]:
+    return [
+        rows[start : start + _ROWS_PER_PRODUCT] for start in range(0, len(rows), _ROWS_PER_PRODUCT)
+    ]

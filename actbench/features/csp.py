@@ -44,8 +44,9 @@ def covariance_sum(signals: Sequence[Array]) -> Array:
     """Return the sum of the signals' covariances, each at unit energy so none dominates."""
     total = np.zeros((signals[0].shape[1],) * 2)
     for start in range(0, len(signals), _SIGNALS_PER_PRODUCT):
-        some = signals[start : start + _SIGNALS_PER_PRODUCT]
-        block = np.concatenate([each / (np.linalg.norm(each) or 1) for each in some], dtype=float)
+        batch = signals[start : start + _SIGNALS_PER_PRODUCT]
+        scaled = [signal / (np.linalg.norm(signal) or 1) for signal in batch]
+        block = np.concatenate(scaled, dtype=float)
         total += block.T @ block
     return total
 
@@ -58,9 +59,9 @@ def contrasts(signals: Sequence[Array], labels: Array) -> Iterator[tuple[Array, 
         yield covariance_sum(first) / len(first), covariance_sum(second) / len(second)
         return
     total = covariance_sum(signals)
-    for each in members:
-        own = covariance_sum(each)
-        yield own / len(each), (total - own) / (len(signals) - len(each))
+    for trials in members:
+        own = covariance_sum(trials)
+        yield own / len(trials), (total - own) / (len(signals) - len(trials))
 
 
 def shrunk(covariance: Array, shrinkage: float) -> Array:

@@ -4,20 +4,14 @@ In each component, two descriptors x and y are a shared latent z seen through lo
 private noise. So their joint covariance is free within x and within y, and of low rank between.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from actbench._utils.arrays import Array, softmax
-from actbench.features.codebooks import (
-    BaseCodebook,
-    fit_pca,
-    k_means,
-    nearest_words,
-    signed_root,
-    unit_length,
-)
+from actbench._utils.arrays import Array, softmax, unit_length
+from actbench.features.codebooks import BaseCodebook, fit_pca, k_means, nearest_words, signed_sqrt
 
 _CANDIDATES = 3  # of the components, by the distance to their means. The others count as 0
 _EM_STEPS = 4
@@ -76,22 +70,22 @@ class MvsvCodebook(BaseCodebook):
         for word, places, rows, scores in found:
             yield word, rows, posteriors[places], scores
 
-    def tally(self, descriptors: Array) -> Array:
+    def statistics(self, descriptors: Array) -> Array:
         """Return each component's sums of 1, the scores and their squares, by posterior."""
         sums = np.zeros((len(self.means), 1 + 2 * self.means.shape[1]))
         for word, _, posteriors, scores in self.members(self.project(descriptors)):
             sums[word] = np.hstack([posteriors.sum(), posteriors @ scores, posteriors @ scores**2])
         return sums
 
-    def vector(self, tally: Array) -> Array:
+    def vector(self, statistics: Array) -> Array:
         """Return the shared part, and the gradients of the private means and variances."""
-        counts, scores, squares = np.split(tally, [1, 1 + self.means.shape[1]], axis=1)
+        counts, scores, squares = np.split(statistics, [1, 1 + self.means.shape[1]], axis=1)
         information = np.diagonal(self.precisions, axis1=1, axis2=2)
         latent = np.einsum("kd,kds->ks", scores, self.loadings)  # the sum of each point's E[z]
         of_means = scores / np.sqrt(information)
         of_variances = (squares / information - counts) / np.sqrt(2)
         by_word = np.hstack([latent, of_means, of_variances])
-        return unit_length(signed_root(by_word).ravel())
+        return unit_length(signed_sqrt(by_word).ravel())
 
 
 def _fit_component(points: Array, posteriors: Array, first: int, shared: int) -> list[Array]:
@@ -123,11 +117,11 @@ def fit_mvsv(x: Array, y: Array, words: int, seed: int) -> MvsvCodebook:
     means = k_means(points, words, np.random.default_rng(seed))
     parts = np.array_split(np.arange(len(points)), len(points) // _POINTS_PER_STEP + 1)
     nearest = np.concatenate([nearest_words(points[part], means, 1)[0][:, 0] for part in parts])
-    rows = {word: np.flatnonzero(nearest == word) for word in np.unique(nearest)}
-    members = [(each, np.ones(len(each), np.float32)) for each in rows.values()]
+    clusters = [np.flatnonzero(nearest == word) for word in np.unique(nearest)]
+    members = [(rows, np.ones(len(rows), np.float32)) for rows in clusters]
     for step in range(_EM_STEPS + 1):
-        fitted = [_fit_component(points[each], weights, first, shared) for each, weights in members]
-        arrays = [np.array(each, np.float32) for each in zip(*fitted, strict=True)]
+        fitted = [_fit_component(points[rows], weights, first, shared) for rows, weights in members]
+        arrays = [np.array(parameter, np.float32) for parameter in zip(*fitted, strict=True)]
         codebook = MvsvCodebook(np.concatenate(centres), block_diag(*axes), *arrays)
         if step < _EM_STEPS:
             members = _assign(codebook, points, parts)
@@ -136,11 +130,13 @@ def fit_mvsv(x: Array, y: Array, words: int, seed: int) -> MvsvCodebook:
 
 def _assign(codebook: MvsvCodebook, points: Array, parts: list[Array]) -> list[tuple[Array, Array]]:
     """Return the rows and posteriors of each component that has any points."""
-    found: dict[int, list[tuple[Array, Array]]] = {}
+    rows_by_word: dict[int, list[Array]] = defaultdict(list)
+    posteriors_by_word: dict[int, list[Array]] = defaultdict(list)
     for part in parts:
         for word, rows, posteriors, _ in codebook.members(points[part]):
-            found.setdefault(word, []).append((part[rows], posteriors))
+            rows_by_word[word].append(part[rows])
+            posteriors_by_word[word].append(posteriors)
     return [
-        (np.concatenate([rows for rows, _ in each]), np.concatenate([shares for _, shares in each]))
-        for each in found.values()
+        (np.concatenate(rows_by_word[word]), np.concatenate(posteriors_by_word[word]))
+        for word in rows_by_word
     ]

@@ -4,8 +4,7 @@ import numpy as np
 
 from actbench._utils.arrays import Array
 from actbench._utils.simd import LANES, kernel, load, minimum, splat, total
-from actbench.features.classifiers import group_folds, has_enough
-from actbench.features.logistic import LinearClassifier
+from actbench.features.classifiers import LinearClassifier, can_fit_classifier, group_folds
 
 _COLUMNS_PER_PRODUCT = 4096
 _ROWS_IN_CACHE = 64
@@ -91,7 +90,7 @@ def fit_svm(
 
     margins = np.full((len(labels), class_count), -np.inf)
     for held_out in group_folds(groups, seed):
-        if has_enough(labels[~held_out]):
+        if can_fit_classifier(labels[~held_out]):
             duals, biases = _solve(
                 gram[np.ix_(~held_out, ~held_out)], labels[~held_out], class_count, c
             )

@@ -1,4 +1,4 @@
-"""What a method is given, and what it must return."""
+"""The base class of methods, what a method is given and returns, and the registry of them."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
@@ -17,6 +17,8 @@ T = TypeVar("T")
 
 
 class Read(Protocol):
+    """The type of `Clip.read`."""
+
     def __call__(
         self,
         name: str,
@@ -29,11 +31,19 @@ class Read(Protocol):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Clip:
-    """A video without its name or path, since those spell out its class."""
+    """A video as a method gets it: without its name or path, since those spell out its class.
+
+    Attributes:
+        frames: How many frames it has. It has one flow fewer.
+        read: `read(name, start=None, stop=None, transform=None)` returns the items `[start:stop]`
+            of one of the method's `inputs`, as one array (items, ...). Flow, for example, is int16
+            (frames - 1, h, w, 2). `transform` is applied to each item, as to crop it.
+        aspect: Its width over its height. None stands for 340x256, as the datasets are published.
+    """
 
     frames: int
     read: Read
-    aspect: float | None = None  # width over height. None stands for 340x256, as published
+    aspect: float | None = None
 
 
 Derive = Callable[[Representation, Sequence[Clip]], Iterator[Array]]
@@ -46,17 +56,26 @@ def _outside_a_run(wanted: Representation, clips: Sequence[Clip]) -> Iterator[Ar
 
 @dataclass(frozen=True)
 class TrainingSet:
-    """The labelled clips that a method is fitted on."""
+    """The labelled clips that a method is fitted on: the training side of one fold.
+
+    Attributes:
+        clips: The clips. There are none for a method whose `needs_training` is False.
+        labels: int64 (clips,), from 0 to `class_count` - 1. Some classes may be absent.
+        groups: Integers (clips,), equal for clips that were cut from one source. A method that
+            holds clips out to choose something should keep each group whole.
+        class_count: How many columns `predict` must return.
+        classes: Their names, by label.
+    """
 
     clips: Sequence[Clip]
-    labels: Array  # from 0 to class_count - 1; some classes may be absent
-    groups: Array  # equal for clips that were cut from one source
+    labels: Array
+    groups: Array
     class_count: int
-    classes: Sequence[str] = ()  # their names, by label
+    classes: Sequence[str] = ()
     _shared: dict[Hashable, Any] = field(default_factory=dict)
 
     def subset(self, chosen: Array) -> "TrainingSet":
-        """Return the training set of the clips that a mask chooses."""
+        """Return the training set of the clips that a boolean mask (clips,) chooses."""
         return TrainingSet(
             clips=list(compress(self.clips, chosen)),
             labels=self.labels[chosen],
@@ -66,7 +85,12 @@ class TrainingSet:
         )
 
     def shared(self, key: Hashable, compute: Callable[[], T]) -> T:
-        """Return a value that all models of a fold compute once. `key` holds all that shapes it."""
+        """Return a value that is computed once for all the models of a fold.
+
+        Args:
+            key: All that shapes the value, other than the training set and the seed.
+            compute: Makes the value. It is called only for the first model that asks.
+        """
         if key not in self._shared:
             self._shared[key] = compute()
         value: T = self._shared[key]
@@ -75,37 +99,64 @@ class TrainingSet:
 
 @dataclass(frozen=True)
 class Panel:
-    """A picture of something learnt."""
+    """A picture of something that a method learnt, which `actbench.show` draws as a heat map.
+
+    Attributes:
+        title: The text above it.
+        values: Numbers (height, width), with NaN for nothing.
+        signed: Whether its colours diverge from 0.
+    """
 
     title: str
-    values: Array  # (height, width), with NaN for nothing
+    values: Array
     signed: bool = False
 
 
 @dataclass(frozen=True)
 class Context:
-    """What a method is told about the run that it is part of."""
+    """What a method is told about the run that it is part of, as `self.context`.
+
+    Attributes:
+        seed: The seed of everything random in the run.
+        device: As the user chose it: "auto", "cpu", "cuda", "cuda:N" or "mps".
+        reporter: `note(message)` tells the user something, and `with bar(title, total) as advance`
+            shows progress.
+        checkpoint: A file for a long fit to save to and resume from, or None. Its folder may not
+            exist yet, and it is deleted when the run is saved.
+        inputs: What the method's `inputs` returned.
+        derive: `derive(representation, clips)` builds and caches a representation that depends on
+            the fit, such as an encoding by a codebook, and yields each clip's array of it.
+        classes: The classes' names, by label.
+        runs_left: How many runs this row still has, with this one, for an estimate of the time.
+    """
 
     seed: int
-    device: str  # "auto", "cpu", "cuda", "cuda:N" or "mps"
+    device: str
     reporter: Reporter
-    checkpoint: Path | None = None  # a file for a long fit to resume from
-    inputs: Mapping[str, Representation] = field(default_factory=dict)  # as the method declared
+    checkpoint: Path | None = None
+    inputs: Mapping[str, Representation] = field(default_factory=dict)
     derive: Derive = _outside_a_run
-    classes: Sequence[str] = ()  # their names, by label
-    runs_left: int = 1  # of this row, with this one, for an estimate of the time
+    classes: Sequence[str] = ()
+    runs_left: int = 1
 
 
 @dataclass(frozen=True)
 class Start:
-    """The pretrained weights that a method uses."""
+    """The pretrained weights that a method starts from, which its runs record.
+
+    Attributes:
+        name: What tables call them, or None for a method that has none.
+        file: Their file, if the user gave one. Its digest is part of the run's key.
+        kinetics: Whether they were trained on Kinetics' labels, which tables then point out.
+    """
 
     name: str | None = None
-    file: str = ""  # if the user gave one
-    kinetics: bool = False  # they were trained on Kinetics' labels
+    file: str = ""
+    kinetics: bool = False
 
     @classmethod
     def of(cls, backbone: str, pretrained: bool, file: str) -> "Start":
+        """Return the file's weights, or else the backbone's if it is pretrained."""
         return cls(Path(file).name, file) if file else cls(backbone if pretrained else None)
 
 
@@ -125,46 +176,148 @@ class NoParameters:
 
 
 class Method(ABC, Generic[P]):
-    """Fits on labelled clips, and scores unlabelled ones.
+    """A way to classify videos: it fits on labelled clips, and scores unlabelled ones.
 
-    A subclass implements `fit`, `predict`, `state` and `restore`, and names what its clips must be
-    able to read in `inputs`. Everything else has a default.
+    A subclass must implement `fit`, `predict`, `state` and `restore`, and `inputs` if it reads more
+    than a clip's length. Every other member has a default, and its own docstring. A run uses them
+    in this order:
+
+    1. `recipe_values` and the user's settings fill `parameter_class`.
+    2. `check`, `inputs` and `start` are asked of the class, before any video is decoded and maybe
+       more than once. The inputs are then built and cached.
+    3. Each fold gets a new instance, perhaps in another process. It is fitted with `fit`, and then
+       `predict` scores the fold's test clips, or `embed` does under the protocol `retrieval`.
+    4. The `state` of the first fold's instance is saved with the scores, as is `deterministic`.
+    5. Later, `actbench.predict` makes a new instance, and calls `restore` and then `predict`.
+       `actbench.show` calls `panels`.
+
+    Class attributes, all optional:
+        name: Lower-case letters, digits, _ and -. Default: `mean-speed` for `MeanSpeed`.
+        summary: One line for `actbench.describe`. Default: none.
+        version: Part of every run's key. Default: 1. Raise it whenever a built-in method's scores
+            change. A user's edited code is noticed without it, but an upgraded library is not.
+        parameter_class: A frozen dataclass with a default for each of its settings. pydantic checks
+            what a user gives against the annotations. Default: no settings.
+        recipes: Named sets of settings, as in `mos[paper]`. If there are any, `small` is the one
+            that is used unless another is named. Default: none.
+        control: Whether it is only a yardstick, which leaderboards show but test only when it is
+            named. Default: False.
+        needs_training: If False, `fit` gets the class names and no clips, and one instance scores
+            every fold. Default: True.
+        single_threaded: Whether a fit needs one core and little memory, so that many folds may run
+            side by side. Default: False.
+        shares_training: Whether every process calls `fit` under torchrun, and not only the first.
+            Default: False.
+        uses_aspect: Whether its scores depend on `Clip.aspect`. Default: False.
+
+    Attributes:
+        parameters: Its settings, an instance of `parameter_class`.
+        context: The seed, the device and the rest of what it is told about the run.
+        fit_info: `fit` may note here the `device` and `precision` that it used, and a training
+            `curve` of (loss, learning rate) for each step. They are saved with the run.
+
+    Example:
+        A nearest-centroid classifier on each clip's mean speed across and down:
+
+        >>> import numpy as np
+        >>> from actbench.plugin import Method, to_pixels
+        >>> def speeds(clips):
+        ...     flows = (to_pixels(clip.read("flow")) for clip in clips)
+        ...     return np.array([np.abs(flow).mean(axis=(0, 1, 2)) for flow in flows])
+        >>> class NearestCentroid(Method):
+        ...     @classmethod
+        ...     def inputs(cls, parameters, flow):
+        ...         return {"flow": flow}
+        ...
+        ...     def fit(self, training):
+        ...         members = np.eye(training.class_count)[training.labels].T
+        ...         sizes = members.sum(axis=1, keepdims=True).clip(min=1)
+        ...         self.centroids = members @ speeds(training.clips) / sizes
+        ...
+        ...     def predict(self, clips):
+        ...         return -np.linalg.norm(speeds(clips)[:, None] - self.centroids, axis=-1)
+        ...
+        ...     def state(self):
+        ...         return {"centroids": self.centroids}
+        ...
+        ...     def restore(self, state, class_count):
+        ...         self.centroids = state["centroids"]
+        >>> results = actbench.run(NearestCentroid, "demo", progress=False)
+        >>> "nearest-centroid" in str(results)
+        True
     """
 
     name: ClassVar[str]
-    version: ClassVar[int] = 1  # raise it whenever a built-in method's scores change
     summary: ClassVar[str] = ""
-    parameter_class: ClassVar[type[Any]] = NoParameters  # a frozen dataclass
-    recipes: ClassVar[Mapping[str, Mapping[str, Any]]] = {}  # named settings
-    control: ClassVar[bool] = False  # shown on leaderboards, but tested only when named
-    single_threaded: ClassVar[bool] = (
-        False  # needs one core and little memory, so pairs run side by side
-    )
-    needs_training: ClassVar[bool] = True  # if not, `fit` gets the class names and no clips
-    shares_training: ClassVar[bool] = False  # under torchrun, every process calls `fit`
-    uses_aspect: ClassVar[bool] = False  # whether its scores depend on `Clip.aspect`
+    version: ClassVar[int] = 1
+    parameter_class: ClassVar[type[Any]] = NoParameters
+    recipes: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    control: ClassVar[bool] = False
+    needs_training: ClassVar[bool] = True
+    single_threaded: ClassVar[bool] = False
+    shares_training: ClassVar[bool] = False
+    uses_aspect: ClassVar[bool] = False
 
     def __init__(self, parameters: P, context: Context) -> None:
         self.parameters, self.context = parameters, context
         self.fit_info = FitInfo()
 
     @classmethod
+    def inputs(cls, parameters: P, flow: Representation) -> dict[str, Representation]:
+        """Return what its clips must be able to read, by the names that `Clip.read` takes.
+
+        Args:
+            parameters: Its settings.
+            flow: The flow that the user chose. It can be an input itself, or the source of one,
+                as in `Encoded(flow, get_encoding("mos"))`.
+
+        Returns:
+            By default nothing, so that a clip has only its length.
+        """
+        return {}
+
+    @abstractmethod
+    def fit(self, training: TrainingSet) -> None:
+        """Learn from the training clips. It is called once on an instance."""
+
+    @abstractmethod
+    def predict(self, clips: Sequence[Clip]) -> Array:
+        """Score some clips, which come shuffled.
+
+        Returns:
+            Class probabilities (clips, class_count). Any other scores are taken as logits.
+        """
+
+    @abstractmethod
+    def state(self) -> dict[str, Array]:
+        """Return all that `fit` learnt as arrays of numbers, so that opening it runs no code."""
+
+    @abstractmethod
+    def restore(self, state: Mapping[str, Array], class_count: int) -> None:
+        """Take on what `state` returned, in place of `fit`, so that `predict` can follow."""
+
+    def embed(self, clips: Sequence[Clip]) -> Array:
+        """Return a vector for each clip, (clips, features), once it is fitted.
+
+        Only a method that overrides this can take part in the protocol `retrieval`.
+        """
+        raise NotImplementedError
+
+    @classmethod
     def recipe_values(cls, recipe: str, settings: Mapping[str, Any]) -> Mapping[str, Any]:
-        """Return the parameters that a recipe sets, given the user's own settings."""
+        """Return the parameters that a recipe sets, by default its entry in `recipes`.
+
+        Override it if they depend on `settings`, which are the user's own and always win.
+        """
         return cls.recipes[recipe]
 
     @classmethod
-    def inputs(cls, parameters: P, flow: Representation) -> dict[str, Representation]:
-        """Return what its clips must be able to read, given the flow that the user chose."""
-        return {}
-
-    @classmethod
     def check(cls, parameters: P, classes: Sequence[str]) -> None:
-        """Raise if it could not run on those classes. It is asked before any video is decoded."""
+        """Raise `InputError` if it could not run with those settings on classes of those names."""
 
     @classmethod
     def start(cls, parameters: P) -> Start:
-        """Return the pretrained weights that it starts from."""
+        """Return the pretrained weights that it starts from, by default none."""
         return Start()
 
     @classmethod
@@ -174,30 +327,11 @@ class Method(ABC, Generic[P]):
 
     @classmethod
     def panels(cls, state: Mapping[str, Array], classes: Sequence[str]) -> list[Panel]:
-        """Return the pictures that `actbench show` draws of a saved model."""
+        """Return the pictures to draw of a saved `state`, by default none."""
         return []
 
-    @abstractmethod
-    def fit(self, training: TrainingSet) -> None:
-        """Learn from the training clips."""
 
-    @abstractmethod
-    def predict(self, clips: Sequence[Clip]) -> Array:
-        """Return class probabilities, or logits: (clips, class_count)."""
-
-    def embed(self, clips: Sequence[Clip]) -> Array:
-        """Return (clips, features), if it can take part in the protocol `retrieval`."""
-        raise NotImplementedError
-
-    @abstractmethod
-    def state(self) -> dict[str, Array]:
-        """Return all that `fit` learnt as arrays of numbers, so that opening it runs no code."""
-
-    @abstractmethod
-    def restore(self, state: Mapping[str, Array], class_count: int) -> None:
-        """Take on what `state` returned, in place of `fit`."""
-
-
+# Names that stand for a weighted sum of methods.
 FUSIONS = {"two-stream": "spatial+2*temporal", "kvmf": "kvmf-rgb+2*kvmf-flow"}
 
 METHODS: Registry[Method[Any]] = Registry(

@@ -1,9 +1,14 @@
-"""Common Spatial Patterns over pixels, as in Rodríguez-Moreno et al. (2020)."""
+"""The two methods of Rodríguez-Moreno et al. (2020), each a classifier on a few features.
 
+`csp` is Common Spatial Patterns over pixels, and `hof` is the histogram of optical flow that the
+paper compares it with.
+"""
+
+from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 
 import numpy as np
 from pydantic import Field, Tag
@@ -12,16 +17,85 @@ from actbench._utils.arrays import Array, nearest_indices
 from actbench._utils.records import added_later
 from actbench.errors import InputError
 from actbench.features import csp
-from actbench.features.classifiers import Classifier, group_folds, has_enough
-from actbench.methods.base import Clip, Panel, TrainingSet, register
-from actbench.methods.tabular import ClassifierChoice, TabularMethod, TabularParameters
+from actbench.features.classifiers import (
+    Classifier,
+    ClassifierKind,
+    can_fit_classifier,
+    check_fits_classifier,
+    group_folds,
+)
+from actbench.methods.base import Clip, Method, Panel, TrainingSet, register
 from actbench.representations.base import Representation
-from actbench.representations.thumbnails import Thumbnails
+from actbench.representations.frames import GreyFrames
+from actbench.representations.thumbnails import Directions, Thumbnails, pool_over_time
 
 _MAX_Q = 20
 _SHRINKAGES = (0.5, 0.9, 0.1)  # the first wins a tie
 _INNER_Q = 5  # while a shrinkage is chosen
 _PATTERNS_SHOWN = 3
+
+
+_MIN_SIZE_PX = 8
+
+
+ClassifierChoice = Annotated[
+    ClassifierKind,
+    Field(description="Linear discriminants, 5 nearest neighbours or a random forest"),
+]
+
+
+@dataclass(frozen=True)
+class TabularParameters:
+    classifier: ClassifierChoice
+    shrink_lda: Annotated[bool, Field(description="Give lda the shrinkage of Ledoit and Wolf")] = (
+        added_later(True)
+    )
+
+
+P = TypeVar("P", bound=TabularParameters)
+
+
+class TabularMethod(Method[P]):
+    """A classifier on a vector of features. A subclass gives `fit_transform` and `transform`.
+
+    Its state holds the training features, as a fitted classifier could only be pickled.
+    """
+
+    single_threaded = True
+
+    @abstractmethod
+    def fit_transform(self, training: TrainingSet) -> dict[str, Array]:
+        """Return the training clips' features under "features", and all that `transform` needs."""
+
+    @abstractmethod
+    def transform(self, clips: Sequence[Clip], learnt: Mapping[str, Array]) -> Array:
+        """Return the features (clips, features), given what `fit_transform` returned."""
+
+    @classmethod
+    def deterministic(cls, parameters: P) -> bool:
+        return parameters.classifier != "forest"
+
+    def fit(self, training: TrainingSet) -> None:
+        check_fits_classifier(training.labels, self.name)
+        learnt = self.fit_transform(training)
+        self.restore({**learnt, "labels": training.labels}, training.class_count)
+
+    def state(self) -> dict[str, Array]:
+        return self._state
+
+    def restore(self, state: Mapping[str, Array], class_count: int) -> None:
+        self._state = dict(state)
+        self._class_count = class_count
+        self._classifier = Classifier(
+            self.parameters.classifier,
+            state["features"],
+            state["labels"],
+            seed=self.context.seed,
+            shrink_lda=self.parameters.shrink_lda,
+        )
+
+    def predict(self, clips: Sequence[Clip]) -> Array:
+        return self._classifier.probabilities(self.transform(clips, self._state), self._class_count)
 
 
 @dataclass(frozen=True)
@@ -74,39 +148,10 @@ class CspParameters(TabularParameters):
             raise InputError("q can be half of pixels at most, and frames cannot be 1")
 
 
-def _correct_by_shrinkage(
-    signals: Sequence[Array], labels: Array, held_out: Array, power: csp.Power
-) -> Array:
-    """Return how many held-out clips each shrinkage gets right, when fitted to the others."""
-    q = min(_INNER_Q, signals[0].shape[1] // 2)
-    training = ~held_out
-    by_contrast = [
-        [csp.spatial_filters(csp.shrunk(a, s), csp.shrunk(b, s), q)[0] for s in _SHRINKAGES]
-        for a, b in csp.contrasts(list(compress(signals, training)), labels[training])
-    ]
-    by_shrinkage = np.array(by_contrast, np.float32).swapaxes(0, 1).copy()
-    correct = []
-    for filters in by_shrinkage:
-        features = np.stack([csp.describe(signal, filters, power=power) for signal in signals])
-        classifier = Classifier("lda", features[training], labels[training], seed=0)
-        scores = classifier.probabilities(features[held_out], labels.max() + 1)
-        correct.append((scores.argmax(axis=1) == labels[held_out]).sum())
-    return np.array(correct)
-
-
-def _choose_shrinkage(
-    signals: Sequence[Array], training: TrainingSet, power: csp.Power, seed: int
-) -> float:
-    """Return the shrinkage that does best on grouped folds of the training clips."""
-    correct = np.zeros(len(_SHRINKAGES))
-    for held_out in group_folds(training.groups, seed):
-        if has_enough(training.labels[~held_out]):
-            correct += _correct_by_shrinkage(signals, training.labels, held_out, power)
-    return _SHRINKAGES[correct.argmax()]
-
-
 @register
 class Csp(TabularMethod[CspParameters]):
+    """Filters that tell classes apart by their power, with a clip as a trial."""
+
     name = "csp"
     version = 1
     summary = "Common Spatial Patterns, with each pixel of a tiny frame as a channel"
@@ -200,3 +245,74 @@ class Csp(TabularMethod[CspParameters]):
             for number, pattern in enumerate(class_patterns, start=1):
                 panels.append(Panel(f"{name}: pattern {number}", on_frame(pattern), signed=True))
         return panels
+
+
+def _choose_shrinkage(
+    signals: Sequence[Array], training: TrainingSet, power: csp.Power, seed: int
+) -> float:
+    """Return the shrinkage that does best on grouped folds of the training clips."""
+    correct = np.zeros(len(_SHRINKAGES))
+    for held_out in group_folds(training.groups, seed):
+        if can_fit_classifier(training.labels[~held_out]):
+            correct += _correct_by_shrinkage(signals, training.labels, held_out, power)
+    return _SHRINKAGES[correct.argmax()]
+
+
+def _correct_by_shrinkage(
+    signals: Sequence[Array], labels: Array, held_out: Array, power: csp.Power
+) -> Array:
+    """Return how many held-out clips each shrinkage gets right, when fitted to the others."""
+    q = min(_INNER_Q, signals[0].shape[1] // 2)
+    training = ~held_out
+    by_contrast = [
+        [csp.spatial_filters(csp.shrunk(a, s), csp.shrunk(b, s), q)[0] for s in _SHRINKAGES]
+        for a, b in csp.contrasts(list(compress(signals, training)), labels[training])
+    ]
+    by_shrinkage = np.array(by_contrast, np.float32).swapaxes(0, 1).copy()
+    correct = []
+    for filters in by_shrinkage:
+        features = np.stack([csp.describe(signal, filters, power=power) for signal in signals])
+        classifier = Classifier("lda", features[training], labels[training], seed=0)
+        scores = classifier.probabilities(features[held_out], labels.max() + 1)
+        correct.append((scores.argmax(axis=1) == labels[held_out]).sum())
+    return np.array(correct)
+
+
+@dataclass(frozen=True)
+class HofParameters(TabularParameters):
+    classifier: ClassifierChoice = "forest"
+    size_px: Annotated[
+        int,
+        Field(ge=0, le=128, description="The side that frames are shrunk to. 0 keeps them whole"),
+    ] = 128
+    spans: Annotated[
+        int, Field(ge=1, le=100, description="Equal spans of time, each with a histogram")
+    ] = 10
+
+    def __post_init__(self) -> None:
+        if 0 < self.size_px < _MIN_SIZE_PX:
+            raise InputError(f"size_px must be 0, or at least {_MIN_SIZE_PX}, not {self.size_px}")
+
+
+@register
+class Hof(TabularMethod[HofParameters]):
+    """Each span of time's share of the flow in each of eight directions."""
+
+    name = "hof"
+    version = 1
+    summary = "A histogram of Farnebäck flow over time and direction"
+    parameter_class = HofParameters
+
+    @classmethod
+    def inputs(cls, parameters: HofParameters, flow: Representation) -> dict[str, Representation]:
+        frames = Thumbnails.at(parameters.size_px) if parameters.size_px else GreyFrames()
+        return {"directions": Directions(frames)}
+
+    def fit_transform(self, training: TrainingSet) -> dict[str, Array]:
+        key = (self.name, self.parameters.size_px, self.parameters.spans)
+        return {"features": training.shared(key, lambda: self.transform(training.clips, {}))}
+
+    def transform(self, clips: Sequence[Clip], learnt: Mapping[str, Array]) -> Array:
+        return np.stack(
+            [pool_over_time(clip.read("directions"), self.parameters.spans) for clip in clips]
+        )

@@ -3,18 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import Field
 
-from actbench.encoders.names import AnyBackbone, Revision
-from actbench.encoders.spec import DEFAULT_INPUT_PX, BackboneSpec, absolute, resolve
+from actbench.encoders.build import resolve
+from actbench.encoders.spec import DEFAULT_INPUT_PX, AnyBackbone, BackboneSpec, Revision, absolute
 from actbench.errors import InputError
 from actbench.flow.encodings import Encoding, get_encoding
 from actbench.methods.base import Start, register
 from actbench.methods.frozen import MIN_INPUT_PX, Frames, Stride
 from actbench.methods.trained import TrainedNetwork
-from actbench.nn.recipe import Batch, Epochs, Recipe, TestSamples
+from actbench.nn.recipe import Batch, Epochs, InputKind, Recipe, TestSamples
 from actbench.nn.sampling import ClipSampler, ViewSampler
 from actbench.representations.base import Representation
 from actbench.representations.flow import Encoded
@@ -28,9 +28,7 @@ if TYPE_CHECKING:  # it imports torch
 class FinetuneParameters(Recipe):
     backbone: AnyBackbone = "resnet18.a1_in1k"
     revision: Revision = ""
-    input: Annotated[
-        Literal["rgb", "xy", "mos"], Field(description="RGB frames, or flow in that encoding")
-    ] = "rgb"
+    input: InputKind = "rgb"
     input_px: Annotated[
         int, Field(ge=0, le=512, description="The side of the input. 0 is the model's own")
     ] = 0

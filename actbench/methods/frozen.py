@@ -1,6 +1,6 @@
-"""What the methods on a frozen backbone share: its settings, and one cached pass."""
+"""Methods on the cached embeddings of a frozen backbone: `probe`, `knn`, and their base class."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Annotated, Any, Literal, TypeVar
@@ -10,10 +10,23 @@ from pydantic import Field
 
 from actbench._utils.arrays import Array
 from actbench._utils.records import added_later
-from actbench.encoders.names import AnyBackbone, Revision, library_of
-from actbench.encoders.spec import DEFAULT_INPUT_PX, IMAGE_SAMPLING, BackboneSpec, resolve
+from actbench.encoders.build import resolve
+from actbench.encoders.spec import (
+    DEFAULT_INPUT_PX,
+    IMAGE_SAMPLING,
+    AnyBackbone,
+    BackboneSpec,
+    Revision,
+    library_of,
+)
 from actbench.errors import InputError
-from actbench.methods.base import Clip, Method, Start
+from actbench.features.classifiers import (
+    LinearClassifier,
+    choose_penalty,
+    fit_logistic,
+    knn_probabilities,
+)
+from actbench.methods.base import Clip, Method, Start, TrainingSet, register
 from actbench.nn.recipe import Pretrained, WeightsFile
 from actbench.representations.base import Representation
 from actbench.representations.embeddings import Embeddings
@@ -129,3 +142,85 @@ class FrozenMethod(Method[P]):
 
     def embed(self, clips: Sequence[Clip]) -> Array:
         return clip_embeddings(clips)
+
+
+@dataclass(frozen=True)
+class ProbeParameters(FrozenParameters):
+    c: Annotated[
+        Annotated[float, Field(ge=1e-6, le=1e6)] | Literal["auto"],
+        Field(
+            description="The inverse strength of the L2 penalty. auto chooses on training videos"
+        ),
+    ] = 0.01
+
+
+@register
+class Probe(FrozenMethod[ProbeParameters]):
+    """A linear probe, which shows what a model's pretraining gives for free."""
+
+    name = "probe"
+    version = 1
+    summary = "Logistic regression on a frozen model, by default DINOv2-S"
+    parameter_class = ProbeParameters
+
+    def fit(self, training: TrainingSet) -> None:
+        if len(set(training.labels)) < 2:
+            raise InputError("probe needs training videos in at least 2 classes.")
+        features = clip_embeddings(training.clips)
+        c = self.parameters.c
+        if c == "auto":
+            c = choose_penalty(features, training.labels, training.groups, training.class_count)
+            self.context.reporter.note(f"Chose c={c:g} on the training videos.")
+        self._classifier = fit_logistic(features, training.labels, training.class_count, c)
+
+    def predict(self, clips: Sequence[Clip]) -> Array:
+        return self._classifier.probabilities(clip_embeddings(clips))
+
+    def state(self) -> dict[str, Array]:
+        return {"weights": self._classifier.weights, "biases": self._classifier.biases}
+
+    def restore(self, state: Mapping[str, Array], class_count: int) -> None:
+        self._classifier = LinearClassifier(state["weights"], state["biases"])
+
+
+@dataclass(frozen=True)
+class KnnParameters(FrozenParameters):
+    neighbours: Annotated[
+        int, Field(ge=1, le=10_000, description="How many vote, or all if there are fewer")
+    ] = 20
+    temperature: Annotated[
+        float, Field(ge=1e-4, le=1e4, description="A vote weighs exp(cosine / temperature)")
+    ] = 0.07
+
+
+@register
+class Knn(FrozenMethod[KnnParameters]):
+    """A weighted vote of the nearest training videos (Wu et al., 2018)."""
+
+    name = "knn"
+    version = 1
+    summary = "A vote of the nearest training videos on a frozen model, by default DINOv2-S"
+    parameter_class = KnnParameters
+
+    def fit(self, training: TrainingSet) -> None:
+        if not training.clips:
+            raise InputError("knn needs training videos.")
+        state = {"features": clip_embeddings(training.clips), "labels": training.labels}
+        self.restore(state, training.class_count)
+
+    def predict(self, clips: Sequence[Clip]) -> Array:
+        return knn_probabilities(
+            clip_embeddings(clips),
+            self._state["features"],
+            self._state["labels"],
+            self._class_count,
+            neighbours=self.parameters.neighbours,
+            temperature=self.parameters.temperature,
+        )
+
+    def state(self) -> dict[str, Array]:
+        return self._state
+
+    def restore(self, state: Mapping[str, Array], class_count: int) -> None:
+        self._state = dict(state)
+        self._class_count = class_count

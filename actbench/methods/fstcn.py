@@ -1,6 +1,6 @@
 """The factorised spatio-temporal convolutional network (Sun et al., 2015)."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
 
 import numpy as np
@@ -81,7 +81,5 @@ class Fstcn(TrainedNetwork[FstcnParameters]):
     ) -> "VideoClassifier":
         from actbench.nn.architectures.fstcn import FactorisedNetwork
 
-        recipe = self.parameters
-        if not with_weights:
-            recipe = replace(recipe, pretrained=False, weights="")
+        recipe = self.parameters if with_weights else self.parameters.without_weights()
         return FactorisedNetwork(recipe, DIFFERENCES, recipe.hidden, class_count, device)

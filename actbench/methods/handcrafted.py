@@ -1,18 +1,97 @@
-"""Local descriptors, an encoder and an SVM: the handcrafted rows of the MOS paper's tables."""
+"""Local descriptors, codebooks and an SVM: the handcrafted rows of the MOS paper's tables.
 
-from dataclasses import dataclass
-from typing import NamedTuple
+Each descriptor has a method with a bag of words and one with Fisher vectors, such as `hog-bow` and
+`idt-fv`. `idt-hybrid` and `idt-mvsv` encode improved trajectories in two more ways.
+"""
 
-from actbench.features.codebooks import Encoder
-from actbench.methods.base import register
-from actbench.methods.local_features import (
-    BowParameters,
-    CameraOptions,
-    CuboidOptions,
-    FisherParameters,
-    LocalFeatures,
-    TrajectoryFisherParameters,
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from itertools import combinations
+from typing import Annotated, ClassVar, Literal, NamedTuple
+
+import numpy as np
+from pydantic import Field
+
+from actbench._utils.arrays import Array, prefixed, softmax, unprefixed
+from actbench._utils.records import added_later, key_values
+from actbench.errors import InputError
+from actbench.features.classifiers import Penalty, check_fits_svm
+from actbench.features.codebooks import (
+    BaseCodebook,
+    Codebook,
+    CodebookKind,
+    HybridCodebook,
+    fit_codebook,
 )
+from actbench.features.descriptors import get_descriptor
+from actbench.features.mvsv import MvsvCodebook, fit_mvsv
+from actbench.methods.base import Clip, Method, TrainingSet, register
+from actbench.nn.recipe import Recipes
+from actbench.representations.base import Representation
+from actbench.representations.descriptors import (
+    Columns,
+    Descriptors,
+    DescriptorSample,
+    EncodedDescriptors,
+    columns_of,
+)
+
+_Gaussians = Annotated[int, Field(ge=1, le=1024, description="Gaussians in each mixture")]
+_Samples = Annotated[
+    int, Field(ge=100, le=1_000_000, description="Descriptors to fit the codebooks on")
+]
+
+
+@dataclass(frozen=True)
+class BowParameters:
+    words: Annotated[int, Field(ge=1, le=16_000, description="Words in each codebook")] = 4000
+    samples: _Samples = 120_000
+    videos: Annotated[
+        int, Field(ge=1, le=10**6, description="Training videos to draw the samples from")
+    ] = 250
+    c: Penalty = 32.5
+
+
+@dataclass(frozen=True)
+class FisherParameters(BowParameters):
+    words: _Gaussians = 128
+    samples: _Samples = 150_000
+    c: Penalty = 100
+
+
+@dataclass(frozen=True)
+class TrajectoryFisherParameters(FisherParameters):
+    words: _Gaussians = 256
+
+
+@dataclass(frozen=True)
+class CameraOptions:
+    """The keywords of the descriptor `idt`."""
+
+    camera: Annotated[
+        Literal["background", "everywhere"],
+        Field(description="Where the matches for the camera's homography are taken from"),
+    ] = added_later("everywhere", default="background")
+
+
+@dataclass(frozen=True)
+class CuboidOptions:
+    """The keywords of the descriptor `ofcm`."""
+
+    stride_px: Annotated[
+        int, Field(ge=8, le=24, multiple_of=4, description="The step between cuboids of 48 px")
+    ] = added_later(24)
+    stride_flows: Annotated[int, Field(ge=1, le=9, description="Their step in time")] = added_later(
+        5
+    )
+    min_peak_px: Annotated[
+        float, Field(ge=0, le=20, description="A cuboid with no flow this large is dropped")
+    ] = added_later(2.0)
+
+    def __post_init__(self) -> None:
+        if 48 % self.stride_px:
+            raise InputError("stride_px must be 8, 12, 16 or 24")
 
 
 @dataclass(frozen=True)
@@ -35,14 +114,131 @@ class OfcmFisherParameters(CuboidOptions, FisherParameters):
     pass
 
 
+_OPTIONS = [field.name for options in (CameraOptions, CuboidOptions) for field in fields(options)]
+
+
+class LocalFeatures(Method[BowParameters]):
+    """An SVM on one kind of descriptor, encoded as a bag of words or as Fisher vectors."""
+
+    version = 1
+    kind: ClassVar[str]
+    uses_flow: ClassVar[bool] = True
+    encoder: ClassVar[CodebookKind] = "fv"  # all but a bag of words get a linear SVM
+    codebook_class: ClassVar[type[BaseCodebook]] = Codebook
+
+    @classmethod
+    def inputs(cls, parameters: BowParameters, flow: Representation) -> dict[str, Representation]:
+        options = tuple(item for item in key_values(parameters).items() if item[0] in _OPTIONS)
+        descriptors = Descriptors(cls.kind, flow if cls.uses_flow else None, options=options)
+        return {"descriptors": descriptors}
+
+    def _columns(self) -> Sequence[Columns]:
+        """Return the columns of a descriptor that each codebook encodes."""
+        return columns_of(get_descriptor(self.kind).channels)
+
+    def _fit_codebook(self, number: int, samples: Array) -> BaseCodebook:
+        """Return one of the codebooks, fitted to samples of its columns."""
+        reduced = get_descriptor(self.kind).channels[number].reduced
+        words = self.parameters.words
+        return fit_codebook(samples, reduced, self.encoder, words, self.context.seed)
+
+    def _descriptors(self) -> Descriptors:
+        descriptors = self.context.inputs["descriptors"]
+        assert isinstance(descriptors, Descriptors)
+        return descriptors
+
+    def _sample_descriptors(self, clips: Sequence[Clip]) -> Array:
+        """Return descriptors (n, width), drawn at random from some of the clips."""
+        descriptors = self._descriptors()
+        rng = np.random.default_rng(self.context.seed)
+        clip_count = min(self.parameters.videos, len(clips))
+        chosen = [clips[index] for index in rng.choice(len(clips), clip_count, replace=False)]
+        # Over the even share, as some videos have few, and round, so that both encoders share it.
+        per_clip = 2 ** math.ceil(math.log2(max(1.5 * self.parameters.samples / clip_count, 1)))
+        by_clip = self.context.derive(DescriptorSample(descriptors, per_clip), chosen)
+        samples = np.concatenate([sample.reshape(-1, descriptors.width) for sample in by_clip])
+        if not len(samples):
+            raise InputError(
+                f"{self.name} finds no descriptor, as too little moves in these videos."
+            )
+        return np.asarray(samples[rng.permutation(len(samples))[: self.parameters.samples]])
+
+    def _fit_codebooks(self, clips: Sequence[Clip]) -> list[BaseCodebook]:
+        samples = self._sample_descriptors(clips)
+        codebooks = []
+        with self.context.reporter.bar("codebooks", len(self._columns())) as advance:
+            for number, columns in enumerate(self._columns()):
+                codebooks.append(self._fit_codebook(number, samples[:, columns]))
+                advance()
+        return codebooks
+
+    def _encode(self, clips: Sequence[Clip]) -> Array:
+        """Return the clips' vectors, as float16 (clips, features)."""
+        encoding = EncodedDescriptors.by(self._descriptors(), self._codebooks, self._columns())
+        encoded = self.context.derive(encoding, clips)
+        # Filled row by row, as stacking would hold these gigabytes twice.
+        first = next(encoded)
+        vectors = np.empty((len(clips), first.size), first.dtype)
+        vectors[0] = first
+        for row, vector in zip(vectors[1:], encoded, strict=True):
+            row[:] = vector
+        return vectors
+
+    def fit(self, training: TrainingSet) -> None:
+        from actbench.features import svm
+
+        check_fits_svm(training.labels, self.name)
+        self._codebooks = self._fit_codebooks(training.clips)
+        vectors = self._encode(training.clips)
+        kernel = svm.linear_kernel if self.encoder == "fv" else svm.intersection_kernel
+        gram = kernel(vectors, vectors)
+        gram /= len(self._codebooks)
+        duals, biases = svm.fit_svm(
+            gram,
+            training.labels,
+            training.groups,
+            class_count=training.class_count,
+            c=self.parameters.c,
+            seed=self.context.seed,
+        )
+        duals /= len(self._codebooks)
+        if self.encoder == "fv":
+            self._svm = {"biases": biases, "weights": svm.primal_weights(duals, vectors)}
+        else:
+            self._svm = {"biases": biases, "duals": duals, "vectors": vectors}
+
+    def predict(self, clips: Sequence[Clip]) -> Array:
+        from actbench.features.svm import intersection_kernel, linear_kernel
+
+        vectors = self._encode(clips)
+        if self.encoder == "fv":
+            margins = linear_kernel(vectors, self._svm["weights"])
+        else:
+            margins = intersection_kernel(vectors, self._svm["vectors"]) @ self._svm["duals"].T
+        return softmax(margins + self._svm["biases"])
+
+    def state(self) -> dict[str, Array]:
+        state = dict(self._svm)
+        for number, codebook in enumerate(self._codebooks):
+            state |= prefixed(codebook.arrays(), f"{number}.")
+        return state
+
+    def restore(self, state: Mapping[str, Array], class_count: int) -> None:
+        self._svm = {name: array for name, array in state.items() if "." not in name}
+        numbers = range(len(self._columns()))
+        self._codebooks = [self.codebook_class(**unprefixed(state, f"{n}.")) for n in numbers]
+
+
 class _Kind(NamedTuple):
+    """What the two methods of one descriptor are made from."""
+
     title: str
     uses_flow: bool
-    bow: type = BowParameters
+    bow: type = BowParameters  # the `parameter_class` under each encoder
     fv: type = FisherParameters
 
 
-# One for each module of features/descriptors.
+# One for each name that `get_descriptor` knows.
 _DESCRIPTORS = {
     "hog": _Kind("Histograms of gradients", uses_flow=False),
     "hof": _Kind("Histograms of flow", uses_flow=True),
@@ -55,10 +251,10 @@ _DESCRIPTORS = {
     "dt": _Kind("Dense trajectories", uses_flow=True, fv=TrajectoryFisherParameters),
     "idt": _Kind("Improved dense trajectories", True, IdtBowParameters, IdtFisherParameters),
 }
-_ENCODERS: dict[Encoder, str] = {"bow": "bag of words", "fv": "Fisher vectors"}
+_ENCODERS: dict[CodebookKind, str] = {"bow": "bag of words", "fv": "Fisher vectors"}
 
 
-def _register(kind: str, encoder: Encoder) -> None:
+def _register(kind: str, encoder: CodebookKind) -> None:
     """Make and register the method of that descriptor and encoder, such as `mbh-fv`."""
     name = f"{kind}-{encoder}"
     attributes = {
@@ -77,3 +273,67 @@ def _register(kind: str, encoder: Encoder) -> None:
 for _kind in _DESCRIPTORS:
     for _encoder in _ENCODERS:
         _register(_kind, _encoder)
+
+
+_HYBRID_RECIPES: Recipes = {
+    "small": {"words": 128},
+    "paper": {"words": 512, "samples": 256_000},
+    "tiny": {"words": 8, "samples": 3000},
+}
+
+
+@register
+class IdtHybrid(LocalFeatures):
+    """The hybrid encoding of Peng et al. (2016)."""
+
+    name = "idt-hybrid"
+    summary = "Improved dense trajectories, Fisher vectors and super-vector codes"
+    parameter_class = IdtFisherParameters
+    recipes = _HYBRID_RECIPES
+    kind = "idt"
+    codebook_class = HybridCodebook
+
+    def _columns(self) -> Sequence[Columns]:
+        """Return those of HOG, HOF, MBH in x and MBH in y."""
+        _, hog, hof, mbh = super()._columns()
+        assert isinstance(mbh, slice)
+        middle = (mbh.start + mbh.stop) // 2
+        return [hog, hof, slice(mbh.start, middle), slice(middle, mbh.stop)]
+
+    def _fit_codebook(self, number: int, samples: Array) -> HybridCodebook:
+        words = self.parameters.words
+        mixture = fit_codebook(samples, samples.shape[1] // 2, "fv", words, self.context.seed)
+        return HybridCodebook(**mixture.arrays())
+
+
+_MVSV_RECIPES: Recipes = {
+    "small": {"words": 64},
+    "paper": {"words": 256, "samples": 256_000},
+    "tiny": {"words": 4, "samples": 3000},
+}
+
+
+def _histogram_pairs() -> list[tuple[slice, slice]]:
+    """Return the columns of each two of HOG, HOF and MBH."""
+    _, *histograms = columns_of(get_descriptor("idt").channels)
+    return list(combinations(histograms, 2))
+
+
+@register
+class IdtMvsv(LocalFeatures):
+    """The multi-view super vector of Cai et al. (2014)."""
+
+    name = "idt-mvsv"
+    summary = "Improved dense trajectories, multi-view super vectors"
+    parameter_class = IdtFisherParameters
+    recipes = _MVSV_RECIPES
+    kind = "idt"
+    codebook_class = MvsvCodebook
+
+    def _columns(self) -> Sequence[Columns]:
+        return [np.r_[first, second] for first, second in _histogram_pairs()]
+
+    def _fit_codebook(self, number: int, samples: Array) -> MvsvCodebook:
+        first, _ = _histogram_pairs()[number]
+        x, y = np.hsplit(samples, [first.stop - first.start])
+        return fit_mvsv(x, y, self.parameters.words, self.context.seed)

@@ -9,7 +9,7 @@ import numpy as np
 from actbench._utils.arrays import Bytes
 from actbench.flow.encodings import XY
 from actbench.methods.base import Clip, register
-from actbench.methods.stream import R, StreamMethod
+from actbench.methods.streams import R, StreamMethod
 from actbench.methods.trained import flows_of
 from actbench.nn.recipe import SPATIAL_RECIPES, TEMPORAL_RECIPES, FlowRecipe, Recipe, Recipes
 from actbench.nn.sampling import FrameSequence, ViewSampler
@@ -70,7 +70,7 @@ class KeyVolumes(StreamMethod[R]):
     def _make_model(
         self, class_count: int, device: str, *, with_weights: bool
     ) -> "VideoClassifier":
-        from actbench.nn.architectures.key_volumes import KeyVolumeClassifier
+        from actbench.nn.architectures.streams import KeyVolumeClassifier
 
         model = self._make_stream(KeyVolumeClassifier, class_count, device, with_weights)
         model.start_at_prior()

@@ -1,39 +1,5 @@
-"""How much a dataset gives away through the length of its clips."""
+"""Moved to actbench.methods.controls."""
 
-from collections.abc import Mapping, Sequence
+from actbench.methods.controls import Length
 
-import numpy as np
-
-from actbench._utils.arrays import Array
-from actbench.methods.base import Clip, Method, NoParameters, TrainingSet, register
-
-
-@register
-class Length(Method[NoParameters]):
-    name = "length"
-    version = 1
-    summary = "A random forest on the frame count alone"
-    control = True
-    single_threaded = True
-
-    def fit(self, training: TrainingSet) -> None:
-        lengths = np.array([[clip.frames] for clip in training.clips])
-        self.restore({"lengths": lengths, "labels": training.labels}, training.class_count)
-
-    def state(self) -> dict[str, Array]:
-        """Return the training examples. A forest could only be pickled, and regrows at once."""
-        return self._examples
-
-    def restore(self, state: Mapping[str, Array], class_count: int) -> None:
-        from sklearn.ensemble import RandomForestClassifier
-
-        self._examples = dict(state)
-        self._class_count = class_count
-        self._forest = RandomForestClassifier(random_state=self.context.seed)
-        self._forest.fit(state["lengths"], state["labels"])
-
-    def predict(self, clips: Sequence[Clip]) -> Array:
-        scores = np.zeros((len(clips), self._class_count))
-        lengths = [[clip.frames] for clip in clips]
-        scores[:, self._forest.classes_] = self._forest.predict_proba(lengths)
-        return scores
+__all__ = ["Length"]

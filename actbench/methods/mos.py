@@ -1,4 +1,7 @@
-"""The Magnitude-Orientation Stream (Caetano, de Melo, dos Santos and Schwartz, 2017)."""
+"""The Magnitude-Orientation Stream (Caetano, de Melo, dos Santos and Schwartz, 2017).
+
+`mos` has the paper's encoding of flow. `seamless` has actbench's own, whose angles have no seam.
+"""
 
 from dataclasses import dataclass
 from typing import Annotated
@@ -7,14 +10,16 @@ from pydantic import Field
 
 from actbench._utils.records import added_later
 from actbench.flow.encodings import (
+    LINEAR_UNDER_4_PX,
     MASKED_UNDER_1_PX,
     BackToXY,
     Encoding,
     MagnitudeOrientation,
     Masked,
+    Seamless,
 )
 from actbench.methods.base import register
-from actbench.methods.stream import BoundPx, StreamMethod
+from actbench.methods.streams import BoundPx, StreamMethod
 from actbench.nn.recipe import MOS_RECIPES, FlowRecipe, Scaling
 
 
@@ -45,3 +50,28 @@ class Mos(StreamMethod[MosParameters]):
     def encoding(parameters: MosParameters) -> Encoding:
         polar = MagnitudeOrientation(parameters.bound_px, parameters.threshold, parameters.masked)
         return BackToXY(polar) if parameters.back_to_xy else polar
+
+
+@dataclass(frozen=True)
+class SeamlessParameters(FlowRecipe):
+    bound_px: BoundPx = Seamless.bound_px
+    linear_px: Annotated[
+        float,
+        Field(ge=0.01, le=1000, description="The magnitude is linear under this, and then a log"),
+    ] = added_later(0.5, default=LINEAR_UNDER_4_PX.linear_px)
+    magnitude_channel: Annotated[
+        bool, Field(description="Give the magnitude a third channel of its own")
+    ] = added_later(True, default=LINEAR_UNDER_4_PX.magnitude_channel)
+
+
+@register
+class SeamlessStream(StreamMethod[SeamlessParameters]):
+    name = "seamless"
+    version = 1
+    summary = "A network on flow's magnitude and orientation, with no mask and no seam"
+    parameter_class = SeamlessParameters
+    recipes = MOS_RECIPES
+
+    @staticmethod
+    def encoding(parameters: SeamlessParameters) -> Seamless:
+        return Seamless(parameters.bound_px, parameters.linear_px, parameters.magnitude_channel)

@@ -84,9 +84,8 @@ class TrainedNetwork(Method[P]):
 
     def _train(self, training: TrainingSet) -> None:
         """Train the model by its recipe."""
-        from actbench.nn.checkpoints import Checkpoints
-        from actbench.nn.datasets import TrainingViews
-        from actbench.nn.trainer import Trainer
+        from actbench.nn.loader import TrainingViews
+        from actbench.nn.trainer import Checkpoints, Trainer
 
         seed = self.context.seed
         clips = self._frame_sequences(training.clips)
@@ -110,7 +109,7 @@ class TrainedNetwork(Method[P]):
         self, function: Callable[["Tensor"], Array], clips: Sequence[Clip], title: str
     ) -> Array:
         """Return what a function makes of each clip's test views, as (clips, ...)."""
-        from actbench.nn.datasets import EvaluationViews
+        from actbench.nn.loader import EvaluationViews
 
         dataset = EvaluationViews(self._sampler, self._frame_sequences(clips))
         results = []

@@ -1,1 +1,4 @@
-"""Neural networks: their recipes, backbones, sampling and trainer."""
+"""Neural networks: their recipes, backbones, sampling, loader and trainer.
+
+Only recipe.py and sampling.py can be imported without torch.
+"""

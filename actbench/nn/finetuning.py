@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from actbench._utils.arrays import Array
 from actbench._utils.torch_utils import autocast
-from actbench.encoders.base import Encoder
-from actbench.encoders.build import blank_frames, build_encoder, try_out
+from actbench.encoders.base import Encoder, checked_forward
+from actbench.encoders.build import blank_frames, build_encoder
 from actbench.encoders.spec import BackboneSpec
 from actbench.encoders.user_modules import arguments_taken
 from actbench.errors import InputError
@@ -97,7 +97,7 @@ class EncoderClassifier(VideoClassifier):
             input_px,
             input_px,
         )
-        features = try_out(encoder, spec, torch.zeros(1, *shape)).shape[1]
+        features = checked_forward(encoder, spec, torch.zeros(1, *shape)).shape[1]
         if "num_classes" not in taken:
             self.head: nn.Module = _new_head(recipe, features, class_count)
         elif features == class_count:

@@ -1,37 +1,99 @@
-"""Batches of views on a device, from torch's DataLoader.
+"""The views of clips as torch datasets, and batches of them on a device.
 
-Workers load a batch in chunks, and write each into a slot of one shared array. New shared memory
-for each chunk would cost more than making its samples.
+The DataLoader's workers load a batch in chunks, and write each into a slot of one shared array. New
+shared memory for each chunk would cost more than making its samples.
 """
 
 import math
 import os
 import shutil
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import cycle, islice
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import cloudpickle
+import numpy as np
 import torch
 from torch.utils.data import BatchSampler, DataLoader, Dataset
 
+from actbench._utils.arrays import Array, Bytes
 from actbench._utils.progress import Reporter
 from actbench._utils.torch_utils import to_device
 from actbench.errors import ActbenchError
-from actbench.nn.datasets import EvaluationViews, TrainingViews
-from actbench.nn.sampling import ViewSampler
+from actbench.nn.sampling import FrameSequence, ViewSampler
 from actbench.parallel import distributed
 from actbench.parallel.devices import core_count
+
+# These keep the random streams of one seed apart. The trainer's dropout has the next.
+_ORDER_STREAM = 0
+_SAMPLE_STREAM = 1
+
 
 _MAX_WORKERS = 24
 _SAMPLES_PER_CHUNK = 16
 _MIN_BYTES_PER_WORKER = 10**9  # a core makes about that much in the time a worker takes to start
 _SHARED_MEMORY = Path("/dev/shm")
+
+
+@lru_cache(maxsize=8)
+def _epoch_order(seed: int, epoch: int, clip_count: int) -> Array:
+    return np.random.default_rng([seed, _ORDER_STREAM, epoch]).permutation(clip_count)
+
+
+class TrainingViews(Dataset[tuple[Bytes, int]]):
+    """Every sample of a whole training, in order: its views, one for each segment, and its label.
+
+    A sample depends on the seed and its index alone. So any process can make any step's batch,
+    and a resumed run sees the same ones.
+    """
+
+    def __init__(
+        self, sampler: ViewSampler, clips: Sequence[FrameSequence], labels: Array, seed: int
+    ) -> None:
+        self.sampler = sampler
+        self._clips = clips
+        self._labels = labels
+        self._seed = seed
+        self._clips_by_class = [np.flatnonzero(labels == label) for label in np.unique(labels)]
+
+    def __len__(self) -> int:
+        recipe = self.sampler.recipe
+        return recipe.step_count(len(self._clips)) * recipe.batch
+
+    def __getitem__(self, index: int) -> tuple[Bytes, int]:
+        rng = np.random.default_rng([self._seed, _SAMPLE_STREAM, index])
+        if self.sampler.recipe.balanced:
+            candidates = self._clips_by_class[rng.integers(len(self._clips_by_class))]
+            chosen = rng.choice(candidates)
+        else:
+            epoch, position = divmod(index, len(self._clips))
+            chosen = _epoch_order(self._seed, epoch, len(self._clips))[position]
+        return self.sampler.training_views(self._clips[chosen], rng), int(self._labels[chosen])
+
+
+class EvaluationViews(Dataset[tuple[Bytes, int]]):
+    """The test views at each start of the first clip, then those of the second, and so on.
+
+    Each comes with its clip's number, where a training sample has its label.
+    """
+
+    def __init__(self, sampler: ViewSampler, clips: Sequence[FrameSequence]) -> None:
+        self.sampler = sampler
+        self._clips = clips
+
+    def __len__(self) -> int:
+        return len(self._clips) * self.sampler.recipe.test_samples
+
+    def __getitem__(self, index: int) -> tuple[Bytes, int]:
+        clip, sample = divmod(index, self.sampler.recipe.test_samples)
+        return self.sampler.test_views(self._clips[clip], sample), clip
+
 
 Samples = TrainingViews | EvaluationViews
 
@@ -95,7 +157,7 @@ class Loader:
         ahead = max(math.ceil(2 * chunks_per_batch / max(workers, 1)), 2)  # for each worker
         # One slot more than the workers can be asked for, which is the one being read.
         slots = example.new_empty(workers * ahead + 1, min(chunk_size, size), *example.shape)
-        chunks = (each for batch in batches for each in BatchSampler(batch, chunk_size, False))
+        chunks = (chunk for batch in batches for chunk in BatchSampler(batch, chunk_size, False))
         requests = zip(cycle(range(len(slots))), chunks)
         loaded = _start_loading(_SlotWriter(dataset, slots), requests, workers, ahead)
         for _ in range(count):
@@ -160,7 +222,7 @@ def _main_hidden() -> Iterator[None]:
         sys.modules["__main__"] = main
 
 
-def _arrive(pickled: torch.Tensor, slots: torch.Tensor) -> _SlotWriter:
+def _unpickle_writer(pickled: torch.Tensor, slots: torch.Tensor) -> _SlotWriter:
     return _SlotWriter(cloudpickle.loads(pickled.numpy().tobytes()), slots)
 
 
@@ -176,4 +238,4 @@ class _SentInSharedMemory:
     slots: torch.Tensor
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _arrive, (self.pickled, self.slots)
+        return _unpickle_writer, (self.pickled, self.slots)

@@ -6,17 +6,20 @@ from typing import Any, Self
 import numpy as np
 import torch
 from timm.data.constants import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
-from torch import nn
+from torch import Tensor, nn
 
 from actbench._utils.arrays import Array
 from actbench._utils.torch_utils import autocast, choose_precision, to_device
 from actbench.nn.backbone import classifier_parameters
 from actbench.nn.recipe import FlowRecipe, Recipe, TrainingRecipe
-from actbench.nn.small_maps import use_matrix_products
 
 _CUDA_MICRO_BATCH_SIZE = 512  # the trainer halves it until it fits
 # Off CUDA, running out of memory cannot be caught, so a pass holds about 3 GB of VGG-16.
 _PIXELS_PER_MICRO_BATCH = 32 * 224**2
+
+
+# Of a convolution's output. On wider maps, gathering the patches costs more than it saves.
+_MAX_SMALL_MAP_WIDTH = 6
 
 
 class VideoClassifier(nn.Module, ABC):
@@ -26,8 +29,8 @@ class VideoClassifier(nn.Module, ABC):
     input, which has `channels`, with the buffers `mean` and `factor`.
     """
 
-    mean: torch.Tensor
-    factor: torch.Tensor
+    mean: Tensor
+    factor: Tensor
 
     def __init__(
         self, recipe: TrainingRecipe, channels: int, device: str, images_per_view: int = 1
@@ -44,25 +47,25 @@ class VideoClassifier(nn.Module, ABC):
             self.micro_batch_size = max(_PIXELS_PER_MICRO_BATCH // pixels_per_view, 1)
 
     @abstractmethod
-    def forward(self, views: torch.Tensor) -> torch.Tensor:
+    def forward(self, views: Tensor) -> Tensor:
         """Return float32 logits (n, classes) for uint8 views (n, time, channel, height, width)."""
 
     @abstractmethod
     def head_parameters(self) -> list[nn.Parameter]:
         """Return the parameters whose learning rate the recipe's `head_rate` multiplies."""
 
-    def summed_loss(self, outputs: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+    def summed_loss(self, outputs: Tensor, labels: Tensor) -> Tensor:
         """Return the sum of the samples' losses, given the outputs (samples, segments, ...).
 
         By default it is the cross-entropy of the mean logits over the segments.
         """
         return nn.functional.cross_entropy(outputs.mean(dim=1), labels, reduction="sum")
 
-    def video_probabilities(self, outputs: torch.Tensor) -> torch.Tensor:
+    def video_probabilities(self, outputs: Tensor) -> Tensor:
         """Return a video's probabilities from its views' outputs, by default their mean logits."""
         return outputs.mean(dim=0).softmax(dim=0)
 
-    def normalised(self, views: torch.Tensor) -> torch.Tensor:
+    def normalised(self, views: Tensor) -> Tensor:
         """Return uint8 views (..., channel, height, width) as scaled float32 on its device."""
         return to_device(views, self.device).float().sub_(self.mean).mul_(self.factor)
 
@@ -87,7 +90,7 @@ class VideoClassifier(nn.Module, ABC):
         return self
 
     @torch.no_grad()
-    def probabilities(self, views: torch.Tensor) -> Array:
+    def probabilities(self, views: Tensor) -> Array:
         """Return one video's class probabilities, from all its views."""
         self.eval()
         outputs = torch.cat([self(part) for part in views.split(self.micro_batch_size)])
@@ -129,7 +132,7 @@ class StackedFrameClassifier(VideoClassifier):
                     layer.eval()
         return self
 
-    def images(self, views: torch.Tensor) -> torch.Tensor:
+    def images(self, views: Tensor) -> Tensor:
         """Return the backbone's input (n, time * channel, height, width) for some views."""
         stacked = to_device(views, self.device).flatten(1, 2)
         images = self.normalised(stacked.contiguous(memory_format=self._memory_format))
@@ -137,8 +140,48 @@ class StackedFrameClassifier(VideoClassifier):
             images -= images.mean(dim=(2, 3), keepdim=True)
         return images
 
-    def forward(self, views: torch.Tensor) -> torch.Tensor:
+    def forward(self, views: Tensor) -> Tensor:
         images = self.images(views)
         with autocast(self.precision, self.device):
-            logits: torch.Tensor = self.backbone(images)
+            logits: Tensor = self.backbone(images)
         return logits.float()
+
+
+def use_matrix_products(network: nn.Module) -> None:
+    """Make each plain convolution of a network a `SmallMapConv2d`, with the same parameters."""
+    for layer in network.modules():
+        if type(layer) is not nn.Conv2d:
+            continue
+        if (layer.groups, layer.dilation, layer.padding_mode) == (1, (1, 1), "zeros"):
+            layer.__class__ = SmallMapConv2d
+
+
+class SmallMapConv2d(nn.Conv2d):
+    """A Conv2d that, while it trains, multiplies a small map's patches by its weights.
+
+    It is for processors with Intel's AMX. There, torch's own convolution fills a tile with one row
+    of the map, so most of the tile is idle, and the last stages of a ResNet at 96 px take over half
+    of a training step.
+    """
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not self.training or input.shape[-1] > _MAX_SMALL_MAP_WIDTH * self.stride[1]:
+            return super().forward(input)
+        weights = self.weight.permute(0, 2, 3, 1).flatten(1)
+        return nn.functional.linear(self._patches(input), weights, self.bias).permute(0, 3, 1, 2)
+
+    def _patches(self, maps: Tensor) -> Tensor:
+        """Return (n, height, width, kernel height * kernel width * channel) for some maps."""
+        kernel_height, kernel_width = self.kernel_size
+        down, across = self.stride
+        padded = nn.functional.pad(
+            maps.permute(0, 2, 3, 1), (0, 0, *self._reversed_padding_repeated_twice)
+        )
+        height = padded.shape[1] - kernel_height + 1
+        width = padded.shape[2] - kernel_width + 1
+        shifted = [
+            padded[:, y : y + height : down, x : x + width : across]
+            for y in range(kernel_height)
+            for x in range(kernel_width)
+        ]
+        return torch.cat(shifted, dim=-1)

@@ -1,8 +1,8 @@
-"""How a network is trained and tested, and the named recipes of the built-in ones."""
+"""How a network is trained and tested: the settings, and then the named recipes of them."""
 
 import math
-from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field
 
@@ -23,6 +23,9 @@ Epochs = Annotated[
 Scaling = Annotated[
     Literal["standard", "centred", "weighted"],
     Field(description="Standardise each channel, only centre it, or also weigh orientation less"),
+]
+InputKind = Annotated[
+    Literal["rgb", "xy", "mos"], Field(description="RGB frames, or flow in that encoding")
 ]
 FramePx = Annotated[
     int, Field(ge=32, le=512, description="The short side that frames are shrunk to")
@@ -124,6 +127,10 @@ class Recipe(TrainingRecipe):
         False
     )
 
+    def without_weights(self) -> Self:
+        """Return the recipe of the same network from scratch, which reads nothing pretrained."""
+        return replace(self, pretrained=False, weights="")
+
 
 @dataclass(frozen=True)
 class FlowRecipe(Recipe):
@@ -144,7 +151,22 @@ class FlowRecipe(Recipe):
         return self.frame_px, round(self.frame_px * LAYOUT_WIDTH_PX / LAYOUT_HEIGHT_PX)
 
 
-Recipes = dict[str, dict[str, Any]]
+@dataclass(frozen=True)
+class ClipRecipe(TrainingRecipe):
+    """The settings of a network whose input is a run of RGB frames."""
+
+    frame_px: FramePx = 128
+    stride: Annotated[int, Field(ge=1, le=32, description="The step between a clip's frames")] = 1
+    width: Annotated[
+        float, Field(ge=0.01, le=2, description="Multiplies the paper's channels and units")
+    ] = 1.0
+    batch_norm: Annotated[bool, Field(description="Normalise after each convolution")] = False
+    subtract_still: Annotated[
+        bool, Field(description="Take each pixel's mean over the clip off it, to leave the motion")
+    ] = False
+
+
+Recipes = dict[str, dict[str, Any]]  # by name, the settings that differ from the defaults
 
 TINY = {
     "backbone": "resnet10t",
@@ -201,21 +223,6 @@ MOS_RECIPES: Recipes = {
     **TEMPORAL_RECIPES,
     "paper": _PAPER_FLOW | {"steps": 15_000, "decay_every": 5_000, "smallest_crop_px": 168},
 }
-
-
-@dataclass(frozen=True)
-class ClipRecipe(TrainingRecipe):
-    """The settings of a network whose input is a run of RGB frames."""
-
-    frame_px: FramePx = 128
-    stride: Annotated[int, Field(ge=1, le=32, description="The step between a clip's frames")] = 1
-    width: Annotated[
-        float, Field(ge=0.01, le=2, description="Multiplies the paper's channels and units")
-    ] = 1.0
-    batch_norm: Annotated[bool, Field(description="Normalise after each convolution")] = False
-    subtract_still: Annotated[
-        bool, Field(description="Take each pixel's mean over the clip off it, to leave the motion")
-    ] = False
 
 
 # With no pretraining, a network would learn a few hundred scenes by heart. Motion it cannot.

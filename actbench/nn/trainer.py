@@ -1,37 +1,58 @@
-"""The training loop. The schedule is fixed in advance, and no epoch is chosen."""
+"""The training loop, with its optimiser, learning rate schedule and checkpoints.
+
+The schedule is fixed in advance, and no epoch is chosen.
+"""
 
 import math
 import time
-from collections.abc import Callable, Iterator
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
+from torch.optim import SGD, AdamW, Optimizer
+from torch.optim.lr_scheduler import LambdaLR, LRScheduler, MultiStepLR
+from torch.overrides import TorchFunctionMode
 
 from actbench._utils.progress import Reporter, duration_text
-from actbench.errors import DivergedError, InputError
-from actbench.nn.checkpoints import Checkpoints
+from actbench._utils.records import check_format
+from actbench.errors import CacheError, DivergedError, InputError, option
 from actbench.nn.network import VideoClassifier
-from actbench.nn.optimisers import make_optimiser, make_scheduler
-from actbench.nn.short_clips import safe_convolutions
+from actbench.nn.recipe import TrainingRecipe
 from actbench.parallel import distributed
 
 Batches = Callable[[int], Iterator[tuple[Tensor, Tensor]]]
 """Yields this process's share of each batch, from the given step on: the views, as uint8
 (n, segment, time, channel, height, width), and the labels, both on the model's device."""
 
-_DROPOUT_STREAM = 2  # keeps dropout's random numbers apart from those of nn/datasets.py
+
+_DROPOUT_STREAM = 2  # keeps dropout's random numbers apart from those of nn/loader.py
 _SECONDS_BEFORE_ESTIMATE = 5
 _STEPS_IN_SHOWN_LOSS = 20
 # Training has diverged past these multiples of the first loss, or of the loss of guessing.
 _MAX_LOSS_RATIO = 100
 _MAX_FINAL_LOSS_RATIO = 3
 _SPARE_COPIES_OF_WEIGHTS = 3  # AdamW's two moments, and DistributedDataParallel's buckets
+
+
+_MOMENTUM = 0.9
+_WARMUP_SHARE = 0.3  # of the steps
+_WARMUP_START_FACTOR = 0.04
+
+
+CHECKPOINT_FORMAT = 2  # 1 also had a factor for each group's learning rate, which is not read
+MIN_INTERVAL_S = 30.0
+WORK_PER_SAVE = 30  # so that saving takes about 3% of the time at most
+
+
+_TIME_AXIS = -3  # in a 3D convolution's input, and in its weights
 
 
 @dataclass
@@ -41,6 +62,48 @@ class History:
     losses: list[float] = field(default_factory=list)
     learning_rates: list[float] = field(default_factory=list)
     earlier_seconds: float = 0.0  # spent before a checkpoint that was resumed
+
+
+class Checkpoints:
+    """Loads and saves the state of an unfinished training, in one file that is replaced whole.
+
+    With no path, it does neither.
+    """
+
+    def __init__(self, path: Path | None) -> None:
+        self._path = path
+        self._next_save_at = time.monotonic() + MIN_INTERVAL_S
+
+    def load(self) -> dict[str, Any] | None:
+        """Return the saved state, on the CPU, or None if there is none."""
+        if not self._path or not self._path.exists():
+            return None
+        try:
+            state: dict[str, Any] = torch.load(self._path, map_location="cpu", weights_only=True)
+            version = state["format"]
+        except Exception as error:  # torch's reader raises many kinds
+            raise CacheError(
+                f"{self._path} is damaged. Delete it to start that run over."
+            ) from error
+        check_format(self._path, version, CHECKPOINT_FORMAT)
+        return state
+
+    def save_if_due(self, get_state: Callable[[], dict[str, Any]]) -> None:
+        """Save what `get_state` returns, if enough time has passed since the last save."""
+        started_at = time.monotonic()
+        if not self._path or started_at < self._next_save_at:
+            return
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        unfinished = self._path.with_suffix(".unfinished")
+        with unfinished.open("wb") as file:
+            try:
+                torch.save({"format": CHECKPOINT_FORMAT, **get_state()}, file)
+            except RuntimeError as error:  # torch hides a full disk's error behind its own
+                unfinished.unlink()
+                raise error.__context__ or error from None
+        unfinished.replace(self._path)
+        now = time.monotonic()
+        self._next_save_at = now + max(MIN_INTERVAL_S, WORK_PER_SAVE * (now - started_at))
 
 
 class Trainer:
@@ -99,7 +162,7 @@ class Trainer:
         except torch.OutOfMemoryError as error:
             raise InputError(
                 f"{self._model.device} has too little free memory."
-                " Free some, or try a smaller backbone or input_px with --set."
+                f" Free some, or try a smaller backbone or input_px with {option('settings')}."
             ) from error
         self._scaler.update()
         self._step_scheduler()
@@ -192,8 +255,74 @@ class Trainer:
         if not math.isfinite(loss) or loss > max_ratio * max(self._guessing_loss, losses[0]):
             raise DivergedError(
                 f"Training diverged: at step {len(losses):,} the loss is {loss:.3g}."
-                " Try a lower learning_rate with --set."
+                f" Try a lower learning_rate with {option('settings')}."
             )
+
+
+def make_optimiser(model: VideoClassifier) -> Optimizer:
+    """Return an optimiser with two parameter groups: the body's, then the head's."""
+    recipe = model.recipe
+    head = set(model.head_parameters())
+    # Frozen parameters are included, as a checkpoint refers to parameters by position.
+    groups = [
+        {"params": [p for p in model.parameters() if p not in head], "lr": recipe.learning_rate},
+        {
+            "params": [p for p in model.parameters() if p in head],
+            "lr": recipe.learning_rate * recipe.head_rate,
+        },
+    ]
+    if recipe.optimiser == "sgd":
+        return SGD(groups, momentum=_MOMENTUM, weight_decay=recipe.weight_decay)
+    return AdamW(groups, weight_decay=recipe.weight_decay, fused=model.device.type != "mps")
+
+
+def make_scheduler(optimiser: Optimizer, recipe: TrainingRecipe, steps: int) -> LRScheduler:
+    """Return a scheduler that divides the rate by 10 at intervals, or else makes one cycle."""
+    if recipe.decay_every:
+        milestones = range(recipe.first_decay or recipe.decay_every, steps, recipe.decay_every)
+        return MultiStepLR(optimiser, milestones, gamma=0.1)
+    return LambdaLR(optimiser, partial(_one_cycle, steps=steps))
+
+
+def _one_cycle(step: int, steps: int) -> float:
+    """Return the factor of the peak rate: OneCycleLR's curve, read at the middle of each step.
+
+    OneCycleLR itself reads it at the start, so it would change every saved network's recipe.
+    """
+    progress = (step + 0.5) / steps
+    if progress < _WARMUP_SHARE:
+        rise = (1 - math.cos(math.pi * progress / _WARMUP_SHARE)) / 2
+        return _WARMUP_START_FACTOR + (1 - _WARMUP_START_FACTOR) * rise
+    return (1 + math.cos(math.pi * (progress - _WARMUP_SHARE) / (1 - _WARMUP_SHARE))) / 2
+
+
+def safe_convolutions(model: VideoClassifier) -> AbstractContextManager[object]:
+    """Return a context in which 3D convolutions over short clips compute in float32.
+
+    On a CPU in bfloat16, torch 2.14 reads memory that it never wrote for the weights' gradient of a
+    convolution over fewer frames than its kernel has. The last stages of C3D and of R3D see two
+    frames with a kernel of three.
+    """
+    has_3d = any(isinstance(layer, nn.Conv3d) for layer in model.modules())
+    if has_3d and model.device.type == "cpu" and model.precision != "float32":
+        return _ShortClipsInFloat32()
+    return nullcontext()
+
+
+class _ShortClipsInFloat32(TorchFunctionMode):
+    def __torch_function__(
+        self,
+        func: Callable[..., Any],
+        types: Sequence[type],
+        args: Sequence[Any] = (),
+        kwargs: Mapping[str, Any] | None = None,
+    ) -> Any:
+        kwargs = kwargs or {}
+        if func is torch.conv3d and args[0].shape[_TIME_AXIS] < args[1].shape[_TIME_AXIS]:
+            widened: list[Any] = [a.float() if isinstance(a, Tensor) else a for a in args]
+            with torch.autocast("cpu", enabled=False):
+                return func(*widened, **kwargs)
+        return func(*args, **kwargs)
 
 
 class _TimeEstimate:

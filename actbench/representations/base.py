@@ -23,17 +23,29 @@ __all__ = ["NOT_IN_KEY", "ItemWise", "Job", "Representation", "Summary"]
 
 @dataclass(frozen=True)
 class Job:
-    """One video, and the means to compute a representation of it."""
+    """One video, and the means to compute a representation of it, which `compute` is given.
+
+    Attributes:
+        path: The video's file.
+        decoder: What `decode` reads it with.
+        device: One of those that the representation's `devices` returned.
+        frame_limit: Read no more frames than this. It is set in a trial of the cost.
+        frames: How many frames the clip has, once it is prepared.
+        threads: Returns how many threads it may use now, which grows as other videos finish.
+        stream: Yields the items of another representation of the clip, for a second source.
+        reading: Which part of the file the clip is, and how its frames are read.
+        shared_frames: Gives the frames in place of `decoder`, where one pass serves several clips.
+    """
 
     path: Path
     decoder: Decoder
     device: str = "cpu"
     frame_limit: int | None = None
-    frames: int | None = None  # how many it has, once it is prepared
-    threads: Callable[[], int] = lambda: 1  # how many it may use now, as other videos finish
-    stream: Callable[["Representation"], Iterator[Array]] = lambda _: iter(())  # a second source
+    frames: int | None = None
+    threads: Callable[[], int] = lambda: 1
+    stream: Callable[["Representation"], Iterator[Array]] = lambda _: iter(())
     reading: ClipSpec = AS_SHOWN
-    shared_frames: Callable[[bool, int], Iterator[Array]] | None = None  # one pass gives several
+    shared_frames: Callable[[bool, int], Iterator[Array]] | None = None
 
     def decode(self, *, grey: bool, short_side_px: int) -> Iterator[Array]:
         """Yield the clip's frames, as uint8 (h, w) in grey or (h, w, 3) in RGB."""
@@ -47,29 +59,51 @@ class Job:
         if self.shared_frames:
             frames = enumerate(self.shared_frames(False, short_side_px))
             return {number: frame for number, frame in frames if number in numbers}
-        some = self.decoder.frames(
+        decoded = self.decoder.frames(
             self.path, False, short_side_px, len(wanted), self.reading, wanted
         )
-        return dict(zip(wanted, list(some), strict=False))
+        return dict(zip(wanted, list(decoded), strict=False))
 
 
 @dataclass(frozen=True)
 class Representation(ABC):
-    """An array that is computed from one video, and cached under its whole definition.
+    """An array (items, ...) that is computed from one video, and cached under its whole definition.
 
-    A subclass is a frozen dataclass whose fields are all that shapes its output. It sets `name` and
-    `version` and implements `compute`. It overrides `source` if it starts from another
-    representation, and `length` if it does not give one item for each of its source's.
+    A subclass is a frozen dataclass whose fields are all that shapes its output. It must give
+    `name` and `compute`. It overrides `source` if it starts from another representation, and
+    `length` if it does not give one item for each of its source's. `ItemWise` and `Summary` cover
+    the two usual cases. A method names it in `inputs`, and it is then built for many videos at
+    once, in threads, before the method is fitted.
+
+    Class attributes, all optional:
+        version: Part of its key. Default: 1. Raise it whenever a built-in one's output changes.
+        always_cache: Whether it is stored even when it is only a step towards another, as it is
+            costly. Default: False.
+        opaque: Whether its items are the bytes of a file, each of any length. Default: False.
+        trial_frames: How many frames are enough to estimate its cost on a CPU. Default: 5.
     """
 
-    version: ClassVar[int] = 1  # raise it whenever a built-in one's output changes
-    always_cache: ClassVar[bool] = False  # stored even when it is only a step towards another
-    opaque: ClassVar[bool] = False  # items are the bytes of a file, of any length
-    trial_frames: ClassVar[int] = 5  # enough to estimate its cost on a CPU
+    version: ClassVar[int] = 1
+    always_cache: ClassVar[bool] = False
+    opaque: ClassVar[bool] = False
+    trial_frames: ClassVar[int] = 5
 
     @property
     @abstractmethod
-    def name(self) -> str: ...
+    def name(self) -> str:
+        """The start of its key, and its name for `actbench.clean`. A class attribute will do."""
+
+    @abstractmethod
+    def compute(self, items: Iterator[Array], job: Job) -> Iterator[Array]:
+        """Turn the source's items into its own, holding a bounded number at a time.
+
+        Args:
+            items: Those of `source`, in order. Without a source, read the video with `job.decode`.
+            job: The video.
+
+        Yields:
+            As many arrays of numbers as `length` says, all of one type and shape.
+        """
 
     @property
     def source(self) -> "Representation | None":
@@ -101,10 +135,6 @@ class Representation(ABC):
     def made_by(self, job: Job) -> dict[str, str]:
         """Return facts to store with it that are no part of its key."""
         return {}
-
-    @abstractmethod
-    def compute(self, items: Iterator[Array], job: Job) -> Iterator[Array]:
-        """Turn the source's items into its own, holding a bounded number at a time."""
 
     def storable(self, items: Iterable[Array]) -> Iterator[Array]:
         """Yield a video's items as arrays, or raise if one could not be stored beside the first."""
@@ -141,14 +171,35 @@ class Representation(ABC):
 
     @cached_property
     def key(self) -> str:
+        """The name of its folder in the cache."""
         return f"{self.name}-{digest(self.definition)[:16]}"
 
 
 @dataclass(frozen=True)
 class ItemWise(Representation):
-    """A representation with one item for each of its source's. A subclass implements `convert`."""
+    """A representation with one item for each of its source's, such as each frame or flow.
 
-    pointwise: ClassVar[bool] = False  # each pixel depends on that pixel alone
+    A subclass gives `name` and `convert`.
+
+    Attributes:
+        of: Its source, which is the first field.
+        pointwise: A class attribute, True if each pixel depends on that pixel alone. An item that
+            is not stored is then cropped before it is converted. Default: False.
+
+    Example:
+        >>> from dataclasses import dataclass
+        >>> from actbench.plugin import GreyFrames, ItemWise
+        >>> @dataclass(frozen=True)
+        ... class Brightness(ItemWise):
+        ...     name = "brightness"
+        ...
+        ...     def convert(self, item):
+        ...         return item.mean()
+        >>> Brightness(GreyFrames()).length(frames=30)
+        30
+    """
+
+    pointwise: ClassVar[bool] = False
     of: Representation
 
     @property
@@ -156,7 +207,8 @@ class ItemWise(Representation):
         return self.of
 
     @abstractmethod
-    def convert(self, item: Array) -> Array: ...
+    def convert(self, item: Array) -> Array:
+        """Return its item for one of the source's: numbers, always of one type and shape."""
 
     def compute(self, items: Iterator[Array], job: Job) -> Iterator[Array]:
         return map(self.convert, items)
@@ -164,7 +216,10 @@ class ItemWise(Representation):
 
 @dataclass(frozen=True)
 class Summary(Representation):
-    """A representation with one item for a whole video."""
+    """A representation with one item for a whole video, so that a clip reads it as (1, ...).
+
+    A subclass gives `name`, a `compute` that yields once, and `source` unless it decodes the video.
+    """
 
     def effort(self, frames: int) -> int:
         return frames

@@ -12,7 +12,8 @@ import numpy as np
 from actbench._utils.arrays import Array, Bytes
 from actbench._utils.records import added_later
 from actbench.features.codebooks import BaseCodebook
-from actbench.features.descriptors import Channel, get_descriptor
+from actbench.features.descriptors import get_descriptor
+from actbench.features.descriptors.base import Channel
 from actbench.representations.base import NOT_IN_KEY, Job, Representation, Summary
 from actbench.representations.flow import to_pixels
 from actbench.representations.frames import GreyFrames
@@ -99,7 +100,7 @@ class DescriptorSummary(Summary):
 
 
 @dataclass(frozen=True)
-class Sample(DescriptorSummary):
+class DescriptorSample(DescriptorSummary):
     """The bytes of up to `count` descriptors, drawn evenly from all, in random order."""
 
     version = 1
@@ -124,7 +125,7 @@ class Sample(DescriptorSummary):
 
 
 @dataclass(frozen=True)
-class Encoding(DescriptorSummary):
+class EncodedDescriptors(DescriptorSummary):
     """Each codebook's vector of its columns, joined as float16 (features,)."""
 
     version = 1
@@ -135,10 +136,10 @@ class Encoding(DescriptorSummary):
     @classmethod
     def by(
         cls, descriptors: Descriptors, codebooks: Sequence[BaseCodebook], columns: Sequence[Columns]
-    ) -> "Encoding":
+    ) -> "EncodedDescriptors":
         """Return the encoding by those codebooks, whose numbers enter its key."""
         numbers = b"".join(
-            array.tobytes() for each in codebooks for array in each.arrays().values()
+            array.tobytes() for book in codebooks for array in book.arrays().values()
         )
         return cls(descriptors, codebooks, columns, hashlib.sha256(numbers).hexdigest())
 
@@ -147,9 +148,9 @@ class Encoding(DescriptorSummary):
         return self.codebooks[0].name
 
     def compute(self, items: Iterator[Array], job: Job) -> Iterator[Array]:
-        tallies = [np.zeros(())] * len(self.columns)
+        totals = [np.zeros(())] * len(self.columns)
         for batch in self.batches(items):
             for channel, book in enumerate(self.codebooks):
-                tallies[channel] = tallies[channel] + book.tally(batch[:, self.columns[channel]])
-        vectors = [book.vector(tally) for book, tally in zip(self.codebooks, tallies, strict=True)]
+                totals[channel] = totals[channel] + book.statistics(batch[:, self.columns[channel]])
+        vectors = [book.vector(total) for book, total in zip(self.codebooks, totals, strict=True)]
         yield np.concatenate(vectors).astype(np.float16)

@@ -6,18 +6,18 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from actbench._utils.arrays import Array
+from actbench._utils.arrays import Array, nearest_indices
 from actbench._utils.progress import Reporter
 from actbench._utils.records import added_later
 from actbench.encoders.spec import BackboneSpec
-from actbench.encoders.views import clip_indices, spatial_crops
 from actbench.errors import InputError, VideoError
 from actbench.parallel.devices import torch_devices
 from actbench.representations.base import NOT_IN_KEY, Job, Representation
 from actbench.representations.frames import ColourFrames
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # torch takes seconds to import, and most commands do not need it
     from actbench.encoders.frozen import FrozenEncoder
+
 
 # A library's own preprocessing gets frames at their own size, up to this.
 _MAX_SHORT_SIDE_PX = 720
@@ -117,3 +117,31 @@ class Embeddings(Representation):
         view_frames = self.count if self.spec.is_video else 1
         setup = EncoderSetup(self.spec, self.input_px, view_frames, self.precision)
         return frozen_encoder(setup, device)
+
+
+def clip_indices(length: int, *, frames: int, stride: int, clips: int) -> Array:
+    """Return the frame numbers (clips, frames) of evenly placed clips in a video of that length.
+
+    With a stride of 0, or in a video that is too short for it, each clip spreads over the whole
+    video, and the clips take turns.
+    """
+    span = (frames - 1) * stride + 1
+    if not stride or span > length:
+        return nearest_indices(length, frames * clips).reshape(frames, clips).T
+    starts = nearest_indices(length - span + 1, clips)
+    offsets = stride * np.arange(frames)
+    return starts[:, None] + offsets
+
+
+def spatial_crops(frames: Array, count: int) -> list[Array]:
+    """Return frames (time, h, w, 3) whole, or as `count` squares along the longer side."""
+    if count == 1:
+        return [frames]
+    height, width = frames.shape[1:3]
+    side = min(height, width)
+    crops = []
+    for number in range(count):
+        top = (height - side) * number // (count - 1)
+        left = (width - side) * number // (count - 1)
+        crops.append(frames[:, top : top + side, left : left + side].copy())
+    return crops

@@ -27,7 +27,14 @@ Finish = Callable[[Floats], Array]
 
 
 def to_pixels(stored: Array) -> Floats:
-    """Return stored flow as float32, in pixels."""
+    """Convert flow from the form in which a clip reads it.
+
+    Args:
+        stored: int16 (..., h, w, 2): x then y, in steps of 1/32 px.
+
+    Returns:
+        float32 of the same shape, in pixels.
+    """
     pixels = stored.astype(np.float32)
     pixels *= 1 / STEPS_PER_PX
     return pixels
@@ -135,7 +142,7 @@ def _solve_batches(
 
 @dataclass(frozen=True)
 class FrameCount(Summary):
-    """The number of frames, as one int32 (1,). It stands in for flow under `--flow none`."""
+    """The number of frames, as one int32 (1,). It stands in for the flow `"none"`."""
 
     version = 1
     frames: GreyFrames = field(default_factory=GreyFrames)
@@ -156,7 +163,12 @@ class FrameCount(Summary):
 
 @dataclass(frozen=True)
 class Encoded(ItemWise):
-    """Flow as the bytes that a network reads: uint8 (h, w, channels)."""
+    """Each flow as the bytes that a network reads: uint8 (h, w, channels).
+
+    Args:
+        of: The flow, as a method's `inputs` is given it.
+        encoding: Such as `get_encoding("mos")` or `get_encoding("xy")`, which have 2 channels.
+    """
 
     version = 1
     pointwise = True

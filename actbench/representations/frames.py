@@ -14,7 +14,11 @@ SHORT_SIDE_PX = 256
 
 @dataclass(frozen=True)
 class GreyFrames(Representation):
-    """The decoded frames in grey, as uint8 (h, w), shrunk if they are larger than given."""
+    """The decoded frames in grey, each as uint8 (h, w).
+
+    Args:
+        short_side_px: Frames that are larger than this are shrunk to it.
+    """
 
     version = 1
     key_name = "GreyFrames"  # as the descriptors' keys have it
@@ -65,7 +69,13 @@ class Jpegs(ItemWise):
 
 @dataclass(frozen=True)
 class Rgb(ItemWise):
-    """The stored JPEG files, decoded to uint8 (h, w, 3) in RGB."""
+    """The frames in RGB, each as uint8 (h, w, 3). They are stored as JPEG, and decoded on reading.
+
+    `Rgb()` has a short side of 256 px at most, and `Rgb.at(64)` one of 64.
+
+    Args:
+        of: The JPEG files.
+    """
 
     version = 1
     of: Representation = field(default_factory=Jpegs)

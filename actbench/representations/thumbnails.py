@@ -1,4 +1,4 @@
-"""The CSP paper's tiny grey frames, and the directions of flow between frames."""
+"""The CSP paper's tiny grey frames, and histograms of the direction of flow between frames."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,11 +8,12 @@ import numpy as np
 
 from actbench._utils.arrays import Array
 from actbench._utils.opencv import cv2
-from actbench.features.directions import direction_histogram
 from actbench.flow.baselines import FarnebackSolver
 from actbench.flow.presets import Farneback
 from actbench.representations.base import ItemWise, Job, Representation
 from actbench.representations.frames import GreyFrames
+
+_DIRECTION_BINS = 8
 
 
 @dataclass(frozen=True)
@@ -60,3 +61,26 @@ class Directions(Representation):
             flow = np.empty((1, *pair[0].shape, 2), np.float32)
             solver.solve(np.stack(pair), flow)
             yield direction_histogram(flow)
+
+
+def direction_histogram(flow: Array) -> Array:
+    """Return the total magnitude in each sector, clockwise on the screen from rightwards."""
+    x = flow[..., 0].ravel()
+    y = flow[..., 1].ravel()
+    sectors = (
+        np.rint(np.arctan2(y, x) * (_DIRECTION_BINS / (2 * np.pi))).astype(int) % _DIRECTION_BINS
+    )
+    return np.bincount(sectors, np.hypot(x, y), _DIRECTION_BINS).astype(np.float32)
+
+
+def pool_over_time(histograms: Array, segments: int) -> Array:
+    """Return histograms (time, bins) summed over equal spans of time, as one vector.
+
+    It adds up to 1 unless nothing moves. A flow that straddles two spans is shared, so a short
+    clip leaves none empty.
+    """
+    edges = np.linspace(0, len(histograms), segments + 1)
+    starts = np.arange(len(histograms))
+    overlaps = np.diff(np.clip(edges[:, None] - starts, 0, 1), axis=0)
+    joined = (overlaps @ histograms).ravel()
+    return np.asarray(joined / (joined.sum() or 1))

@@ -13,8 +13,8 @@ from safetensors.torch import load_file, save_file
 
 from actbench import ActbenchError
 from actbench.encoders import hub
+from actbench.encoders.build import resolve
 from actbench.encoders.frozen import EncoderSetup, FrozenEncoder
-from actbench.encoders.spec import resolve
 from tests.encoders.embedding import embed, key
 from tests.encoders.small_models import change_config, save_small_model
 from tests.helpers import Trap, run_python, wait_until

@@ -9,9 +9,9 @@ import transformers
 from PIL import Image
 
 from actbench import read_frames
-from actbench.encoders.spec import resolve
-from actbench.encoders.text import TextTower
-from actbench.encoders.views import clip_indices, spatial_crops
+from actbench.encoders.build import resolve
+from actbench.encoders.frozen import TextTower
+from actbench.representations.embeddings import clip_indices, spatial_crops
 from tests.encoders.embedding import embed
 from tests.encoders.small_models import save_small_model, small_model, small_tokenizer
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from actbench._utils.records import digest, key_values
-from actbench.encoders.spec import resolve
+from actbench.encoders.build import resolve
 from actbench.experiment.names import make_entries
 
 

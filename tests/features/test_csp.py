@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from actbench.features import csp
-from actbench.features.directions import by_segment, direction_histogram
+from actbench.representations.thumbnails import direction_histogram, pool_over_time
 
 
 def two_classes(channels=12, clips=20, frames=50):
@@ -80,8 +80,8 @@ def test_pixels_come_from_the_whole_frame_or_equally_from_each_cell():
 def test_directions_are_weighted_by_magnitude_and_spans_share_a_flow():
     flow = np.array([[2, 0.1], [0, 3], [-1, -0.001], [-1, 0.001], [0, 0]])
     assert direction_histogram(flow) == pytest.approx([2, 0, 3, 0, 2, 0, 0, 0], abs=0.01)
-    assert 3 * by_segment(np.eye(3), 2) == pytest.approx([1, 0.5, 0, 0, 0.5, 1])
-    assert by_segment(np.zeros((1, 8)), 10).tolist() == [0] * 80
+    assert 3 * pool_over_time(np.eye(3), 2) == pytest.approx([1, 0.5, 0, 0, 0.5, 1])
+    assert pool_over_time(np.zeros((1, 8)), 10).tolist() == [0] * 80
 
 
 def test_a_sum_of_squares_does_not_tell_how_often_frames_were_repeated():

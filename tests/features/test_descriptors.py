@@ -4,8 +4,7 @@ import cv2
 import numpy as np
 import pytest
 
-from actbench.features import haralick, windows
-from actbench.features.descriptors import get_descriptor, hog3d, idt
+from actbench.features.descriptors import get_descriptor, ofcm, trajectories, windows
 from tests.helpers import shifting
 
 SHAPE, STEPS = (96, 128), 18
@@ -103,10 +102,10 @@ def test_gbh_ignores_what_is_still_and_a_change_of_brightness():
 
 
 def test_hog3d_points_along_the_gradient_in_space_and_time():
-    cosines = hog3d.NORMALS @ hog3d.NORMALS.T
+    cosines = windows.NORMALS @ windows.NORMALS.T
     assert np.unique(np.abs(cosines).round(4)).tolist() == pytest.approx([0.4472, 1])
     for gradient in ((1, 0, 0), (0, 1, 0), (0, 0, 4)):
-        mean = bins(describe("hog3d", ramp(*gradient), pan(0, 0)[1]), 12) @ hog3d.NORMALS
+        mean = bins(describe("hog3d", ramp(*gradient), pan(0, 0)[1]), 12) @ windows.NORMALS
         assert mean / np.linalg.norm(mean) == pytest.approx(np.sign(gradient), abs=0.02)
 
 
@@ -134,7 +133,7 @@ def test_haralick_statistics_of_a_chessboard():
     counts = np.zeros((1, 8, 8), np.int32)
     counts[0, 0, 7] = 10
     wanted = [0.5, 1, 0, 1, 1 / 50, 0.5, 0, 0, 1 / 6, 0, 0, 1]
-    assert haralick.statistics(counts)[0] == pytest.approx(wanted, abs=1e-6)
+    assert ofcm.haralick_statistics(counts)[0] == pytest.approx(wanted, abs=1e-6)
 
 
 def test_trajectories_follow_the_flow_and_drop_what_is_still_or_jumps():
@@ -184,7 +183,7 @@ def test_the_homography_stays_off_a_large_textured_actor(camera_px):
     flows[:, *actor] = (0, 3)
 
     def left_on_background(camera):
-        (flow,) = idt._without_camera(iter(frames), iter(np.float32(flows)), camera)
+        (flow,) = trajectories._without_camera(iter(frames), iter(np.float32(flows)), camera)
         return np.abs(flow[:, :60]).mean()
 
     assert left_on_background("background") < 0.1

@@ -18,7 +18,7 @@ def test_a_bag_counts_the_nearest_words(blobs):
     book = fit_codebook(blobs, 4, "bow", 12, seed=0)
     points = (blobs[:500] - book.centre) @ book.axes
     nearest = np.linalg.norm(points[:, None] - book.means, axis=-1).argmin(axis=1)
-    tally = book.tally(blobs[:200]) + book.tally(blobs[200:500])
+    tally = book.statistics(blobs[:200]) + book.statistics(blobs[200:500])
     assert book.vector(tally) == pytest.approx(np.bincount(nearest, minlength=12) / 500)
     assert np.linalg.norm(points - book.means[nearest], axis=1).mean() < 8
 
@@ -55,14 +55,14 @@ def test_a_fisher_vector_is_the_normalised_gradient_of_the_likelihood():
     )
     wanted = np.sign(scaled) * np.sqrt(np.abs(scaled) / np.abs(scaled).sum())
     book = Codebook(np.zeros(2, "f4"), np.eye(2, dtype="f4"), means, deviations**2, weights)
-    assert book.vector(book.tally(points)) == pytest.approx(wanted, abs=1e-4)
+    assert book.vector(book.statistics(points)) == pytest.approx(wanted, abs=1e-4)
 
 
 @pytest.mark.parametrize("encoder", ["bow", "fv"])
 def test_no_descriptors_give_zeros_and_identical_samples_stay_finite(encoder):
     book = fit_codebook(same := np.full((9, 8), 7, np.uint8), 4, encoder, 100, seed=0)
-    assert not book.vector(book.tally(same[:0])).any()
-    assert np.isfinite(book.vector(book.tally(same))).all()
+    assert not book.vector(book.statistics(same[:0])).any()
+    assert np.isfinite(book.vector(book.statistics(same))).all()
 
 
 def test_the_kernels_across_blocks_of_columns():

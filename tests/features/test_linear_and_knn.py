@@ -8,8 +8,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from actbench import ActbenchError
-from actbench.features.logistic import choose_penalty, fit_logistic
-from actbench.features.neighbours import knn_probabilities
+from actbench.features.classifiers import choose_penalty, fit_logistic, knn_probabilities
 
 
 def blobs(classes, each, size=40, spread=1.0):

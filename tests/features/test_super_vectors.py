@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 
-from actbench.features.codebooks import fit_codebook, nearest_words
-from actbench.features.hybrid import HybridCodebook
+from actbench.features.codebooks import HybridCodebook, fit_codebook, nearest_words
 from actbench.features.mvsv import fit_mvsv, probabilistic_cca
 
 
@@ -28,7 +27,7 @@ def test_the_nearest_words_are_those_of_a_full_sort():
 
 def test_a_descriptor_votes_for_its_five_nearest_words(hybrid):
     book, samples = hybrid
-    votes = book.tally(samples[:1])[:, 7]
+    votes = book.statistics(samples[:1])[:, 7]
     distances = ((book.project(samples[:1]) - book.means) ** 2).sum(axis=1)
     assert set(np.flatnonzero(votes)) == set(distances.argsort()[:5])
     assert votes.sum() == pytest.approx(1, abs=1e-5)
@@ -36,7 +35,7 @@ def test_a_descriptor_votes_for_its_five_nearest_words(hybrid):
 
 def test_the_hybrid_joins_two_codes_in_which_every_word_weighs_the_same(hybrid):
     book, samples = hybrid
-    fisher, code = np.split(book.vector(book.tally(samples[:500])), [12 * 6])
+    fisher, code = np.split(book.vector(book.statistics(samples[:500])), [12 * 6])
     for part in (fisher, code):
         lengths = np.linalg.norm(part.reshape(12, -1), axis=1)
         np.testing.assert_allclose(lengths, (1 / 24) ** 0.5, rtol=1e-5)
@@ -72,7 +71,7 @@ def test_mvsv_puts_a_shared_shift_in_the_shared_part_and_a_private_one_outside_i
     def latent_share(columns):
         shifted = joined.copy()
         shifted[:, columns] += 0.5
-        return np.sum(book.vector(book.tally(as_bytes(shifted)))[:2] ** 2)
+        return np.sum(book.vector(book.statistics(as_bytes(shifted)))[:2] ** 2)
 
     assert latent_share([0, 8]) > 3 * latent_share([2, 10])
 
@@ -81,7 +80,7 @@ def test_mvsv_adds_up_over_the_parts_of_a_video_and_takes_an_empty_one():
     x, y = map(as_bytes, two_views(np.random.default_rng(0), 2000))
     book = fit_mvsv(x, y, words=6, seed=0)
     rows = np.hstack([x, y])
-    parts = book.tally(rows[:700]) + book.tally(rows[700:])
-    np.testing.assert_allclose(parts, book.tally(rows), rtol=1e-3, atol=1e-2)
+    parts = book.statistics(rows[:700]) + book.statistics(rows[700:])
+    np.testing.assert_allclose(parts, book.statistics(rows), rtol=1e-3, atol=1e-2)
     assert parts[:, 0].sum() == pytest.approx(2000, rel=1e-4)
-    assert not book.vector(book.tally(rows[:0])).any()
+    assert not book.vector(book.statistics(rows[:0])).any()

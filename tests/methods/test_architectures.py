@@ -15,13 +15,12 @@ from actbench.features import svm
 from actbench.methods.base import Context
 from actbench.methods.composite_lstm import Pretraining
 from actbench.methods.kvmf import VolumeSampler
-from actbench.methods.spatial import Spatial
-from actbench.methods.temporal import Temporal
+from actbench.methods.streams import Spatial, Temporal
 from actbench.nn.architectures.composite_lstm import CompositeAutoencoder
-from actbench.nn.architectures.fused_streams import fusion_convolution
-from actbench.nn.optimisers import make_optimiser, make_scheduler
+from actbench.nn.architectures.streams import fusion_convolution
 from actbench.nn.recipe import Recipe, TrainingRecipe
 from actbench.nn.sampling import FrameSequence
+from actbench.nn.trainer import make_optimiser, make_scheduler
 
 CONTEXT = Context(0, "cpu", Reporter())
 

@@ -13,7 +13,7 @@ from torch import nn
 import actbench
 from actbench.experiment.names import make_entries
 from actbench.methods.base import Context
-from actbench.nn import checkpoints
+from actbench.nn import trainer
 from actbench.nn.recipe import Recipe
 from actbench.nn.sampling import ClipSampler, FrameSequence
 from actbench.nn.trainer import Trainer
@@ -140,8 +140,8 @@ def test_a_convolutional_network_trains_at_its_rate_and_predicts(tmp_path, mine,
 
 @pytest.mark.slow
 def test_an_interrupted_run_resumes_to_the_same_scores(mine, monkeypatch):
-    monkeypatch.setattr(checkpoints, "MIN_INTERVAL_S", 0)
-    monkeypatch.setattr(checkpoints, "WORK_PER_SAVE", 0)
+    monkeypatch.setattr(trainer, "MIN_INTERVAL_S", 0)
+    monkeypatch.setattr(trainer, "WORK_PER_SAVE", 0)
     settings = {**QUICK, "backbone": Whole, "steps": 6}
     (whole,) = run_methods(mine, "finetune", settings=settings)
     step = Trainer._step

@@ -7,7 +7,7 @@ from actbench import ActbenchError
 from actbench.experiment.names import make_entries
 from actbench.protocols.pairs import Pairs
 from actbench.representations import descriptors
-from actbench.representations.descriptors import Descriptors, Sample
+from actbench.representations.descriptors import Descriptors, DescriptorSample
 from tests.helpers import Log, run_entries, run_methods
 
 SMALL = {"samples": 2000, "words": 8}
@@ -40,7 +40,7 @@ def test_streamed_descriptors_give_the_scores_of_stored_ones(demo, workspace, mo
 
 def test_a_sample_is_drawn_evenly_from_a_whole_video():
     blocks = (np.full(500 * 576, number, np.uint8) for number in range(40))
-    (found,) = Sample(Descriptors("hog", None), 1000).compute(blocks, None)
+    (found,) = DescriptorSample(Descriptors("hog", None), 1000).compute(blocks, None)
     assert np.bincount(found[::576] // 10) == pytest.approx([250] * 4, abs=45)
 
 

@@ -7,10 +7,9 @@ import torch
 from torch import nn
 
 from actbench._utils.progress import Reporter
-from actbench.nn.checkpoints import Checkpoints
 from actbench.nn.network import VideoClassifier
 from actbench.nn.recipe import Recipe
-from actbench.nn.trainer import Trainer
+from actbench.nn.trainer import Checkpoints, Trainer
 from actbench.parallel import distributed
 
 BATCH = 7

@@ -9,8 +9,7 @@ from actbench.errors import CacheError
 from actbench.experiment.clips import make_clip
 from actbench.flow.encodings import XY
 from actbench.nn import loader
-from actbench.nn.datasets import EvaluationViews, TrainingViews
-from actbench.nn.loader import Loader
+from actbench.nn.loader import EvaluationViews, Loader, TrainingViews
 from actbench.nn.recipe import Recipe
 from actbench.nn.sampling import FrameSequence, ViewSampler
 from actbench.representations.flow import Encoded

@@ -10,9 +10,8 @@ import torch
 
 from actbench._utils.progress import Reporter
 from actbench._utils.torch_utils import to_device
-from actbench.encoders.spec import resolve
-from actbench.nn.datasets import EvaluationViews, TrainingViews
-from actbench.nn.loader import Loader
+from actbench.encoders.build import resolve
+from actbench.nn.loader import EvaluationViews, Loader, TrainingViews
 from actbench.nn.network import StackedFrameClassifier
 from actbench.nn.recipe import Recipe
 from actbench.nn.sampling import FrameSequence, ViewSampler

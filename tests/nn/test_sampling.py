@@ -5,8 +5,7 @@ import pytest
 
 from actbench.experiment.names import make_entries
 from actbench.flow.encodings import XY, MagnitudeOrientation
-from actbench.nn.datasets import TrainingViews
-from actbench.nn.loader import Loader
+from actbench.nn.loader import Loader, TrainingViews
 from actbench.nn.recipe import Recipe
 from actbench.nn.sampling import FrameSequence, ViewSampler
 

@@ -1,8 +1,8 @@
 import torch
 
-from actbench.methods.c3d import C3d, C3dParameters
-from actbench.nn.architectures.c3d import C3dNetwork
-from actbench.nn.short_clips import safe_convolutions
+from actbench.methods.conv3d import C3d, C3dParameters
+from actbench.nn.architectures.conv3d import C3dNetwork
+from actbench.nn.trainer import safe_convolutions
 
 
 def test_only_the_convolutions_over_too_few_frames_leave_bfloat16_and_gradients_are_sound():

@@ -8,16 +8,15 @@ import torch
 from actbench import ActbenchError
 from actbench.experiment.names import make_entries
 from actbench.nn import trainer
-from actbench.nn.checkpoints import Checkpoints
-from actbench.nn.optimisers import make_scheduler
 from actbench.nn.recipe import Recipe
+from actbench.nn.trainer import Checkpoints, make_scheduler
 from actbench.runs.store import load_runs
 from tests.helpers import ROOT, Log, actbench, wait_until
 from tests.nn.small_training import VideoNet, learnt, train
 
 EAGER_TO_SAVE = """
-from actbench.nn import checkpoints
-checkpoints.MIN_INTERVAL_S = checkpoints.WORK_PER_SAVE = 0
+from actbench.nn import trainer
+trainer.MIN_INTERVAL_S = trainer.WORK_PER_SAVE = 0
 from actbench.cli.main import main
 main()
 """

@@ -1,1 +1,1 @@
-"""The networks of single papers. They import torch, so each stands apart from its method."""
+"""The networks of single papers. They import torch, so they stand apart from their methods."""
