@@ -22,7 +22,7 @@ from torch.optim.lr_scheduler import LambdaLR, LRScheduler, MultiStepLR
 from torch.overrides import TorchFunctionMode
 
 from actbench._utils.progress import Reporter, duration_text
-from actbench._utils.records import check_format
+from actbench._utils.records import atomic_write, check_format
 from actbench.errors import CacheError, DivergedError, InputError, option
 from actbench.nn.network import VideoClassifier
 from actbench.nn.recipe import TrainingRecipe
@@ -94,14 +94,14 @@ class Checkpoints:
         if not self._path or started_at < self._next_save_at:
             return
         self._path.parent.mkdir(parents=True, exist_ok=True)
-        unfinished = self._path.with_suffix(".unfinished")
-        with unfinished.open("wb") as file:
+        with (
+            atomic_write(self._path, self._path.with_suffix(".unfinished")) as unfinished,
+            unfinished.open("wb") as file,
+        ):
             try:
                 torch.save({"format": CHECKPOINT_FORMAT, **get_state()}, file)
             except RuntimeError as error:  # torch hides a full disk's error behind its own
-                unfinished.unlink()
                 raise error.__context__ or error from None
-        unfinished.replace(self._path)
         now = time.monotonic()
         self._next_save_at = now + max(MIN_INTERVAL_S, WORK_PER_SAVE * (now - started_at))
 

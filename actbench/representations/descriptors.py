@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from actbench._utils.arrays import Array, Bytes
-from actbench._utils.records import added_later
+from actbench._utils.records import NOT_IN_KEY, added_later
 from actbench.features.codebooks import BaseCodebook
 from actbench.features.descriptors import get_descriptor
 from actbench.features.descriptors.base import Channel
-from actbench.representations.base import NOT_IN_KEY, Job, Representation, Summary
+from actbench.representations.base import Job, Representation, Summary
 from actbench.representations.flow import to_pixels
 from actbench.representations.frames import GreyFrames
 

@@ -8,11 +8,11 @@ import numpy as np
 
 from actbench._utils.arrays import Array, nearest_indices
 from actbench._utils.progress import Reporter
-from actbench._utils.records import added_later
+from actbench._utils.records import NOT_IN_KEY, added_later
 from actbench.encoders.spec import BackboneSpec
 from actbench.errors import InputError, VideoError
 from actbench.parallel.devices import torch_devices
-from actbench.representations.base import NOT_IN_KEY, Job, Representation
+from actbench.representations.base import Job, Representation
 from actbench.representations.frames import ColourFrames
 
 if TYPE_CHECKING:  # torch takes seconds to import, and most commands do not need it
