@@ -8,9 +8,8 @@ import pytest
 
 from actbench import open_dataset
 from actbench._utils.records import digest, key_values
-from actbench.experiment.names import make_entries
 from actbench.experiment.plan import Experiment
-from actbench.experiment.variants import Variant
+from actbench.experiment.variants import Variant, make_entries
 from actbench.flow.presets import PRESETS
 from actbench.methods.base import METHODS
 from actbench.methods.length import Length
@@ -61,10 +60,10 @@ def test_the_seamless_of_0_3_0_keeps_its_key(toy):
 @pytest.mark.parametrize("name", ["dt-fv", "hof-bow", "csp", "mos", "seamless"])
 def test_a_setting_that_repeats_its_default_keeps_the_key(name):
     method = METHODS.get(name)
-    plain = Variant.settle(method, None, {}).parameters
+    plain = Variant.from_settings(method, None, {}).parameters
     for field in fields(plain):
         typed = {field.name: str(getattr(plain, field.name))}
-        given = Variant.settle(method, None, typed).parameters
+        given = Variant.from_settings(method, None, typed).parameters
         assert digest(key_values(given)) == digest(key_values(plain)), field.name
 
 
@@ -76,5 +75,5 @@ def test_a_setting_of_either_type_keeps_the_type_that_it_was_given():
     class Forest(Length):
         parameter_class = Parameters
 
-    given = Variant.settle(Forest, None, {"max_features": 1.0}).parameters
+    given = Variant.from_settings(Forest, None, {"max_features": 1.0}).parameters
     assert type(given.max_features) is float

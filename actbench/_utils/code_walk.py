@@ -6,11 +6,14 @@ part of it. What is loaded counts beside the text, as a script may have changed 
 libraries count by name alone.
 """
 
+import ast
 import copyreg
+import dis
 import hashlib
 import importlib
 import importlib.util
 import io
+import linecache
 import logging
 import os
 import pkgutil
@@ -18,9 +21,9 @@ import re
 import sys
 import threading
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import MISSING, Field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path, PurePath
 from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
@@ -28,7 +31,6 @@ from typing import Any
 
 import numpy as np
 
-from actbench._utils import source_text
 from actbench._utils.user_files import (
     folder_of_file,
     import_root,
@@ -53,16 +55,18 @@ _HOLD_NO_RESULT = (
 )
 _IMPORTS_BY_NAME = {"import_module", "__import__"}
 _READS_VARIABLES = {"environ", "getenv"}
+_FUNCTION_NODES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
+_DOCUMENTED_NODES = (ast.Module, ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef)
 
 
-class Walk:
-    """One hash, and what was learnt on the way about the code in it."""
+class CodeHasher:
+    """Hashes a value, and keeps what it learns on the way about the code that the value reaches."""
 
     def __init__(self, own_packages: set[str]) -> None:
         self.hash = hashlib.sha256()
         self.modules: set[str] = set()  # the user's, by name
-        self.homes: set[Path] = set()  # their folders
-        self.folders: list[Path] = []  # of those that were named as FILE.py
+        self.source_folders: set[Path] = set()  # their folders
+        self.helper_folders: list[Path] = []  # of those that were named as FILE.py
         self.strings: set[str] = set()  # which may name files
         self.variables: set[str] = set()  # strings that may name variables of the environment
         self.unreadable: list[str] = []  # the types of the objects that cannot be looked into
@@ -133,14 +137,14 @@ class Walk:
             held = getattr(function, "__wrapped__", closure if is_made else None)
             return [package_of(function.__module__), function.__name__, held]
         self._add_module(module_name, function.__globals__)
-        constants = source_text.string_constants(function)
-        used = source_text.used_names(function)
+        constants = _string_constants(function)
+        used = _used_names(function)
         self.strings |= constants
         if used & _READS_VARIABLES:
             self.variables |= constants
-        names = [name for name in source_text.global_names(function) if name != "__name__"]
+        names = [name for name in _global_names(function) if name != "__name__"]
         return [
-            source_text.function_text(function) or function.__code__,
+            _function_text(function) or function.__code__,
             function.__defaults__,
             function.__kwdefaults__,
             vars(function),
@@ -152,7 +156,7 @@ class Walk:
 
     def _imported_modules(self, function: FunctionType) -> Iterator[ModuleType]:
         package = function.__globals__.get("__package__")
-        for name in source_text.imported_names(function):
+        for name in _imported_names(function):
             try:
                 absolute = importlib.util.resolve_name(name, package)
                 if self._is_users(absolute):
@@ -183,10 +187,10 @@ class Walk:
         self.modules.add(name)
         module = sys.modules.get(name)
         if module and (folder := folder_of_file(module)):
-            self.folders.append(folder)
+            self.helper_folders.append(folder)
             use_helpers(folder)
-        if module and (home := import_root(module)):
-            self.homes.add(home)
+        if module and (root_folder := import_root(module)):
+            self.source_folders.add(root_folder)
         if name not in ("__main__", "__mp_main__"):
             self._add_file(name, namespace.get("__file__"), namespace.get("__package__"))
 
@@ -195,8 +199,8 @@ class Walk:
         if file is None or file in self._texts or not Path(file).is_file():
             return
         self.modules.add(name)
-        self.homes.add(Path(file).parent)
-        self._texts[file], imports = source_text.file_text(Path(file).read_bytes())
+        self.source_folders.add(Path(file).parent)
+        self._texts[file], imports = _file_text(Path(file).read_bytes())
         for imported in imports:
             if imported.startswith(".") and not package:
                 continue
@@ -299,3 +303,118 @@ def _object_parts(value: Any) -> list[Any]:
     if isinstance(reduced, str):
         return [reduced]
     return [list(part) if isinstance(part, Iterator) else part for part in reduced]
+
+
+# What a file or a loaded function says, and what it refers to.
+
+
+def _nested_code(code: CodeType) -> Iterator[CodeType]:
+    """Yield a code object, and those of all the functions and classes inside it."""
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _nested_code(constant)
+
+
+def _drop_docstrings(tree: ast.AST) -> None:
+    for node in ast.walk(tree):
+        if isinstance(node, _DOCUMENTED_NODES) and ast.get_docstring(node) is not None:
+            del node.body[0]
+
+
+@lru_cache(maxsize=1024)
+def _file_text(source: bytes) -> tuple[str | bytes, list[str]]:
+    """Return a file without its comments, docstrings and layout, and all that it imports."""
+    try:
+        tree = ast.parse(source)
+    except (SyntaxError, ValueError):  # such as a compiled module
+        return source, []
+    _drop_docstrings(tree)
+    imports = []
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            imports += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            members = [alias.name for alias in node.names]
+            imports += _named_by_import(node.level, node.module or "", members)
+    return ast.unparse(tree), imports
+
+
+def _named_by_import(level: int, module: str, members: Iterable[str]) -> list[str]:
+    """Return the names that may be modules in one import, such as `.net` and `.net.Net`."""
+    separator = "." if module else ""
+    module = "." * level + module
+    return [module, *(module + separator + member for member in members)]
+
+
+@lru_cache(maxsize=64)
+def _texts_by_code(source: str) -> dict[CodeType, str]:
+    """Return the text of each function in a file, by the code that it compiles to."""
+    try:
+        tree = ast.parse(source)
+        compiled = compile(tree, "", "exec", dont_inherit=True)
+    except (SyntaxError, ValueError):  # such as a notebook's cell with a top-level await
+        return {}
+    _drop_docstrings(tree)
+    by_line: dict[int, str] = {}
+    for node in ast.walk(tree):
+        if isinstance(node, _FUNCTION_NODES):
+            line = min(part.lineno for part in [node, *getattr(node, "decorator_list", [])])
+            by_line[line] = by_line.get(line, "") + ast.unparse(node)
+    return {
+        code: by_line[code.co_firstlineno]
+        for code in _nested_code(compiled)
+        if code.co_firstlineno in by_line
+    }
+
+
+def _function_text(function: FunctionType) -> str | None:
+    """Return a function's source without comments or layout, if that source is what runs.
+
+    A file may have been edited since it was imported, and a prompt keeps no source at all.
+    """
+    lines = linecache.getlines(function.__code__.co_filename, function.__globals__)
+    return _texts_by_code("".join(lines)).get(function.__code__)
+
+
+def _instructions(function: FunctionType) -> Iterator[dis.Instruction]:
+    for code in _nested_code(function.__code__):
+        yield from dis.get_instructions(code)
+
+
+def _global_names(function: FunctionType) -> list[str]:
+    """Return the global names that a function reads."""
+    loads = (
+        step for step in _instructions(function) if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")
+    )
+    return sorted({load.argval for load in loads})
+
+
+def _used_names(function: FunctionType) -> set[str]:
+    """Return the global names and the attributes that a function uses."""
+    return {name for code in _nested_code(function.__code__) for name in code.co_names}
+
+
+def _string_constants(function: FunctionType) -> set[str]:
+    """Return the strings that are written in a function."""
+    found = set()
+    pending = [constant for code in _nested_code(function.__code__) for constant in code.co_consts]
+    while pending:
+        constant = pending.pop()
+        if isinstance(constant, tuple | frozenset):
+            pending += constant
+        elif isinstance(constant, str):
+            found.add(constant)
+    return found
+
+
+def _imported_names(function: FunctionType) -> list[str]:
+    """Return what a function's own import statements name."""
+    names = []
+    instructions = [step for step in _instructions(function) if step.opname != "EXTENDED_ARG"]
+    for index, instruction in enumerate(instructions):
+        if instruction.opname == "IMPORT_NAME":
+            level = instructions[index - 2].argval
+            members = instructions[index - 1].argval or ()
+            names += _named_by_import(level, instruction.argval, members)
+    return names

@@ -12,7 +12,7 @@ from actbench.workspace import Workspace
 
 if TYPE_CHECKING:
     from actbench.datasets.dataset import Dataset
-    from actbench.experiment.names import MethodChoice
+    from actbench.experiment.variants import MethodChoice
     from actbench.flow.registry import FlowChoice
 
 PathLike = str | os.PathLike[str]
@@ -28,7 +28,7 @@ def listed(values: Any) -> list[Any]:
 
 
 def map_entries(mapping: Mapping[str, str] | Iterable[str]) -> list[str]:
-    """Return roles by name as `--map` takes them."""
+    """Return roles by name as texts of the form NAME=ROLE."""
     if isinstance(mapping, Mapping):
         return [f"{name}={role}" for name, role in mapping.items()]
     return listed(mapping)

@@ -1,7 +1,7 @@
 """Training and evaluating."""
 
 from collections.abc import Iterable, Mapping
-from itertools import islice
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
 from actbench._utils.code_digest import reading_code_anew
@@ -16,7 +16,7 @@ from actbench.api.arguments import (
     workspace_of,
 )
 from actbench.api.results import Results
-from actbench.errors import InputError
+from actbench.errors import InputError, command, option
 from actbench.experiment.tasks import load_task
 from actbench.protocols.registry import ProtocolChoice, get_protocol
 from actbench.results.selection import Selection
@@ -24,7 +24,7 @@ from actbench.runs.record import DEFAULT_PROTOCOL
 
 if TYPE_CHECKING:
     from actbench.datasets.dataset import Dataset
-    from actbench.experiment.names import MethodChoice
+    from actbench.experiment.variants import MethodChoice
     from actbench.flow.registry import FlowChoice
     from actbench.results.evaluation import Evaluation
 
@@ -70,14 +70,25 @@ def run(
         shard: `"I/N"`, to do only share I of N.
         home: The workspace. Default: ACTBENCH_HOME, else the user's data folder.
         progress: Whether to show progress and each score on standard error.
+
+    Returns:
+        The runs of those methods, one for each split and seed. Each has `scores` of the shape
+        (test videos, classes). A shard leaves out the runs that are not there when it ends.
+
+    Example:
+        >>> results = actbench.run(["hof", "majority"], "demo", splits=1, progress=False)
+        >>> results.to_dataframe().method.tolist()
+        ['hof', 'majority']
+        >>> results.runs[0].scores.shape
+        (32, 8)
     """
     from actbench.cache.leftovers import discarding_new_vectors
-    from actbench.experiment.ddp_worker import as_rank_0
     from actbench.experiment.executor import Executor
     from actbench.experiment.imported import imported_names
-    from actbench.experiment.names import make_entries
+    from actbench.experiment.model import run_on_rank_0
     from actbench.experiment.plan import Experiment
     from actbench.experiment.summary import reported
+    from actbench.experiment.variants import make_entries
     from actbench.parallel import distributed
     from actbench.parallel.cluster import connected
     from actbench.parallel.devices import check_device
@@ -92,7 +103,8 @@ def run(
     if chosen_task:
         if names or dataset:
             raise InputError(
-                "A task names its own methods and dataset. Leave them out, or leave out --task."
+                "A task names its own methods and dataset."
+                f" Leave them out, or leave out {option('task')}."
             )
         names = list(chosen_task.methods)
         dataset = chosen_task.dataset
@@ -101,9 +113,12 @@ def run(
         values = {**chosen_task.settings, **values}
         chosen_seeds = chosen_seeds or whole_numbers(chosen_task.seeds, "seeds")
     if not names:
-        raise InputError("Name a method, or a task with --task. `actbench list` shows both.")
+        raise InputError(
+            f"Name a method, or a task with {option('task')}."
+            f" `{command('list', function='describe')}` shows both."
+        )
     if scheduler and distributed.world_size() > 1:
-        raise InputError("Use torchrun or --scheduler, not both.")
+        raise InputError(f"Use torchrun or {option('scheduler')}, not both.")
     chosen_protocol = get_protocol(protocol or DEFAULT_PROTOCOL)
     chosen_shard = None if shard is None else Shard.parse(shard)
     workspace = workspace_of(dataset, home)
@@ -129,11 +144,13 @@ def run(
             seeds=chosen_seeds or [0],
         )
         executor = Executor(device, reporter, cluster, chosen_shard, force)
-        runs = as_rank_0(lambda: reported(executor.run(experiment), reporter, experiment), device)
+        runs = run_on_rank_0(
+            lambda: reported(executor.run(experiment), reporter, experiment), device
+        )
     if not runs:
         return Results(workspace, [])
     wanted = Selection(
-        names=() if chosen_task else list(dict.fromkeys(each.name for each in runs)),
+        names=() if chosen_task else list(dict.fromkeys(saved.name for saved in runs)),
         task=chosen_task and chosen_task.model_copy(update={"recipe": recipe}),
         protocol=chosen_protocol,
     )
@@ -156,26 +173,36 @@ def evaluate(
 ) -> "Evaluation":
     """Judge a frozen model by probe, kNN, retrieval, zero-shot and few-shot, from one pass.
 
-    Each line of the table that it returns is made of saved runs.
-
     Args:
         model: A backbone: a name, a folder, `"FILE.py:NAME"` or a torch module.
         dataset: A prepared dataset or its name. Default: the only one.
         splits: Numbers of the dataset's splits. Default: all.
         shots: Each k of few-shot.
         settings: Parameters of `probe`, `knn` and `zero-shot`.
-        force: As for `run`.
-        device: As for `run`.
-        scheduler: As for `run`.
-        home: The workspace.
+        force: Whether to train again what has been saved, and replace it.
+        device: `"cpu"`, `"cuda"`, `"cuda:N"`, `"mps"`, or `"auto"` for any GPU.
+        scheduler: The address of a Dask scheduler whose workers do the work.
+        home: The workspace. Default: ACTBENCH_HOME, else the user's data folder.
         progress: Whether to show progress and each score on standard error.
+
+    Returns:
+        A table with a line for each protocol that the model and the dataset allow. It prints as
+        the command does, and has `to_dataframe()`. Each line is made of saved runs.
+
+    Example:
+        >>> from torch import nn
+        >>> mean_colour = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten())
+        >>> evaluation = actbench.evaluate(
+        ...     mean_colour, "demo", splits=1, shots=[], settings={"input_px": 32}, progress=False
+        ... )
+        >>> evaluation.to_dataframe().title.tolist()
+        ['Linear probe', 'kNN', 'Retrieval, R@1']
     """
     from actbench.experiment.executor import Executor
-    from actbench.experiment.suite import plan_cells
     from actbench.experiment.summary import reported
     from actbench.parallel.cluster import connected
     from actbench.parallel.devices import check_device
-    from actbench.results.evaluation import Evaluation
+    from actbench.results.evaluation import Evaluation, plan_cells
 
     check_device(device)
     reporter = reporter_for(progress)
@@ -191,7 +218,7 @@ def evaluate(
         chosen_shots = whole_numbers(shots, "shots")
         cells, notes = plan_cells(opened, values, chosen_shots, split_numbers_of(splits), reporter)
         executor = Executor(device, reporter, cluster, force=force)
-        finished = (each for cell in cells for each in executor.run(cell.experiment))
+        finished = chain.from_iterable(executor.run(cell.experiment) for cell in cells)
         runs = iter(reported(finished, reporter))
     by_cell = {cell: list(islice(runs, len(cell.experiment.splits))) for cell in cells}
     return Evaluation.of(by_cell, opened, notes)

@@ -46,7 +46,7 @@ def evaluate(
     """Judge a pretrained model by probe, kNN, retrieval, zero-shot and few-shot."""
     from actbench._utils.terms import parse_settings
     from actbench.api.running import DEFAULT_SHOTS
-    from actbench.experiment.names import as_sweeps
+    from actbench.experiment.variants import as_sweeps
 
     is_none = [text.lower() for text in shots or []] == ["none"]
     evaluation = actbench.evaluate(

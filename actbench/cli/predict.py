@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from actbench.experiment.prediction import Prediction
 
 
-class Format(StrEnum):
+class PredictionFormat(StrEnum):
     TABLE = "table"
     JSON = "json"
     CSV = "csv"
@@ -38,11 +38,11 @@ def _print_csv(predictions: Sequence["Prediction"]) -> None:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(["video", *times, "label", "score", *(f"prob_{name}" for name in classes)])
-    for each in predictions:
-        scores = (f"{each.scores[name]:.6g}" for name in (each.label, *classes))
-        span = [each.start, each.end] if times else []
+    for prediction in predictions:
+        scores = (f"{prediction.scores[name]:.6g}" for name in (prediction.label, *classes))
+        span = [prediction.start, prediction.end] if times else []
         writer.writerow(
-            [spreadsheet_text(each.video), *span, spreadsheet_text(each.label), *scores]
+            [spreadsheet_text(prediction.video), *span, spreadsheet_text(prediction.label), *scores]
         )
     print_data(text.getvalue())
 
@@ -70,14 +70,13 @@ def predict(
         typer.Option(metavar="SECONDS", help="From one window to the next. Default: --window."),
     ] = None,
     output: Annotated[
-        Format | None,
+        PredictionFormat | None,
         typer.Option("--format", case_sensitive=False, help="Default: table, or csv for windows."),
     ] = None,
     device: Device = "auto",
     home: Home = None,
 ) -> None:
     """Label new videos with a trained run."""
-
     predictions = actbench.predict(
         method,
         videos,
@@ -92,13 +91,17 @@ def predict(
         home=chosen_home(context, home),
         progress=TerminalReporter(),
     )
-    output = output or (Format.CSV if window else Format.TABLE)
-    if output is Format.JSON:
+    output = output or (PredictionFormat.CSV if window else PredictionFormat.TABLE)
+    if output is PredictionFormat.JSON:
         print(json.dumps(list(map(_fields, predictions)), indent=2, allow_nan=False))
-    elif output is Format.CSV:
+    elif output is PredictionFormat.CSV:
         _print_csv(predictions)
     else:
-        for each in predictions:
-            title = f"{each.video}, {each.start} to {each.end} s" if window else each.video
-            lines = [[name, percent(score)] for name, score in each.scores.items()]
+        for prediction in predictions:
+            title = (
+                f"{prediction.video}, {prediction.start} to {prediction.end} s"
+                if window
+                else prediction.video
+            )
+            lines = [[name, percent(score)] for name, score in prediction.scores.items()]
             print_table(title, ["Class", "Score"], lines[:top])

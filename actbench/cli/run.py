@@ -61,7 +61,7 @@ def run(
 ) -> None:
     """Train and evaluate methods, and save their scores."""
     from actbench._utils.terms import parse_settings
-    from actbench.experiment.names import as_sweeps
+    from actbench.experiment.variants import as_sweeps
 
     actbench.run(
         methods,

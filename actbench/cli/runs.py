@@ -1,11 +1,11 @@
 """`actbench runs`, which lists, deletes, renames and merges saved runs."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+import actbench
 from actbench._utils.progress import pluralise, ranges_text
 from actbench._utils.terminal import TerminalReporter, print_table, say
 from actbench._utils.text_table import percent
@@ -20,50 +20,45 @@ from actbench.cli.options import (
     listed_numbers,
 )
 from actbench.errors import InputError, abbreviate
-from actbench.protocols.registry import protocol_of, split_title
 
 if TYPE_CHECKING:
-    from actbench.results.selection import DatasetRuns
-    from actbench.runs.record import Run
+    import pandas as pd
+
     from actbench.workspace import Workspace
 
 app = typer.Typer(help="List, delete, rename and merge saved runs.")
 
 
-def print_runs(dataset: "DatasetRuns", runs: Sequence["Run"]) -> None:
+def _print_runs(table: "pd.DataFrame") -> None:
     """Print a table for each version of a dataset and each protocol, with a line for each row."""
-    from actbench.results.picking import picked_notes
-
-    rows = dataset.as_rows(runs)
-    tables: dict[tuple[str, str], list[list[str]]] = {}
-    for row in sorted(rows, key=lambda row: (row.runs[0].name, row.finished)):
-        line = [
-            row.marked_name,
-            ranges_text(row.splits),
-            ranges_text(row.seeds),
-            row.finished[:16].replace("T", " "),
-            percent(row.score("top1")),
-        ]
-        tables.setdefault((row.runs[0].dataset, protocol_of(row.record).full_name), []).append(line)
-    for (version, protocol), lines in sorted(tables.items()):
-        title = f"Runs on {version}, protocol {protocol}"
-        if "@" in version:
+    for (dataset, protocol), rows in table.groupby(["dataset", "protocol"]):
+        title = f"Runs on {dataset}, protocol {protocol}"
+        if "@" in dataset:
             title += ". That is not the version now prepared"
+        lines = [
+            [
+                row.marked_name,
+                ranges_text(row.splits),
+                ranges_text(row.seeds),
+                row.finished[:16].replace("T", " "),
+                percent(row.top1),
+            ]
+            for row in rows.itertuples()
+        ]
         print_table(title, ["Method", "Splits", "Seeds", "Finished, UTC", "Top-1"], lines, 4)
-    for note in picked_notes(rows):
+    for note in table.attrs["notes"]:
         say(note, wrap=True)
+
+
+def _print_listing(table: "pd.DataFrame") -> None:
+    _print_runs(table)
+    if table.empty:
+        say("No runs yet.")
 
 
 def print_all_runs(workspace: "Workspace") -> None:
     """Print the runs on every dataset."""
-    from actbench.results.selection import DatasetRuns
-    from actbench.runs.store import datasets_with_runs
-
-    for name in datasets_with_runs(workspace):
-        dataset = DatasetRuns.load(workspace, name)
-        print_runs(dataset, dataset.runs)
-    if not datasets_with_runs(workspace):
-        say("No runs yet.")
+    _print_listing(actbench.list_runs(home=workspace.root))
 
 
 @app.callback(invoke_without_command=True)
@@ -86,16 +81,7 @@ def list_runs(
     home: Home = None,
 ) -> None:
     """Show the saved runs, in all versions. `actbench runs` alone does this."""
-    from actbench.results.selection import DatasetRuns, Selection
-    from actbench.workspace import Workspace
-
-    workspace = Workspace.locate(chosen_home(context, home))
-    if methods or dataset or protocol:
-        wanted = Selection(dataset, methods or (), protocol=protocol)
-        saved = DatasetRuns.load(workspace, wanted.dataset_name)
-        print_runs(saved, saved.matching(wanted))
-    else:
-        print_all_runs(workspace)
+    _print_listing(actbench.list_runs(methods, dataset, protocol, home=chosen_home(context, home)))
 
 
 @app.command()
@@ -112,24 +98,23 @@ def delete(
     home: Home = None,
 ) -> None:
     """Delete runs and their models. It shows them and asks first."""
-    from actbench.results.manage import delete_runs, runs_to_delete
-    from actbench.results.selection import DatasetRuns, Selection
-    from actbench.workspace import Workspace
 
-    if not (methods or dataset or protocol):
-        raise InputError("Name the methods or rows to delete, or give --dataset or --protocol.")
-    workspace = Workspace.locate(chosen_home(context, home))
-    splits = chosen_splits(split)
-    wanted = Selection(
-        dataset, methods or (), splits if isinstance(splits, list) else None, protocol=protocol
+    def confirm(table: "pd.DataFrame") -> bool:
+        _print_runs(table)
+        question = f"Delete {pluralise(table.runs.sum(), 'run')}?"
+        return yes or typer.confirm(question, abort=True, err=True)
+
+    deleted = actbench.delete_runs(
+        methods or None,
+        dataset=dataset,
+        protocol=protocol,
+        splits=chosen_splits(split),
+        seeds=listed_numbers(seeds, "--seed") or None,
+        yes=confirm,
+        home=chosen_home(context, home),
+        progress=TerminalReporter(),
     )
-    saved = DatasetRuns.load(workspace, wanted.dataset_name)
-    runs = runs_to_delete(workspace, saved, wanted, listed_numbers(seeds, "--seed"))
-    print_runs(saved, runs)
-    if not yes:
-        typer.confirm(f"Delete {pluralise(len(runs), 'run')}?", abort=True, err=True)
-    delete_runs(workspace, runs, TerminalReporter())
-    say(f"Deleted {pluralise(len(runs), 'run')}.")
+    say(f"Deleted {pluralise(deleted.runs.sum(), 'run')}.")
 
 
 @app.command()
@@ -141,12 +126,9 @@ def rename(
     home: Home = None,
 ) -> None:
     """Give a row another name. Nothing is trained again."""
-    from actbench.results.manage import rename_row
-    from actbench.results.selection import Selection
-    from actbench.workspace import Workspace
-
-    workspace = Workspace.locate(chosen_home(context, home))
-    rename_row(workspace, Selection(dataset, [row]), name, TerminalReporter())
+    actbench.rename_runs(
+        row, name, dataset, home=chosen_home(context, home), progress=TerminalReporter()
+    )
     say(f"Renamed {row} to {name}.")
 
 
@@ -163,22 +145,21 @@ def merge(
     home: Home = None,
 ) -> None:
     """Copy in someone else's runs."""
-    from actbench.results.merge import merge_runs
-    from actbench.results.selection import DatasetRuns
-    from actbench.workspace import Workspace
+    from actbench.protocols.registry import split_title
 
-    workspace = Workspace.locate(chosen_home(context, home))
-    merged = merge_runs(workspace, source, replace, TerminalReporter())
-    for dataset in sorted({run.record.config.dataset for run in merged.added}):
-        added = [run for run in merged.added if run.record.config.dataset == dataset]
-        print_runs(DatasetRuns.load(workspace, dataset), added)
+    merged = actbench.merge_runs(
+        source, replace=replace, home=chosen_home(context, home), progress=TerminalReporter()
+    )
+    _print_runs(merged.added)
     for row, name in merged.taken_names.items():
         say(f"They call {row} {name}, which is another row here. Name it with `runs rename`.")
-    say(f"Added {pluralise(len(merged.added), 'run')}. Here already: {len(merged.same):,}.")
+    say(f"Added {pluralise(merged.added.runs.sum(), 'run')}. Here already: {len(merged.same):,}.")
     if merged.conflicting:
         records = [run.record for run in merged.conflicting]
-        names = abbreviate((f"{r.name} on {split_title(r)} with seed {r.seed}" for r in records), 5)
+        titles = (
+            f"{record.name} on {split_title(record)} with seed {record.seed}" for record in records
+        )
         raise InputError(
-            f"Both workspaces have these runs, with different scores, and yours stay: {names}."
-            " To take theirs, give --replace."
+            f"Both workspaces have these runs, with different scores, and yours stay:"
+            f" {abbreviate(titles, 5)}. To take theirs, give --replace."
         )

@@ -7,24 +7,22 @@ from functools import partial
 from pathlib import Path
 
 from actbench._utils.progress import Reporter
-from actbench._utils.records import write_whole
 from actbench.cache.staleness import drop_users_arrays
 from actbench.datasets.dataset import Dataset
-from actbench.experiment.choosing import INNER_FOLDS
-from actbench.experiment.clips import build_inputs
-from actbench.experiment.job import Job
+from actbench.experiment.job import TrainingJob
+from actbench.experiment.model import build_inputs
 from actbench.experiment.plan import Experiment
-from actbench.experiment.variants import Entry, Fusion, Search, Variant
+from actbench.experiment.splits import INNER_FOLDS
+from actbench.experiment.variants import Entry, Fusion, Search, Trainable
 from actbench.parallel import distributed
 from actbench.parallel.cluster import Cluster
 from actbench.parallel.devices import core_count
 from actbench.parallel.process import run_in_subprocess, run_in_subprocesses
 from actbench.parallel.shard import Shard
 from actbench.representations.base import Representation
-from actbench.runs.files import RECORD, read_run, record_text
-from actbench.runs.fusion import fuse, up_to_date
+from actbench.runs.fusion import follows_parts, fuse
 from actbench.runs.record import Run
-from actbench.runs.store import load_aliases, refresh_fusions, save_runs
+from actbench.runs.store import load_run, read_run, refresh_fusions, rewrite_record, save_runs
 
 _FITS_WORTH_A_PROCESS = 30
 
@@ -37,12 +35,13 @@ class Finished:
     reused: bool  # it was there before this experiment
 
 
-def _suits_a_process(job: Job) -> bool:
+def _is_worth_a_process(job: TrainingJob) -> bool:
     """Return whether a job keeps to one core, for long enough to pay for starting a process."""
     variants = job.missing()
-    trials = sum(len(each.candidates) for each in variants if isinstance(each, Search))
+    trials = sum(len(variant.candidates) for variant in variants if isinstance(variant, Search))
     fits = (len(variants) + INNER_FOLDS * trials) * len(job.split.videos.folds)
-    return fits >= _FITS_WORTH_A_PROCESS and all(each.method.single_threaded for each in variants)
+    is_single_threaded = all(variant.method.single_threaded for variant in variants)
+    return is_single_threaded and fits >= _FITS_WORTH_A_PROCESS
 
 
 @dataclass(frozen=True)
@@ -94,11 +93,11 @@ class Executor:
         if jobs:
             refresh_fusions(experiment.dataset.cache.workspace, experiment.dataset.name)
 
-    def _build_inputs(self, dataset: Dataset, jobs: Sequence[Job]) -> None:
+    def _build_inputs(self, dataset: Dataset, jobs: Sequence[TrainingJob]) -> None:
         needed: dict[Representation, set[str]] = defaultdict(set)
         for job in jobs:
             tested = set(job.split.videos.test_ids)
-            trained = {each for fold in job.split.videos.folds for each in fold.train}
+            trained = {video_id for fold in job.split.videos.folds for video_id in fold.train}
             for variant in job.missing():
                 ids = tested | trained if variant.needs_training else tested
                 for candidate in variant.candidates:
@@ -113,15 +112,15 @@ class Executor:
                 dataset.cache, [representation], videos, self.reporter, self.device, self.cluster
             )
 
-    def _execute(self, dataset: Dataset, jobs: Sequence[Job]) -> Iterator[Job]:
+    def _execute(self, dataset: Dataset, jobs: Sequence[TrainingJob]) -> Iterator[TrainingJob]:
         """Yield each job when it is done."""
         self._build_inputs(dataset, jobs)
         cores = core_count() if distributed.world_size() == 1 else 1
-        elsewhere = [job for job in jobs if self.cluster or _suits_a_process(job)]
-        if not self.cluster and min(cores, len(elsewhere)) < 2:
-            elsewhere = []
-        if elsewhere:
-            calls = [partial(_run_quietly, job, self.device, n) for n, job in enumerate(elsewhere)]
+        remote = [job for job in jobs if self.cluster or _is_worth_a_process(job)]
+        if not self.cluster and min(cores, len(remote)) < 2:
+            remote = []
+        if remote:
+            calls = [partial(_run_quietly, job, self.device, n) for n, job in enumerate(remote)]
             if self.cluster:
                 numbers = self.cluster.each([partial(run_in_subprocess, call) for call in calls])
             else:
@@ -129,20 +128,20 @@ class Executor:
             with self.reporter.bar("jobs", len(calls)) as advance:
                 for number in numbers:
                     advance()
-                    yield elsewhere[number]
-        done = set(elsewhere)
-        here = [job for job in jobs if job not in done]
-        left = Counter(tuple(job.configs) for job in here)
-        if len(here) > 1:
-            self.reporter.note(f"There are {len(here):,} jobs to run, one after another.")
-        for job in here:
+                    yield remote[number]
+        done = set(remote)
+        local = [job for job in jobs if job not in done]
+        left = Counter(tuple(job.configs) for job in local)
+        if len(local) > 1:
+            self.reporter.note(f"There are {len(local):,} jobs to run, one after another.")
+        for job in local:
             fits = left[tuple(job.configs)] * len(job.split.videos.folds)
             job.run(self.device, self.reporter, runs_left=fits)
             left[tuple(job.configs)] -= 1
             yield job
 
 
-def _run_quietly(job: Job, device: str, number: int) -> int:
+def _run_quietly(job: TrainingJob, device: str, number: int) -> int:
     job.run(device, Reporter())
     return number
 
@@ -156,19 +155,15 @@ def _collect(
     reused = folder not in trained
     if isinstance(entry, Fusion):
         workspace = experiment.dataset.cache.workspace
-        folders = [experiment.folder(part, split, seed) for part in entry.weights()]
-        parts = [read_run(each) for each in folders]
-        reused = folder.exists() and trained.isdisjoint(folders)
-        if reused:
-            saved = read_run(folder)
-            reused = up_to_date(saved, parts) is saved
+        part_folders = [experiment.folder(part, split, seed) for part in entry.weights()]
+        parts = list(map(read_run, part_folders))
+        was_saved = folder.exists() and trained.isdisjoint(part_folders)
+        reused = was_saved and follows_parts(read_run(folder), parts)
         if not reused:
             with workspace.changing(folder.name, Reporter()):
                 save_runs(workspace, [fuse(experiment.configs[entry], name, parts)])
-    run = read_run(folder)
-    if isinstance(entry, Variant | Search) and run.record.name != name:
-        # Its method's defaults have changed.
+    run = load_run(folder)
+    if isinstance(entry, Trainable) and run.record.name != name:  # its defaults have changed
         run = replace(run, record=replace(run.record, name=name))
-        write_whole(folder / RECORD, record_text(run))
-    alias = load_aliases(folder.parent).get(run.record.config.key, "")
-    return Finished(replace(run, alias=alias), reused)
+        rewrite_record(folder, run)
+    return Finished(run, reused)

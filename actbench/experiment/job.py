@@ -15,14 +15,11 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from actbench._utils.arrays import Array
-from actbench._utils.code_digest import code_digest, nonce, unreadable_in, use_nonce
-from actbench._utils.dependencies import Dependency
+from actbench._utils.code_digest import Dependency, code_digest, nonce, unreadable_in, use_nonce
 from actbench._utils.progress import Reporter
 from actbench.errors import DivergedError, InputError, abbreviate
-from actbench.experiment.choosing import Chooser, choices_text
-from actbench.experiment.clips import ReadMemo
-from actbench.experiment.ddp_worker import invite_workers
-from actbench.experiment.model import Model, checked_state
+from actbench.experiment.model import ArrayMemo, Model, broadcast_fit, checked_state
+from actbench.experiment.model_selection import GridSearch, choices_text
 from actbench.experiment.splits import DatasetSplit
 from actbench.experiment.variants import Search, Trainable, Variant
 from actbench.methods.base import Context, FitInfo
@@ -64,7 +61,7 @@ def _defined_in(method: type) -> str:
 
 
 @dataclass
-class _Outcome:
+class _FoldResults:
     """One variant's results so far. Its state and fit_info are those of the first fold."""
 
     scores: list[Array] = field(default_factory=list)
@@ -76,7 +73,7 @@ class _Outcome:
 
 
 @dataclass(frozen=True, eq=False)
-class Job:
+class TrainingJob:
     """The unit of work that the executor hands out. It can be pickled."""
 
     configs: Mapping[Trainable, RunConfig]
@@ -94,7 +91,9 @@ class Job:
 
     def missing(self) -> list[Trainable]:
         """Return the variants that it has yet to train."""
-        return [each for each in self.configs if self.force or not self.folder(each).exists()]
+        return [
+            variant for variant in self.configs if self.force or not self.folder(variant).exists()
+        ]
 
     def run(self, device: str, reporter: Reporter, runs_left: int = 1) -> None:
         """Train and save what is missing. Its inputs must be in the cache."""
@@ -110,7 +109,7 @@ class Job:
                     f"Running {names} on {dataset.name}, {self.split.title}, seed {self.seed}."
                 )
                 if all(variant.method.single_threaded for variant in variants):
-                    # On small matrices, BLAS's threads only wait for each other.
+                    # On small matrices, BLAS's threads only wait for candidate other.
                     locks.enter_context(threadpool_limits(1, user_api="blas"))
                 self._train(variants, Context(self.seed, device, reporter, runs_left=runs_left))
 
@@ -135,44 +134,44 @@ class Job:
         ids: Sequence[str],
         context: Context,
         shared: dict[Hashable, Any],
-        memo: ReadMemo | None,
+        memo: ArrayMemo | None,
     ) -> Model:
         dataset = self.split.dataset
         ids = ids if variant.needs_training else ()
         if variant.method.shares_training:
-            invite_workers(variant, dataset, ids, context, self.split.videos)
+            broadcast_fit(variant, dataset, ids, context, self.split.videos)
         return Model.fit(variant, dataset, ids, context, self.split.videos, shared, memo)
 
     def _fit_fold(
         self,
         variant: Trainable,
         number: int,
-        outcome: _Outcome,
+        results: _FoldResults,
         context: Context,
         shared: dict[Hashable, Any],
-        memo: ReadMemo | None,
+        memo: ArrayMemo | None,
     ) -> None:
         """Choose a setting if there are several, fit, and score the fold's test videos."""
         fold = self.split.videos.folds[number]
         context = replace(context, checkpoint=self._checkpoint(variant, number))
         chosen = variant.candidates[0]
         if isinstance(variant, Search):
-            chooser = Chooser(variant, self.split, number, partial(self._fit, memo=memo))
-            choice, trials = chooser.choose(context)
-            outcome.choices.append(choice)
-            outcome.seconds += sum(trial.seconds for trial in trials)
-            outcome.dependencies.update(*(trial.dependencies for trial in trials))
+            search = GridSearch(variant, self.split, number, partial(self._fit, memo=memo))
+            choice, trials = search.choose(context)
+            results.choices.append(choice)
+            results.seconds += sum(trial.seconds for trial in trials)
+            results.dependencies.update(*(trial.dependencies for trial in trials))
             chosen = variant.candidates[choice.index]
         start = time.perf_counter()
         model = self._fit(chosen, fold.train, context, shared, memo)
         if variant.needs_training:
-            outcome.scores.append(model.score(self.split.dataset, fold.test))
+            results.scores.append(model.score(self.split.dataset, fold.test))
         else:
-            outcome.scores.append(self._score_untrained(model))
-        outcome.seconds += time.perf_counter() - start + model.method.fit_info.earlier_seconds
+            results.scores.append(self._score_untrained(model))
+        results.seconds += time.perf_counter() - start + model.method.fit_info.earlier_seconds
         if number == 0:
-            outcome.state = checked_state(model.method)
-            outcome.fit_info = model.method.fit_info
+            results.state = checked_state(model.method)
+            results.fit_info = model.method.fit_info
 
     def _score_untrained(self, model: Model) -> Array:
         """Return the scores of every fold's test videos. Each video is scored only once."""
@@ -186,31 +185,31 @@ class Job:
                 raise InputError(
                     f"The code of {variant.method_name} changed while it ran. Run it again."
                 )
-        outcomes = {variant: _Outcome() for variant in variants}
+        results_by_variant = {variant: _FoldResults() for variant in variants}
         folds = self.split.videos.folds
         chooses = any(isinstance(variant, Search) for variant in variants)
-        memo = ReadMemo() if len(folds) > 1 or chooses else None
+        memo = ArrayMemo() if len(folds) > 1 or chooses else None
         shows_folds = len(folds) > (1 if chooses else _FOLDS_WORTH_A_BAR)
         progress = context.reporter if shows_folds else Reporter()
         with progress.bar(self.split.title, len(folds)) as advance:
             for number in range(len(folds)):
                 shared: dict[Hashable, Any] = {}
-                for variant, outcome in outcomes.items():
+                for variant, results in results_by_variant.items():
                     if number > 0 and not variant.needs_training:
                         continue
                     try:
-                        self._fit_fold(variant, number, outcome, context, shared, memo)
+                        self._fit_fold(variant, number, results, context, shared, memo)
                     except DivergedError:
                         self._delete_checkpoints(variant)
                         raise
                 if len(folds) > _FOLDS_WORTH_A_BAR:  # the first fold's notes stand for all
                     context = replace(context, reporter=Reporter())
                 advance()
-        for variant, outcome in outcomes.items():
-            self._save(variant, outcome)
+        for variant, results in results_by_variant.items():
+            self._save(variant, results)
             self._delete_checkpoints(variant)
 
-    def _save(self, variant: Trainable, outcome: _Outcome) -> None:
+    def _save(self, variant: Trainable, results: _FoldResults) -> None:
         method = variant.method
         dataset = self.split.dataset
         flow = dataset.preset
@@ -218,16 +217,17 @@ class Job:
         starts = [method.start(candidate.parameters) for candidate in candidates]
         pretraining = dict.fromkeys(start.name for start in starts if start.name)
         kinetics_labels = any(start.kinetics for start in starts)
-        codes = [code for candidate in candidates for code in candidate.codes(dataset.flow)]
-        read = outcome.dependencies.union(*(each.dependencies(dataset) for each in candidates))
+        read = results.dependencies.union(
+            *(candidate.dependencies(dataset) for candidate in candidates)
+        )
         provenance = Provenance(
             flow=flow if variant.uses_flow else None,
             pretraining=", ".join(pretraining) or None,
-            device=outcome.fit_info.device,
-            seconds=round(outcome.seconds, 2),
+            device=results.fit_info.device,
+            seconds=round(results.seconds, 2),
             finished=timestamp(),
             packages=_package_versions(),
-            precision=outcome.fit_info.precision,
+            precision=results.fit_info.precision,
             processes=distributed.world_size() if method.shares_training else 1,
             defined_in=_defined_in(method),
             kinetics_labels=kinetics_labels,
@@ -236,11 +236,13 @@ class Job:
         record = replace(
             self.split.record(self.configs[variant], variant.row_name(flow), self.seed, provenance),
             control=method.control,
-            deterministic=all(method.deterministic(each.parameters) for each in candidates),
-            choices=tuple(outcome.choices),
-            chosen=choices_text(self.configs[variant], outcome.choices),
+            deterministic=all(
+                method.deterministic(candidate.parameters) for candidate in candidates
+            ),
+            choices=tuple(results.choices),
+            chosen=choices_text(self.configs[variant], results.choices),
             dependencies=tuple(sorted(read)),
-            nonce=self.nonce if unreadable_in(codes) else "",
+            nonce=self.nonce if unreadable_in(variant.codes(dataset.flow)) else "",
         )
-        run = Run(record, self.split.among_candidates(np.concatenate(outcome.scores)))
-        save_runs(self._workspace, [run], outcome.state, outcome.fit_info.curve)
+        run = Run(record, self.split.mask_scores(np.concatenate(results.scores)))
+        save_runs(self._workspace, [run], results.state, results.fit_info.curve)

@@ -1,53 +1,144 @@
-"""Stands between a dataset and a method, so that no method sees what it must not."""
+"""Fits a method and takes its scores, standing between it and the dataset.
 
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
-from typing import Any
+A method gets clips: their inputs, and nothing that tells their class or their name.
+"""
 
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import cloudpickle
 import numpy as np
+from threadpoolctl import threadpool_limits
 
-from actbench._utils.arrays import Array, Floats, are_probabilities, from_logits
+from actbench._utils.arrays import Array, Floats, Transform, are_probabilities, from_logits
+from actbench._utils.progress import Reporter
 from actbench._utils.records import digest
+from actbench.cache.builder import bad_videos_error, build, worth_storing
+from actbench.cache.store import Cache
 from actbench.datasets.dataset import Dataset
-from actbench.errors import ActbenchError, InputError, abbreviate
-from actbench.experiment.clips import ReadMemo, make_clip, method_context
+from actbench.datasets.manifest import Video
+from actbench.errors import ActbenchError, DivergedError, InputError, abbreviate, command
 from actbench.experiment.variants import Variant
 from actbench.methods.base import Clip, Context, Method, TrainingSet
+from actbench.parallel import distributed
+from actbench.parallel.cluster import Cluster
+from actbench.parallel.devices import network_device
 from actbench.protocols.base import EvalSplit
+from actbench.representations.base import Representation
 
+T = TypeVar("T")
+Inputs = Mapping[str, Representation]
+
+_MAX_MEMO_BYTES = 500_000_000
 _UNALTERED = EvalSplit(())
 
 
-def probabilities(method: Method[Any], given: Array, shape: tuple[int, int]) -> Floats:
-    """Return the scores (clips, classes) that a method gave as probabilities, if they are not."""
-    scores = np.asarray(given, np.float64)
-    if scores.shape != shape:
-        raise ActbenchError(
-            f"{method.name} must give a score for every video and class, in the shape"
-            f" {shape}, and it gave {scores.shape}."
-        )
-    if not np.isfinite(scores.max(axis=1)).all():  # the log of a probability may be -inf
-        raise ActbenchError(f"{method.name} did not give a finite score for every video and class.")
-    if are_probabilities(scores):
-        return scores.astype(np.float32)
-    method.context.reporter.note(
-        f"The scores of {method.name} are not probabilities, so they are taken as logits."
-    )
-    return from_logits(scores)
+# What a method is given
 
 
-def checked_state(method: Method[Any]) -> dict[str, Array]:
-    """Return a method's state, which must be numbers, or else its saved model would not open."""
-    state = {name: np.asarray(value) for name, value in method.state().items()}
-    if objects := [name for name, array in state.items() if array.dtype.hasobject]:
-        raise ActbenchError(
-            f"The state of {method.name} must be arrays of numbers, unlike {abbreviate(objects)}."
-        )
-    return state
+def build_inputs(
+    cache: Cache,
+    inputs: Iterable[Representation],
+    videos: Sequence[Video],
+    reporter: Reporter,
+    device: str = "auto",
+    cluster: Cluster | None = None,
+) -> None:
+    """Cache what it takes to read those inputs of those videos, or name the videos that fail."""
+
+    def store(wanted: Representation) -> None:
+        if bad := build(cache, [wanted], videos, reporter, device, cluster=cluster):
+            raise bad_videos_error(bad, len(videos), f"Run `{command('verify')}`.")
+
+    for representation in inputs:
+        if representation.max_stored_bytes is None:
+            store(representation.stored_form)
+            continue
+        if representation.source and representation.source.always_cache:
+            store(representation.source)
+        if worth_storing(cache, representation, videos, reporter):
+            store(representation)
+
+
+class ArrayMemo:
+    """Keeps whole arrays in memory, up to a limit, for the folds that read them again."""
+
+    def __init__(self) -> None:
+        self._arrays: dict[tuple[str, str], Array] = {}
+        self._free_bytes = _MAX_MEMO_BYTES
+
+    def read(self, cache: Cache, representation: Representation, sha256: str) -> Array:
+        """Return a copy of a video's array, which the caller may change."""
+        key = (representation.key, sha256)
+        if key not in self._arrays:
+            array = cache.read(representation, sha256)
+            if array.nbytes > self._free_bytes:
+                return array
+            self._arrays[key] = array
+            self._free_bytes -= array.nbytes
+        return self._arrays[key].copy()
+
+
+@dataclass(frozen=True, repr=False)
+class _ClipReader:
+    cache: Cache
+    sha256: str
+    inputs: Inputs
+    memo: ArrayMemo | None
+
+    def __call__(
+        self,
+        name: str,
+        start: int | None = None,
+        stop: int | None = None,
+        transform: Transform | None = None,
+    ) -> Array:
+        if name not in self.inputs:
+            declared = ", ".join(self.inputs) or "none"
+            raise InputError(f"The method reads {name!r}, but its `inputs` has {declared}.")
+        if self.memo and start is None and stop is None and transform is None:
+            return self.memo.read(self.cache, self.inputs[name], self.sha256)
+        return self.cache.read(self.inputs[name], self.sha256, start, stop, transform)
+
+
+def make_clip(
+    cache: Cache,
+    sha256: str,
+    frames: int,
+    inputs: Inputs,
+    aspect: float | None = None,
+    memo: ArrayMemo | None = None,
+) -> Clip:
+    """Return a clip that reads its inputs from the cache."""
+    return Clip(frames, _ClipReader(cache, sha256, inputs, memo), aspect)
+
+
+def method_context(
+    context: Context, inputs: Inputs, cache: Cache, videos: Sequence[Video], classes: Sequence[str]
+) -> Context:
+    """Return the context for a method whose clips are among those videos."""
+
+    def derive(wanted: Representation, clips: Sequence[Clip]) -> Iterator[Array]:
+        by_content = {video.sha256: video for video in videos}
+        chosen = [
+            by_content[clip.read.sha256] for clip in clips if isinstance(clip.read, _ClipReader)
+        ]
+        if len(chosen) < len(clips):
+            raise InputError(
+                "Handcrafted descriptors need whole clips, and this protocol alters them."
+                " Choose another protocol."
+            )
+        with threadpool_limits(1):  # the builder gives representation core a video
+            build_inputs(cache, [wanted], chosen, context.reporter, context.device)
+        return (cache.read(wanted, video.sha256) for video in chosen)
+
+    return replace(context, inputs=inputs, derive=derive, classes=tuple(classes))
 
 
 def _clips(
-    variant: Variant, dataset: Dataset, ids: Sequence[str], split: EvalSplit, memo: ReadMemo | None
+    variant: Variant, dataset: Dataset, ids: Sequence[str], split: EvalSplit, memo: ArrayMemo | None
 ) -> list[Clip]:
     inputs = variant.inputs(dataset.flow)
     clips = []
@@ -56,6 +147,9 @@ def _clips(
         clip = make_clip(dataset.cache, video.sha256, video.frames, inputs, video.aspect, memo)
         clips.append(split.present(clip, video.label, inputs))
     return clips
+
+
+# Fitting and scoring
 
 
 @dataclass(frozen=True)
@@ -68,7 +162,7 @@ class Model:
     training_ids: frozenset[str]
     split: EvalSplit
     training: TrainingSet
-    memo: ReadMemo | None
+    memo: ArrayMemo | None
 
     @classmethod
     def fit(
@@ -79,7 +173,7 @@ class Model:
         context: Context,
         split: EvalSplit = _UNALTERED,
         shared: dict[Hashable, Any] | None = None,
-        memo: ReadMemo | None = None,
+        memo: ArrayMemo | None = None,
     ) -> "Model":
         """Return a method fitted on some videos. `shared` carries work to the next one on them."""
         videos = [dataset.videos[video_id] for video_id in ids]
@@ -112,8 +206,61 @@ class Model:
             )
         # Lists run class by class, so the order comes from the files' contents instead.
         seed = self.method.context.seed
-        order = np.argsort([digest([seed, dataset.videos[each].sha256]) for each in ids])
+        order = np.argsort([digest([seed, dataset.videos[video_id].sha256]) for video_id in ids])
         clips = _clips(self.variant, dataset, [ids[i] for i in order], self.split, self.memo)
         scores = self.split.scores(self.method, self.training, clips)
         shape = (len(ids), len(dataset.classes))
-        return probabilities(self.method, scores, shape)[np.argsort(order)]
+        return as_probabilities(self.method, scores, shape)[np.argsort(order)]
+
+
+def as_probabilities(method: Method[Any], given: Array, shape: tuple[int, int]) -> Floats:
+    """Return the scores (clips, classes) that a method gave as probabilities, if they are not."""
+    scores = np.asarray(given, np.float64)
+    if scores.shape != shape:
+        raise ActbenchError(
+            f"{method.name} must give a score for every video and class, in the shape"
+            f" {shape}, and it gave {scores.shape}."
+        )
+    if not np.isfinite(scores.max(axis=1)).all():  # the log of a probability may be -inf
+        raise ActbenchError(f"{method.name} did not give a finite score for every video and class.")
+    if are_probabilities(scores):
+        return scores.astype(np.float32)
+    method.context.reporter.note(
+        f"The scores of {method.name} are not probabilities, so they are taken as logits."
+    )
+    return from_logits(scores)
+
+
+def checked_state(method: Method[Any]) -> dict[str, Array]:
+    """Return a method's state, which must be numbers, or else its saved model would not open."""
+    state = {name: np.asarray(value) for name, value in method.state().items()}
+    if objects := [name for name, array in state.items() if array.dtype.hasobject]:
+        raise ActbenchError(
+            f"The state of {method.name} must be arrays of numbers, unlike {abbreviate(objects)}."
+        )
+    return state
+
+
+# Under torchrun, rank 0 runs the command, and the other processes join its trainings
+
+
+def broadcast_fit(
+    variant: Variant, dataset: Dataset, ids: Sequence[str], context: Context, split: EvalSplit
+) -> None:
+    """Have every other process call `Model.fit` with these arguments."""
+    if distributed.world_size() > 1:
+        quiet = replace(context, reporter=Reporter())
+        distributed.broadcast(cloudpickle.dumps((variant, dataset, ids, quiet, split)))
+
+
+def run_on_rank_0(work: Callable[[], T], device: str) -> T | None:
+    """Return what `work` gives. Under torchrun, the other processes join its trainings instead."""
+    if distributed.world_size() == 1:
+        return work()
+    with distributed.process_group(network_device(device)):
+        if distributed.rank() == 0:
+            return work()
+        while message := distributed.broadcast(None):
+            with suppress(DivergedError):  # rank 0 has the same loss, and reports it
+                Model.fit(*cloudpickle.loads(message))
+    return None

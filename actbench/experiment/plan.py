@@ -9,11 +9,11 @@ from pathlib import Path
 from actbench._utils.code_digest import codes_in, unreadable_in
 from actbench._utils.progress import ranges_text
 from actbench.datasets.dataset import Dataset
-from actbench.errors import InputError, abbreviate
-from actbench.experiment.choosing import inner_folds
-from actbench.experiment.job import Job
+from actbench.errors import InputError, abbreviate, command, option
+from actbench.experiment.job import TrainingJob
+from actbench.experiment.model_selection import inner_folds
 from actbench.experiment.splits import DatasetSplit, base_config, checked_splits
-from actbench.experiment.staleness import SavedRevisions
+from actbench.experiment.staleness import with_current_revisions
 from actbench.experiment.variants import Entry, Fusion, Imported, Search, Trainable, variants_of
 from actbench.protocols.base import Protocol
 from actbench.runs.fusion import fusion_config
@@ -34,7 +34,7 @@ class Experiment:
     @cached_property
     def variants(self) -> list[Trainable]:
         """All that must be trained for its entries."""
-        return list(dict.fromkeys(each for entry in self.entries for each in variants_of(entry)))
+        return list(dict.fromkeys(part for entry in self.entries for part in variants_of(entry)))
 
     @cached_property
     def splits(self) -> list[DatasetSplit]:
@@ -48,9 +48,9 @@ class Experiment:
         configs: dict[Entry, RunConfig] = {}
         for part in dict.fromkeys(part for entry in self.entries for part in entry.weights()):
             configs[part] = part.config(base, self.dataset.flow)
-        saved = SavedRevisions(self.dataset, self.splits)
-        for variant in self.variants:
-            configs[variant] = saved.current(configs[variant])
+        trained = [configs[variant] for variant in self.variants]
+        current = with_current_revisions(trained, self.dataset, self.splits)
+        configs.update(zip(self.variants, current, strict=True))
         for entry in self.entries:
             if isinstance(entry, Fusion):
                 parts = [(weight, configs[part]) for part, weight in entry.weights().items()]
@@ -75,20 +75,19 @@ class Experiment:
         """Raise unless every fold has the training videos on which to choose among settings."""
         searches = [variant for variant in self.variants if isinstance(variant, Search)]
         for search, split in product(searches, self.splits):
-            for fold in split.videos.folds:
+            for fold in range(len(split.videos.folds)):
                 inner_folds(search, split, fold)
 
     def notes(self) -> list[str]:
         """Return what to tell the user before it runs."""
         notes = list(self.protocol.notes(self.dataset))
         for variant in self.variants:
-            codes = [code for each in variant.candidates for code in each.codes(self.dataset.flow)]
-            if kinds := unreadable_in(codes_in([codes, self.configs[variant].protocol.code])):
+            codes = [variant.codes(self.dataset.flow), self.configs[variant].protocol.code]
+            if kinds := unreadable_in(codes_in(codes)):
                 notes.append(
                     f"{variant.row_name()} is never reused, because actbench cannot tell whether"
                     f" its {abbreviate(kinds)} has changed. To have it reused, make that object"
-                    " in the"
-                    " function that uses it."
+                    " in the function that uses it."
                 )
         return notes
 
@@ -98,28 +97,29 @@ class Experiment:
             if not isinstance(part, Imported):
                 continue
             for seed in self.seeds:
-                folders = {s.number: self.folder(part, s.number, seed) for s in self.splits}
-                if lacking := [number for number, path in folders.items() if not path.exists()]:
+                numbers = sorted(split.number for split in self.splits)
+                if lacking := [n for n in numbers if not self.folder(part, n, seed).exists()]:
                     raise InputError(
                         f"{part.row_name()} has no scores for {self.protocol.split_noun}"
-                        f" {ranges_text(sorted(lacking))} with seed {seed} under the protocol"
-                        f" {self.protocol.full_name}. Import them, or give the --split and --seed"
-                        " that `actbench runs` shows."
+                        f" {ranges_text(lacking)} with seed {seed} under the protocol"
+                        f" {self.protocol.full_name}. Import them, or give the"
+                        f" {option('splits')} and {option('seeds')} that"
+                        f" `{command('runs', function='list_runs')}` shows."
                     )
 
     def _batches(self) -> Iterator[list[Trainable]]:
         """Yield the variants that train together, so as to share the work of each fold."""
         variants = self.variants
         has_folds = any(len(split.videos.folds) > 1 for split in self.splits)
-        together = [each for each in variants if has_folds and each.method.single_threaded]
+        together = [variant for variant in variants if has_folds and variant.method.single_threaded]
         if together:
             yield together
-        yield from ([each] for each in variants if each not in together)
+        yield from ([variant] for variant in variants if variant not in together)
 
-    def jobs(self, force: bool = False) -> list[Job]:
+    def jobs(self, force: bool = False) -> list[TrainingJob]:
         """Return every job, finished or not, in an order that all shards agree on."""
         return [
-            Job({variant: self.configs[variant] for variant in batch}, split, seed, force)
+            TrainingJob({variant: self.configs[variant] for variant in batch}, split, seed, force)
             for batch in self._batches()
             for seed in self.seeds
             for split in self.splits

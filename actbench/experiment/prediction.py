@@ -1,4 +1,4 @@
-"""Labels new video files with a saved run."""
+"""Labels new video files with a saved run, whole or window by window."""
 
 import tempfile
 from collections.abc import Sequence
@@ -9,31 +9,46 @@ import numpy as np
 
 from actbench._utils.arrays import Array
 from actbench._utils.code_digest import use_nonce
+from actbench._utils.progress import Reporter, pluralise
+from actbench.cache.builder import build
 from actbench.cache.store import Cache
-from actbench.datasets.manifest import Video
-from actbench.errors import CacheError, InputError
-from actbench.experiment.clips import build_inputs, make_clip, method_context
-from actbench.experiment.model import probabilities
-from actbench.experiment.new_clips import Windows, new_clips
+from actbench.datasets.manifest import Video, find_manifest
+from actbench.datasets.rates import at_rate, commonest_rate, published_rate, surveyed
+from actbench.errors import CacheError, InputError, VideoError, option
+from actbench.experiment.model import as_probabilities, build_inputs, make_clip, method_context
 from actbench.experiment.staleness import installed_variant, predates_code_checks, trained_flow
 from actbench.experiment.variants import Variant
 from actbench.methods.base import Context
-from actbench.representations.flow import StoredFlow
+from actbench.representations.flow import FrameCount, StoredFlow
 from actbench.representations.imported import ImportedFlow
-from actbench.runs.files import read_model, read_run
 from actbench.runs.record import Record, Run
-from actbench.runs.store import part_folders
+from actbench.runs.store import part_folders, read_model, read_run
+from actbench.video.clip import ClipSpec, Segment, VideoMetadata
+from actbench.video.decoder import Decoder
+from actbench.video.frame_folder import hash_video, video_stamp
 from actbench.workspace import Workspace
+
+MAX_WINDOWS = 100_000  # of one video
+_MAX_SECONDS = 10**6
+_MAX_SURVEYED = 100  # of an earlier release's dataset, to find its rate
 
 
 @dataclass(frozen=True)
 class Prediction:
-    """What a model makes of one video, or of one window of it."""
+    """What a model makes of one video, or of one window of it.
+
+    Attributes:
+        video: The file's path.
+        label: The class with the highest score.
+        scores: The probability of each class, highest first.
+        start: Where the window starts, in seconds. It is None for a whole video.
+        end: Where it ends.
+    """
 
     video: str
     label: str
-    scores: dict[str, float]  # the probability of each class, highest first
-    start: float | None = None  # of its window, in seconds
+    scores: dict[str, float]
+    start: float | None = None
     end: float | None = None
 
     @classmethod
@@ -48,66 +63,45 @@ class Prediction:
 
 
 @dataclass(frozen=True)
-class _SavedModel:
-    """A saved model whose method is installed as it was."""
+class Windows:
+    """A window that slides along a video."""
 
-    folder: Path
-    record: Record
-    variant: Variant
-    flow: StoredFlow
+    length_ms: int
+    stride_ms: int
 
     @classmethod
-    def open(cls, workspace: Workspace, folder: Path, flow: StoredFlow | None) -> "_SavedModel":
-        if not folder.exists():
-            raise InputError(f"{folder}, a part of this fusion, has been deleted. Run it again.")
-        record = read_run(folder).record
-        if record.config.imported:
-            raise InputError(f"{record.name} is scores from a file, with no model to predict with.")
-        use_nonce(record.nonce)
-        flow = flow or trained_flow(workspace, record)
-        if isinstance(flow, ImportedFlow):
-            raise InputError(
-                f"{record.name} was trained on imported flow, which a new video lacks."
+    def of(cls, window: float | None, stride: float | None) -> "Windows | None":
+        """Return the windows of that many seconds, which by default follow each other."""
+        if window is None:
+            if stride is not None:
+                raise InputError(f"{option('stride')} needs {option('window')}.")
+            return None
+        stride = window if stride is None else stride
+        for name, seconds in (("window", window), ("stride", stride)):
+            if not 0.001 <= seconds <= _MAX_SECONDS:
+                raise InputError(
+                    f"{option(name)} takes 0.001 to {_MAX_SECONDS:,} seconds, not {seconds}."
+                )
+        return cls(round(1000 * window), round(1000 * stride))
+
+    def along(self, path: Path, survey: VideoMetadata) -> list[Segment]:
+        """Return a video's windows. If they would leave out its end, a last one ends there."""
+        if survey.fps is None:
+            raise VideoError(
+                path, "it has no frame rate, so a window of seconds cannot slide on it"
             )
-        return cls(folder, record, installed_variant(record, flow), flow)
-
-    def scores(self, videos: Sequence[Video], cache: Cache, context: Context) -> Array:
-        record = self.record
-        if predates_code_checks(record, self.variant, self.flow):
-            context.reporter.note(
-                f"An earlier release saved {record.name}, so its code cannot be checked."
-                " If that has changed, run it again."
+        last = max(survey.duration_ms - self.length_ms, 0)
+        if last // self.stride_ms >= MAX_WINDOWS:
+            raise VideoError(
+                path, f"it passes the limit of {MAX_WINDOWS:,} windows. Raise {option('stride')}"
             )
-        inputs = self.variant.inputs(self.flow)
-        context = replace(context, seed=record.seed)
-        context = method_context(context, inputs, cache, videos, record.classes)
-        build_inputs(cache, inputs.values(), videos, context.reporter, context.device)
-        self.variant.get_ready()
-        method = self.variant.method(self.variant.parameters, context)
-        try:
-            method.restore(read_model(self.folder), len(record.classes))
-        except (KeyError, RuntimeError) as error:
-            raise CacheError(
-                f"The model in {self.folder} does not fit {record.name}: {error!s:.200}"
-            ) from error
-        clips = [make_clip(cache, v.sha256, v.frames or 0, inputs, v.aspect) for v in videos]
-        return probabilities(method, method.predict(clips), (len(clips), len(record.classes)))
-
-
-@dataclass(frozen=True)
-class SavedModels:
-    """The model of a run, or those of a fusion's parts, each after its weight."""
-
-    parts: Sequence[tuple[float, _SavedModel]]
-
-    @classmethod
-    def open(cls, workspace: Workspace, record: Record, flow: StoredFlow | None) -> "SavedModels":
-        parts = part_folders(workspace, record)
-        return cls([(w, _SavedModel.open(workspace, folder, flow)) for w, folder in parts])
-
-    def scores(self, videos: Sequence[Video], cache: Cache, context: Context) -> Array:
-        """Return the probabilities (videos, classes). The inputs are built in `cache`."""
-        return np.asarray(sum(w * model.scores(videos, cache, context) for w, model in self.parts))
+        starts = list(range(0, last + 1, self.stride_ms))
+        has_no_gaps = self.stride_ms <= self.length_ms
+        half_a_frame_ms = 500 / survey.fps
+        if has_no_gaps and last - starts[-1] > half_a_frame_ms:
+            starts.append(last)
+        ends = (min(start + self.length_ms, survey.duration_ms) for start in starts)
+        return [Segment(start, end, "ms") for start, end in zip(starts, ends, strict=True)]
 
 
 def predict(
@@ -125,7 +119,148 @@ def predict(
     models = SavedModels.open(workspace, run.record, flow)
     with tempfile.TemporaryDirectory() as scratch:
         cache = Cache(Workspace(Path(scratch)))
-        clips = new_clips(workspace, run.record, paths, windows, cache, context.reporter)
+        clips = _clips_of_files(workspace, run.record, paths, windows, cache, context.reporter)
         scores = models.scores(clips, cache, context)
     classes = run.record.classes
     return [Prediction.of(clip, classes, row) for clip, row in zip(clips, scores, strict=True)]
+
+
+# Saved models
+
+
+@dataclass(frozen=True)
+class _SavedModel:
+    """A saved model whose method is installed as it was."""
+
+    folder: Path
+    record: Record
+    variant: Variant
+    flow: StoredFlow
+    state: dict[str, Array]
+
+    @classmethod
+    def open(cls, workspace: Workspace, folder: Path, flow: StoredFlow | None) -> "_SavedModel":
+        if not folder.exists():
+            raise InputError(f"{folder}, a part of this fusion, has been deleted. Run it again.")
+        record = read_run(folder).record
+        if record.config.imported:
+            raise InputError(f"{record.name} is scores from a file, with no model to predict with.")
+        use_nonce(record.nonce)
+        flow = flow or trained_flow(workspace, record)
+        if isinstance(flow, ImportedFlow):
+            raise InputError(
+                f"{record.name} was trained on imported flow, which a new video lacks."
+            )
+        return cls(folder, record, installed_variant(record, flow), flow, read_model(folder))
+
+    def scores(self, videos: Sequence[Video], cache: Cache, context: Context) -> Array:
+        record = self.record
+        if predates_code_checks(record, self.variant, self.flow):
+            context.reporter.note(
+                f"An earlier release saved {record.name}, so its code cannot be checked."
+                " If that has changed, run it again."
+            )
+        inputs = self.variant.inputs(self.flow)
+        context = replace(context, seed=record.seed)
+        context = method_context(context, inputs, cache, videos, record.classes)
+        method = self.variant.method(self.variant.parameters, context)
+        state = {name: array.copy() for name, array in self.state.items()}  # which it may change
+        try:
+            method.restore(state, len(record.classes))
+        except (KeyError, RuntimeError) as error:
+            raise CacheError(
+                f"The model in {self.folder} does not fit {record.name}: {error!s:.200}"
+            ) from error
+        build_inputs(cache, inputs.values(), videos, context.reporter, context.device)
+        self.variant.get_ready()  # building may have put another file's helpers in use
+        clips = [
+            make_clip(cache, video.sha256, video.frames or 0, inputs, video.aspect)
+            for video in videos
+        ]
+        return as_probabilities(method, method.predict(clips), (len(clips), len(record.classes)))
+
+
+@dataclass(frozen=True)
+class SavedModels:
+    """The model of a run, or those of a fusion's parts, each after its weight."""
+
+    parts: Sequence[tuple[float, _SavedModel]]
+
+    @classmethod
+    def open(cls, workspace: Workspace, record: Record, flow: StoredFlow | None) -> "SavedModels":
+        """Return a run's models, or raise if one is outdated or damaged."""
+        parts = part_folders(workspace, record)
+        return cls(
+            [(weight, _SavedModel.open(workspace, folder, flow)) for weight, folder in parts]
+        )
+
+    def scores(self, videos: Sequence[Video], cache: Cache, context: Context) -> Array:
+        """Return the probabilities (videos, classes). The inputs are built in `cache`."""
+        return np.asarray(
+            sum(weight * model.scores(videos, cache, context) for weight, model in self.parts)
+        )
+
+
+# From files to clips like those that the model was trained on
+
+
+def _clips_of_files(
+    workspace: Workspace,
+    record: Record,
+    paths: Sequence[Path],
+    windows: Windows | None,
+    cache: Cache,
+    reporter: Reporter,
+) -> list[Video]:
+    """Return a clip for each file or each of its windows, at the rate of the run's videos."""
+    fps, true_shapes = _training_rate(workspace, record, reporter)
+    clips = []
+    for video in _whole_videos(paths):
+        assert video.survey
+        segments = windows.along(video.path, video.survey) if windows else [None]
+        clips += [at_rate(video.read_as(ClipSpec(segment)), fps) for segment in segments]
+    resampled = {clip.path for clip in clips if clip.reading.fps}
+    if resampled:
+        count = pluralise(len(resampled), "video")
+        reporter.note(f"Resampling {count} to the model's {fps:.4g} frames a second.")
+    for clip, cause in build(cache, [FrameCount()], clips, reporter if windows else Reporter()):
+        where = f"in the window {clip.reading.segment}, " if windows else ""
+        raise VideoError(clip.path, where + cause)
+    return [
+        replace(
+            clip,
+            frames=int(cache.read(FrameCount(), clip.sha256).item()),
+            survey=clip.survey if true_shapes else None,
+        )
+        for clip in clips
+    ]
+
+
+def _training_rate(
+    workspace: Workspace, record: Record, reporter: Reporter
+) -> tuple[float | None, bool]:
+    """Return the frame rate of a run's videos, and whether new ones keep their true shapes."""
+    if record.true_shapes:
+        return record.fps, True
+    manifest = find_manifest(workspace, record.config.dataset)
+    if manifest and not manifest.own:
+        return published_rate(manifest), True
+    # An earlier release took every frame, and stretched it to 340x256.
+    videos = manifest.videos[:: len(manifest.videos) // _MAX_SURVEYED + 1] if manifest else ()
+    sample = surveyed(videos, Reporter())
+    if not any(video.survey for video in sample):
+        reporter.note(
+            f"This run does not record its frame rate, and the videos of {record.config.dataset}"
+            " cannot be read to find it. New videos are taken at their own rates."
+        )
+        return None, False
+    return commonest_rate(sample), not any(video.aspect for video in sample)
+
+
+def _whole_videos(paths: Sequence[Path]) -> list[Video]:
+    with Decoder() as decoder:
+        surveys = [decoder.survey(path) for path in paths]
+    return [
+        Video(str(path), 0, "", path, hash_video(path), video_stamp(path), survey=survey)
+        for path, survey in zip(paths, surveys, strict=True)
+    ]

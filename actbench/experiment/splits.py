@@ -3,17 +3,22 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from actbench._utils.arrays import Floats
 from actbench._utils.progress import ranges_text
 from actbench.datasets.dataset import Dataset
+from actbench.datasets.folds import make_folds
 from actbench.datasets.leaks import find_leaks, shared_groups_remedy
-from actbench.errors import InputError, abbreviate
+from actbench.datasets.manifest import Split
+from actbench.errors import InputError, abbreviate, command, option
 from actbench.protocols.base import EvalSplit, Protocol
 from actbench.protocols.registry import protocol_config
 from actbench.runs.record import Provenance, Record, RunConfig
+
+INNER_FOLDS = 3
 
 
 def base_config(dataset: Dataset, protocol: Protocol) -> RunConfig:
@@ -40,7 +45,16 @@ class DatasetSplit:
     title: str
     videos: EvalSplit
 
-    def among_candidates(self, scores: Floats, tested: Sequence[tuple[int, str]] = ()) -> Floats:
+    @cached_property
+    def inner_folds(self) -> list[Sequence[Split]]:
+        """For each fold, folds of its training videos that keep each source group on one side."""
+        by_id = {video.id: video for video in self.dataset.manifest.videos}
+        return [
+            make_folds([by_id[video_id] for video_id in dict.fromkeys(fold.train)], INNER_FOLDS)
+            for fold in self.videos.folds
+        ]
+
+    def mask_scores(self, scores: Floats, tested: Sequence[tuple[int, str]] = ()) -> Floats:
         """Return videos' probabilities over only the classes that each may choose.
 
         `tested` has the fold and the id of each row, if the rows are not all the test videos.
@@ -71,13 +85,13 @@ class DatasetSplit:
             by_label = defaultdict(list)
             for video in map(videos.__getitem__, fold.train):
                 by_label[video.label].append(indices.setdefault(video.group, len(indices)))
-            supports += [tuple(by_label[videos[each].label]) for each in fold.test]
+            supports += [tuple(by_label[videos[video_id].label]) for video_id in fold.test]
         return tuple(indices), tuple(supports)
 
     def record(self, config: RunConfig, name: str, seed: int, provenance: Provenance) -> Record:
         """Return the record of a run on this split."""
         manifest = self.dataset.manifest
-        tested = [self.dataset.videos[each] for each in self.videos.test_ids]
+        tested = [self.dataset.videos[video_id] for video_id in self.videos.test_ids]
         support_groups, supports = self._supports()
         return Record(
             config=config,
@@ -93,7 +107,7 @@ class DatasetSplit:
             training_ids=tuple(self.videos.folds[0].train),
             ids=self.videos.test_ids,
             labels=tuple(video.label for video in tested),
-            excluded=tuple(each.video.id for each in manifest.excluded),
+            excluded=tuple(bad.video.id for bad in manifest.excluded),
             groups=tuple(video.group for video in tested),
             fps=manifest.fps,
             true_shapes=any(video.survey for video in manifest.videos),
@@ -111,9 +125,11 @@ def _check_videos(split: DatasetSplit, protocol: Protocol, needs_training: bool)
         if not fold.test or (needs_training and not fold.train):
             raise InputError(
                 f"{dataset.name} has {len(fold.train)} training and {len(fold.test)} test videos in"
-                f" {where}. Prepare more videos or groups, or choose another --split."
+                f" {where}. Prepare more videos or groups, or choose another {option('splits')}."
             )
-        if unknown := [each for each in (*fold.train, *fold.test) if each not in dataset.videos]:
+        if unknown := [
+            video_id for video_id in (*fold.train, *fold.test) if video_id not in dataset.videos
+        ]:
             raise InputError(
                 f"There are ids in {where} that are not its videos: {abbreviate(unknown)}."
             )
@@ -121,7 +137,9 @@ def _check_videos(split: DatasetSplit, protocol: Protocol, needs_training: bool)
             raise InputError(f"There are videos on both sides of {where}: {abbreviate(both)}.")
     if split.videos.reuses_videos:
         return
-    if twice := [each for each, count in Counter(split.videos.test_ids).items() if count > 1]:
+    if twice := [
+        video_id for video_id, count in Counter(split.videos.test_ids).items() if count > 1
+    ]:
         raise InputError(f"Some videos are tested twice in {where}: {abbreviate(twice)}.")
 
 
@@ -130,7 +148,7 @@ def _check_own_split(dataset: Dataset, number: int) -> None:
     if dataset.manifest.own and (leak := next(find_leaks(dataset.manifest, number), None)):
         raise InputError(
             f"{leak} Change the split and prepare it again."
-            f" `actbench verify {dataset.name}` names every such pair."
+            f" `{command('verify', dataset.name)}` names every such pair."
             + shared_groups_remedy(dataset.manifest, number)
         )
 

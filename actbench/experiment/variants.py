@@ -1,49 +1,43 @@
-"""What a leaderboard row is made from: a method and its settings, imported scores, or a sum."""
+"""What a leaderboard row is made from, and how the user's names and settings give that.
 
+An entry is one of four things: a `Variant` of a method, a `Search` among variants, `Imported`
+scores, or a `Fusion` of the others. `make_entries` parses texts such as `mos[epochs=5]+2*spatial`.
+"""
+
+import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property
+from itertools import product
 from typing import Any, TypeAlias
 
-from actbench._utils.code_digest import Code, code_digest, codes_in, dependencies_of, get_ready
-from actbench._utils.dependencies import Dependency
-from actbench._utils.records import key_values, weights_digest
-from actbench._utils.terms import bracketed, sum_text, validated
+from pydantic import ValidationError
+
+from actbench._utils.code_digest import (
+    Code,
+    Dependency,
+    code_digest,
+    codes_in,
+    dependencies_of,
+    get_ready,
+)
+from actbench._utils.records import adapter, key_values, weights_digest
+from actbench._utils.registry import names_a_file
+from actbench._utils.terms import Settings, Term, bracketed, parse_terms, sum_text, validated
 from actbench.cache.staleness import input_dependencies
 from actbench.datasets.dataset import Dataset
-from actbench.errors import lookup
+from actbench.errors import InputError, lookup
 from actbench.flow.presets import DEFAULT_PRESET, PRESETS
-from actbench.methods.base import Method
+from actbench.methods.base import FUSIONS, METHODS, Method
 from actbench.representations.base import Representation, with_sources
 from actbench.representations.flow import Flow
 from actbench.runs.record import Candidate, RunConfig
 
+DEFAULT_RECIPE = "small"
+MAX_SWEPT = 1000
 
-def setting_names(method: type[Method[Any]]) -> list[str]:
-    """Return the names of a method's parameters."""
-    return [field.name for field in fields(method.parameter_class)]
-
-
-def _parameters(
-    method: type[Method[Any]], recipe_values: Mapping[str, Any], settings: Mapping[str, Any]
-) -> Any:
-    """Return a method's parameters, where a setting that repeats a default changes nothing.
-
-    A float whose default is written 100 would become 100.0 when given, which has another key.
-    """
-    values = {**recipe_values, **settings}
-    parameters = validated(method.parameter_class, values, method.name)
-    for field in fields(parameters):
-        value = getattr(parameters, field.name)
-        became_float = type(field.default) is int and type(value) is float
-        if not became_float or value != field.default or field.name in recipe_values:
-            continue
-        as_default = values | {field.name: field.default}
-        converted = getattr(validated(method.parameter_class, as_default, method.name), field.name)
-        if type(converted) is float:  # where both types are allowed, 1 and 1.0 may differ
-            parameters = replace(parameters, **{field.name: field.default})
-    return parameters
+MethodChoice = str | type[Method[Any]]
 
 
 @dataclass(frozen=True)
@@ -55,7 +49,7 @@ class Variant:
     parameters: Any
 
     @classmethod
-    def settle(
+    def from_settings(
         cls, method: type[Method[Any]], recipe: str | None, settings: Mapping[str, Any]
     ) -> "Variant":
         """Return a method under a recipe, with those of the settings that it has."""
@@ -110,9 +104,9 @@ class Variant:
     @property
     def uses_flow(self) -> bool:
         inputs = self.inputs(Flow(PRESETS[DEFAULT_PRESET])).values()
-        return any(isinstance(step, Flow) for each in inputs for step in with_sources(each))
+        return any(isinstance(step, Flow) for wanted in inputs for step in with_sources(wanted))
 
-    def weights(self) -> dict["Single", float]:
+    def weights(self) -> dict["Component", float]:
         return {self: 1.0}
 
     def details(self, flow: str) -> list[str]:
@@ -125,17 +119,18 @@ class Variant:
             recipe_values = self.method.recipe_values(self.recipe, values)
         if flow != DEFAULT_PRESET and self.uses_flow:
             details.append(f"flow={flow}")
-        usual = asdict(self.method.parameter_class(**recipe_values))
-        return details + [f"{k}={v}" for k, v in sorted(values.items()) if v != usual[k]]
+        defaults = asdict(self.method.parameter_class(**recipe_values))
+        changed = {name: value for name, value in values.items() if value != defaults[name]}
+        return details + [f"{name}={value}" for name, value in sorted(changed.items())]
 
     def row_name(self, flow: str = DEFAULT_PRESET) -> str:
         return bracketed(self.method_name, self.details(flow))
 
-    def config(self, setting: RunConfig, flow: Representation) -> RunConfig:
-        """Return its configuration on the dataset and protocol of `setting`."""
+    def config(self, base: RunConfig, flow: Representation) -> RunConfig:
+        """Return its configuration on the dataset and protocol of `base`."""
         weights = self.method.start(self.parameters).file
         return replace(
-            setting,
+            base,
             method=self.method.name,
             version=self.method.version,
             recipe=self.recipe,
@@ -143,7 +138,7 @@ class Variant:
             inputs=self.input_keys(flow),
             weights_sha256=weights and weights_digest(weights),
             code=code_digest(self.method),
-            uses_aspect=setting.uses_aspect and self.method.uses_aspect,
+            uses_aspect=base.uses_aspect and self.method.uses_aspect,
         )
 
 
@@ -167,8 +162,11 @@ class Search:
     def uses_flow(self) -> bool:
         return any(candidate.uses_flow for candidate in self.candidates)
 
+    def codes(self, flow: Representation) -> list[Code]:
+        return [code for candidate in self.candidates for code in candidate.codes(flow)]
+
     @cached_property
-    def _varied(self) -> dict[str, list[Any]]:
+    def _swept_values(self) -> dict[str, list[Any]]:
         """The values of each setting that has several, other than those that a recipe derives."""
         distinct = {
             name: _distinct(getattr(candidate.parameters, name) for candidate in self.candidates)
@@ -179,16 +177,24 @@ class Search:
             for candidate in self.candidates
             for detail in candidate.details(DEFAULT_PRESET)
         }
-        return {name: each for name, each in distinct.items() if len(each) > 1 and name in named}
+        return {
+            name: values for name, values in distinct.items() if len(values) > 1 and name in named
+        }
 
-    def weights(self) -> dict["Single", float]:
+    def weights(self) -> dict["Component", float]:
         return {self: 1.0}
 
     def details(self, flow: str) -> list[str]:
         """Return what a variant does, with all the values of a setting, as in q=3,5,10."""
-        varied = [f"{name}={','.join(map(str, values))}" for name, values in self._varied.items()]
-        details = _distinct(detail for each in self.candidates for detail in each.details(flow))
-        shared = [detail for detail in details if detail.partition("=")[0] not in self._varied]
+        varied = [
+            f"{name}={','.join(map(str, values))}" for name, values in self._swept_values.items()
+        ]
+        details = _distinct(
+            detail for candidate in self.candidates for detail in candidate.details(flow)
+        )
+        shared = [
+            detail for detail in details if detail.partition("=")[0] not in self._swept_values
+        ]
         first = [detail for detail in shared if "=" not in detail or detail == f"flow={flow}"]
         settings = [detail for detail in [*shared, *varied] if detail not in first]
         return first + sorted(settings, key=lambda detail: detail.partition("=")[0])
@@ -196,11 +202,13 @@ class Search:
     def row_name(self, flow: str = DEFAULT_PRESET) -> str:
         return bracketed(self.method_name, self.details(flow))
 
-    def config(self, setting: RunConfig, flow: Representation) -> RunConfig:
+    def config(self, base: RunConfig, flow: Representation) -> RunConfig:
         candidates = []
         for variant in self.candidates:
-            config = variant.config(setting, flow)
-            title = ",".join(f"{name}={getattr(variant.parameters, name)}" for name in self._varied)
+            config = variant.config(base, flow)
+            title = ",".join(
+                f"{name}={getattr(variant.parameters, name)}" for name in self._swept_values
+            )
             candidates.append(
                 Candidate(title, config.parameters, config.inputs, config.weights_sha256)
             )
@@ -209,17 +217,13 @@ class Search:
         )
 
 
-def _distinct(values: Iterable[Any]) -> list[Any]:
-    return list(dict.fromkeys(values))
-
-
 @dataclass(frozen=True)
 class Imported:
     """The scores that were imported under a name."""
 
     method_name: str
 
-    def weights(self) -> dict["Single", float]:
+    def weights(self) -> dict["Component", float]:
         return {self: 1.0}
 
     def details(self, flow: str) -> list[str]:
@@ -228,8 +232,8 @@ class Imported:
     def row_name(self, flow: str = DEFAULT_PRESET) -> str:
         return bracketed(self.method_name, self.details(flow))
 
-    def config(self, setting: RunConfig, flow: Representation) -> RunConfig:
-        return replace(setting, method=self.method_name, imported=True, uses_aspect=False)
+    def config(self, base: RunConfig, flow: Representation) -> RunConfig:
+        return replace(base, method=self.method_name, imported=True, uses_aspect=False)
 
 
 @dataclass(frozen=True)
@@ -243,10 +247,10 @@ class Fusion:
     def method_name(self) -> str:
         return self.name or sum_text([(weight, entry.method_name) for weight, entry in self.terms])
 
-    def weights(self) -> dict["Single", float]:
+    def weights(self) -> dict["Component", float]:
         """Return each part's share. They add up to 1, so an inner fusion counts as one part."""
         total = sum(weight for weight, _ in self.terms)
-        shares: dict[Single, float] = defaultdict(float)
+        shares: dict[Component, float] = defaultdict(float)
         for weight, entry in self.terms:
             for part, share in entry.weights().items():
                 shares[part] += weight / total * share
@@ -260,10 +264,197 @@ class Fusion:
 
 
 Trainable: TypeAlias = Variant | Search
-Single: TypeAlias = Trainable | Imported
-Entry: TypeAlias = Single | Fusion
+Component: TypeAlias = Trainable | Imported
+Entry: TypeAlias = Component | Fusion
 
 
 def variants_of(entry: Entry) -> list[Trainable]:
     """Return the methods that must be trained for an entry."""
     return [part for part in entry.weights() if not isinstance(part, Imported)]
+
+
+def setting_names(method: type[Method[Any]]) -> list[str]:
+    """Return the names of a method's parameters."""
+    return [field.name for field in fields(method.parameter_class)]
+
+
+def _parameters(
+    method: type[Method[Any]], recipe_values: Mapping[str, Any], settings: Mapping[str, Any]
+) -> Any:
+    """Return a method's parameters, where a setting that repeats a default changes nothing.
+
+    A float whose default is written 100 would become 100.0 when given, which has another key.
+    """
+    values = {**recipe_values, **settings}
+    parameters = validated(method.parameter_class, values, method.name)
+    for field in fields(parameters):
+        value = getattr(parameters, field.name)
+        became_float = type(field.default) is int and type(value) is float
+        if not became_float or value != field.default or field.name in recipe_values:
+            continue
+        as_default = values | {field.name: field.default}
+        converted = getattr(validated(method.parameter_class, as_default, method.name), field.name)
+        if type(converted) is float:  # where both types are allowed, 1 and 1.0 may differ
+            parameters = replace(parameters, **{field.name: field.default})
+    return parameters
+
+
+def _distinct(values: Iterable[Any]) -> list[Any]:
+    return list(dict.fromkeys(values))
+
+
+# From what the user names to entries
+
+
+class Sweep(tuple[Any, ...]):
+    """Values that were given for one parameter, each to be tried by itself."""
+
+
+def as_sweeps(settings: Settings) -> dict[str, Sweep]:
+    """Return typed settings, whose keys may have been repeated, as `make_entries` takes them."""
+    return {key: Sweep(values) for key, values in settings.items()}
+
+
+def make_entries(
+    methods: Sequence[MethodChoice],
+    recipe: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    *,
+    imported: Collection[str] = (),
+    for_tuning: bool = False,
+) -> list[Entry]:
+    """Return an entry for each method, or for tuning, one for each combination of its values.
+
+    The recipe and each setting go to the methods that have them, and one method at least must.
+    """
+    resolver = _Resolver(recipe or DEFAULT_RECIPE, imported)
+    entries: list[Entry] = []
+    for method in methods:
+        terms = parse_terms(method if isinstance(method, str) else METHODS.adopt(method).name)
+        classes = [cls for term in terms for cls in resolver.methods(term)]
+        swept = dict.fromkeys(
+            entry
+            for chosen in _combinations(settings or {}, classes)
+            for entry in resolver.entries(terms, chosen)
+        )
+        entries += swept if for_tuning else [_as_search(list(swept))]
+    _check_used(entries, recipe, settings or {})
+    _check_unique_names(entries)
+    return list(dict.fromkeys(entries))
+
+
+@dataclass(frozen=True)
+class _Resolver:
+    """Turns parsed terms into entries."""
+
+    recipe: str
+    imported: Collection[str]  # the names under which scores were imported
+
+    def _imported(self, term: Term) -> Imported | None:
+        """Return the scores that a term names. A method of that name wins, unless it says so."""
+        by_name = {name.lower(): name for name in self.imported}
+        if term.recipe == "imported":
+            return Imported(lookup(by_name, term.name, "import"))
+        if term.name in by_name and term.name not in {*METHODS.all(), *FUSIONS}:
+            return Imported(by_name[term.name])
+        return None
+
+    def methods(self, term: Term) -> list[type[Method[Any]]]:
+        """Return the classes behind a term."""
+        if self._imported(term):
+            return []
+        if term.name in FUSIONS:
+            return [cls for part in parse_terms(FUSIONS[term.name]) for cls in self.methods(part)]
+        if not names_a_file(term.name) and term.name not in METHODS.broken:
+            known = dict.fromkeys([*METHODS.all(), *FUSIONS, *self.imported])
+            lookup(known, term.name, "method")
+        return [METHODS.get(term.name)]
+
+    def _term_entries(self, term: Term, settings: Mapping[str, Any]) -> Iterator[Entry]:
+        if imported := self._imported(term):
+            _check_used([], None, term.settings)
+            yield imported
+            return
+        methods = self.methods(term)
+        inner = replace(self, recipe=term.recipe or self.recipe)
+        for own in _combinations(as_sweeps(term.settings), methods):
+            entry: Entry
+            if term.name in FUSIONS:
+                (parts,) = inner.entries(parse_terms(FUSIONS[term.name]), {**settings, **own})
+                assert isinstance(parts, Fusion)
+                entry = Fusion(parts.terms, term.name)
+            else:
+                recipe = inner.recipe if methods[0].recipes else None
+                entry = Variant.from_settings(methods[0], recipe, {**settings, **own})
+            _check_used([entry], term.recipe, term.settings)
+            yield entry
+
+    def entries(self, terms: Sequence[Term], settings: Mapping[str, Any]) -> Iterator[Entry]:
+        """Yield a method or a sum, once for each combination of the values in its brackets."""
+        choices = [list(self._term_entries(term, settings)) for term in terms]
+        _check_count(math.prod(map(len, choices)))
+        weights = [term.weight for term in terms]
+        for parts in product(*choices):
+            yield parts[0] if len(parts) == 1 else Fusion(tuple(zip(weights, parts, strict=True)))
+
+
+def _as_search(swept: Sequence[Entry]) -> Entry:
+    """Return one entry for all of a sweep's. Each part of a fusion chooses its own setting."""
+    first = swept[0]
+    if isinstance(first, Fusion):
+        terms = zip(*(entry.terms for entry in swept if isinstance(entry, Fusion)), strict=True)
+        merged = [(same[0][0], _as_search([entry for _, entry in same])) for same in terms]
+        return replace(first, terms=tuple(merged))
+    candidates = tuple(dict.fromkeys(entry for entry in swept if isinstance(entry, Variant)))
+    return Search(candidates) if len(candidates) > 1 else first
+
+
+def _combinations(
+    settings: Mapping[str, Any], methods: Sequence[type[Method[Any]]]
+) -> Iterator[dict[str, Any]]:
+    """Yield every choice of one value for each setting."""
+    values = {key: _sweep_values(key, given, methods) for key, given in settings.items()}
+    _check_count(math.prod(map(len, values.values())))
+    for chosen in product(*values.values()):
+        yield dict(zip(values, chosen, strict=True))
+
+
+def _sweep_values(key: str, given: Any, methods: Sequence[type[Method[Any]]]) -> list[Any]:
+    """Return the values in a setting. A list is one value only if the parameter takes lists."""
+    if isinstance(given, Sweep):
+        return [value for item in given for value in _sweep_values(key, item, methods)]
+    owners = [method for method in methods if key in setting_names(method)]
+    if all(_is_one_value(method, key, given) for method in owners):
+        return [given]
+    if isinstance(given, str):
+        return [part.strip() for part in given.split(",")]
+    return list(given) if isinstance(given, Collection) and len(given) else [given]
+
+
+def _is_one_value(method: type[Method[Any]], key: str, value: Any) -> bool:
+    try:
+        adapter(method.parameter_class).validate_python({key: value})
+    except ValidationError as error:
+        return not any(problem["loc"][:1] == (key,) for problem in error.errors())
+    return True
+
+
+def _check_count(count: int) -> None:
+    if count > MAX_SWEPT:
+        raise InputError(f"A sweep has {MAX_SWEPT:,} combinations at most, not {count:,}.")
+
+
+def _check_used(entries: Sequence[Entry], recipe: str | None, keys: Collection[str]) -> None:
+    methods = [variant.method for entry in entries for variant in variants_of(entry)]
+    settings = {name: None for method in methods for name in setting_names(method)}
+    for key in keys:
+        lookup(settings, key, "setting")
+    if recipe:
+        lookup({name: None for method in methods for name in method.recipes}, recipe, "recipe")
+
+
+def _check_unique_names(entries: Sequence[Entry]) -> None:
+    classes: dict[str, type] = {}
+    for variant in (variant for entry in entries for variant in variants_of(entry)):
+        if classes.setdefault(variant.method.name, variant.method) is not variant.method:
+            raise InputError(f"Two different methods are named {variant.method.name}. Rename one.")

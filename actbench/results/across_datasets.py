@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from actbench._utils.records import digest, key_values
-from actbench.errors import InputError, abbreviate, lookup
+from actbench.errors import InputError, abbreviate, lookup, option
 from actbench.protocols.registry import dataset_title, protocol_of
 from actbench.results.leaderboard import Leaderboard, datasets_leaderboard, selected_leaderboard
 from actbench.results.rows import Row, suffixed_name, with_splits
@@ -45,7 +45,9 @@ def _setups_on(workspace: Workspace, dataset: DatasetRuns, files: set[str]) -> d
         if record.provenance.flow in imports:  # whose files are each dataset's own
             for holder in (values, *values["candidates"]):
                 holder["inputs"] = record.provenance.flow
-        values["files"] = {d.name: d.sha256 for d in record.dependencies or () if d.name in files}
+        values["files"] = {
+            read.name: read.sha256 for read in record.dependencies or () if read.name in files
+        }
         values["parts"] = [
             (part.weight, setup(records[part.key]) if part.key in records else part.key)
             for part in config.parts
@@ -64,7 +66,9 @@ def with_shared_names(workspace: Workspace, selected: Sequence[Selected]) -> lis
             by_name[name] |= {by_key[key] for key in keys}
     shared = []
     for (dataset, wanted), by_key in zip(selected, setups, strict=True):
-        named = set().union(*(lookup(by_name, n, "method with runs") for n in wanted.row_names))
+        named = set().union(
+            *(lookup(by_name, name, "method with runs") for name in wanted.row_names)
+        )
         keys = {key for key, setup in by_key.items() if setup in named}
         shared.append((dataset, replace(wanted, keys=keys)))
     return shared
@@ -74,7 +78,7 @@ def _check_one_protocol(records: Sequence[Record]) -> None:
     if len({record.config.protocol for record in records}) == 1:
         return
     found = [f"{protocol_of(record).full_name} on {record.config.dataset}" for record in records]
-    remedy = "Choose one with --protocol, and run it where it is missing."
+    remedy = f"Choose one with {option('protocol')}, and run it where it is missing."
     if len({protocol_of(record).full_name for record in records}) == 1:
         remedy = "Its code has changed between them, so run it again."
     raise InputError(f"These runs are under different protocols: {abbreviate(found, 10)}. {remedy}")
@@ -110,7 +114,8 @@ def shared_leaderboard(workspace: Workspace, selected: Sequence[Selected]) -> Le
         complete, split_notes = with_splits(rows, wanted.splits or ())
         notes += split_notes
         # Flow that was imported again gives one setup two rows, and the later one stays.
-        by_dataset.append({setups[r.key]: r for r in sorted(complete, key=lambda r: r.finished)})
+        complete.sort(key=lambda row: row.finished)
+        by_dataset.append({setups[row.key]: row for row in complete})
     shared = [setup for setup in by_dataset[0] if all(setup in rows for rows in by_dataset)]
     left_out = _left_out_note(by_dataset, shared)
     if not shared:

@@ -1,14 +1,20 @@
-"""What `evaluate` returns: one model's scores under every protocol."""
+"""`evaluate`: the protocols that judge a frozen model, and the table of its scores under them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import isnan
 from typing import TYPE_CHECKING, Any
 
-from actbench._utils.progress import ranges_text
+from actbench._utils.progress import Reporter, ranges_text
 from actbench._utils.text_table import Table, interval_points, percent
+from actbench.datasets.dataset import Dataset
 from actbench.datasets.leaks import group_notes
-from actbench.protocols.registry import protocol_of, split_title
+from actbench.errors import ActbenchError, InputError, lookup
+from actbench.experiment.plan import Experiment
+from actbench.experiment.variants import Trainable, make_entries, setting_names
+from actbench.methods.base import METHODS
+from actbench.protocols.base import Protocol
+from actbench.protocols.registry import get_protocol, protocol_of, split_title
 from actbench.results import kinetics
 from actbench.results.leaderboard import Leaderboard, rows_leaderboard
 from actbench.results.picking import Picks
@@ -20,22 +26,110 @@ from actbench.runs.store import related_runs
 if TYPE_CHECKING:
     import pandas as pd
 
-    from actbench.datasets.dataset import Dataset
-    from actbench.experiment.suite import Cell
-    from actbench.experiment.variants import Trainable
+_METHODS = ("probe", "knn", "zero-shot")
 
 
-def _model_name(variants: Sequence["Trainable"], flow: str) -> str:
-    """Return the variants' backbone, with every setting that is not the default."""
-    details = {detail for variant in variants for detail in variant.details(flow)}
-    settings = sorted(detail for detail in details if not detail.startswith("backbone="))
-    backbone = str(variants[0].candidates[0].parameters.backbone)
-    return f"{backbone} ({', '.join(settings)})" if settings else backbone
+@dataclass(frozen=True, eq=False)
+class Cell:
+    """One line of the table, and the experiment that fills it."""
+
+    title: str
+    experiment: Experiment
+
+
+def plan_cells(
+    dataset: Dataset,
+    settings: Mapping[str, Any],
+    shots: Sequence[int],
+    splits: Sequence[int] | None,
+    reporter: Reporter,
+) -> tuple[list[Cell], list[str]]:
+    """Return the cells that can run, and a note for each that cannot. No video is decoded.
+
+    Args:
+        dataset: A prepared one.
+        settings: The backbone, and any parameters of the three methods.
+        shots: Each k of few-shot.
+        splits: Some of the dataset's, or None for all.
+        reporter: For the notes, which the user should see before the long pass.
+    """
+    known = {name: None for method in _METHODS for name in setting_names(METHODS.get(method))}
+    for key in settings:
+        lookup(known, key, "setting")
+    for number in splits or ():
+        lookup(dict.fromkeys(map(str, dataset.splits)), str(number), "split")
+    probe = _trainable("probe", settings)
+    knn = _trainable("knn", settings)
+    notes = []
+    wanted = [("Linear probe", probe, "official"), ("kNN", knn, "official")]
+    wanted.append(("Retrieval, R@1", knn, "retrieval"))
+    for_zero_shot = settings.keys() - {*setting_names(probe.method), *setting_names(knn.method)}
+    if probe.candidates[0].parameters.spec.has_text:
+        zero_shot = _trainable("zero-shot", settings)
+        try:
+            for candidate in zero_shot.candidates:
+                candidate.method.check(candidate.parameters, dataset.classes)
+            wanted.append(("Zero-shot", zero_shot, "official"))
+        except InputError as error:
+            if for_zero_shot:  # the user has asked for it
+                raise
+            notes.append(f"Zero-shot is left out. {error}")
+    elif for_zero_shot:
+        raise InputError(
+            f"{min(for_zero_shot)} is for zero-shot, and this model has no text tower."
+        )
+    else:
+        notes.append("There is no zero-shot, as this model has no text tower.")
+    wanted += [(f"{k}-shot probe", probe, f"few-shot[k={k}]") for k in shots]
+    cells = []
+    failures = []
+    for title, variant, protocol_name in wanted:
+        protocol = get_protocol(protocol_name)
+        try:
+            cells.append(Cell(title, _checked_experiment(dataset, variant, protocol, splits)))
+        except ActbenchError as error:
+            failures.append(error)
+            notes.append(f"{title} is left out. {error}")
+    if not cells:
+        raise failures[0]
+    for note in notes:
+        reporter.note(note)
+    return cells, notes
+
+
+def _trainable(method: str, settings: Mapping[str, Any]) -> Trainable:
+    known = setting_names(METHODS.get(method))
+    own = {key: value for key, value in settings.items() if key in known}
+    (entry,) = make_entries([method], None, own)
+    assert isinstance(entry, Trainable)
+    return entry
+
+
+def _checked_experiment(
+    dataset: Dataset, variant: Trainable, protocol: Protocol, splits: Sequence[int] | None
+) -> Experiment:
+    """Return a checked experiment on those of the dataset's splits."""
+    numbers = [
+        number
+        for number in protocol.split_numbers(dataset)
+        if not splits or protocol.dataset_split(dataset, number) in splits
+    ]
+    if not numbers:
+        raise InputError("The papers' lists are for split 1.")
+    experiment = Experiment(dataset, protocol, [variant], numbers)
+    class_counts = (
+        len({dataset.videos[video_id].label for video_id in split.videos.folds[0].train})
+        for split in experiment.splits
+    )
+    if variant.needs_training and min(class_counts) < 2:
+        raise InputError("Its training videos are all of one class.")
+    experiment.check_choices()
+    return experiment
 
 
 @dataclass(frozen=True, repr=False)
 class Evaluation(Printable):
-    """A table with a line for each protocol. It prints as `actbench evaluate` does."""
+    """One model's scores, a line for each protocol. It prints as `actbench evaluate` does."""
 
     title: str
     leaderboards: dict[str, Leaderboard]  # by a line's title. Each has one row
@@ -45,7 +139,7 @@ class Evaluation(Printable):
 
     @classmethod
     def of(
-        cls, runs: Mapping["Cell", Sequence[Run]], dataset: "Dataset", notes: Sequence[str]
+        cls, runs: Mapping[Cell, Sequence[Run]], dataset: Dataset, notes: Sequence[str]
     ) -> "Evaluation":
         """Return the evaluation that each cell's runs give."""
         leaderboards = {}
@@ -64,7 +158,7 @@ class Evaluation(Printable):
         return cls(f"{model} on {dataset.manifest.title}", leaderboards, splits, notes, model)
 
     def to_dict(self) -> dict[str, Any]:
-        """Return what `evaluate --format json` prints. Accuracies are fractions."""
+        """Return the title, the cells and the notes as plain values. Accuracies are fractions."""
         cells = []
         for title, leaderboard in self.leaderboards.items():
             (entry,) = leaderboard.entries
@@ -104,7 +198,7 @@ class Evaluation(Printable):
         for title, leaderboard in self.leaderboards.items():
             (row,) = leaderboard.rows
             if row.record.chosen:
-                choices = (f"{r.record.chosen} in {split_title(r.record)}" for r in row.runs)
+                choices = (f"{run.record.chosen} in {split_title(run.record)}" for run in row.runs)
                 notes.append(f"{title} chose on labelled training videos: {'; '.join(choices)}.")
             means = {
                 n: row.mean_of(metric) for n, metric in protocol_of(row.record).metrics().items()
@@ -136,7 +230,15 @@ class Evaluation(Printable):
         return [Table(self.title, headers, lines, text_columns=3)]
 
     def to_csv(self) -> str:
-        """Return what `evaluate --format csv` prints."""
+        """Return the cells of `to_dict` as CSV."""
         from actbench.results.render.as_data import csv_text
 
         return csv_text(self.to_dict()["cells"])
+
+
+def _model_name(variants: Sequence[Trainable], flow: str) -> str:
+    """Return the variants' backbone, with every setting that is not the default."""
+    details = {detail for variant in variants for detail in variant.details(flow)}
+    settings = sorted(detail for detail in details if not detail.startswith("backbone="))
+    backbone = str(variants[0].candidates[0].parameters.backbone)
+    return f"{backbone} ({', '.join(settings)})" if settings else backbone

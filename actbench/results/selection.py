@@ -9,8 +9,9 @@ from actbench._utils.registry import names_a_file
 from actbench._utils.terms import PLUS, parse_name
 from actbench.datasets.leaks import group_notes
 from actbench.datasets.manifest import Manifest, choose_dataset, find_manifest
-from actbench.errors import InputError, abbreviate, lookup
+from actbench.errors import InputError, abbreviate, command, lookup, option
 from actbench.experiment.tasks import Task
+from actbench.migrations.runs import format_1_groups
 from actbench.protocols.registry import PROTOCOLS, ProtocolChoice, get_protocol, protocol_of
 from actbench.results.picking import Picks
 from actbench.results.rows import Row, make_rows, row_names
@@ -29,6 +30,7 @@ class Selection:
     task: Task | None = None
     protocol: ProtocolChoice | None = None
     keys: Collection[str] | None = None  # what the names stand for, if other datasets have a say
+    metric: str | None = None  # what ranks the rows, if not the task's or top-1
 
     @property
     def dataset_name(self) -> str | None:
@@ -41,14 +43,14 @@ class Selection:
     @property
     def row_names(self) -> list[str]:
         """The names, in which each FILE.py:CLASS has given way to its method's name."""
-        return [_without_files(name) for name in self.names]
+        return [_resolve_files(name) for name in self.names]
 
 
 def _finished(run: Run) -> str:
     return run.record.provenance.finished
 
 
-def _without_files(name: str) -> str:
+def _resolve_files(name: str) -> str:
     if ".py" not in name:
         return name
     from actbench.methods.base import METHODS
@@ -81,37 +83,20 @@ def keys_by_name(runs: Sequence[Run]) -> dict[str, set[str]]:
     return dict(keys)
 
 
-def _with_groups(runs: list[Run], manifest: Manifest | None, notes: list[str]) -> list[Run]:
-    """Return the runs with their test videos' sources, which format 1 did not record."""
-    lacking = {each for run in runs if not run.record.groups for each in run.record.ids}
-    if not lacking:
-        return runs
-    groups = {video.id: video.group for video in manifest.every_video} if manifest else {}
-    for run in runs:
-        groups.update(zip(run.record.ids, run.record.groups, strict=False))
-    if unknown := lacking.difference(groups):
-        notes.append(
-            f"The sources of {len(unknown):,} videos are not known, so each counts as its own."
-        )
-    filled = []
-    for run in runs:
-        own = tuple(groups.get(each, each) for each in run.record.ids)
-        filled.append(replace(run, record=replace(run.record, groups=own)))
-    return filled
-
-
 def _of_names(runs: Sequence[Run], wanted: Selection) -> list[Run]:
     """Return the runs of the methods and rows that a selection names."""
     keys = wanted.keys
     if keys is None:
         by_name = keys_by_name(runs)
-        keys = {key for n in wanted.row_names for key in lookup(by_name, n, "method with runs")}
+        keys = {
+            key for name in wanted.row_names for key in lookup(by_name, name, "method with runs")
+        }
     named = [run for run in runs if run.record.config.key in keys]
     if not named:
         raise InputError(
             f"{wanted.dataset} has no runs of {abbreviate(wanted.row_names, 10)} with the"
-            " settings, code"
-            " and inputs of the other datasets' runs. Make them with `actbench run`."
+            " settings, code and inputs of the other datasets' runs."
+            f" Make them with `{command('run')}`."
         )
     return named
 
@@ -122,8 +107,12 @@ def _of_task(runs: Sequence[Run], task: Task) -> list[Run]:
     if not any(run.record.config.recipe for run in covered):
         covered = _covered_by(runs, task.model_copy(update={"recipe": None}))
     if not covered:
-        raise InputError("This task has no runs yet. Make them with `actbench run --task`.")
+        raise InputError(f"This task has no runs yet. {_run_the_task()}")
     return covered
+
+
+def _run_the_task() -> str:
+    return f"Make them with `{command('run', task='TASK')}`."
 
 
 def _covered_by(runs: Sequence[Run], task: Task) -> list[Run]:
@@ -133,36 +122,37 @@ def _covered_by(runs: Sequence[Run], task: Task) -> list[Run]:
     return [run for run in runs if run.record.config.key in keys]
 
 
-def _under(runs: list[Run], choice: ProtocolChoice, exactly: bool) -> list[Run]:
+def _under_protocol(runs: list[Run], choice: ProtocolChoice, exactly: bool) -> list[Run]:
     """Return the runs under a protocol. A bare name also fits its other parameters."""
     name = parse_name(choice, "protocol").name if isinstance(choice, str) else ""
-    if name and not names_a_file(name) and name not in PROTOCOLS.all():
-        title = str(choice).replace(" ", "")  # its class is not at hand
-    else:
-        title = get_protocol(choice).full_name
+    is_class_at_hand = not name or names_a_file(name) or name in PROTOCOLS.all()
+    title = get_protocol(choice).full_name if is_class_at_hand else str(choice).replace(" ", "")
     fitting = [run for run in runs if protocol_of(run.record).full_name == title]
-    if not fitting and not exactly and isinstance(choice, str) and "[" not in choice:
+    is_bare_name = isinstance(choice, str) and "[" not in choice
+    if is_bare_name and not fitting and not exactly:
         bare = title.partition("[")[0]
         fitting = [run for run in runs if run.record.config.protocol.name == bare]
     if not fitting:
-        remedy = "Make them with `actbench run --task`." if exactly else _choices(runs)
+        remedy = _run_the_task() if exactly else _protocol_choices(runs)
         raise InputError(f"There are no runs under the protocol {title}. {remedy}")
     return fitting
 
 
-def _choices(runs: Sequence[Run]) -> str:
+def _protocol_choices(runs: Sequence[Run]) -> str:
     titles = sorted({protocol_of(run.record).full_name for run in runs})
-    return f"Choose with --protocol: {abbreviate(titles, 10)}."
+    return f"Choose with {option('protocol')}: {abbreviate(titles, 10)}."
 
 
 def _under_one_protocol(runs: list[Run], is_chosen: bool, notes: list[str]) -> list[Run]:
     """Return the runs under the official protocol or the only one, and its latest code."""
     candidates = [run for run in runs if is_chosen or not protocol_of(run.record).for_tuning]
     if not candidates:
-        raise InputError(f"All these runs are for tuning, and not test results. {_choices(runs)}")
+        raise InputError(
+            f"All these runs are for tuning, and not test results. {_protocol_choices(runs)}"
+        )
     official = [run for run in candidates if protocol_of(run.record).full_name == DEFAULT_PROTOCOL]
     if not official and len({protocol_of(run.record).full_name for run in candidates}) > 1:
-        raise InputError(f"There are runs under several protocols. {_choices(runs)}")
+        raise InputError(f"There are runs under several protocols. {_protocol_choices(runs)}")
     latest = max(official or candidates, key=_finished).record
     chosen: ProtocolConfig = latest.config.protocol
     others = {
@@ -174,7 +164,8 @@ def _under_one_protocol(runs: list[Run], is_chosen: bool, notes: list[str]) -> l
         )
     if others := others - {protocol_of(latest).full_name}:
         notes.append(
-            f"Runs under other protocols are left out. See --protocol {abbreviate(sorted(others))}."
+            "Runs under other protocols are left out."
+            f" Choose one with {option('protocol')}: {abbreviate(sorted(others))}."
         )
     return [run for run in runs if run.record.config.protocol == chosen]
 
@@ -197,7 +188,7 @@ class DatasetRuns:
         choices = datasets_with_runs(workspace)
         if not choices:
             raise InputError(
-                f"There are no runs in {workspace.root}. Make one with `actbench run`."
+                f"There are no runs in {workspace.root}. Make one with `{command('run')}`."
             )
         name = choose_dataset(choices, dataset, "dataset with runs")
         manifest = find_manifest(workspace, name)
@@ -215,9 +206,11 @@ class DatasetRuns:
         if wanted.dataset_version:
             versions = {run.record.config.dataset_version: None for run in runs}
             lookup(versions, wanted.dataset_version, f"version of {wanted.dataset_name}")
-            runs = [r for r in runs if r.record.config.dataset_version == wanted.dataset_version]
+            runs = [
+                run for run in runs if run.record.config.dataset_version == wanted.dataset_version
+            ]
         if wanted.protocol:
-            runs = _under(runs, wanted.protocol, exactly=wanted.task is not None)
+            runs = _under_protocol(runs, wanted.protocol, exactly=wanted.task is not None)
         if wanted.task:
             runs = _of_task(runs, wanted.task)
         if wanted.names:
@@ -228,17 +221,15 @@ class DatasetRuns:
         """Return those on the prepared version if there are any, or else on that of the latest."""
         current = [run for run in runs if not run.on_other_version]
         version = max(current or runs, key=_finished).record.config.dataset_digest
-        elsewhere: dict[str, set[str]] = {}
+        elsewhere = defaultdict(set)
         for run in runs:
             config = run.record.config
             if config.dataset_digest != version:
-                elsewhere.setdefault(f"{config.dataset}@{config.dataset_version}", set()).add(
-                    run.name
-                )
+                elsewhere[f"{config.dataset}@{config.dataset_version}"].add(run.name)
         for dataset, names in sorted(elsewhere.items()):
             notes.append(
                 f"Not ranked here, as they were run on other videos, labels or splits:"
-                f" {abbreviate(sorted(names), 10)}. See them with --dataset {dataset}."
+                f" {abbreviate(sorted(names), 10)}. See them with {option('dataset', dataset)}."
             )
         runs = [run for run in runs if run.record.config.dataset_digest == version]
         record = runs[0].record
@@ -249,8 +240,20 @@ class DatasetRuns:
         elif self.manifest:
             notes += group_notes(self.manifest)
         if record.excluded:
-            notes.append(f"Bad videos left out with --skip-bad: {abbreviate(record.excluded, 10)}.")
-        return _with_groups(runs, self.manifest, notes)
+            excluded = abbreviate(record.excluded, 10)
+            notes.append(f"Bad videos left out with {option('skip_bad', True)}: {excluded}.")
+        if all(run.record.groups for run in runs):
+            return runs
+        videos = self.manifest.every_video if self.manifest else ()
+        groups, unknown_note = format_1_groups(
+            [(run.record.ids, run.record.groups) for run in runs],
+            {video.id: video.group for video in videos},
+        )
+        notes += unknown_note
+        return [
+            replace(run, record=replace(run.record, groups=own))
+            for run, own in zip(runs, groups, strict=True)
+        ]
 
     def rows(self, wanted: Selection) -> tuple[list[Row], list[str]]:
         """Return the rows that can be ranked together, and notes on what was left out."""
@@ -278,15 +281,15 @@ def find_run(workspace: Workspace, wanted: Selection, seed: int | None = None) -
     rows = [row for row in rows if row.full_name in exact] or rows
     if len({row.full_name for row in rows}) > 1:
         raise InputError(
-            f"{name} has several rows. Name one: {abbreviate((r.name for r in rows), 20)}."
+            f"{name} has several rows. Name one: {abbreviate((row.name for row in rows), 20)}."
         )
     if len(rows) > 1:
         rows = [row for row in rows if not why_outdated(workspace, row.record)] or rows
     row = max(rows, key=lambda row: row.finished)
-    runs = {(run.record.split, run.record.seed): run for run in row.runs}
+    runs = sorted(row.runs, key=lambda run: (run.record.split, run.record.seed))
     splits = wanted.splits or row.splits
-    fitting = [(split, each) for split, each in runs if split in splits and seed in (None, each)]
-    if not fitting:
-        made = abbreviate((f"split {split} with seed {each}" for split, each in sorted(runs)), 10)
-        raise InputError(f"{row.name} has no run with that split and seed. It has {made}.")
-    return runs[min(fitting)]
+    for run in runs:
+        if run.record.split in splits and seed in (None, run.record.seed):
+            return run
+    made = abbreviate((f"split {run.record.split} with seed {run.record.seed}" for run in runs), 10)
+    raise InputError(f"{row.name} has no run with that split and seed. It has {made}.")

@@ -12,7 +12,7 @@ from actbench.runs.record import Part, Run, RunConfig, timestamp
 VERSION = 1
 
 
-def _listed(values: Iterable[str | None]) -> str | None:
+def _joined(values: Iterable[str | None]) -> str | None:
     return ", ".join(dict.fromkeys(filter(None, values))) or None
 
 
@@ -24,7 +24,7 @@ def fusion_config(method: str, parts: Sequence[tuple[float, RunConfig]]) -> RunC
         dataset_digest=first.dataset_digest,
         method=method,
         version=VERSION,
-        recipe=_listed(config.recipe for _, config in parts),
+        recipe=_joined(config.recipe for _, config in parts),
         parameters={},
         inputs={},
         protocol=first.protocol,
@@ -36,9 +36,9 @@ def _scores_for(run: Run, ids: Sequence[str]) -> Floats:
     if run.record.ids == ids:  # which may repeat
         return run.scores
     rows = {video_id: row for row, video_id in enumerate(run.record.ids)}
-    if odd := sorted(rows.keys() ^ ids):
+    if unshared := sorted(rows.keys() ^ ids):
         raise InputError(
-            f"Cannot fuse {run.name}: only some parts have scores for {abbreviate(odd)}."
+            f"Cannot fuse {run.name}: only some parts have scores for {abbreviate(unshared)}."
         )
     return run.scores[[rows[video_id] for video_id in ids]]
 
@@ -50,19 +50,20 @@ def fuse(config: RunConfig, name: str, parts: Sequence[Run]) -> Run:
         part.weight * _scores_for(run, records[0].ids)
         for part, run in zip(config.parts, parts, strict=True)
     ]
-    made = [record.provenance for record in records]
+    origins = [record.provenance for record in records]
     provenance = replace(
-        made[0],
-        flow=_listed(each.flow for each in made),
-        pretraining=_listed(each.pretraining for each in made),
-        device=_listed(each.device for each in made) or "",
-        precision=_listed(each.precision for each in made),
-        seconds=round(sum(each.seconds for each in made), 2),
+        origins[0],
+        flow=_joined(origin.flow for origin in origins),
+        pretraining=_joined(origin.pretraining for origin in origins),
+        device=_joined(origin.device for origin in origins) or "",
+        precision=_joined(origin.precision for origin in origins),
+        seconds=round(sum(origin.seconds for origin in origins), 2),
         finished=timestamp(),
         defined_in="",
-        kinetics_zero_shot=any(each.kinetics_zero_shot for each in made),
+        kinetics_zero_shot=any(origin.kinetics_zero_shot for origin in origins),
         kinetics_labels=any(record.seen_kinetics for record in records),
     )
+    choices = [f"{record.chosen} for {record.config.method}" for record in records if record.chosen]
     record = replace(
         records[0],
         config=config,
@@ -71,28 +72,19 @@ def fuse(config: RunConfig, name: str, parts: Sequence[Run]) -> Run:
         deterministic=all(record.deterministic for record in records),
         provenance=provenance,
         choices=(),
-        chosen="; ".join(f"{r.chosen} for {r.config.method}" for r in records if r.chosen),
+        chosen="; ".join(choices),
         dependencies=(),
         nonce="",
     )
     return Run(record, np.sum(weighted, axis=0).astype(np.float32))
 
 
-def up_to_date(run: Run, parts: Sequence[Run | None]) -> Run:
-    """Return a run with the scores that its parts now give, if it is a fusion.
-
-    If a part is gone the saved scores stand, and are marked if another part is newer.
-    """
-    record = run.record
-    present = [part for part in parts if part]
-    if not record.config.parts:
-        return run
-    if len(present) < len(parts):
-        if any(part.record.provenance.finished > record.provenance.finished for part in present):
-            return replace(run, alias=f"{run.name} (outdated)")
-        return run
-    fresh = fuse(record.config, record.name, present)
-    is_alike = fresh.record.ids == record.ids and fresh.record.seen_kinetics == record.seen_kinetics
-    if is_alike and np.allclose(fresh.scores, run.scores, rtol=0, atol=1e-6):
-        return run
-    return replace(fresh, alias=run.alias)
+def follows_parts(fusion: Run, parts: Sequence[Run]) -> bool:
+    """Return whether a saved fusion is what the runs of its parts now give."""
+    saved = fusion.record
+    fresh = fuse(saved.config, saved.name, parts)
+    return (
+        fresh.record.ids == saved.ids
+        and fresh.record.seen_kinetics == saved.seen_kinetics
+        and np.allclose(fresh.scores, fusion.scores, rtol=0, atol=1e-6)
+    )

@@ -3,14 +3,14 @@
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from actbench._utils.arrays import Array, Floats
-from actbench._utils.dependencies import Dependency
+from actbench._utils.code_digest import Dependency
 from actbench._utils.records import NOT_IN_KEY, digest, key_values
-from actbench.migrations.saved_backbones import had_kinetics_labels
 
 DEFAULT_PROTOCOL = "official"
 
@@ -97,6 +97,16 @@ class RunConfig:
         """What follows the @ in the name of its version of the dataset."""
         return self.dataset_digest[:6]
 
+    def of_candidate(self, candidate: Candidate) -> "RunConfig":
+        """Return the configuration that one of its candidates would have by itself."""
+        return replace(
+            self,
+            parameters=candidate.parameters,
+            inputs=candidate.inputs,
+            weights_sha256=candidate.weights_sha256,
+            candidates=(),
+        )
+
 
 def timestamp() -> str:
     """Return the present time, in a form that sorts as text."""
@@ -117,7 +127,7 @@ class Provenance:
     processes: int = 1
     defined_in: str = ""  # FILE.py:CLASS of a user's method. It is shown, and never run
     kinetics_zero_shot: bool = False  # zero-shot, by a model that was trained on Kinetics' labels
-    kinetics_labels: bool | None = None  # its model was trained on them. None in an older run
+    kinetics_labels: bool | None = None  # its model was trained on them. None if not known
 
 
 @dataclass(frozen=True)
@@ -155,54 +165,70 @@ class Record:
         """The configuration of its saved model: if it has candidates, the first fold's choice."""
         if not self.choices:
             return self.config
-        chosen = self.config.candidates[self.choices[0].index]
-        return replace(
-            self.config,
-            parameters=chosen.parameters,
-            inputs=chosen.inputs,
-            weights_sha256=chosen.weights_sha256,
-            candidates=(),
-        )
+        return self.config.of_candidate(self.config.candidates[self.choices[0].index])
 
-    @cached_property
+    @property
     def seen_kinetics(self) -> bool:
         """Whether its model is known to have been trained on Kinetics' labels."""
-        if self.provenance.kinetics_labels is not None:
-            return self.provenance.kinetics_labels
-        return self.provenance.kinetics_zero_shot or had_kinetics_labels(self.config.parameters)
+        return bool(self.provenance.kinetics_labels)
 
 
 @dataclass(frozen=True)
 class Run:
-    """One method's scores for the test videos of one split, with one seed."""
+    """One method's scores for the test videos of one split, with one seed.
+
+    `Results.runs` holds these, and a metric is a function of one.
+
+    Attributes:
+        record: What was run and on what. Among its fields are `split`, `seed`, `classes`, and the
+            `ids` and source `groups` of the test videos.
+        scores: Class probabilities, float32 (videos, classes), in the order of `record.ids` and
+            `record.classes`.
+        alias: The name that the user gave its row, if any.
+        on_other_version: Whether the dataset has changed since it was run.
+    """
 
     record: Record
-    scores: Floats  # (ids, classes)
-    alias: str = ""  # the name that the user gave its row
-    on_other_version: bool = False  # of the dataset than the one now prepared
+    scores: Floats
+    alias: str = ""
+    on_other_version: bool = False
 
     @property
     def name(self) -> str:
+        """What tables call its row."""
         return self.alias or self.record.name
 
     @property
     def dataset(self) -> str:
         """Its dataset's name, as NAME@VERSION if that is not the version now prepared."""
         config = self.record.config
-        return (
-            f"{config.dataset}@{config.dataset_version}"
-            if self.on_other_version
-            else config.dataset
-        )
+        if self.on_other_version:
+            return f"{config.dataset}@{config.dataset_version}"
+        return config.dataset
 
     @cached_property
     def labels(self) -> Array:
+        """The true class of each test video, as an index into `record.classes`: (videos,)."""
         return np.array(self.record.labels)
 
     @cached_property
     def predictions(self) -> Array:
+        """The class with the highest score for each test video: (videos,)."""
         return np.asarray(self.scores.argmax(axis=1))
 
     @property
     def correct(self) -> Array:
+        """Whether each test video's prediction is its label: bool (videos,)."""
         return np.asarray(self.predictions == self.labels)
+
+    def subset(self, kept: Array) -> "Run":
+        """Return the run on the test videos that a mask keeps, which is bool (videos,)."""
+        record = self.record
+        record = replace(
+            record,
+            ids=tuple(compress(record.ids, kept)),
+            labels=tuple(compress(record.labels, kept)),
+            groups=tuple(compress(record.groups, kept)),
+            supports=tuple(compress(record.supports, kept)),
+        )
+        return replace(self, record=record, scores=self.scores[kept])

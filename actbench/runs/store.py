@@ -1,24 +1,144 @@
-"""Where runs lie in a workspace: finding, saving and replacing them, and their rows' names."""
+"""Runs on disk: the files of one run, and finding, saving and replacing runs in a workspace.
 
+docs/storage.md gives the format. Reading changes nothing, except that it puts back a run that a
+killed command had moved aside.
+"""
+
+import hashlib
+import json
 import re
 import shutil
-from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
+import zipfile
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import ValidationError
 
-from actbench._utils.records import read_record
+from actbench._utils.arrays import Array
+from actbench._utils.progress import Reporter
+from actbench._utils.records import (
+    adapter,
+    check_format,
+    digest,
+    first_problem,
+    read_record,
+    write_whole,
+)
 from actbench.errors import CacheError
-from actbench.runs.files import MODEL, Curve, read_run, write_run
-from actbench.runs.fusion import up_to_date
+from actbench.migrations.runs import is_intact_without_checksum, upgrade_record
+from actbench.runs.fusion import follows_parts, fuse
 from actbench.runs.record import Part, Record, Run, RunConfig
 from actbench.workspace import Workspace
 
+FORMAT = 4
 ALIASES_FORMAT = 1
+RECORD, SCORES, MODEL, CURVE = "run.json", "scores.npy", "model.npz", "curve.csv"
+
+_ALIASES = ".names.json"
 _RUN_FOLDER = re.compile(r"[^.].*-[0-9a-f]{16}-split\d+-seed\d+")
+_REMEDY = "Delete that run's folder and run it again."
+
+Curve = Sequence[tuple[float, float]]  # each step's loss and learning rate
+
+
+# The files of one run
+
+
+def scores_sha256(scores: Array) -> str:
+    """Return the hash of scores as they are stored."""
+    return hashlib.sha256(scores.astype("<f4").tobytes()).hexdigest()
+
+
+def _checksum(fields: Mapping[str, Any], scores: Array) -> str:
+    return digest([fields, scores_sha256(scores)])
+
+
+def _record_text(run: Run) -> str:
+    """Return what a run's file `RECORD` holds."""
+    fields = adapter(Record).dump_python(run.record, mode="json")
+    fields["setup"] = fields.pop("config")
+    fields = json.loads(json.dumps(fields))  # as it will be read
+    return json.dumps({"format": FORMAT, "checksum": _checksum(fields, run.scores), **fields})
+
+
+def _write_run(folder: Path, run: Run, model: Mapping[str, Any] | None, curve: Curve) -> None:
+    """Write a run to a new folder."""
+    folder.mkdir()
+    scores = run.scores.astype(np.float32)
+    (folder / RECORD).write_text(_record_text(run), encoding="utf-8")
+    with (folder / SCORES).open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(scores))
+        file.write(scores.tobytes("A"))  # np.save would not say that the disk is full
+    if model is not None:
+        np.savez(folder / MODEL, **model)
+    if curve:
+        rows = [f"{step},{loss:.6g},{rate:.6g}\n" for step, (loss, rate) in enumerate(curve, 1)]
+        (folder / CURVE).write_text("step,loss,learning_rate\n" + "".join(rows))
+
+
+def _read_scores(path: Path, shape: tuple[int, int]) -> Array:
+    try:
+        return np.asarray(np.load(path).reshape(shape))
+    except Exception as error:  # a damaged header raises many kinds
+        raise CacheError(f"{path} is damaged ({error}). {_REMEDY}") from error
+
+
+def read_run(folder: Path) -> Run:
+    """Return the run in a folder of any released format, or raise if it has been altered."""
+    path = folder / RECORD
+    try:
+        fields = json.loads(path.read_bytes())
+        version = fields.pop("format")
+        check_format(path, version, FORMAT)
+        checksum = fields.pop("checksum", None)
+        upgraded = upgrade_record(fields, version)
+        record: Record = adapter(Record).validate_python({**upgraded, "config": upgraded["setup"]})
+    except (AttributeError, FileNotFoundError, KeyError, TypeError, ValueError) as error:
+        cause = first_problem(error) if isinstance(error, ValidationError) else error
+        raise CacheError(f"{path} is damaged ({cause}). {_REMEDY}") from error
+    scores = _read_scores(folder / SCORES, (len(record.ids), len(record.classes)))
+    if checksum is None:
+        is_intact = is_intact_without_checksum(scores, version)
+    else:
+        is_intact = checksum == _checksum(fields, scores)
+    if not is_intact:
+        raise CacheError(
+            f"The run in {folder} is damaged: {SCORES} or {RECORD} has changed since it was saved."
+            f" {_REMEDY}"
+        )
+    return Run(record, scores)
+
+
+def read_model(folder: Path) -> dict[str, Array]:
+    """Return a run's model. NumPy refuses to unpickle, so only numbers can come out."""
+    path = folder / MODEL
+    try:
+        with np.load(path, allow_pickle=False) as arrays:
+            return dict(arrays)
+    except (EOFError, FileNotFoundError, TypeError, ValueError, zipfile.BadZipFile) as error:
+        raise CacheError(
+            f"{path} is missing, damaged or holds more than numbers. {_REMEDY}"
+        ) from error
+
+
+def read_losses(folder: Path) -> Array | None:
+    """Return the loss of each training step, if the run has any."""
+    path = folder / CURVE
+    if not path.is_file():
+        return None
+    try:
+        return np.loadtxt(path, delimiter=",", skiprows=1, usecols=1, ndmin=1)
+    except ValueError as error:
+        raise CacheError(f"{path} is damaged ({error}). {_REMEDY}") from error
+
+
+# Where runs lie
 
 
 def _folder_name(method: str) -> str:
@@ -51,66 +171,6 @@ def part_folders(workspace: Workspace, record: Record) -> list[tuple[float, Path
     ]
 
 
-def _backup_of(folder: Path) -> Path:
-    """Return where a run waits while it is being replaced."""
-    return folder.with_name(f".{folder.name}")
-
-
-def _swap_in(finished: Path, target: Path) -> None:
-    """Move a folder to its target. A run that is there becomes the backup."""
-    target.parent.mkdir(parents=True, exist_ok=True)
-    while True:  # as a reader may put the backup back between the two steps
-        if target.exists():
-            shutil.rmtree(_backup_of(target), ignore_errors=True)
-            target.rename(_backup_of(target))
-        try:
-            finished.rename(target)
-        except OSError:
-            if not target.is_dir():
-                raise
-        else:
-            return
-
-
-def move_into_place(finished: Mapping[Path, Path]) -> None:
-    """Move staged folders, given by their targets, over any that are there. All move, or none."""
-    try:
-        for target, folder in finished.items():
-            _swap_in(folder, target)
-    except BaseException:
-        for target, folder in finished.items():
-            backup = _backup_of(target)
-            if backup.exists() and not folder.exists():
-                target.rename(folder)
-            if backup.exists() and not target.exists():
-                backup.rename(target)
-        raise
-    for target, folder in finished.items():
-        with suppress(FileNotFoundError):  # nothing was replaced
-            _backup_of(target).rename(folder)  # in one step, and it goes with the staging folder
-
-
-def remove_run(folder: Path, trash: Path) -> None:
-    """Move a run to the trash in one step. No backup of it stays, which would take its place."""
-    shutil.rmtree(_backup_of(folder), ignore_errors=True)
-    shutil.move(folder, trash)
-
-
-def save_runs(
-    workspace: Workspace,
-    runs: Sequence[Run],
-    model: Mapping[str, Any] | None = None,
-    curve: Curve = (),
-) -> None:
-    """Save runs. An earlier one of the same row, split and seed goes only once all are written."""
-    with workspace.staging() as staging:
-        finished = {}
-        for number, run in enumerate(runs):
-            write_run(staging / str(number), run, model, curve)
-            finished[folder_of(workspace, run.record)] = staging / str(number)
-        move_into_place(finished)
-
-
 def find_run_folders(parent: Path) -> list[Path]:
     """Return the runs' folders in a folder, which may also hold a user's own. Nothing is changed.
 
@@ -137,35 +197,49 @@ def datasets_with_runs(workspace: Workspace) -> dict[str, Path]:
     return {path.name: path for path in sorted(workspace.runs.glob("[!.]*")) if run_folders(path)}
 
 
-@dataclass(frozen=True)
-class _Aliases:
-    names: dict[str, str]  # by a row's key
-
-
-def load_aliases(parent: Path) -> dict[str, str]:
-    """Return the names that the user gave rows in a dataset's folder of runs, by key."""
-    path = parent / ".names.json"
-    if not path.exists():
-        return {}
-    return read_record(path, _Aliases, ALIASES_FORMAT, "Delete it to undo all renaming.").names
-
-
-def save_aliases(workspace: Workspace, dataset: str, names: dict[str, str]) -> None:
-    workspace.save_record(workspace.runs / dataset / ".names.json", _Aliases(names), ALIASES_FORMAT)
+# Loading
 
 
 def load_runs(workspace: Workspace, dataset: str) -> list[Run]:
     """Return all of a dataset's runs. A fusion has the scores that its parts now give."""
     parent = workspace.runs / dataset
     aliases = load_aliases(parent)
-    runs = {}
-    for folder in run_folders(parent):
-        run = read_run(folder)
-        runs[folder] = replace(run, alias=aliases.get(run.record.config.key, ""))
+    runs = {folder: _aliased(read_run(folder), aliases) for folder in run_folders(parent)}
     return [
-        up_to_date(run, [runs.get(folder) for _, folder in part_folders(workspace, run.record)])
+        _with_current_scores(workspace, run, runs) if run.record.config.parts else run
         for run in runs.values()
     ]
+
+
+def _with_current_scores(workspace: Workspace, fusion: Run, saved: Mapping[Path, Run]) -> Run:
+    """Return a fusion as its parts now give it.
+
+    If a part is gone the saved scores stand, and are marked if another part is newer.
+    """
+    record = fusion.record
+    parts = [saved[folder] for _, folder in part_folders(workspace, record) if folder in saved]
+    if len(parts) < len(record.config.parts):
+        if any(part.record.provenance.finished > record.provenance.finished for part in parts):
+            return replace(fusion, alias=f"{fusion.name} (outdated)")
+        return fusion
+    if follows_parts(fusion, parts):
+        return fusion
+    return replace(fuse(record.config, record.name, parts), alias=fusion.alias)
+
+
+def load_run(folder: Path) -> Run:
+    """Return the run in a folder, under any name that the user gave its row."""
+    return _aliased(read_run(folder), load_aliases(folder.parent))
+
+
+def _undamaged(folders: Iterable[Path]) -> Iterator[tuple[Path, Run]]:
+    """Yield the runs that can be read. A damaged one must not keep others from being made."""
+    for folder in folders:
+        try:
+            run = read_run(folder)
+        except CacheError:  # which is reported if the run is used, and which `force` replaces
+            continue
+        yield folder, run
 
 
 def related_runs(
@@ -175,13 +249,65 @@ def related_runs(
     methods = {config.method for config in configs}
     methods |= {part.method for config in configs for part in config.parts}
     names = set(map(_folder_name, methods))
-    runs = {}
-    for dataset in {config.dataset for config in configs}:
-        for folder in run_folders(workspace.runs / dataset):
-            if folder not in known and any(name in folder.name for name in names):
-                with suppress(CacheError):  # a damaged run must not keep others from being made
-                    runs[folder] = read_run(folder)
-    return runs
+    folders = [
+        folder
+        for dataset in {config.dataset for config in configs}
+        for folder in run_folders(workspace.runs / dataset)
+        if folder not in known and any(name in folder.name for name in names)
+    ]
+    return dict(_undamaged(folders))
+
+
+def saved_revisions(
+    workspace: Workspace, dataset: str, configs: Collection[RunConfig]
+) -> dict[str, dict[str, list[Record]]]:
+    """Return the records of every revision of some rows, by the row's key and then by revision.
+
+    It reads one run of each other row of their methods, and none of any other method.
+    """
+    names = {_folder_name(config.method) for config in configs}
+    keys = {config.key for config in configs}
+    revisions: dict[str, dict[str, list[Record]]] = defaultdict(dict)
+    folders = run_folders(workspace.runs / dataset)
+    for (name, _), of_row in groupby(folders, lambda folder: folder.name.rsplit("-", 3)[:2]):
+        records = (run.record for _, run in _undamaged(of_row))
+        first = next(records, None) if name in names else None
+        if first and (key := replace(first.config, revision="").key) in keys:
+            revisions[key][first.config.revision] = [first, *records]
+    return revisions
+
+
+# Saving and deleting
+
+
+def save_runs(
+    workspace: Workspace,
+    runs: Sequence[Run],
+    model: Mapping[str, Any] | None = None,
+    curve: Curve = (),
+) -> None:
+    """Save runs. An earlier one of the same row, split and seed goes only once all are written."""
+    with workspace.staging() as staging:
+        finished = {}
+        for number, run in enumerate(runs):
+            _write_run(staging / str(number), run, model, curve)
+            finished[folder_of(workspace, run.record)] = staging / str(number)
+        _move_into_place(finished)
+
+
+def copy_run(workspace: Workspace, run: Run, source: Path) -> None:
+    """Save a run with the model and the curve that are in the folder `source`."""
+    with workspace.staging() as staging:
+        _write_run(staging / "run", run, None, ())
+        for name in (MODEL, CURVE):
+            if (source / name).is_file():
+                shutil.copyfile(source / name, staging / "run" / name)
+        _move_into_place({folder_of(workspace, run.record): staging / "run"})
+
+
+def rewrite_record(folder: Path, run: Run) -> None:
+    """Replace the record of a saved run, whose scores and model stay."""
+    write_whole(folder / RECORD, _record_text(run))
 
 
 def refresh_fusions(workspace: Workspace, dataset: str) -> None:
@@ -192,6 +318,83 @@ def refresh_fusions(workspace: Workspace, dataset: str) -> None:
         saved = read_run(folder)
         paths = [path for _, path in part_folders(workspace, saved.record)]
         if saved.record.config.parts and all(path.exists() for path in paths):
-            fresh = up_to_date(saved, [read_run(path) for path in paths])
-            if not np.array_equal(fresh.scores, saved.scores):
-                save_runs(workspace, [fresh])
+            parts = [read_run(path) for path in paths]
+            if not follows_parts(saved, parts):
+                save_runs(workspace, [fuse(saved.record.config, saved.record.name, parts)])
+
+
+def remove_run(folder: Path, trash: Path) -> None:
+    """Move a run to the trash in one step. No backup of it stays, which would take its place."""
+    shutil.rmtree(_backup_of(folder), ignore_errors=True)
+    shutil.move(folder, trash)
+
+
+def _move_into_place(finished: Mapping[Path, Path]) -> None:
+    """Move staged folders, given by their targets, over any that are there. All move, or none."""
+    try:
+        for target, folder in finished.items():
+            _swap_in(folder, target)
+    except BaseException:
+        for target, folder in finished.items():
+            backup = _backup_of(target)
+            if backup.exists() and not folder.exists():
+                target.rename(folder)
+            if backup.exists() and not target.exists():
+                backup.rename(target)
+        raise
+    for target, folder in finished.items():
+        with suppress(FileNotFoundError):  # nothing was replaced
+            _backup_of(target).rename(folder)  # in one step, and it goes with the staging folder
+
+
+def _swap_in(finished: Path, target: Path) -> None:
+    """Move a folder to its target. A run that is there becomes the backup."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    while True:  # as a reader may put the backup back between the two steps
+        if target.exists():
+            shutil.rmtree(_backup_of(target), ignore_errors=True)
+            target.rename(_backup_of(target))
+        try:
+            finished.rename(target)
+        except OSError:
+            if not target.is_dir():
+                raise
+        else:
+            return
+
+
+def _backup_of(folder: Path) -> Path:
+    """Return where a run waits while it is being replaced."""
+    return folder.with_name(f".{folder.name}")
+
+
+# The names that the user gave rows
+
+
+@dataclass(frozen=True)
+class _Aliases:
+    names: dict[str, str]  # by a row's key
+
+
+def load_aliases(parent: Path) -> dict[str, str]:
+    """Return the names that the user gave rows in a dataset's folder of runs, by key."""
+    path = parent / _ALIASES
+    if not path.exists():
+        return {}
+    return read_record(path, _Aliases, ALIASES_FORMAT, "Delete it to undo all renaming.").names
+
+
+@contextmanager
+def editing_aliases(
+    workspace: Workspace, dataset: str, reporter: Reporter
+) -> Iterator[dict[str, str]]:
+    """Yield the names of a dataset's rows, by key, and save them as the block leaves them."""
+    parent = workspace.runs / dataset
+    with workspace.changing(f"names-of-{dataset}", reporter):
+        names = load_aliases(parent)
+        yield names
+        workspace.save_record(parent / _ALIASES, _Aliases(names), ALIASES_FORMAT)
+
+
+def _aliased(run: Run, aliases: Mapping[str, str]) -> Run:
+    return replace(run, alias=aliases.get(run.record.config.key, ""))

@@ -1,16 +1,11 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
+import actbench
 from actbench import ActbenchError
-from actbench.datasets.dataset import Dataset
-from actbench.datasets.manifest import Split
-from actbench.experiment.names import make_entries
-from actbench.experiment.variants import Variant
-from actbench.methods.base import Method, NoParameters
-from actbench.runs.store import load_runs
-from tests.helpers import contents, run_entries
+from actbench.methods.length import Length
+from actbench.plugin import EvalSplit, Method, Protocol, Split
+from tests.helpers import contents, run_methods
 
 
 class Spy(Method):
@@ -40,46 +35,44 @@ class Spy(Method):
         return scores
 
 
-def test_test_videos_arrive_shuffled_and_scores_are_saved_by_id(demo, workspace):
-    run_entries(demo, [Variant(Spy, None, NoParameters())])
-    (saved,) = load_runs(workspace, "demo")
-    videos = [demo.videos[each] for each in saved.record.ids]
+def test_test_videos_arrive_shuffled_and_scores_are_saved_by_id(demo):
+    run_methods(demo, Spy)
+    (saved,) = actbench.load_results().runs
+    videos = [demo.videos[video_id] for video_id in saved.record.ids]
     assert saved.record.ids == demo.splits[1].test
     assert list(saved.record.labels) == [video.label for video in videos]
     assert saved.scores[:, 1].tolist() == [np.abs(v.flow(0, 1)).sum() / 2**19 for v in videos]
     assert abs(np.corrcoef(saved.scores[:, 0], saved.record.labels)[0, 1]) < 0.5
 
 
-def test_a_failure_is_never_saved(demo, workspace):
+def test_a_failure_is_never_saved(demo):
     class Broken(Spy):
         def predict(self, clips):
             return super().predict(clips) * np.nan
 
     with pytest.raises(ActbenchError, match="finite"):
-        run_entries(demo, [Variant(Broken, None, NoParameters())])
-    assert not load_runs(workspace, "demo")
+        run_methods(demo, Broken)
+    assert actbench.list_runs().empty
 
 
 def test_a_repeat_is_free_but_a_new_seed_or_version_is_not(demo, workspace, monkeypatch):
-    (variant,) = make_entries(["length"])
-    assert len(run_entries(demo, [variant], splits=None)) == 3
+    assert len(run_methods(demo, "length", splits=None)) == 3
     before = contents(workspace.runs)
     with monkeypatch.context() as patch:
-        patch.setattr(variant.method, "fit", None)
-        run_entries(demo, [variant], splits=None)
+        patch.setattr(Length, "fit", None)
+        run_methods(demo, "length", splits=None)
     assert contents(workspace.runs) == before
-    run_entries(demo, [variant], seed=1)
-    monkeypatch.setattr(variant.method, "version", 2)
-    run_entries(demo, [variant])
-    assert len(load_runs(workspace, "demo")) == 5
+    run_methods(demo, "length", seed=1)
+    monkeypatch.setattr(Length, "version", 2)
+    run_methods(demo, "length")
+    assert actbench.list_runs().runs.sum() == 5
 
 
 @pytest.mark.slow
 def test_a_run_builds_what_it_needs_and_records_how_it_was_made(demo, workspace):
-    variants = make_entries(["mos", "majority"], "tiny", {"epochs": "1", "threshold": "130"})
-    mos, majority = (
-        each.record for each in run_entries(Dataset(workspace, demo.manifest, "fast"), variants)
-    )
+    settings = {"epochs": "1", "threshold": "130"}
+    runs = run_methods(demo, "mos", "majority", recipe="tiny", settings=settings, flow="fast")
+    mos, majority = (run.record for run in runs)
     assert (mos.name, majority.name) == ("mos[tiny,flow=fast,epochs=1,threshold=130]", "majority")
     assert (workspace.cache / mos.config.inputs["flow"]).is_dir()
     assert (mos.split_digest, mos.training_ids) == (demo.splits[1].digest, demo.splits[1].train)
@@ -87,10 +80,12 @@ def test_a_run_builds_what_it_needs_and_records_how_it_was_made(demo, workspace)
     assert {"actbench", "torch", "python"} <= mos.provenance.packages.keys()
 
 
-def test_an_absent_or_empty_split_is_named(demo, workspace):
-    variants = make_entries(["majority"])
+def test_an_absent_or_empty_split_is_named(demo):
+    class Lopsided(Protocol):
+        def split(self, dataset, number):
+            return EvalSplit([Split(dataset.splits[number].train, ())])
+
     with pytest.raises(ActbenchError, match="no split 4"):
-        run_entries(demo, variants, [4])
-    lopsided = replace(demo.manifest, splits=(Split(demo.splits[1].train, ()),))
+        run_methods(demo, "majority", splits=4)
     with pytest.raises(ActbenchError, match="64 training and 0 test"):
-        run_entries(Dataset(workspace, lopsided), variants)
+        run_methods(demo, "majority", protocol=Lopsided())

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from actbench import ActbenchError
-from actbench.experiment.names import make_entries
+from actbench.experiment.variants import make_entries
 from actbench.runs.fusion import fuse
 from actbench.runs.record import Run
-from tests.helpers import run_entries
+from tests.helpers import run_methods
 
 
 @pytest.mark.parametrize(
@@ -58,8 +58,7 @@ def test_a_wrong_name_is_explained(text, cause):
 
 
 def test_missing_parts_run_first_and_scores_join_by_id(demo):
-    entries = make_entries(["majority+3*length", "majority", "length"])
-    fused, majority, length = run_entries(demo, entries)
+    fused, majority, length = run_methods(demo, "majority+3*length", "majority", "length")
     np.testing.assert_allclose(fused.scores, (majority.scores + 3 * length.scores) / 4, atol=1e-6)
     assert length.record.provenance.finished <= fused.record.provenance.finished
 

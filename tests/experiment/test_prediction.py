@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from actbench import ActbenchError, predict, prepare, run
-from actbench.experiment.new_clips import Windows
+from actbench.experiment.prediction import Windows
 from actbench.video.clip import VideoMetadata
 from tests.helpers import actbench, shifting
 from tests.videos import encode_video
@@ -88,5 +88,14 @@ def test_windows(tmp_path):
     with pytest.raises(ActbenchError, match="limit of 100,000 windows"):
         along(3600, 1, 0.01)
     for window, stride in [(None, 1), (0, None), (float("nan"), 1), (1, -1)]:
-        with pytest.raises(ActbenchError, match=r"--window|--stride"):
+        with pytest.raises(ActbenchError, match="`window`|`stride`"):
             Windows.of(window, stride)
+
+
+def test_a_damaged_model_is_reported_before_any_video_is_read(demo, workspace, tmp_path):
+    run("length", splits=1, progress=False)
+    (model,) = workspace.runs.glob("demo/*/model.npz")
+    model.write_bytes(model.read_bytes()[:50])
+    (tmp_path / "broken.avi").write_text("no video")
+    with pytest.raises(ActbenchError, match=r"model\.npz is missing, damaged"):
+        predict("length", tmp_path / "broken.avi", progress=False)

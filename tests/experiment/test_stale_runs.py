@@ -9,7 +9,6 @@ import pytest
 
 import actbench
 from actbench import ActbenchError
-from actbench.runs.store import load_runs
 from tests.helpers import contents, example, flip_a_bit, run_python
 
 NEAREST = "gaps.argmin(axis=1)"
@@ -147,7 +146,7 @@ def test_a_flipped_bit_is_an_error(demo, workspace, file):
     position = -4 if file == "scores.npy" else path.read_bytes().index(b'"labels": [') + 11
     flip_a_bit(path, position)
     with pytest.raises(ActbenchError, match="has changed since it was saved"):
-        load_runs(workspace, "demo")
+        actbench.load_results()
 
 
 @pytest.mark.slow

@@ -2,8 +2,8 @@ import pytest
 
 from actbench._utils.resources import shipped_files
 from actbench.errors import InputError
-from actbench.experiment.names import make_entries
 from actbench.experiment.tasks import load_task
+from actbench.experiment.variants import make_entries
 from actbench.protocols.registry import get_protocol
 
 

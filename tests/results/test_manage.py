@@ -3,9 +3,11 @@
 import shutil
 
 import pytest
+from typer.testing import CliRunner
 
 import actbench
 from actbench import ActbenchError
+from actbench.cli.main import app
 from tests.helpers import class_folders, contents, shifting, write_video
 
 
@@ -23,6 +25,59 @@ def test_delete_takes_only_what_is_named_and_no_part_of_a_fusion(demo, command):
     assert saved() == [("length", 1, 0), ("majority", 1, 0), ("majority", 1, 1)]
     with pytest.raises(ActbenchError, match="Name the methods"):
         command("runs", "delete", "--yes")
+
+
+def test_the_list_has_a_line_for_each_row_under_each_protocol(demo):
+    assert actbench.list_runs().empty
+    results = actbench.run("length", splits=[1, 3], seeds=[0, 1], progress=False)
+    actbench.run("majority", protocol="validation", splits=2, progress=False)
+    table = actbench.list_runs()
+    assert table[["method", "protocol", "splits", "seeds", "runs"]].to_numpy().tolist() == [
+        ["length", "official", [1, 3], [0, 1], 4],
+        ["majority", "validation", [2], [0], 1],
+    ]
+    assert table.top1[0] == pytest.approx(results.to_dataframe().top1.mean())
+    assert actbench.list_runs(protocol="validation").method.tolist() == ["majority"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"methods": "length", "yes": False}, "To delete 2 runs of length, give yes=True"),
+        ({"methods": "length", "yes": "no"}, "Nothing was deleted"),
+        ({"methods": "length", "yes": lambda table: False}, "Nothing was deleted"),
+        ({}, "Name the methods or rows to delete, or give `dataset`"),
+        ({"splits": 1}, "Name the methods"),
+        ({"methods": [], "dataset": "demo"}, "`methods` is empty"),
+        ({"methods": "length", "dataset": ""}, "`dataset` is empty"),
+        ({"methods": "length", "protocol": ""}, "`protocol` is empty"),
+        ({"methods": "length", "splits": []}, "`splits` is empty"),
+        ({"methods": "length", "seeds": range(0)}, "`seeds` is empty"),
+        ({"methods": "length", "seeds": 5}, "No run has that split and seed"),
+        ({"methods": ["length", "lenght"]}, "Did you mean 'length'"),
+    ],
+)
+def test_python_deletes_nothing_by_mistake(demo, workspace, arguments, message):
+    actbench.run("length", splits=[1, 2], progress=False)
+    before = contents(workspace.runs)
+    with pytest.raises(ActbenchError, match=message):
+        actbench.delete_runs(**{"yes": True, **arguments})
+    assert contents(workspace.runs) == before
+
+
+def test_python_deletes_what_it_showed(demo):
+    actbench.run(["length", "majority"], splits=1, seeds=[0, 1], progress=False)
+    deleted = actbench.delete_runs(dataset="demo", seeds=0, yes=lambda table: len(table) == 2)
+    assert deleted.seeds.tolist() == [[0], [0]]
+    assert saved() == [("length", 1, 1), ("majority", 1, 1)]
+
+
+def test_the_command_shows_the_runs_and_asks(demo):
+    actbench.run("length", splits=1, progress=False)
+    for answer, left in (("n", 1), ("y", 0)):
+        result = CliRunner().invoke(app, ["runs", "delete", "length"], input=answer)
+        assert "Runs on demo" in result.output
+        assert len(actbench.list_runs()) == left
 
 
 def test_a_renamed_row_keeps_its_runs_and_its_model(demo, command):
@@ -71,6 +126,9 @@ def test_a_merge_keeps_our_scores_unless_told(demo, command, workspace, tmp_path
 
     with pytest.raises(ActbenchError, match="yours stay"):
         command("runs", "merge", theirs)
+    merged = actbench.merge_runs(theirs)
+    assert merged.added.empty
+    assert [run.name for run in merged.conflicting] == ["outside[imported]"]
     assert prediction() == "fall"
     command("runs", "merge", theirs, "--replace")
     assert prediction() == "rise"

@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from actbench._utils.dependencies import Dependency, changed
+from actbench._utils.code_digest import Dependency, changed
 from actbench._utils.progress import Reporter, pluralise
 from actbench._utils.records import read_record
-from actbench.datasets.folds import make_folds
 from actbench.datasets.manifest import Split
 from actbench.errors import DivergedError, InputError
 from actbench.experiment.model import Model
@@ -20,7 +19,6 @@ from actbench.experiment.variants import Search, Variant
 from actbench.methods.base import Context
 from actbench.runs.record import Choice, RunConfig
 
-INNER_FOLDS = 3
 TRIAL_FORMAT = 1
 
 _SECONDS_WORTH_SAVING = 1.0
@@ -29,19 +27,18 @@ _SECONDS_WORTH_SAVING = 1.0
 Fit = Callable[[Variant, Sequence[str], Context, dict[Hashable, Any]], Model]
 
 
-def inner_folds(search: Search, split: DatasetSplit, fold: Split) -> list[Split]:
-    """Return folds of a fold's training videos that keep each source group on one side."""
-    training_ids = set(fold.train)
-    videos = [video for video in split.dataset.manifest.videos if video.id in training_ids]
-    labels = {video.id: video.label for video in videos}
+def inner_folds(search: Search, split: DatasetSplit, fold: int) -> list[Split]:
+    """Return those inner folds of a fold on which a search's candidates can score differently."""
+    videos = split.dataset.videos
 
-    def tells_candidates_apart(inner: Split) -> bool:
+    def is_usable(inner: Split) -> bool:
         if not search.method.needs_training:
             return bool(inner.test)
-        learnt = {labels[video_id] for video_id in inner.train}
-        return len(learnt) > 1 and any(labels[video_id] in learnt for video_id in inner.test)
+        learnt = {videos[video_id].label for video_id in inner.train}
+        tested = {videos[video_id].label for video_id in inner.test}
+        return len(learnt) > 1 and not learnt.isdisjoint(tested)
 
-    folds = list(filter(tells_candidates_apart, make_folds(videos, INNER_FOLDS)))
+    folds = list(filter(is_usable, split.inner_folds[fold]))
     if not folds:
         raise InputError(
             f"{search.row_name()} cannot choose a setting in {split.title}, whose training videos"
@@ -68,7 +65,7 @@ class Trial:
 
 
 @dataclass(frozen=True)
-class Chooser:
+class GridSearch:
     """Tries a search's candidates on one fold of a split. The fold's test videos are never read."""
 
     search: Search
@@ -90,7 +87,7 @@ class Chooser:
         start = time.perf_counter()
         model = self.fit(candidate, inner.train, context, shared)
         scores = model.score(dataset, inner.test)
-        scores = self.split.among_candidates(scores, [(self.fold, each) for each in inner.test])
+        scores = self.split.mask_scores(scores, [(self.fold, video_id) for video_id in inner.test])
         labels = [dataset.videos[video_id].label for video_id in inner.test]
         correct = int(np.count_nonzero(scores.argmax(axis=1) == labels))
         seconds = time.perf_counter() - start + model.method.fit_info.earlier_seconds
@@ -106,7 +103,7 @@ class Chooser:
         checkpoint = context.checkpoint
         assert checkpoint
         candidates = self.search.candidates
-        folds = inner_folds(self.search, self.split, self.split.videos.folds[self.fold])
+        folds = inner_folds(self.search, self.split, self.fold)
         correct = np.zeros(len(candidates))
         diverged = np.zeros(len(candidates), bool)
         trials = []
@@ -133,6 +130,7 @@ class Chooser:
         accuracies = correct / sum(len(inner.test) for inner in folds)
         index = int(np.argmax(np.where(diverged, -1, accuracies)))
         scores = tuple(
-            None if out else float(a) for a, out in zip(accuracies, diverged, strict=True)
+            None if is_out else float(accuracy)
+            for accuracy, is_out in zip(accuracies, diverged, strict=True)
         )
         return Choice(index, scores), trials
