@@ -109,7 +109,7 @@ class TrainingJob:
                     f"Running {names} on {dataset.name}, {self.split.title}, seed {self.seed}."
                 )
                 if all(variant.method.single_threaded for variant in variants):
-                    # On small matrices, BLAS's threads only wait for candidate other.
+                    # On small matrices, BLAS's threads only wait for each other.
                     locks.enter_context(threadpool_limits(1, user_api="blas"))
                 self._train(variants, Context(self.seed, device, reporter, runs_left=runs_left))
 

@@ -88,7 +88,7 @@ def test_windows(tmp_path):
     with pytest.raises(ActbenchError, match="limit of 100,000 windows"):
         along(3600, 1, 0.01)
     for window, stride in [(None, 1), (0, None), (float("nan"), 1), (1, -1)]:
-        with pytest.raises(ActbenchError, match="`window`|`stride`"):
+        with pytest.raises(ActbenchError, match=r"`window`|`stride`"):
             Windows.of(window, stride)
 
 
