@@ -12,7 +12,7 @@ from actbench.experiment.plan import Experiment
 from actbench.experiment.variants import Variant, make_entries
 from actbench.flow.presets import PRESETS
 from actbench.methods.base import METHODS
-from actbench.methods.length import Length
+from actbench.methods.controls import Length
 from actbench.protocols.registry import get_protocol
 from actbench.representations.flow import Flow, FrameCount
 from tests.helpers import ROOT

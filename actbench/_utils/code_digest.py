@@ -23,7 +23,7 @@ from weakref import WeakSet
 
 from actbench._utils import user_files
 from actbench._utils.code_walk import CodeHasher
-from actbench._utils.records import digest, hash_once
+from actbench._utils.records import HashCache, digest
 from actbench._utils.user_files import (
     LIBRARY_FOLDERS,
     forget_files,
@@ -102,6 +102,7 @@ class _CommandState:
 
 
 _command = _CommandState()
+_hashes = HashCache(stamp_of=lambda path: _stamp(str(path)) or ())
 # By the digest that a class had when a command ended: what it was before, and what it had read.
 _before_running: dict[str, tuple[_CodeInfo, list[Dependency]]] = {}
 
@@ -263,7 +264,7 @@ def _contents_digest(name: str) -> str:
         if path.is_dir():
             return digest(sorted(child.name for child in path.iterdir()))
         if path.is_file():
-            return hash_once(path, _stamp(name))
+            return _hashes.fingerprint(path).sha256
         return _UNKNOWN if path.exists() else _ABSENT
     except OSError:
         return _UNKNOWN

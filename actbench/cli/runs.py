@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import actbench
-from actbench._utils.progress import pluralise, ranges_text
+from actbench._utils.progress import pluralise
 from actbench._utils.terminal import TerminalReporter, print_table, say
-from actbench._utils.text_table import percent
 from actbench.cli.options import (
     DatasetName,
     Home,
@@ -30,24 +29,10 @@ app = typer.Typer(help="List, delete, rename and merge saved runs.")
 
 
 def _print_runs(table: "pd.DataFrame") -> None:
-    """Print a table for each version of a dataset and each protocol, with a line for each row."""
-    for (dataset, protocol), rows in table.groupby(["dataset", "protocol"]):
-        title = f"Runs on {dataset}, protocol {protocol}"
-        if "@" in dataset:
-            title += ". That is not the version now prepared"
-        lines = [
-            [
-                row.marked_name,
-                ranges_text(row.splits),
-                ranges_text(row.seeds),
-                row.finished[:16].replace("T", " "),
-                percent(row.top1),
-            ]
-            for row in rows.itertuples()
-        ]
-        print_table(title, ["Method", "Splits", "Seeds", "Finished, UTC", "Top-1"], lines, 4)
-    for note in table.attrs["notes"]:
-        say(note, wrap=True)
+    from actbench.results.manage import runs_tables
+
+    for shown in runs_tables(table):
+        print_table(shown.title, shown.headers, shown.rows, shown.text_columns, shown.notes)
 
 
 def _print_listing(table: "pd.DataFrame") -> None:

@@ -130,7 +130,7 @@ def method_context(
                 "Handcrafted descriptors need whole clips, and this protocol alters them."
                 " Choose another protocol."
             )
-        with threadpool_limits(1):  # the builder gives representation core a video
+        with threadpool_limits(1):  # the builder gives each core a video
             build_inputs(cache, [wanted], chosen, context.reporter, context.device)
         return (cache.read(wanted, video.sha256) for video in chosen)
 

@@ -136,7 +136,6 @@ class _SavedModel:
     record: Record
     variant: Variant
     flow: StoredFlow
-    state: dict[str, Array]
 
     @classmethod
     def open(cls, workspace: Workspace, folder: Path, flow: StoredFlow | None) -> "_SavedModel":
@@ -151,7 +150,9 @@ class _SavedModel:
             raise InputError(
                 f"{record.name} was trained on imported flow, which a new video lacks."
             )
-        return cls(folder, record, installed_variant(record, flow), flow, read_model(folder))
+        variant = installed_variant(record, flow)
+        read_model(folder)  # to find damage before any video is decoded. It is too large to keep
+        return cls(folder, record, variant, flow)
 
     def scores(self, videos: Sequence[Video], cache: Cache, context: Context) -> Array:
         record = self.record
@@ -163,16 +164,15 @@ class _SavedModel:
         inputs = self.variant.inputs(self.flow)
         context = replace(context, seed=record.seed)
         context = method_context(context, inputs, cache, videos, record.classes)
+        build_inputs(cache, inputs.values(), videos, context.reporter, context.device)
+        self.variant.get_ready()
         method = self.variant.method(self.variant.parameters, context)
-        state = {name: array.copy() for name, array in self.state.items()}  # which it may change
         try:
-            method.restore(state, len(record.classes))
+            method.restore(read_model(self.folder), len(record.classes))
         except (KeyError, RuntimeError) as error:
             raise CacheError(
                 f"The model in {self.folder} does not fit {record.name}: {error!s:.200}"
             ) from error
-        build_inputs(cache, inputs.values(), videos, context.reporter, context.device)
-        self.variant.get_ready()  # building may have put another file's helpers in use
         clips = [
             make_clip(cache, video.sha256, video.frames or 0, inputs, video.aspect)
             for video in videos

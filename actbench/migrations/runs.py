@@ -41,8 +41,7 @@ def had_kinetics_labels(parameters: Mapping[str, Any]) -> bool:
     if not isinstance(name, str) or not parameters.get("pretrained"):
         return False
     from actbench.encoders import hub
-    from actbench.encoders.names import TORCHVISION_MODELS
-    from actbench.encoders.spec import absolute, has_kinetics_labels
+    from actbench.encoders.spec import TORCHVISION_MODELS, absolute, has_kinetics_labels
 
     if name.partition(".")[0] in TORCHVISION_MODELS:
         return not parameters.get("weights")

@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from actbench._utils.progress import Reporter
+from actbench._utils.progress import Reporter, ranges_text
+from actbench._utils.text_table import Table, percent
 from actbench.datasets.manifest import find_manifest, manifest_paths
 from actbench.errors import InputError, abbreviate, command
 from actbench.experiment.imported import check_row_name
@@ -57,6 +58,30 @@ def rows_frame(rows: Sequence[Row]) -> pd.DataFrame:
     frame = pd.DataFrame(lines, columns=_COLUMNS)
     frame.attrs["notes"] = picked_notes(rows)
     return frame
+
+
+def runs_tables(frame: pd.DataFrame) -> list[Table]:
+    """Return a `rows_frame` as a table for each version of a dataset and each protocol."""
+    headers = ["Method", "Splits", "Seeds", "Finished, UTC", "Top-1"]
+    tables = []
+    for (dataset, protocol), rows in frame.groupby(["dataset", "protocol"]):
+        title = f"Runs on {dataset}, protocol {protocol}"
+        if "@" in dataset:
+            title += ". That is not the version now prepared"
+        lines = [
+            [
+                row.marked_name,
+                ranges_text(row.splits),
+                ranges_text(row.seeds),
+                row.finished[:16].replace("T", " "),
+                percent(row.top1),
+            ]
+            for row in rows.itertuples()
+        ]
+        tables.append(Table(title, headers, lines, text_columns=4))
+    if tables:
+        tables[-1] = replace(tables[-1], notes=frame.attrs["notes"])
+    return tables
 
 
 # Deleting and renaming

@@ -3,7 +3,7 @@ import pytest
 
 import actbench
 from actbench import ActbenchError
-from actbench.methods.length import Length
+from actbench.methods.controls import Length
 from actbench.plugin import EvalSplit, Method, Protocol, Split
 from tests.helpers import contents, run_methods
 
