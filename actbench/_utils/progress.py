@@ -1,11 +1,15 @@
 """How long jobs speak to whoever is watching."""
 
 import sys
+import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Literal, Protocol
 
 from actbench._utils.text_table import plain
+
+_LOG_INTERVAL_S = 30
+_COUNTS = "{n_fmt}/{total_fmt} [{elapsed}<{remaining}{postfix}]"  # in tqdm's `bar_format`
 
 Unit = Literal["steps", "bytes"]
 
@@ -18,7 +22,7 @@ class Advance(Protocol):
 
 
 class Reporter:
-    """Receives a job's notes and progress, and drops them. The command line's subclass prints."""
+    """Receives a job's notes and progress, and drops them. Its subclasses print."""
 
     def note(self, message: str) -> None:
         """Tell the user one thing."""
@@ -34,26 +38,92 @@ class Reporter:
 
 
 class TqdmReporter(Reporter):
-    """Writes to standard error in plain text, which a notebook shows as it comes."""
+    """Writes to standard error. A terminal or a notebook gets bars, and a log file plain lines."""
 
     def note(self, message: str) -> None:
-        from tqdm import tqdm
-
-        tqdm.write(plain(message), file=sys.stderr)
+        with above_bars():
+            print(plain(message), file=sys.stderr)
 
     @contextmanager
     def bar(self, title: str, total: int, done: int = 0, unit: Unit = "steps") -> Iterator[Advance]:
-        from tqdm import tqdm
+        make_bar = _live_bar if _is_interactive() else _logged_bar
+        with make_bar(plain(title), total, done, in_bytes=unit == "bytes") as advance:
+            yield advance
 
-        in_bytes = unit == "bytes"
-        bar = tqdm(desc=plain(title), total=total, initial=done, unit_scale=in_bytes, mininterval=1)
+
+def _is_interactive() -> bool:
+    """Return whether standard error can draw a line again, as a terminal and a notebook can."""
+    return sys.stderr.isatty() or type(sys.stderr).__module__.startswith("ipykernel")
+
+
+def above_bars() -> AbstractContextManager[object]:
+    """Return a context in which what is printed does not run into a progress bar."""
+    if "tqdm" not in sys.modules or not _is_interactive():
+        return nullcontext()
+    from tqdm import tqdm
+
+    context: AbstractContextManager[object] = tqdm.external_write_mode()
+    return context
+
+
+@contextmanager
+def _live_bar(title: str, total: int, done: int, in_bytes: bool) -> Iterator[Advance]:
+    from tqdm import tqdm
+
+    with tqdm(
+        desc=title,
+        total=total,
+        initial=done,
+        unit_scale=in_bytes,
+        bar_format="{l_bar}{bar:24}| " + _COUNTS,
+        dynamic_ncols=sys.stderr.isatty(),
+        mininterval=0.5,
+        miniters=0,
+        smoothing=0,  # steps end in bursts, so the time left comes from their mean
+    ) as bar:
 
         def advance(state: str = "", steps: int = 1) -> None:
             bar.set_postfix_str(plain(state), refresh=False)
             bar.update(steps)
 
-        with bar:
-            yield advance
+        yield advance
+
+
+@contextmanager
+def _logged_bar(title: str, total: int, done: int, in_bytes: bool) -> Iterator[Advance]:
+    """Write a bar's counts now and then, and at its end."""
+    from tqdm import tqdm
+
+    started = logged = time.monotonic()
+    count = done
+    last_state = ""
+
+    def log() -> None:
+        nonlocal logged
+        logged = time.monotonic()
+        line = tqdm.format_meter(
+            count,
+            total,
+            logged - started,
+            prefix=title,
+            unit_scale=in_bytes,
+            bar_format="{desc}: " + _COUNTS,
+            postfix=plain(last_state),
+            initial=done,
+        )
+        print(line, file=sys.stderr)
+
+    def advance(state: str = "", steps: int = 1) -> None:
+        nonlocal count, last_state
+        count += steps
+        last_state = state
+        if time.monotonic() - logged > _LOG_INTERVAL_S:
+            log()
+
+    try:
+        yield advance
+    finally:
+        log()
 
 
 def duration_text(seconds: float) -> str:
