@@ -47,7 +47,7 @@ def device_works() -> str:
 
 
 def flow_matches_the_cpu(name: str) -> str:
-    from actbench.checks.trials import pattern_video
+    from actbench.checks.doctor import pattern_video
     from actbench.flow.cpu.solver import CpuSolver
     from actbench.flow.gpu.check import MAX_DISTANCE_PX
     from actbench.flow.gpu.solver import GpuSolver
@@ -71,7 +71,7 @@ def flow_matches_the_cpu(name: str) -> str:
 
 
 def flow_speed(name: str) -> str:
-    from actbench.checks.trials import flow_rate, pattern_video
+    from actbench.checks.doctor import flow_rate, pattern_video
 
     shape = (256, 340) if ON_GPU else (32, 40)
     frames = pattern_video(4097 if ON_GPU else 5, *shape)
@@ -81,7 +81,7 @@ def flow_speed(name: str) -> str:
 
 
 def training_learns(recipe_name: str, precision: str) -> str:
-    from actbench.checks.trials import train_briefly
+    from actbench.checks.doctor import train_briefly
     from actbench.nn.recipe import TEMPORAL_RECIPES, FlowRecipe
 
     values = dict(TEMPORAL_RECIPES[recipe_name])

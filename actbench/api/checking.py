@@ -1,10 +1,7 @@
-"""What a score is worth: whether its split leaks, and whether its model uses motion."""
+"""Looking behind a score: at its split, its model, its clips and the machine that it ran on."""
 
 import os
-import tempfile
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,78 +18,22 @@ from actbench.api.arguments import (
     workspace_of,
 )
 from actbench.api.running import run
-from actbench.errors import InputError, lookup
+from actbench.errors import InputError, lookup, option
+from actbench.experiment.tasks import load_task
 from actbench.protocols.registry import ProtocolChoice, get_protocol, protocol_of
-from actbench.results.comparison import Comparison, TestName, compare
-from actbench.results.rows import Row, make_rows, rank
-from actbench.results.selection import DatasetRuns, Selection, find_run
-from actbench.runs.record import DEFAULT_PROTOCOL
+from actbench.results.selection import Selection, find_run
+from actbench.runs.record import DEFAULT_PROTOCOL, Run
 from actbench.workspace import Workspace
 
 if TYPE_CHECKING:
     from actbench.checks.audit.result import Audit
     from actbench.checks.diagnose.result import Diagnosis
+    from actbench.checks.doctor import CheckResult
     from actbench.datasets.dataset import Dataset
     from actbench.experiment.names import MethodChoice
     from actbench.flow.registry import FlowChoice
-
-
-def _audit_lists(
-    train: Path, test: Path, folders: Sequence[Path], mapping: Sequence[str], reporter: Reporter
-) -> "Audit":
-    """Return the audit of two lists. It leaves nothing in any workspace."""
-    from actbench.cache.store import Cache
-    from actbench.checks.audit.checks import check_splits
-    from actbench.checks.audit.findings import Findings
-    from actbench.checks.audit.lists import list_sides
-    from actbench.checks.audit.result import Audit
-
-    sides, notes = list_sides(train, test, folders, mapping, reporter)
-    with tempfile.TemporaryDirectory() as scratch:
-        cache = Cache(Workspace(Path(scratch))) if folders else None
-        splits = check_splits([sides], cache, reporter)
-    (split,) = splits
-    if not folders and split.unknown_sources == split.test_clips and not split.suspects:
-        raise InputError(
-            "There is nothing to check, as neither the names nor a group column give any test"
-            " clip's source. Give the videos with --from."
-        )
-    findings = Findings(f"{train.name} and {test.name}", splits, tuple(notes))
-    return Audit(findings, videos={video.id: video for video in sides.videos})
-
-
-def _audit_dataset(
-    dataset: "Dataset", choice: ProtocolChoice, numbers: Sequence[int] | None, reporter: Reporter
-) -> "Audit":
-    """Return the audit of a prepared dataset, and keep it for the report."""
-    from actbench.cache.store import Cache
-    from actbench.checks.audit.checks import check_splits
-    from actbench.checks.audit.findings import Findings, save_findings
-    from actbench.checks.audit.result import Audit
-    from actbench.checks.audit.sides import dataset_sides
-    from actbench.datasets.leaks import group_notes
-
-    manifest = dataset.manifest
-    workspace = dataset.cache.workspace
-    protocol = get_protocol(choice)
-    all_sides = dataset_sides(dataset, protocol, numbers)
-    # A user's splits are folds. Published ones stand alone, and so do pairs of classes.
-    pooled = manifest.own and all(protocol.dataset_split(dataset, s.number) for s in all_sides)
-    is_writable = os.access(workspace.root, os.W_OK)
-    with tempfile.TemporaryDirectory() as scratch:
-        cache = dataset.cache if is_writable else Cache(Workspace(Path(scratch)))
-        splits = check_splits(all_sides, cache, reporter, pooled)
-    title = f"{manifest.title} ({', '.join(protocol.marks)})" if protocol.marks else manifest.title
-    findings = Findings(title, splits, tuple(group_notes(manifest)))
-    if is_writable:
-        save_findings(workspace, dataset.name, manifest.digest, protocol.full_name, findings)
-    else:
-        reporter.note(f"{workspace.root} is read-only, so the audit is not kept for the report.")
-    rows: list[Row] = []
-    with suppress(InputError):  # there are no runs under it
-        rows, _ = DatasetRuns.load(workspace, dataset.name).rows(Selection(protocol=protocol))
-    rows = [row for row in rows if not row.runs[0].on_other_version]
-    return Audit(findings, rows, {video.id: video for video in manifest.videos})
+    from actbench.results.comparison import Comparison, TestName
+    from actbench.results.rows import Row
 
 
 @reading_code_anew()
@@ -112,33 +53,52 @@ def audit(
 
     Args:
         dataset: A prepared dataset or its name. With lists, it only gives the folders of videos.
-        protocol: Default: `"official"`.
-        splits: Default: all.
+        protocol: The protocol whose splits are checked. Default: `"official"`.
+        splits: Their numbers, from 1. Default: all.
         train: Someone else's list of training videos, to audit in place of a dataset.
         test: Its list of test videos.
         source: The folders of the lists' videos. With none, only their names are checked.
         mapping: The role of each column of the lists that would be unclear, by its name.
         home: The workspace.
         progress: Whether to show progress on standard error.
+
+    Returns:
+        The findings, which print as tables. `passes()` says whether no test clip leaks, `splits`
+        has the suspects and shortcuts of each split, and `save_pictures(folder)` draws each
+        suspect pair. A dataset's audit is also kept for the report.
+
+    Example:
+        >>> from pathlib import Path
+        >>> _ = Path("train.txt").write_text("v_Run_g01_c01.avi run\\nv_Sit_g01_c01.avi sit\\n")
+        >>> _ = Path("test.txt").write_text("v_Run_g01_c02.avi run\\nv_Sit_g02_c01.avi sit\\n")
+        >>> audit = actbench.audit(train="train.txt", test="test.txt", progress=False)
+        >>> audit.passes(), audit.splits[0].leaks
+        (False, {'v_Run_g01_c02.avi'})
     """
+    from actbench.checks.audit.auditing import audit_dataset, audit_lists
+
     reporter = reporter_for(progress)
     workspace = workspace_of(dataset, home)
+    both_lists = f"{option('train')} and {option('test')}"
     if not (train or test):
         if source or mapping:
-            raise InputError("--from and --map go with --train and --test.")
+            raise InputError(f"{option('source')} and {option('mapping')} go with {both_lists}.")
         with workspace.using(reporter):
             opened = open_current(dataset, workspace, flow=None)
-            numbers = split_numbers_of(splits)
-            return _audit_dataset(opened, protocol or DEFAULT_PROTOCOL, numbers, reporter)
+            chosen = get_protocol(protocol or DEFAULT_PROTOCOL)
+            return audit_dataset(opened, chosen, split_numbers_of(splits), reporter)
     if not (train and test):
-        raise InputError("Give both --train and --test.")
+        raise InputError(f"Give both {both_lists}.")
     if protocol or splits:
-        raise InputError("--train and --test give the split, so leave out --protocol and --split.")
-    folders = [Path(each).expanduser() for each in listed(source)]
+        raise InputError(
+            f"{both_lists} give the split, so leave out {option('protocol')} and"
+            f" {option('splits')}."
+        )
+    folders = [Path(folder).expanduser() for folder in listed(source)]
     if dataset:
         folders += open_current(dataset, workspace, flow=None).manifest.folders
     lists = (Path(train).expanduser(), Path(test).expanduser())
-    return _audit_lists(*lists, folders, map_entries(mapping), reporter)
+    return audit_lists(*lists, folders, map_entries(mapping), reporter)
 
 
 @reading_code_anew()
@@ -159,12 +119,28 @@ def diagnose(
     """Score a saved run again on altered test clips, and return how far its accuracy drops.
 
     Args:
-        method: As for `predict`, and so are `dataset`, `protocol`, `split`, `seed` and `flow`.
-        only: The names of some alterations, such as `"still"`. Default: all.
+        method: A method or a fusion that was run: its name, its row's name or its class.
+        dataset: The run's dataset. Default: the only one.
+        protocol: The run's protocol.
+        split: The run's split. Default: the lowest.
+        seed: The run's seed. Default: the lowest.
+        only: Some of the alterations `"still"`, `"shuffled"`, `"reversed"`, `"moving"`,
+            `"background"`, `"compressed"`, `"noise"` and `"half-rate"`. Default: all.
+        flow: The run's flow estimator, if it is not installed.
         force: Whether to score again what an earlier call has saved.
-        device: As for `run`.
+        device: `"cpu"`, `"cuda"`, `"cuda:N"`, `"mps"`, or `"auto"` for any GPU.
         home: The workspace.
         progress: Whether to show progress on standard error.
+
+    Returns:
+        The diagnosis, which prints as tables. `drops` has the top-1 before and after each
+        alteration, with a 95% interval for the drop, and `class_drops` has them by class.
+        `sentence` sums it up, and `to_dataframe()` has a line for each drop.
+
+    Example:
+        >>> diagnosis = actbench.diagnose("majority", only="reversed", progress=False)
+        >>> diagnosis.drops["reversed"].drop
+        0.0
     """
     from actbench.checks.diagnose.alterations import ALTERATIONS
     from actbench.checks.diagnose.rescoring import rescore
@@ -196,45 +172,153 @@ def compare_on_hard_clips(
     protocol: ProtocolChoice | None = None,
     splits: int | Iterable[int] | str | None = None,
     backbone: Any = None,
-    test: TestName = "paired",
+    test: "TestName" = "paired",
     device: str = "auto",
     home: PathLike | None = None,
     progress: bool | Reporter = True,
-) -> Comparison:
+) -> "Comparison":
     """Rank and test saved runs on the test clips that a probe on one frame gets wrong.
 
     Args:
-        methods: As for `load_results`, and so are `dataset`, `protocol` and `splits`.
+        methods: Methods or rows that were run. Default: all.
+        dataset: Their dataset. Default: the only one.
+        protocol: Their protocol, which must test each clip once.
+        splits: The numbers of the splits. Default: those that the rows share.
         backbone: The probe's, which is run if it has not been. Default: that of `probe`.
-        test: As for `Results.compare`.
-        device: As for `run`.
+        test: `"paired"`, `"nemenyi"` or `"wilcoxon"`.
+        device: `"cpu"`, `"cuda"`, `"cuda:N"`, `"mps"`, or `"auto"` for any GPU.
         home: The workspace.
         progress: Whether to show progress on standard error.
+
+    Returns:
+        The leaderboard on those clips with its test, as `Results.compare` gives them.
+
+    Example:
+        >>> import torch
+        >>> grid = torch.nn.Sequential(torch.nn.AdaptiveAvgPool2d(6), torch.nn.Flatten())
+        >>> actbench.compare_on_hard_clips(backbone=grid, splits=1, progress=False)
+        demo...where one frame fails...
     """
-    from actbench.checks.audit.hard_clips import hard_leaderboard
+    from actbench.checks.hard_clips import compare_where_probe_fails
 
     workspace = Workspace.locate(home)
+
+    def run_probe(row: "Row") -> Sequence[Run]:
+        return run(
+            "probe",
+            row.record.config.dataset,
+            protocol or protocol_of(row.record),
+            row.splits,
+            settings={"frames": 1} | ({} if backbone is None else {"backbone": backbone}),
+            device=device,
+            home=workspace.root,
+            progress=progress,
+        ).runs
+
     wanted = Selection(dataset, list(map(method_name, listed(methods))), protocol=protocol)
-    rows, _ = DatasetRuns.load(workspace, wanted.dataset_name).rows(wanted)
-    rows, notes = rank(rows, split_numbers_of(splits))
-    record = rows[0].record
-    if rows[0].runs[0].on_other_version or record.supports:
+    return compare_where_probe_fails(workspace, wanted, split_numbers_of(splits), run_probe, test)
+
+
+@reading_code_anew()
+def show(
+    name: PathLike,
+    out: PathLike | None = None,
+    *,
+    frame: int | None = None,
+    count: int = 100,
+    dataset: str | None = None,
+    flow: str | None = None,
+    task: PathLike | None = None,
+    protocol: ProtocolChoice | None = None,
+    split: int | None = None,
+    home: PathLike | None = None,
+    progress: bool | Reporter = True,
+) -> Path:
+    """Write a picture of a clip with its flow, or of the pixels and patterns that `csp` has learnt.
+
+    Args:
+        name: A video's file, or its id or stem in a dataset. Or a method that was run, which it
+            must be if `task`, `protocol` or `split` is given.
+        out: A PNG or JPEG file; for a clip also a GIF, and for a model also a PDF or an SVG.
+            Default: `STEM.png` in the current folder, which must not exist.
+        frame: The frame to draw, from 0. Default: the middle one, or the first for a GIF.
+        count: The most frames in a GIF, up to 1,000.
+        dataset: The dataset of the video or the run. Default: the only one.
+        flow: The flow to draw. Default: the prepared one, or `"tvl1"` for any other file.
+        task: A task's name or file, for the run's dataset and protocol.
+        protocol: The run's protocol.
+        split: The run's split or pair. Default: the lowest.
+        home: The workspace.
+        progress: Whether to show notes on standard error.
+
+    Returns:
+        The path of the picture.
+
+    Example:
+        >>> actbench.show("fall/scene00", "fall.gif", count=3, progress=False).name
+        'fall.gif'
+    """
+    from actbench.methods.base import METHODS
+    from actbench.results.render import pictures
+
+    if not 1 <= count <= pictures.MAX_GIF_FRAMES:
         raise InputError(
-            "Ranking on hard clips needs runs on the videos now prepared,"
-            " under a protocol that tests each once."
+            f"{option('count')} must be from 1 to {pictures.MAX_GIF_FRAMES:,}, not {count}."
         )
-    probe = run(
-        "probe",
-        record.config.dataset,
-        protocol or protocol_of(record),
-        rows[0].splits,
-        settings={"frames": 1} | ({} if backbone is None else {"backbone": backbone}),
-        device=device,
-        home=workspace.root,
-        progress=progress,
-    )
-    leaderboard = hard_leaderboard(rows, *make_rows(probe.runs))
-    if methods:  # as in `compare`, a control is tested when it is named
-        entries = [replace(entry, tested=True) for entry in leaderboard.entries]
-        leaderboard = replace(leaderboard, entries=entries)
-    return compare(replace(leaderboard, notes=notes + leaderboard.notes), test)
+    name = os.fspath(name)
+    path = Path(out).expanduser() if out else None
+    workspace = Workspace.locate(home)
+    reporter = reporter_for(progress)
+    with workspace.using(reporter):
+        clip = None
+        if not (task or protocol or split):
+            try:
+                clip = pictures.find_clip(name, dataset, workspace.root, flow)
+            except InputError:
+                if name.partition("[")[0] not in METHODS.all():
+                    raise
+        if clip:
+            path = path or pictures.default_picture_path(clip.stem)
+            pictures.save_clip_picture(clip, path, frame, count, reporter)
+            return path
+        chosen_task = load_task(task) if task else None
+        if chosen_task:
+            dataset = dataset or chosen_task.dataset
+            protocol = protocol or chosen_task.protocol
+        wanted = Selection(dataset, [name], split_numbers_of(split), chosen_task, protocol)
+        found = find_run(workspace, wanted)
+        path = path or pictures.default_picture_path(found.record.config.method)
+        pictures.save_model_picture(workspace, found, path)
+        return path
+
+
+def doctor(
+    *, device: str = "auto", home: PathLike | None = None, progress: bool | Reporter = True
+) -> "list[CheckResult]":
+    """Try decoding, flow and training on this machine, and say how to mend what fails.
+
+    Args:
+        device: The GPUs to try besides the CPU: `"auto"` for any, `"cuda"`, `"cuda:N"`, `"mps"`,
+            or `"cpu"` for none.
+        home: The workspace, whose disk is checked.
+        progress: Whether to show each result on standard error as soon as it is known.
+
+    Returns:
+        The result of each check, with its `subject`, its `text` and whether it `failed`. A failure
+        raises nothing, and its text ends with the remedy.
+
+    Example:
+        >>> results = actbench.doctor(device="cpu", progress=False)
+        >>> [result.subject for result in results if result.failed]
+        []
+    """
+    from actbench.checks.doctor import run_checks
+    from actbench.parallel.devices import check_device
+
+    check_device(device)
+    reporter = reporter_for(progress)
+    results = []
+    for result in run_checks(Workspace.locate(home), device):
+        reporter.result(str(result))
+        results.append(result)
+    return results

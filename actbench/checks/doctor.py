@@ -1,37 +1,99 @@
-"""The checks of `actbench doctor`. Each imports what it tries, so that it can report a failure."""
+"""The checks of `doctor`: small real jobs on generated pictures, with no file and no network.
+
+Each imports what it tries, so that it can report a package that does not load.
+"""
 
 import platform
 import shutil
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from importlib import metadata
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from rich.filesize import decimal
 
+from actbench._utils.progress import Reporter
 from actbench._version import __version__
-from actbench.errors import ActbenchError, DeviceError
-from actbench.parallel.devices import candidate_gpus, core_count
+from actbench.errors import ActbenchError, DeviceError, option
+from actbench.parallel.devices import candidate_gpus, core_count, gpu_fault
 from actbench.workspace import Workspace
 
+if TYPE_CHECKING:
+    from actbench._utils.arrays import Bytes
+    from actbench.nn.recipe import FlowRecipe
+
+_CLASSES = 2
 _PACKAGES = ("torch", "triton", "numba", "numpy", "av", "zarr", "timm", "transformers")
 _CODECS = ("h264", "hevc", "vp9", "av1", "mpeg4", "mjpeg")
 _REINSTALL = "Install actbench again, in a new virtual environment."
 
 
 @dataclass(frozen=True)
-class Finding:
-    """What one check found. If it failed, the text ends with the remedy."""
+class CheckResult:
+    """What one check found.
+
+    Attributes:
+        subject: What was checked, such as `Decoders` or `Flow on cpu`.
+        text: The outcome. If it failed, this ends with the remedy.
+        failed: Whether it failed.
+    """
 
     subject: str
     text: str
     failed: bool = False
 
+    def __str__(self) -> str:
+        return f"{'FAILED' if self.failed else 'ok':<7}{self.subject}: {self.text}"
+
+
+def run_checks(workspace: Workspace, device: str = "auto") -> Iterator[CheckResult]:
+    """Yield each check's result as soon as it is known."""
+    yield _run_check("Versions", _versions)
+    yield _run_check("OpenCV", _opencv)
+    yield _run_check("Decoders", _decoders)
+    yield _run_check("Archives", _archives)
+    yield _run_check("Disk", partial(_disk, workspace))
+    yield from _device_checks(device)
+
+
+def _device_checks(choice: str) -> Iterator[CheckResult]:
+    yield _run_check("CPU", _processor)
+    yield _run_check("Flow on cpu", partial(_flow, "cpu"))
+    yield _run_check("Training on cpu", partial(_training, "cpu"))
+    try:
+        gpus = candidate_gpus(choice)
+    except ImportError:  # of torch, which the training has reported
+        return
+    if not gpus and choice == "auto":
+        yield CheckResult("GPU", "none was found, and none is needed")
+    for device in gpus:
+        result = _run_check(f"GPU {device}", partial(_gpu, device))
+        yield result
+        if not result.failed:
+            if device != "mps":  # there, flow is solved on the CPU
+                yield _run_check(f"Flow on {device}", partial(_flow, device))
+            yield _run_check(f"Training on {device}", partial(_training, device))
+
+
+def _run_check(subject: str, check: Callable[[], str]) -> CheckResult:
+    try:
+        return CheckResult(subject, check())
+    except ActbenchError as error:
+        return CheckResult(subject, str(error), failed=True)
+    except Exception as error:  # a broken package can raise anything
+        return CheckResult(subject, f"{type(error).__name__}: {error}. {_REINSTALL}", failed=True)
+
 
 def _versions() -> str:
-    found = (f"{n} {each.version}" for n in _PACKAGES for each in metadata.distributions(name=n))
+    found = (
+        f"{name} {package.version}"
+        for name in _PACKAGES
+        for package in metadata.distributions(name=name)
+    )
     python = f"Python {platform.python_version()} on {platform.system()} {platform.machine()}"
     return ", ".join([f"actbench {__version__}", python, *dict.fromkeys(found)])
 
@@ -70,12 +132,13 @@ def _archives() -> str:
 
 
 def _disk(workspace: Workspace) -> str:
-    folder = next(each for each in (workspace.root, *workspace.root.parents) if each.exists())
+    folder = next(path for path in (workspace.root, *workspace.root.parents) if path.exists())
     try:
         tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
         raise ActbenchError(
-            f"Cannot write in {folder} ({error.strerror}). Choose another folder with --home."
+            f"Cannot write in {folder} ({error.strerror})."
+            f" Choose another folder with {option('home')}."
         ) from error
     return f"{decimal(shutil.disk_usage(folder).free)} free for {workspace.root}"
 
@@ -89,8 +152,6 @@ def _processor() -> str:
 def _gpu(device: str) -> str:
     import torch
 
-    from actbench.parallel.devices import gpu_fault
-
     if fault := gpu_fault(device):
         raise DeviceError(fault)
     if device == "mps":
@@ -100,14 +161,11 @@ def _gpu(device: str) -> str:
 
 
 def _flow(device: str) -> str:
-    from actbench.checks.trials import flow_rate, pattern_video
-
     frames = pattern_video(17 if device == "cpu" else 1025, 256, 340)
     return f"{flow_rate(device, frames):,.0f} pairs a second, on a generated pattern at 340x256"
 
 
 def _training(device: str) -> str:
-    from actbench.checks.trials import train_briefly
     from actbench.nn.recipe import FlowRecipe
 
     trial = train_briefly(device, FlowRecipe(pretrained=False, epochs=0, steps=3))
@@ -115,39 +173,64 @@ def _training(device: str) -> str:
     return f"{rate} with the recipe small, in {trial.precision}"
 
 
-def _tried(subject: str, check: Callable[[], str]) -> Finding:
-    try:
-        return Finding(subject, check())
-    except ActbenchError as error:
-        return Finding(subject, str(error), failed=True)
-    except Exception as error:  # a broken package can raise anything
-        return Finding(subject, f"{type(error).__name__}: {error}. {_REINSTALL}", failed=True)
+@dataclass(frozen=True)
+class TrainingTrial:
+    """How a short training went."""
+
+    precision: str
+    losses: list[float]
+    samples_per_second: float
 
 
-def _device_findings(choice: str) -> Iterator[Finding]:
-    yield _tried("CPU", _processor)
-    yield _tried("Flow on cpu", partial(_flow, "cpu"))
-    yield _tried("Training on cpu", partial(_training, "cpu"))
-    try:
-        gpus = candidate_gpus(choice)
-    except ImportError:  # of torch, which the training has reported
-        return
-    if not gpus and choice == "auto":
-        yield Finding("GPU", "none was found, and none is needed")
-    for device in gpus:
-        finding = _tried(f"GPU {device}", partial(_gpu, device))
-        yield finding
-        if not finding.failed:
-            if device != "mps":  # there, flow is solved on the CPU
-                yield _tried(f"Flow on {device}", partial(_flow, device))
-            yield _tried(f"Training on {device}", partial(_training, device))
+def pattern_video(frames: int, height: int, width: int) -> "Bytes":
+    """Return grey frames of a texture that moves to and fro."""
+    import numpy as np
+
+    from actbench.flow.gpu.check import moving_pattern
+
+    return moving_pattern(height, width).take(np.resize([0, 1, 2, 1], frames), axis=0)
 
 
-def examine(workspace: Workspace, device: str = "auto") -> Iterator[Finding]:
-    """Yield each check's finding as soon as it is known."""
-    yield _tried("Versions", _versions)
-    yield _tried("OpenCV", _opencv)
-    yield _tried("Decoders", _decoders)
-    yield _tried("Archives", _archives)
-    yield _tried("Disk", partial(_disk, workspace))
-    yield from _device_findings(device)
+def flow_rate(device: str, frames: "Bytes", preset: str = "tvl1") -> float:
+    """Return the pairs a second that a device solves, once it has compiled its kernels."""
+    from actbench.flow.compute import optical_flow
+
+    optical_flow(frames[:3], preset, device)
+    start = time.perf_counter()
+    flows = optical_flow(frames, preset, device)
+    return len(flows) / (time.perf_counter() - start)
+
+
+def train_briefly(device: str, recipe: "FlowRecipe") -> TrainingTrial:
+    """Train for the recipe's steps to tell noise that moves left from noise that moves right."""
+    import numpy as np
+    import torch
+
+    from actbench.nn.backbone import make_backbone
+    from actbench.nn.checkpoints import Checkpoints
+    from actbench.nn.network import StackedFrameClassifier
+    from actbench.nn.trainer import Trainer
+
+    torch.manual_seed(0)
+    channels = 2 * recipe.flows
+    backbone = make_backbone(recipe, channels, _CLASSES)
+    model = StackedFrameClassifier(backbone, recipe, channels, device)
+    model.set_normalisation(np.full(2, 128.0), np.full(2, 32.0))
+    shape = (recipe.batch, 1, recipe.flows, 2, recipe.input_px, recipe.input_px)
+    labels = torch.arange(recipe.batch) % _CLASSES
+    views = torch.randint(80, 144, shape, dtype=torch.uint8)
+    views[labels == 1, :, :, 0] += 32
+    started_at = []
+
+    def batches(first_step: int) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
+        for _ in range(first_step, recipe.steps):
+            started_at.append(time.perf_counter())
+            yield views.to(device), labels.to(device)
+
+    trainer = Trainer(model, steps=recipe.steps, class_count=_CLASSES, seed=0)
+    history = trainer.fit(batches, Checkpoints(None), Reporter())
+    # The first step is slow while the device warms up.
+    seconds = time.perf_counter() - started_at[1]
+    return TrainingTrial(
+        model.precision, history.losses, (recipe.steps - 1) * recipe.batch / seconds
+    )

@@ -3,11 +3,11 @@
 from contextlib import suppress
 
 from actbench.checks.audit.findings import load_findings
-from actbench.checks.audit.hard_clips import hard_leaderboard, is_one_frame_probe
 from actbench.checks.audit.result import Audit
-from actbench.checks.diagnose.record import load_predictions
-from actbench.checks.diagnose.result import Diagnosis
+from actbench.checks.diagnose.result import Diagnosis, load_predictions
+from actbench.checks.hard_clips import hard_leaderboard, is_one_frame_probe
 from actbench.errors import InputError
+from actbench.migrations.audits import without_outdated_splits
 from actbench.protocols.registry import protocol_of
 from actbench.results.leaderboard import Leaderboard
 from actbench.workspace import Workspace
@@ -20,7 +20,7 @@ def saved_audit(workspace: Workspace, leaderboard: Leaderboard) -> Audit | None:
     findings = load_findings(
         workspace, config.dataset, config.dataset_digest, protocol_of(record).full_name
     )
-    return Audit(findings.current(), leaderboard.rows) if findings else None
+    return Audit(without_outdated_splits(findings), leaderboard.rows) if findings else None
 
 
 def saved_diagnoses(workspace: Workspace, leaderboard: Leaderboard) -> list[Diagnosis]:

@@ -45,7 +45,6 @@ def audit(
     home: Home = None,
 ) -> None:
     """Check whether test clips repeat training's footage or sources. Exit with 1 if they do."""
-
     result = actbench.audit(
         name,
         protocol=protocol,
@@ -58,8 +57,7 @@ def audit(
         progress=TerminalReporter(),
     )
     if pictures:
-        say(
-            f"Wrote {pluralise(len(result.save_pictures(pictures)), 'picture')} to {pictures}.", err
-        )
+        written = result.save_pictures(pictures)
+        say(f"Wrote {pluralise(len(written), 'picture')} to {pictures}.", err)
     print_comparison(result, output)
     raise typer.Exit(0 if result.passes(allow) else 1)

@@ -47,7 +47,6 @@ def diagnose(
     home: Home = None,
 ) -> None:
     """Ask whether a trained run uses motion, by scoring it on altered test clips."""
-
     splits = chosen_splits(split)
     if hard:
         if only or seed is not None or flow or force:
@@ -66,8 +65,10 @@ def diagnose(
         return
     if backbone:
         raise InputError("--backbone goes with --hard.")
-    if not methods or len(methods) > 1 or isinstance(splits, str) or len(splits or ()) > 1:
-        raise InputError("Name one method and at most one split, or give --hard.")
+    if not methods or len(methods) > 1:
+        raise InputError("Name one method, or give --hard.")
+    if isinstance(splits, str) or len(splits or ()) > 1:
+        raise InputError("Name at most one split, or give --hard.")
     diagnosis = actbench.diagnose(
         methods[0],
         dataset,

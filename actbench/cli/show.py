@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+import actbench
 from actbench._utils.terminal import TerminalReporter, say
 from actbench.cli.options import (
     DatasetName,
@@ -16,13 +17,6 @@ from actbench.cli.options import (
     chosen_home,
     protocol_option,
 )
-from actbench.errors import InputError
-
-
-def _new_file(stem: str) -> Path:
-    if (out := Path(f"{stem}.png")).exists():
-        raise InputError(f"{out} exists. Name it with --out to replace it, or name another file.")
-    return out
 
 
 def show(
@@ -55,36 +49,17 @@ def show(
     home: Home = None,
 ) -> None:
     """Draw a clip with its flow, or the pixels and patterns that csp has learnt."""
-    from actbench.experiment.tasks import load_task
-    from actbench.methods.base import METHODS
-    from actbench.results.render.pictures import save_picture
-    from actbench.results.render.shown_clips import find_clip
-    from actbench.results.selection import Selection, find_run
-    from actbench.workspace import Workspace
-
-    workspace = Workspace.locate(chosen_home(context, home))
-    clip = None
-    if not (task or protocol or pairs or split):
-        try:
-            clip = find_clip(name, dataset, workspace.root, flow)
-        except InputError:
-            if name.partition("[")[0] not in METHODS.all():
-                raise
-    if clip:
-        out = out or _new_file(clip.stem)
-        save_picture(clip, out, frame, count, TerminalReporter())
-    else:
-        from actbench.results.render.model_picture import save_model_picture
-
-        chosen_task = load_task(task) if task else None
-        wanted = Selection(
-            dataset=dataset or (chosen_task.dataset if chosen_task else None),
-            names=[name],
-            splits=[split] if split else None,
-            task=chosen_task,
-            protocol=protocol_option(protocol, False, pairs, task),
-        )
-        run = find_run(workspace, wanted)
-        out = out or _new_file(run.record.config.method)
-        save_model_picture(workspace, run, out)
-    say(f"Wrote {out}")
+    path = actbench.show(
+        name,
+        out,
+        frame=frame,
+        count=count,
+        dataset=dataset,
+        flow=flow,
+        task=task,
+        protocol=protocol_option(protocol, False, pairs, task),
+        split=split,
+        home=chosen_home(context, home),
+        progress=TerminalReporter(),
+    )
+    say(f"Wrote {path}")

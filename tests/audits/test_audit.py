@@ -20,7 +20,7 @@ def audit_lists(folder, train, test, **options):
 
 
 def pairs(suspects):
-    return {(each.test, each.train) for each in suspects}
+    return {(suspect.test, suspect.train) for suspect in suspects}
 
 
 def test_svformers_list_leaks_and_the_official_one_does_not(data, tmp_path):
@@ -33,7 +33,7 @@ def test_svformers_list_leaks_and_the_official_one_does_not(data, tmp_path):
 
     official = find_official("hmdb51", [data / "hmdb51"]).lists.splits[0]
     train, test = (
-        "\n".join(f"{each}.avi" for each in ids) for ids in (official.train, official.test)
+        "\n".join(f"{name}.avi" for name in ids) for ids in (official.train, official.test)
     )
     audit = audit_lists(tmp_path, train, test)
     assert (audit.splits[0].same_class, audit.splits[0].test_clips) == ((), 1530)
@@ -111,7 +111,7 @@ def test_a_dataset_with_a_shortcut_and_a_copy(tmp_path, workspace, command):
     audit = actbench.audit(progress=False)
     (split,) = audit.splits
     assert pairs(split.duplicates) == {("long/31", "short/0")}
-    shortcuts = {each.feature: each for each in split.shortcuts}
+    shortcuts = {shortcut.feature: shortcut for shortcut in split.shortcuts}
     assert (shortcuts["length"].accuracy, shortcuts["length"].beats_majority) == (1, True)
     assert (shortcuts["frame size"].accuracy, shortcuts["frame size"].beats_majority) == (
         0.5,

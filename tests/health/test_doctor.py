@@ -5,6 +5,7 @@ import tomllib
 import pytest
 import torch
 
+import actbench
 from actbench import ActbenchError
 from actbench.flow import solvers
 from actbench.flow.gpu import check
@@ -37,6 +38,17 @@ def test_the_doctor_tries_each_device_and_gives_a_remedy(capsys):
     assert subjects[2:] == ["Decoders", "Archives", "Disk", "CPU", "Flow on cpu", "Training on cpu"]
     assert lines[-2].startswith("FAILED GPU cuda:0: ")
     assert re.search("Install|Update", lines[-2])
+
+
+@pytest.mark.slow
+def test_a_failed_check_is_returned_with_its_remedy_and_the_others_go_on(tmp_path):
+    (tmp_path / "file").touch()
+    log = Log()
+    results = actbench.doctor(device="cpu", home=tmp_path / "file" / "home", progress=log)
+    (failed,) = [result for result in results if result.failed]
+    assert (failed.subject, results[-1].subject) == ("Disk", "Training on cpu")
+    assert failed.text.endswith("Choose another folder with `home`.")
+    assert log.events == list(map(str, results))
 
 
 @needs_no_gpu
@@ -82,7 +94,7 @@ def test_auto_keeps_half_of_the_cores_solving_beside_the_gpus(monkeypatch):
     monkeypatch.setattr(solvers, "core_count", lambda: 12)
     tvl1 = Flow(PRESETS["tvl1"])
     workers = solvers.worker_devices(tvl1.devices("auto", Log()))
-    assert [workers.count(each) for each in ("cuda:0", "cuda:1", "cpu")] == [16, 16, 6]
+    assert [workers.count(device) for device in ("cuda:0", "cuda:1", "cpu")] == [16, 16, 6]
     assert "cpu" not in solvers.worker_devices(tvl1.devices("cuda", Log()))
     assert solvers.worker_devices(tvl1.devices("auto", Log()), 2) == ["cuda:0", "cuda:1"]
 
@@ -116,7 +128,9 @@ def test_the_gpu_script_runs_on_the_cpu_without_the_other_dependencies():
     pytest.importorskip("triton")
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     others = (
-        {re.match(r"[\w-]+", each)[0] for each in project["dependencies"]} - BORROWED - THEIR_OWN
+        {re.match(r"[\w-]+", requirement)[0] for requirement in project["dependencies"]}
+        - BORROWED
+        - THEIR_OWN
     )
     hidden = [
         module

@@ -20,7 +20,6 @@ from tests.encoders.small_models import save_small_model
 from tests.helpers import (
     LOOPBACK,
     Log,
-    actbench,
     class_folders,
     contents,
     example,
@@ -29,6 +28,7 @@ from tests.helpers import (
     run_methods,
     wait_until,
 )
+from tests.helpers import actbench as installed_command
 
 
 class Dask:
@@ -146,7 +146,7 @@ def test_a_task_gives_the_local_scores_and_a_workers_errors_are_plain(
     (task := tmp_path / "t.toml").write_text(
         'dataset = "demo"\nsplits = [1, 2]\nmethods = ["hof+length"]'
     )
-    result = actbench("run", "--task", task, "--scheduler", dask.address)
+    result = installed_command("run", "--task", task, "--scheduler", dask.address)
     assert (result.returncode, len(result.stdout.splitlines())) == (0, 2), result.stderr
     remote = {
         (r.record.name, r.record.split): r.scores.tolist() for r in load_runs(workspace, "demo")
@@ -154,16 +154,15 @@ def test_a_task_gives_the_local_scores_and_a_workers_errors_are_plain(
     workspace.runs.rename(tmp_path / "remote")
     for run in run_methods(demo, "hof", "length", "hof+length", splits=[1, 2]):
         assert run.scores.tolist() == remote[run.record.name, run.record.split]
-    with connected(dask.address, workspace, Log()) as cluster:
-        demo.videos["fall/scene00"].path.rename(moved := tmp_path / "moved.avi")
-        try:
-            with pytest.raises(ActbenchError, match=r"A worker does not see .*scene00"):
-                run_methods(demo, "csp[size_px=30]", cluster=cluster)
-        finally:
-            moved.rename(demo.videos["fall/scene00"].path)
-        monkeypatch.setattr(cluster_module, "_code_digest", lambda: "another")
-        with pytest.raises(ActbenchError, match="another version of actbench"):
-            run_methods(demo, "majority", cluster=cluster)
+    demo.videos["fall/scene00"].path.rename(moved := tmp_path / "moved.avi")
+    try:
+        with pytest.raises(ActbenchError, match=r"A worker does not see .*scene00"):
+            run_methods(demo, "csp[size_px=30]", scheduler=dask.address)
+    finally:
+        moved.rename(demo.videos["fall/scene00"].path)
+    monkeypatch.setattr(cluster_module, "_code_digest", lambda: "another")
+    with pytest.raises(ActbenchError, match="another version of actbench"):
+        run_methods(demo, "majority", scheduler=dask.address)
 
 
 @pytest.mark.slow

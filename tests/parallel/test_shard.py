@@ -34,10 +34,10 @@ def test_shards_share_out_the_videos_and_the_last_finishes(workspace, tmp_path):
 def test_shards_share_out_the_runs_and_the_last_fuses(demo, workspace):
     counts = []
     for number in (3, 1, 2):
-        runs = run_methods(demo, "length+majority", splits=None, shard=Shard(1 + number % 4, 4))
+        runs = run_methods(demo, "length+majority", splits=None, shard=f"{1 + number % 4}/4")
         counts.append(len(load_runs(workspace, "demo")))
     assert counts == [1, 3, 5]
-    runs = run_methods(demo, "length+majority", splits=None, shard=Shard(1, 4))
+    runs = run_methods(demo, "length+majority", splits=None, shard="1/4")
     assert [run.record.split for run in runs] == [1, 2, 3]
 
 

@@ -1,10 +1,9 @@
 """What an audit found, as it is stored for the report."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from actbench._utils.records import digest, read_record
-from actbench.errors import abbreviate
 from actbench.workspace import Workspace
 
 FORMAT = 2
@@ -48,39 +47,23 @@ class SplitFindings:
     pooled: tuple[int, ...] = ()  # the splits that its shortcuts are of, if they are of several
 
     @property
-    def is_outdated(self) -> bool:
-        """Whether it has suspects of format 1, which took a shared view for a copy or a source."""
-        return self.duplicates is not None and self.same_view is None and bool(self.suspects)
-
-    @property
     def leaks(self) -> set[str]:
         """The test clips that fail an audit."""
-        return {each.test for each in (*self.same_class, *(self.duplicates or ()))}
+        return {suspect.test for suspect in (*self.same_class, *(self.duplicates or ()))}
 
     @property
     def suspects(self) -> set[str]:
         """The test clips with a source or a near-duplicate in training."""
-        return self.leaks | {each.test for each in self.other_class}
+        return self.leaks | {suspect.test for suspect in self.other_class}
 
 
 @dataclass(frozen=True)
 class Findings:
+    """The findings on some splits of a dataset, or on two lists."""
+
     title: str
     splits: tuple[SplitFindings, ...]
     notes: tuple[str, ...] = ()
-
-    def current(self) -> "Findings":
-        """Return the findings that still hold, with a note on the splits that are left out."""
-        outdated = [split.title for split in self.splits if split.is_outdated]
-        if not outdated:
-            return self
-        splits = tuple(split for split in self.splits if not split.is_outdated)
-        note = (
-            f"The audit of {abbreviate(outdated)} is not shown, as an earlier release made it,"
-            " which took"
-            " a shared view for a copy. Run `actbench audit` again."
-        )
-        return Findings(self.title, splits, (*self.notes, note) if splits else (note,))
 
 
 def _path(workspace: Workspace, dataset: str, dataset_digest: str, protocol: str) -> Path:
@@ -100,8 +83,7 @@ def save_findings(
 ) -> None:
     """Store an audit. What an earlier one found on other splits stays."""
     earlier = load_findings(workspace, dataset, dataset_digest, protocol)
-    splits = {
-        each.number: each for each in (*(earlier.splits if earlier else ()), *findings.splits)
-    }
-    merged = Findings(findings.title, tuple(splits[n] for n in sorted(splits)), findings.notes)
+    splits = {split.number: split for split in earlier.splits} if earlier else {}
+    splits |= {split.number: split for split in findings.splits}
+    merged = replace(findings, splits=tuple(splits[number] for number in sorted(splits)))
     workspace.save_record(_path(workspace, dataset, dataset_digest, protocol), merged, FORMAT)

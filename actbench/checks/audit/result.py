@@ -4,21 +4,33 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from actbench._utils.arrays import nearest_indices
 from actbench._utils.progress import pluralise, ranges_text
+from actbench._utils.records import digest
 from actbench._utils.text_table import Table, interval_points, p_text, percent
 from actbench.checks.audit.findings import Findings, SplitFindings, Suspect
-from actbench.checks.audit.subsets import rows_on
+from actbench.checks.hard_clips import rows_on
 from actbench.datasets.manifest import Video
-from actbench.errors import InputError
+from actbench.errors import InputError, option
 from actbench.results.leaderboard import rows_leaderboard
 from actbench.results.printable import Printable
+from actbench.results.render.formats import one_line
 from actbench.results.rows import Row
 
-MAX_NAMED = 5  # of each kind of suspect, in a table
+if TYPE_CHECKING:
+    from PIL import Image
 
+    from actbench.video.decoder import Decoder
+
+MAX_NAMED = 5  # of each kind of suspect, in a table
+MAX_PICTURES = 500
+
+_CELL_PX = (200, 150)
+_TITLE_PX = 24
 _KINDS = {
     "duplicates": "near-duplicate",
     "same_class": "source, same class",
@@ -53,14 +65,21 @@ def _count(suspects: Sequence[Suspect] | None) -> str:
 
 @dataclass(frozen=True, repr=False)
 class Audit(Printable):
-    """The result of an audit. It prints as `actbench audit` does."""
+    """The result of an audit. It prints as `actbench audit` does.
+
+    Attributes:
+        findings: What was found on each split.
+        rows: The saved runs on these splits, which are scored on the suspect clips and the rest.
+        videos: The clips' files by name. It is empty for lists that came without their videos.
+    """
 
     findings: Findings
-    rows: Sequence[Row] = ()  # the saved runs on these splits
-    videos: Mapping[str, Video] = field(default_factory=dict)  # by the clips' names
+    rows: Sequence[Row] = ()
+    videos: Mapping[str, Video] = field(default_factory=dict)
 
     @property
     def splits(self) -> Sequence[SplitFindings]:
+        """The findings on each split."""
         return self.findings.splits
 
     def passes(self, allow: int = 0) -> bool:
@@ -82,29 +101,38 @@ class Audit(Printable):
         """Each row, with its accuracy on the suspect clips and on the rest."""
         suspects = {split.number: split.suspects for split in self.splits}
         scores = []
-        for row in (each.on(list(suspects)) for each in self.rows):
+        for whole_row in self.rows:
+            row = whole_row.on(list(suspects))
             tested = {run.record.split: set(run.record.ids) for run in row.runs}
             rest = {number: ids - suspects[number] for number, ids in tested.items()}
             if row.runs:
                 scores.append((row, _score(row, suspects), _score(row, rest)))
-        return sorted(scores, key=lambda each: -each[0].score("top1"))
+        return sorted(scores, key=lambda scored: -scored[0].score("top1"))
 
     def _counts_table(self) -> Table:
         headers = ["Split", "Test\nclips", "Source in\nsame class", "Source in\nother class"]
+        headers += ["Near-\nduplicate", "Any", "Same view\nonly"]
         lines = [
-            [split.title, f"{split.test_clips:,}"]
-            + [_count(each) for each in (split.same_class, split.other_class, split.duplicates)]
-            + [f"{len(split.suspects):,}", _count(split.same_view)]
+            [
+                split.title,
+                f"{split.test_clips:,}",
+                *map(_count, (split.same_class, split.other_class, split.duplicates)),
+                f"{len(split.suspects):,}",
+                _count(split.same_view),
+            ]
             for split in self.splits
         ]
-        headers += ["Near-\nduplicate", "Any", "Same view\nonly"]
         return Table(f"Audit of {self.findings.title}", headers, lines)
 
     def _suspect_tables(self) -> Iterator[Table]:
         for kind, title in _KINDS.items():
-            pairs = {(s.test, s.train): None for _, found, s in self.suspects() if found == kind}
+            pairs = dict.fromkeys(
+                (suspect.test, suspect.train)
+                for _, found, suspect in self.suspects()
+                if found == kind
+            )
             more = len(pairs) - MAX_NAMED
-            notes = [f"And {more:,} more. --format json or csv has all."] if more > 0 else []
+            notes = [f"And {more:,} more. The JSON and the CSV have all."] if more > 0 else []
             if pairs:
                 lines = list(pairs)[:MAX_NAMED]
                 yield Table(f"Suspects: {title}", ["Test clip", "Training clip"], lines, 2, notes)
@@ -113,13 +141,12 @@ class Audit(Printable):
         lines = []
         for split in {split.pooled or split.number: split for split in self.splits}.values():
             title = f"{ranges_text(split.pooled)}, pooled" if split.pooled else split.title
-            for each in split.shortcuts or ():
-                name = f"{each.feature} (a shortcut)" if each.beats_majority else each.feature
-                interval = interval_points(*each.interval)
-                majority = percent(split.majority or 0)
-                lines.append(
-                    [title, name, percent(each.accuracy), interval, majority, p_text(each.p)]
-                )
+            majority = percent(split.majority or 0)
+            for shortcut in split.shortcuts or ():
+                name = shortcut.feature + (" (a shortcut)" if shortcut.beats_majority else "")
+                accuracy = percent(shortcut.accuracy)
+                interval = interval_points(*shortcut.interval)
+                lines.append([title, name, accuracy, interval, majority, p_text(shortcut.p)])
         headers = ["Split", "Property", "Top-1", "95%\ninterval", "Commonest\nclass", "p"]
         return Table("Accuracy from one property of the files alone", headers, lines, 2)
 
@@ -154,13 +181,15 @@ class Audit(Printable):
             )
         has_videos = all(split.duplicates is not None for split in self.splits)
         if not has_videos:
-            notes.append("Near-duplicates and shortcuts need the videos. Give them with --from.")
-        if same_view := {s.test for split in self.splits for s in split.same_view or ()}:
+            notes.append(
+                f"Near-duplicates and shortcuts need the videos. Give them with {option('source')}."
+            )
+        same_view = {suspect.test for split in self.splits for suspect in split.same_view or ()}
+        if same_view:
             notes.append(
                 "Training has other footage of the view of"
-                f" {pluralise(len(same_view), 'test clip')},"
-                " as with a fixed camera. That is no leak, but their scores say nothing about a new"
-                " place."
+                f" {pluralise(len(same_view), 'test clip')}, as with a fixed camera. That is no"
+                " leak, but their scores say nothing about a new place."
             )
         leak = "a source" + (" or a near-duplicate" if has_videos else "")
         worst = max(self.splits, key=lambda split: len(split.leaks))
@@ -175,7 +204,7 @@ class Audit(Printable):
         return notes
 
     def to_dict(self) -> dict[str, Any]:
-        """Return what `audit --format json` prints. Accuracies are fractions."""
+        """Return all of it as plain values, for JSON. Accuracies are fractions."""
         runs = [
             {
                 "method": row.name,
@@ -189,7 +218,7 @@ class Audit(Printable):
         return {"title": self.findings.title, "splits": splits, "runs": runs, "notes": self.notes}
 
     def to_csv(self) -> str:
-        """Return what `audit --format csv` prints: a line for each finding."""
+        """Return CSV with a line for each suspect."""
         from actbench.results.render.as_data import csv_text
 
         lines = [
@@ -200,11 +229,51 @@ class Audit(Printable):
 
     def save_pictures(self, folder: str | os.PathLike[str]) -> list[Path]:
         """Write a picture of each suspect pair, the gravest first, and return their paths."""
-        from actbench.checks.audit.pair_pictures import save_pair_pictures
-
         if not self.videos:
-            raise InputError("Pictures need the videos. Give them with --from.")
+            raise InputError(f"Pictures need the videos. Give them with {option('source')}.")
         pairs: dict[tuple[str, str], str] = {}
         for _, kind, suspect in self.suspects():
             pairs.setdefault((suspect.test, suspect.train), _KINDS[kind])
-        return save_pair_pictures(pairs, self.videos, Path(folder).expanduser())
+        return _save_pair_pictures(pairs, self.videos, Path(folder).expanduser())
+
+
+def _strip(video: Video, title: str, decoder: "Decoder") -> "Image.Image":
+    """Return a title above the frames that a signature is made of."""
+    from PIL import Image, ImageDraw, ImageFont, ImageOps
+
+    from actbench.representations.signatures import FRAMES
+
+    count = video.frames or decoder.survey(video.path).frames
+    numbers = sorted(set(nearest_indices(count, FRAMES).tolist()))
+    frames = decoder.frames(video.path, False, _CELL_PX[1], len(numbers), video.reading, numbers)
+    strip = Image.new("RGB", (FRAMES * _CELL_PX[0], _TITLE_PX + _CELL_PX[1]), (32, 32, 32))
+    ImageDraw.Draw(strip).text((4, 4), one_line(title), font=ImageFont.load_default(14))
+    for place, frame in enumerate(frames):
+        strip.paste(
+            ImageOps.pad(Image.fromarray(frame), _CELL_PX), (place * _CELL_PX[0], _TITLE_PX)
+        )
+    return strip
+
+
+def _save_pair_pictures(
+    pairs: Mapping[tuple[str, str], str], videos: Mapping[str, Video], folder: Path
+) -> list[Path]:
+    """Write each of the first pairs as a JPEG file, with the test clip above the training clip."""
+    from PIL import Image
+
+    from actbench.video.decoder import Decoder
+
+    folder.mkdir(parents=True, exist_ok=True)
+    paths = []
+    with Decoder() as decoder:
+        for (test, train), kind in islice(pairs.items(), MAX_PICTURES):
+            above = _strip(videos[test], f"Test ({kind}): {test}", decoder)
+            below = _strip(videos[train], f"Training: {train}", decoder)
+            page = Image.new("RGB", (above.width, 2 * above.height))
+            page.paste(above)
+            page.paste(below, (0, above.height))
+            # The name comes from the pair, so that it never is that of another file.
+            name = "-".join(kind.replace(",", "").split())
+            paths.append(folder / f"{name}-{digest([test, train])[:12]}.jpg")
+            page.save(paths[-1], quality=85)
+    return paths

@@ -8,7 +8,7 @@ from actbench._utils.arrays import Array
 from actbench._utils.progress import Reporter
 from actbench.cache.pool import Pool
 from actbench.checks.audit.findings import Shortcut
-from actbench.checks.audit.sides import Fold, Item
+from actbench.checks.audit.splits import AuditClip, AuditFold
 from actbench.datasets.manifest import Video
 from actbench.errors import VideoError
 from actbench.parallel.devices import core_count
@@ -29,14 +29,14 @@ def clip_properties(videos: Sequence[Video], reporter: Reporter) -> Properties:
     """Return each clip's frames, and its file's short side, shape, frame rate and bit rate."""
 
     def measure(video: Video, job: Job) -> tuple[str, list[float]]:
-        survey = video.survey or job.decoder.survey(video.path)
+        metadata = video.survey or job.decoder.survey(video.path)
         short_side_px = job.decoder.probe(video.path).short_side_px
-        bytes_per_frame = video.stamp[0] / max(survey.frames, 1)
-        rate = survey.fps or 1  # a folder of frames has none
+        bytes_per_frame = video.stamp[0] / max(metadata.frames, 1)
+        rate = metadata.fps or 1  # a folder of frames has none
         return video.file_hash, [
-            survey.frames,
+            metadata.frames,
             short_side_px,
-            survey.aspect,
+            metadata.aspect,
             rate,
             bytes_per_frame * rate,
         ]
@@ -55,37 +55,37 @@ def clip_properties(videos: Sequence[Video], reporter: Reporter) -> Properties:
     }
 
 
-def _table(items: Sequence[Item], properties: Properties) -> Array:
-    return np.array([properties[item.video.sha256] for item in items if item.video])
+def _feature_matrix(clips: Sequence[AuditClip], properties: Properties) -> Array:
+    return np.array([properties[clip.video.sha256] for clip in clips if clip.video])
 
 
-def _correct(fold: Fold, properties: Properties) -> Array:
+def _correct(fold: AuditFold, properties: Properties) -> Array:
     """Return (test clips, 1 + features): whether the commonest class, and each tree, is right."""
     from sklearn.tree import DecisionTreeClassifier
 
-    train = _table(fold.train, properties)
-    test = _table(fold.test, properties)
-    labels = [item.label for item in fold.train]
+    train = _feature_matrix(fold.train, properties)
+    test = _feature_matrix(fold.test, properties)
+    labels = [clip.label for clip in fold.train]
     classes, counts = np.unique(labels, return_counts=True)
     predictions = [np.full(len(test), classes[counts.argmax()])]
     leaf_clips = min(_MIN_LEAF_CLIPS, max(int(np.median(counts)) // 2, 1))
     for columns in _FEATURES.values():
         tree = DecisionTreeClassifier(min_samples_leaf=leaf_clips, random_state=0)
         predictions.append(tree.fit(train[:, columns], labels).predict(test[:, columns]))
-    truth = np.array([item.label for item in fold.test])
+    truth = np.array([clip.label for clip in fold.test])
     return np.asarray(np.column_stack(predictions) == truth[:, None])
 
 
 def find_shortcuts(
-    folds: Sequence[Fold], properties: Properties
+    folds: Sequence[AuditFold], properties: Properties
 ) -> tuple[float, tuple[Shortcut, ...]]:
     """Return the accuracy of the commonest class, and that of a decision tree on each property."""
     correct = np.concatenate([_correct(fold, properties) for fold in folds])
-    tested = [item for fold in folds for item in fold.test]
-    _, groups = np.unique([item.group for item in tested], return_inverse=True)
-    clips = len({item.name for item in tested})  # several draws test each again
+    tested = [clip for fold in folds for clip in fold.test]
+    _, groups = np.unique([clip.group for clip in tested], return_inverse=True)
+    clips = len({clip.name for clip in tested})  # several draws test each again
     outcomes = Outcomes(
-        shares=np.column_stack([np.bincount(groups, each) for each in correct.T]) / len(correct),
+        shares=np.column_stack([np.bincount(groups, right) for right in correct.T]) / len(correct),
         weights=np.bincount(groups) / len(correct),
         seeds=SeedNoise.zeros(correct.shape[1]),
     )

@@ -63,8 +63,16 @@ def moving_region(frames: Bytes) -> Array:
     return np.asarray(cv2.resize(mask, (width, height), interpolation=cv2.INTER_NEAREST), bool)
 
 
-def _greyed(frames: Bytes, region: Array) -> Bytes:
-    return np.where(region[..., None], np.uint8(_GREY), frames)
+def _only_moving(frames: Bytes, random: np.random.Generator) -> Bytes:
+    return np.where(moving_region(frames)[..., None], frames, np.uint8(_GREY))
+
+
+def _only_background(frames: Bytes, random: np.random.Generator) -> Bytes:
+    return np.where(moving_region(frames)[..., None], np.uint8(_GREY), frames)
+
+
+def _half_rate(frames: Bytes, random: np.random.Generator) -> Bytes:
+    return frames[::2] if len(frames) > 2 else frames
 
 
 def _compressed(frames: Bytes, random: np.random.Generator) -> Bytes:
@@ -76,7 +84,7 @@ def _compressed(frames: Bytes, random: np.random.Generator) -> Bytes:
     encode_mp4(file, frames, options={"crf": str(_CRF), "threads": "1"})
     file.seek(0)
     with av.open(file, "r") as container:
-        decoded = [each.to_ndarray(format="rgb24") for each in container.decode(video=0)]
+        decoded = [frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)]
     return np.stack(decoded, dtype=np.uint8)[:, :height, :width]
 
 
@@ -90,6 +98,8 @@ def _noisy(frames: Bytes, random: np.random.Generator) -> Bytes:
 
 @dataclass(frozen=True)
 class Alteration:
+    """A way to alter a clip, and what tables call it."""
+
     title: str
     apply: Callable[[Bytes, np.random.Generator], Bytes]
 
@@ -98,9 +108,9 @@ ALTERATIONS = {
     "still": Alteration("one frame held still", _still),
     "shuffled": Alteration("frames shuffled", lambda frames, random: random.permutation(frames)),
     "reversed": Alteration("time reversed", lambda frames, _: frames[::-1]),
-    "moving": Alteration("only what moves", lambda f, _: _greyed(f, ~moving_region(f))),
-    "background": Alteration("only the background", lambda f, _: _greyed(f, moving_region(f))),
+    "moving": Alteration("only what moves", _only_moving),
+    "background": Alteration("only the background", _only_background),
     "compressed": Alteration("heavy compression", _compressed),
     "noise": Alteration("sensor noise", _noisy),
-    "half-rate": Alteration("half the frame rate", lambda f, _: f[::2] if len(f) > 2 else f),
+    "half-rate": Alteration("half the frame rate", _half_rate),
 }

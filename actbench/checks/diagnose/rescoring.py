@@ -1,46 +1,98 @@
-"""Scores a saved run's test videos again, as they are and under each alteration."""
+"""Scores a saved run's test videos again, as they are and under each alteration.
+
+Altered clips are written as lossless video files, which a method then reads like any others.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
+from actbench._utils.arrays import Bytes
 from actbench._utils.progress import Reporter
+from actbench._utils.records import hash_file
+from actbench.cache.builder import bad_videos_error
+from actbench.cache.pool import Pool
 from actbench.cache.store import Cache
-from actbench.checks.diagnose.alterations import ALTERATIONS, VERSION
-from actbench.checks.diagnose.altered_clips import altered_clips
-from actbench.checks.diagnose.record import (
+from actbench.checks.diagnose.alterations import ALTERATIONS, VERSION, Alteration
+from actbench.checks.diagnose.result import (
     ORIGINAL,
     Predictions,
     load_predictions,
     save_predictions,
 )
 from actbench.datasets.manifest import Video, open_manifest
-from actbench.errors import InputError
+from actbench.errors import InputError, VideoError
 from actbench.experiment.prediction import SavedModels
 from actbench.methods.base import Context
+from actbench.parallel.devices import core_count
 from actbench.protocols.registry import protocol_of
+from actbench.representations.base import Job
 from actbench.representations.flow import StoredFlow
 from actbench.runs.files import scores_sha256
 from actbench.runs.record import Run
+from actbench.video.frame_folder import video_stamp
+from actbench.video.writing import encode_frames
 from actbench.workspace import Workspace
 
+MAX_CLIP_BYTES = 2_000_000_000  # of one clip's frames, which are all in memory
+_MAX_SHORT_SIDE_PX = 720  # no method reads larger frames
+_MAX_WORKERS = 4
 _FRAMES_PER_BATCH = 5000  # which bounds the disk that altered clips take
 _MIN_AGREEMENT = 0.9  # other hardware changes a few predictions
 
 
 def _test_videos(workspace: Workspace, run: Run) -> list[Video]:
+    """Return a run's test videos in its order, or raise if it cannot be diagnosed."""
     record = run.record
     if run.on_other_version:
         raise InputError(f"{run.name} was run on other videos than are prepared. Run it again.")
-    if protocol_of(record).limits_candidates or set(record.ids) & set(record.training_ids):
+    protocol = protocol_of(record)
+    has_several_models = not set(record.ids).isdisjoint(record.training_ids)
+    if protocol.limits_candidates or has_several_models:
         raise InputError(
-            f"Under {protocol_of(record).full_name}, no one model chose among all classes for"
-            " all test"
-            " videos. Diagnose a run under another protocol."
+            f"Under {protocol.full_name}, no one model chose among all classes for all test videos."
+            " Diagnose a run under another protocol."
         )
     videos = {video.id: video for video in open_manifest(workspace, record.config.dataset).videos}
     return [videos[video_id] for video_id in record.ids]
+
+
+def _frames(video: Video, job: Job) -> Bytes:
+    video.check_unchanged()
+    frames = []
+    for frame in job.decode(grey=False, short_side_px=_MAX_SHORT_SIDE_PX):
+        if frame.nbytes * (video.frames or 0) > MAX_CLIP_BYTES:
+            raise VideoError(video.path, f"its frames pass the limit of {MAX_CLIP_BYTES:,} bytes")
+        frames.append(frame)
+    return np.stack(frames)
+
+
+def altered_clips(videos: Sequence[Video], alteration: Alteration, folder: Path) -> list[Video]:
+    """Return the videos as altered files in `folder`, each under the hash of its own bytes."""
+
+    def alter(video: Video, job: Job) -> tuple[str, Video]:
+        random = np.random.default_rng(int(video.sha256[:16], 16))
+        frames = alteration.apply(_frames(video, job), random)
+        path = folder / f"{video.sha256}.avi"
+        encode_frames(
+            str(path), frames, container_format="avi", codec="utvideo", pixel_format="gbrp"
+        )
+        altered = Video(
+            "", 0, "", path, hash_file(path), video_stamp(path), len(frames), survey=video.survey
+        )
+        return video.sha256, altered
+
+    distinct = {video.sha256: video for video in videos}
+    with Pool(min(core_count(), _MAX_WORKERS), ["cpu"], folder) as pool:
+        results = list(pool.each(alter, distinct.values()))
+    errors = [result for result in results if isinstance(result, VideoError)]
+    if errors:
+        bad = [(distinct[error.sha256], error.cause) for error in errors]
+        raise bad_videos_error(bad, len(videos), "A diagnosis needs all test videos.")
+    altered = dict(result for result in results if not isinstance(result, VideoError))
+    return [altered[video.sha256] for video in videos]
 
 
 def _batches(videos: Sequence[Video]) -> Iterator[list[Video]]:
@@ -69,7 +121,8 @@ def _altered_labels(
             with workspace.staging() as scratch:
                 clips = altered_clips(batch, ALTERATIONS[name], scratch)
                 scores = models.scores(clips, Cache(Workspace(scratch)), quiet)
-            labels.update(zip((v.id for v in batch), scores.argmax(axis=1).tolist(), strict=True))
+            ids = [video.id for video in batch]
+            labels.update(zip(ids, scores.argmax(axis=1).tolist(), strict=True))
             advance(steps=len(batch))
     return tuple(labels[video.id] for video in videos)
 

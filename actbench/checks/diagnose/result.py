@@ -1,7 +1,8 @@
-"""What `diagnose` returns: how far a run's accuracy drops on altered clips."""
+"""What `diagnose` keeps and returns: a run's predictions on altered clips, and what they cost."""
 
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -9,18 +10,28 @@ import numpy as np
 
 from actbench._utils.arrays import Array
 from actbench._utils.progress import pluralise
+from actbench._utils.records import read_record
 from actbench._utils.text_table import Table, interval_points, percent, points
 from actbench.checks.diagnose.alterations import ALTERATIONS
-from actbench.checks.diagnose.drops import drop_interval
-from actbench.checks.diagnose.record import ORIGINAL
 from actbench.protocols.registry import dataset_title, split_title
 from actbench.results.printable import Printable
+from actbench.runs.files import scores_sha256
 from actbench.runs.record import Run
+from actbench.runs.store import folder_of
+from actbench.stats.outcomes import INTERVAL_LEVEL
+from actbench.stats.seeds import t_critical
+from actbench.workspace import Workspace
 
 if TYPE_CHECKING:
     import pandas as pd
 
+FORMAT = 1
+ORIGINAL = "original"  # in place of an alteration's name
+
+_FILE = "diagnosis.json"  # in the run's own folder
 _FEW_GROUPS = 10
+# Half a group each that falls, that rises, that stays right and that stays wrong.
+_ADDED_DROPS = np.array([1, -1, 0, 0])
 # So that a column for each alteration fits a terminal.
 _NARROW_HEADERS = {
     "shuffled": "shuf-\nfled",
@@ -29,6 +40,52 @@ _NARROW_HEADERS = {
     "compressed": "com-\npressed",
     "half-rate": "half-\nrate",
 }
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """The label that a run gives each of its test videos, by alteration."""
+
+    scores_sha256: str  # of the run, which a fusion's parts can change
+    version: int  # of the alterations
+    labels: dict[str, tuple[int, ...]] = field(default_factory=dict)
+
+
+def load_predictions(workspace: Workspace, run: Run) -> Predictions | None:
+    """Return what `diagnose` has saved of a run as it now is, if anything."""
+    path = folder_of(workspace, run.record) / _FILE
+    if not path.exists():
+        return None
+    saved = read_record(path, Predictions, FORMAT, "Delete it, and diagnose again.")
+    return saved if saved.scores_sha256 == scores_sha256(run.scores) else None
+
+
+def save_predictions(workspace: Workspace, run: Run, predictions: Predictions) -> None:
+    """Keep them with the run, so that a diagnosis resumes and the report can show it."""
+    workspace.save_record(folder_of(workspace, run.record) / _FILE, predictions, FORMAT)
+
+
+def drop_interval(before: Array, after: Array, groups: Array) -> tuple[float, float]:
+    """Return a paired 95% interval for the drop, from whether each video was and is right.
+
+    The unit is the source group. As in Agresti and Min (2005), half a unit is added to each of the
+    four outcomes, so that a few groups that happen to agree do not give an interval of no width.
+    """
+    _, indices = np.unique(groups, return_inverse=True)
+    sizes = np.bincount(indices)
+    drops = np.bincount(indices, before.astype(float) - after)
+    observed = drops.sum() / sizes.sum()
+    if len(sizes) < 2:
+        return -1.0, 1.0
+    total = sizes.sum() + 2 * sizes.mean()
+    centre = drops.sum() / total
+    squares = np.sum((drops - centre * sizes) ** 2)
+    squares += 0.5 * np.sum((sizes.mean() * (_ADDED_DROPS - centre)) ** 2)
+    effective_groups = sizes.sum() ** 2 / np.sum(sizes**2)
+    margin = t_critical(effective_groups + 1, INTERVAL_LEVEL) * math.sqrt(squares) / total
+    low = max(min(centre - margin, observed), -1)
+    high = min(max(centre + margin, observed), 1)
+    return float(low), float(high)
 
 
 @dataclass(frozen=True)
@@ -54,10 +111,15 @@ class Drop:
 
 @dataclass(frozen=True, repr=False)
 class Diagnosis(Printable):
-    """The result of a diagnosis. It prints as `actbench diagnose` does."""
+    """The result of a diagnosis. It prints as `actbench diagnose` does.
+
+    Attributes:
+        run: The saved run.
+        predictions: A class's number for each of its test videos, by alteration and "original".
+    """
 
     run: Run
-    predictions: Mapping[str, Sequence[int]]  # a label for each test video, by alteration
+    predictions: Mapping[str, Sequence[int]]
 
     def _drop(self, name: str, chosen: Array) -> Drop:
         before = np.equal(self.predictions[ORIGINAL], self.run.labels)[chosen]
@@ -71,14 +133,18 @@ class Diagnosis(Printable):
     def drops(self) -> dict[str, Drop]:
         """The drop over all test videos, by alteration."""
         everything = np.ones(len(self.run.labels), bool)
-        return {n: self._drop(n, everything) for n in ALTERATIONS if n in self.predictions}
+        return {
+            name: self._drop(name, everything) for name in ALTERATIONS if name in self.predictions
+        }
 
     @cached_property
     def class_drops(self) -> dict[str, dict[str, Drop]]:
         """The drop by class, and then by alteration."""
         labels = self.run.labels
         return {
-            self.run.record.classes[label]: {n: self._drop(n, labels == label) for n in self.drops}
+            self.run.record.classes[label]: {
+                name: self._drop(name, labels == label) for name in self.drops
+            }
             for label in np.unique(labels)
         }
 
@@ -157,7 +223,7 @@ class Diagnosis(Printable):
         ]
 
     def to_dict(self) -> dict[str, Any]:
-        """Return what `diagnose --format json` prints."""
+        """Return all of it as plain values, for JSON."""
         record = self.run.record
         return {
             "method": self.run.name,
@@ -166,7 +232,9 @@ class Diagnosis(Printable):
             "seed": record.seed,
             "drops": self._lines(),
             "predictions": {
-                name: dict(zip(record.ids, (record.classes[each] for each in labels), strict=True))
+                name: dict(
+                    zip(record.ids, (record.classes[label] for label in labels), strict=True)
+                )
                 for name, labels in self.predictions.items()
             },
             "sentence": self.sentence,
@@ -179,7 +247,7 @@ class Diagnosis(Printable):
         return pd.DataFrame(self._lines())
 
     def to_csv(self) -> str:
-        """Return what `diagnose --format csv` prints."""
+        """Return the lines of `to_dataframe` as CSV."""
         from actbench.results.render.as_data import csv_text
 
         return csv_text(self._lines())

@@ -1,14 +1,41 @@
-"""Tables and their notes as text for a terminal, and as HTML for a notebook."""
+"""Tables and their notes as text, HTML, Markdown and LaTeX, in all of which names stay text."""
 
 import io
+import re
 from collections.abc import Iterable, Sequence
 from html import escape
 
 from rich.console import Console
 
 from actbench._utils.terminal import plain_console, print_table, say
-from actbench._utils.text_table import Bold, Table
-from actbench.results.render.markup import header_text, one_line
+from actbench._utils.text_table import Bold, Table, plain
+
+_MARKDOWN_SPECIAL = re.compile(r"[\\`*_\[\]<>|&~$#@]")
+_LATEX = {
+    **{c: f"\\{c}" for c in "#$%&_{}"},
+    **{c: f"{{{c}}}" for c in "[]*-"},  # after \\ they start an option, and dashes would join
+    "\\": r"\textbackslash{}",
+    "^": r"\textasciicircum{}",
+    "~": r"\textasciitilde{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "`": r"\textasciigrave{}",
+    "±": r"$\pm$",
+    "†": r"$^\dagger$",
+    '"': r"\texttt{\char34}",
+}
+_KNOWN_TO_PDFLATEX = re.compile(r"[ -~À-ÏÑ-Ýß-ïñ-ýÿ]")
+
+
+def one_line(text: str) -> str:
+    """Return text on one line, with its control characters spelt out."""
+    return plain(text).replace("\n", " ")
+
+
+def header_text(header: str) -> str:
+    """Return a header without the line breaks that it has for a terminal."""
+    return one_line(header.replace("-\n", ""))
 
 
 def print_tables(tables: Iterable[Table], notes: Sequence[str], console: Console) -> None:
@@ -41,10 +68,13 @@ def _element(tag: str, text: str, align: str = "left") -> str:
 
 def _html_table(table: Table) -> str:
     def line(tag: str, cells: list[str]) -> str:
-        aligns = ["left" if n < table.text_columns else "right" for n in range(len(cells))]
-        return f"<tr>{''.join(map(_element, [tag] * len(cells), cells, aligns))}</tr>"
+        elements = (
+            _element(tag, cell, "left" if column < table.text_columns else "right")
+            for column, cell in enumerate(cells)
+        )
+        return f"<tr>{''.join(elements)}</tr>"
 
-    head = line("th", [header_text(each) for each in table.headers])
+    head = line("th", [header_text(header) for header in table.headers])
     body = "".join(line("td", list(row)) for row in table.rows)
     notes = "".join(_element("p", note) for note in table.notes)
     title = _element("h4", table.title)
@@ -55,3 +85,68 @@ def as_html(tables: Iterable[Table], notes: Sequence[str]) -> str:
     """Return tables and notes as a fragment of HTML."""
     parts = [_html_table(table) for table in tables]
     return "\n".join(parts + [_element("p", note) for note in notes])
+
+
+def _markdown(text: str) -> str:
+    """Return text escaped for Markdown."""
+    escaped = _MARKDOWN_SPECIAL.sub(r"\\\g<0>", one_line(text))
+    return f"**{escaped}**" if isinstance(text, Bold) else escaped
+
+
+def as_markdown(tables: Iterable[Table], notes: Sequence[str]) -> str:
+    """Return tables and the notes that follow them as Markdown."""
+
+    def line(cells: Iterable[str]) -> str:
+        return f"| {' | '.join(cells)} |"
+
+    parts = []
+    for table in tables:
+        number_columns = len(table.headers) - table.text_columns
+        rules = ["---"] * table.text_columns + ["---:"] * number_columns
+        lines = [line(_markdown(header_text(header)) for header in table.headers), line(rules)]
+        lines += [line(map(_markdown, row)) for row in table.rows]
+        parts += [f"### {_markdown(table.title)}", "\n".join(lines), *map(_markdown, table.notes)]
+    return "\n\n".join([*parts, *map(_markdown, notes)]) + "\n"
+
+
+def _latex(text: str) -> str:
+    """Return text escaped for LaTeX."""
+
+    def character(c: str) -> str:
+        if c in _LATEX or _KNOWN_TO_PDFLATEX.match(c):
+            return _LATEX.get(c, c)
+        # XeLaTeX and LuaLaTeX take any character, and pdfLaTeX would stop.
+        return rf"{{\ifdefined\Umathcode {c}\else (U+{ord(c):04X})\fi}}"
+
+    escaped = "".join(map(character, one_line(text)))
+    return rf"\textbf{{{escaped}}}" if isinstance(text, Bold) else escaped
+
+
+def _latex_table(table: Table) -> str:
+    def line(cells: Iterable[str]) -> str:
+        return " & ".join(map(_latex, cells)) + r" \\"
+
+    number_columns = len(table.headers) - table.text_columns
+    alignments = "l" * table.text_columns + "r" * number_columns
+    caption = _latex(" ".join([f"{table.title}.", *table.notes]))
+    return "\n".join(
+        [
+            r"\begin{table}[htbp]",
+            r"\centering\footnotesize",
+            rf"\caption{{{caption}}}",
+            rf"\begin{{tabular}}{{{alignments}}}",
+            r"\toprule",
+            line(map(header_text, table.headers)),
+            r"\midrule",
+            *map(line, table.rows),
+            r"\bottomrule",
+            r"\end{tabular}",
+            r"\end{table}",
+        ]
+    )
+
+
+def as_latex(tables: Iterable[Table], notes: Sequence[str]) -> str:
+    """Return tables and the notes that follow them as LaTeX, for a document with booktabs."""
+    parts = [r"% Needs \usepackage{booktabs}", *map(_latex_table, tables), *map(_latex, notes)]
+    return "\n\n".join(parts) + "\n"

@@ -1,0 +1,97 @@
+"""Saved runs on only some of their test clips, such as those that one frame does not tell."""
+
+from collections.abc import Callable, Container, Mapping, Sequence
+from dataclasses import replace
+from itertools import compress
+
+from actbench.errors import InputError
+from actbench.results.comparison import Comparison, TestName, compare
+from actbench.results.leaderboard import Leaderboard, rows_leaderboard
+from actbench.results.rows import Row, make_rows, rank
+from actbench.results.selection import DatasetRuns, Selection
+from actbench.runs.record import Record, Run
+from actbench.workspace import Workspace
+
+
+def _run_on(run: Run, ids: Container[str]) -> Run:
+    record = run.record
+    kept = [video_id in ids for video_id in record.ids]
+    record = replace(
+        record,
+        ids=tuple(compress(record.ids, kept)),
+        labels=tuple(compress(record.labels, kept)),
+        groups=tuple(compress(record.groups, kept)),
+        supports=tuple(compress(record.supports, kept)),
+    )
+    return replace(run, record=record, scores=run.scores[kept])
+
+
+def rows_on(rows: Sequence[Row], ids: Mapping[int, Container[str]]) -> list[Row]:
+    """Return the rows on those videos of each split. A row that is left with none is left out."""
+    narrowed = []
+    for row in rows:
+        runs = (_run_on(run, ids.get(run.record.split, ())) for run in row.runs)
+        narrowed.append(replace(row, runs=tuple(run for run in runs if run.record.ids)))
+    return [row for row in narrowed if row.runs]
+
+
+def is_one_frame_probe(record: Record) -> bool:
+    """Return whether a run is of the method `probe`, on a single frame of each clip."""
+    parameters = record.config.parameters
+    sees_one = parameters.get("frames") == 1 and parameters.get("clips", 1) == 1
+    return record.config.method == "probe" and sees_one
+
+
+def hard_leaderboard(rows: Sequence[Row], probe: Row) -> Leaderboard:
+    """Return the leaderboard of the other rows, on the test clips that `probe` gets wrong."""
+    if probe.record.supports:  # a clip is then right in one episode, and wrong in the next
+        raise InputError("Ranking on hard clips needs a protocol that tests each once.")
+    others = [row for row in rows if row.key != probe.key]
+    others = [row.on(probe.splits) for row in others if set(row.splits) & set(probe.splits)]
+    if not others:
+        raise InputError(f"There is no other run on the splits of {probe.name} to rank.")
+    others, notes = rank(others, None)
+    runs = {run.record.split: run for run in probe.on(others[0].splits).runs}
+    wrong = {split: set(compress(run.record.ids, ~run.correct)) for split, run in runs.items()}
+    count = sum(map(len, wrong.values()))
+    groups = {group for run in runs.values() for group in compress(run.record.groups, ~run.correct)}
+    if len(groups) < 2:
+        raise InputError(
+            f"{probe.name} gets {count} test clips wrong, which is too few to rank on."
+        )
+    leaderboard = rows_leaderboard(rows_on(others, wrong))
+    total = sum(len(run.record.ids) for run in runs.values())
+    note = (
+        f"Only the {count:,} of {total:,} test clips that {probe.name} gets wrong count."
+        " A method that resembles that probe shares its mistakes, and so ranks lower."
+    )
+    return replace(
+        leaderboard,
+        title=f"{leaderboard.title}, where one frame fails",
+        notes=[*notes, *leaderboard.notes, note],
+    )
+
+
+def compare_where_probe_fails(
+    workspace: Workspace,
+    wanted: Selection,
+    splits: Sequence[int] | None,
+    run_probe: Callable[[Row], Sequence[Run]],
+    test: TestName,
+) -> Comparison:
+    """Rank and test the wanted rows on the clips that a one-frame probe gets wrong.
+
+    `run_probe` returns that probe's runs on the dataset, protocol and splits of a row.
+    """
+    rows, _ = DatasetRuns.load(workspace, wanted.dataset_name).rows(wanted)
+    rows, notes = rank(rows, splits)
+    if rows[0].runs[0].on_other_version or rows[0].record.supports:
+        raise InputError(
+            "Ranking on hard clips needs runs on the videos now prepared,"
+            " under a protocol that tests each once."
+        )
+    leaderboard = hard_leaderboard(rows, *make_rows(run_probe(rows[0])))
+    if wanted.names:  # as in `compare`, a control is tested when it is named
+        entries = [replace(entry, tested=True) for entry in leaderboard.entries]
+        leaderboard = replace(leaderboard, entries=entries)
+    return compare(replace(leaderboard, notes=notes + leaderboard.notes), test)
