@@ -75,7 +75,7 @@ def _live_bar(title: str, total: int, done: int, in_bytes: bool) -> Iterator[Adv
         total=total,
         initial=done,
         unit_scale=in_bytes,
-        bar_format="{l_bar}{bar:24}| " + _COUNTS,
+        bar_format="{l_bar}{bar}| " + _COUNTS,
         dynamic_ncols=sys.stderr.isatty(),
         mininterval=0.5,
         miniters=0,
