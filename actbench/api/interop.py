@@ -1,15 +1,30 @@
 """Flow and scores, to and from other tools."""
 
+import os
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from actbench._utils.code_digest import reading_code_anew
 from actbench._utils.progress import Reporter
-from actbench.api.arguments import PathLike, open_current, reporter_for, workspace_of
+from actbench.api.arguments import (
+    PathLike,
+    map_entries,
+    open_current,
+    reporter_for,
+    whole_numbers,
+    workspace_of,
+)
+from actbench.errors import InputError
 
 if TYPE_CHECKING:
+    import pandas as pd
+    from numpy.typing import ArrayLike
+
     from actbench.datasets.dataset import Dataset
     from actbench.flow.registry import FlowChoice
+    from actbench.readers.scores.formats import ScoreSource, VideoList
+    from actbench.runs.record import Run
 
 
 @reading_code_anew()
@@ -135,6 +150,92 @@ def import_flow(
         opened, Path(folder), name, bound, pad, replace, reporter_for(progress)
     )
     return _open(dataset, home, flow=name)
+
+
+def import_scores(
+    scores: "PathLike | ArrayLike | pd.DataFrame",
+    name: str | None = None,
+    dataset: "str | Dataset | None" = None,
+    *,
+    videos: PathLike | Iterable[PathLike] | None = None,
+    split: int | None = None,
+    mapping: Mapping[str, str] | Iterable[str] = (),
+    seed: int = 0,
+    pretraining: str = "unknown",
+    seconds: float = 0,
+    replace: bool = False,
+    home: PathLike | None = None,
+    progress: bool | Reporter = True,
+) -> list["Run"]:
+    """Put an outside model's predictions on the leaderboard, as the row `NAME[imported]`.
+
+    Args:
+        scores: Probabilities or logits (videos, classes) or (videos, views, classes), with the
+            classes in the dataset's order, or the predicted classes (videos,). Or a DataFrame or
+            a file: a table, `.npy`, `.npz`, or VideoMAE's `0.txt`.
+        name: The model's name. Default: the file's stem.
+        dataset: A prepared dataset, or its name. Default: the only one.
+        videos: The id or path of the video in each row of an array, or a file that lists them.
+        split: Default: the one that tests on these videos.
+        mapping: The role of each column that would be unclear, by its heading.
+        seed: The seed that the model was trained with.
+        pretraining: What the model started from.
+        seconds: Its time to train and test a split.
+        replace: Whether to replace other scores under this name, split and seed.
+        home: The workspace.
+        progress: Whether to say on standard error what was understood.
+
+    Returns:
+        The saved run of each split, with its `scores` (videos, classes), `labels` and
+        `predictions`.
+
+    Example:
+        >>> import numpy as np
+        >>> videos = actbench.open_dataset("demo").splits[1].test
+        >>> logits = np.random.default_rng(0).normal(size=(len(videos), 8))
+        >>> (run,) = actbench.import_scores(logits, "net", "demo", videos=videos, progress=False)
+        >>> run.name, run.scores.shape
+        ('net[imported]', (32, 8))
+    """
+    from actbench.experiment import imported
+    from actbench.readers.scores.formats import default_name
+
+    source = _score_source(scores)
+    if name is None:
+        name = default_name(source) if isinstance(source, Path) else ""
+    (seed,) = whole_numbers([seed], "seeds")
+    model = imported.ImportedModel(name, seed, pretraining, float(seconds))
+    return imported.import_scores(
+        _open(dataset, home),
+        source,
+        model,
+        videos=_video_list(videos),
+        mapping=map_entries(mapping),
+        split=split,
+        replace=replace,
+        reporter=reporter_for(progress),
+    )
+
+
+def _score_source(scores: "PathLike | ArrayLike | pd.DataFrame") -> "ScoreSource":
+    import numpy as np
+    import pandas as pd
+
+    if isinstance(scores, str | os.PathLike):
+        return Path(scores).expanduser()
+    if isinstance(scores, pd.DataFrame):
+        return scores
+    try:
+        array = np.asarray(scores)
+        return np.array(array.tolist()) if array.dtype == object else array
+    except (TypeError, ValueError, RuntimeError) as error:  # such as a tensor on a GPU
+        raise InputError(f"`scores` cannot be made an array: {error}") from error
+
+
+def _video_list(videos: PathLike | Iterable[PathLike] | None) -> "VideoList | None":
+    if isinstance(videos, str | os.PathLike):
+        return Path(videos).expanduser()
+    return None if videos is None else [str(video) for video in videos]
 
 
 def _open(

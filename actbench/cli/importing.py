@@ -19,7 +19,7 @@ def scores(
         Path,
         typer.Argument(
             metavar="FILE",
-            help="A CSV of videos and predictions, an .npy or .npz file, or VideoMAE's 0.txt.",
+            help="A table of videos and predictions, an .npy or .npz file, or VideoMAE's 0.txt.",
         ),
     ],
     videos: Annotated[
@@ -47,27 +47,21 @@ def scores(
     home: Home = None,
 ) -> None:
     """Put an outside model's predictions on the leaderboard."""
-    from actbench.datasets.dataset import open_dataset
-    from actbench.experiment.imported import ImportedModel, import_scores
     from actbench.experiment.summary import run_summary
-    from actbench.readers.scores.score_file import default_name
 
-    who = ImportedModel(
-        name=default_name(file) if name is None else name,
+    runs = actbench.import_scores(
+        file,
+        name,
+        dataset,
+        videos=videos,
+        split=split,
+        mapping=mapping or (),
         seed=seed,
         pretraining=pretraining,
         seconds=seconds,
-    )
-    opened = open_dataset(dataset, chosen_home(context, home))
-    runs = import_scores(
-        opened,
-        file,
-        who,
-        split=split,
         replace=replace,
-        reporter=TerminalReporter(),
-        mapping=mapping or (),
-        videos=videos,
+        home=chosen_home(context, home),
+        progress=TerminalReporter(),
     )
     for run in runs:
         say(run_summary(run))

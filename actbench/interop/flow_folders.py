@@ -20,7 +20,7 @@ from actbench.flow.presets import NO_FLOW, PRESETS
 from actbench.interop.denseflow import folder_names
 from actbench.migrations.imported_flow import flow_keyed_by_sizes, is_cached
 from actbench.parallel.devices import core_count
-from actbench.readers.video_ids import Ids
+from actbench.readers.video_index import VideoIndex
 from actbench.representations.imported import FlowFiles, ImportedFlow, ImportRecord, imported_flows
 from actbench.video.clip import ClipSpec
 
@@ -121,7 +121,7 @@ def _check_arguments(name: str, bound_px: float, root: Path) -> None:
 def _find_folders(root: Path, dataset: Dataset, reporter: Reporter) -> dict[str, FlowFolder]:
     """Return the folders of flow below `root` by video id, and name what else is there."""
     exported = {name: video_id for video_id, name in folder_names(dataset.manifest).items()}
-    ids = Ids(exported.keys() | dataset.videos.keys())
+    index = VideoIndex([*exported.items(), *((video_id, video_id) for video_id in dataset.videos)])
     strays: list[Path] = []
     found: dict[str, FlowFolder] = {}
     for path, names in _walk(root):
@@ -130,8 +130,7 @@ def _find_folders(root: Path, dataset: Dataset, reporter: Reporter) -> dict[str,
             continue
         # An exact name tells apart those that differ only in case.
         ending = "/".join(path.parts[-2:])
-        spellings = {ending} if ending in exported else ids.fitting(path.as_posix())
-        fitting = sorted({exported.get(spelling, spelling) for spelling in spellings})
+        fitting = [exported[ending]] if ending in exported else sorted({*index.find(str(path))})
         if len(fitting) > 1:
             raise InputError(f"{path} fits {abbreviate(fitting)}. Put it in its class's folder.")
         if not fitting:

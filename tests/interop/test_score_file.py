@@ -1,14 +1,13 @@
 """Which columns of a score file are scored. Videos c0 to c5 have the classes in turn."""
 
 import re
-import shlex
 
 import numpy as np
 import pytest
 
 from actbench.errors import InputError
-from actbench.readers.scores.probabilities import to_probabilities
-from actbench.readers.scores.score_file import read_scores
+from actbench.readers.scores.columns import read_scores
+from actbench.readers.scores.formats import to_probabilities
 
 CLASSES = ("high jump", "sit", "wave")
 TRUE = [0, 1, 2, 0, 1, 2]
@@ -33,8 +32,8 @@ def read(tmp_path):
         columns = {video: list(truth), **columns}
         rows = [list(columns), *zip(*columns.values(), strict=True)]
         (tmp_path / "p.csv").write_text("\n".join("\t".join(map(str, row)) for row in rows))
-        scored, notes = read_scores(tmp_path / "p.csv", classes, truth.get, mapping)
-        return [int(row.probabilities.argmax()) for row in scored], " ".join(notes)
+        found = read_scores(tmp_path / "p.csv", classes, truth, mapping)
+        return found.probabilities.argmax(axis=1).tolist(), " ".join(found.notes)
 
     return read
 
@@ -47,7 +46,7 @@ def read(tmp_path):
         {"y_pred": GUESSED},
         {"y_pred": [f"{guess}.0" for guess in GUESSED]},
         {"prediction": [f"LABEL_{guess}" for guess in GUESSED]},
-        {"Vorhersage": names(GUESSED)},
+        {f"top{rank + 1}": [(guess + rank) % 3 for guess in GUESSED] for rank in range(3)},
         {"pred": names(GUESSED), "pred_id": GUESSED},
         one_each("{}"),
         one_each("prob_{}", ["High_Jump", "sit", "wave"]),
@@ -69,24 +68,49 @@ def test_the_true_label_is_never_scored(read, columns, truth):
 
 
 @pytest.mark.parametrize(
-    ("columns", "options", "wanted"),
+    ("columns", "name", "role", "wanted"),
     [
-        ({"label": names(TRUE)}, "--map label=prediction", TRUE),
-        ({"label": TRUE, "score": [0.5] * 6}, "--map label=prediction", TRUE),
-        ({"gt": names(TRUE), "a": names(GUESSED), "b": ["sit"] * 6}, "--map a=prediction", GUESSED),
-        ({"pred_a": names(GUESSED), "pred_b": ["sit"] * 6}, "--map pred_b=prediction", [1] * 6),
-        (one_each("p_{}") | {"pred": ["sit"] * 6}, "--map 'p_*=scores'", GUESSED),
-        (one_each("{}") | {"pred": ["sit"] * 6}, "--map '*=scores'", GUESSED),
-        ({"label": ["sit"] * 6, "pred": names(GUESSED)}, "--map label=ignore", GUESSED),
-        ({"pred": [1] * 6}, "--map 1=class:sit", [1] * 6),
-        ({"pred": [1] * 6}, "--map '1=class:high jump'", [0] * 6),
-        (one_each("p{}", range(4)), "--map p3=ignore", GUESSED),
+        ({"label": names(TRUE)}, "label", "prediction", TRUE),
+        ({"label": names(GUESSED)}, "label", "prediction", GUESSED),
+        ({"label": TRUE, "score": [0.5] * 6}, "label", "prediction", TRUE),
+        ({"label": TRUE, "Vorhersage": names(GUESSED)}, "Vorhersage", "prediction", GUESSED),
+        ({"gt": names(TRUE), "a": names(GUESSED), "b": ["sit"] * 6}, "a", "prediction", GUESSED),
+        ({"pred_a": names(GUESSED), "pred_b": ["sit"] * 6}, "pred_b", "prediction", [1] * 6),
+        (one_each("p_{}") | {"pred": ["sit"] * 6}, "p_*", "scores", GUESSED),
+        (one_each("{}") | {"pred": ["sit"] * 6}, "*", "scores", GUESSED),
+        (one_each("pred_{}", high=1, low=0), "pred_*", "scores", GUESSED),
+        ({"label": ["sit"] * 6, "pred": names(GUESSED)}, "label", "ignore", GUESSED),
+        ({"label": [0] * 6, "pred": names(GUESSED)}, "label", "ignore", GUESSED),
+        ({"pred": [1] * 6}, "1", "class:sit", [1] * 6),
+        ({"pred": [1] * 6}, "1", "class:high jump", [0] * 6),
+        (one_each("p{}", range(4)), "p3", "ignore", GUESSED),
     ],
 )
-def test_a_doubtful_file_stops_with_options_that_work(read, columns, options, wanted):
-    with pytest.raises(InputError, match=re.escape(options)):
+def test_a_doubtful_file_stops_with_options_that_work(read, columns, name, role, wanted):
+    with pytest.raises(InputError, match=re.escape(repr({name: role}))):
         read(columns)
-    assert read(columns, *shlex.split(options)[1::2])[0] == wanted
+    assert read(columns, f"{name}={role}")[0] == wanted
+
+
+def test_the_column_of_videos_is_found_by_its_heading_or_asked_for(read):
+    columns = {"id": range(6), "pred": names(GUESSED)}
+    assert read(columns, video="File name")[0] == GUESSED
+    assert read(one_each("{}"), video="")[0] == GUESSED
+    with pytest.raises(InputError, match=r"{'COLUMN': 'video'}"):
+        read(columns, video="Datei")
+    with pytest.raises(InputError, match=r"{'Datei': 'video'}"):
+        read({"pred": names(GUESSED)}, video="Datei")
+    assert read(columns, "Datei=video", video="Datei")[0] == GUESSED
+
+
+def test_a_class_may_be_called_like_a_heading(read):
+    classes = ("fold", "label", "clip")
+    assert read(one_each("{}", classes), classes=classes, video="id")[0] == GUESSED
+
+
+def test_a_list_of_scores_that_is_short_is_named(read):
+    with pytest.raises(InputError, match="line 7 has 2 scores in 'probs', for 3 classes"):
+        read({"probs": ["[0.2, 0.3, 0.5]"] * 5 + ["[0.2, 0.8]"]})
 
 
 def test_a_perfect_model_is_believed_when_its_column_says_so(read):
@@ -111,19 +135,20 @@ def test_numbered_columns_follow_the_order_of_numeric_classes(read):
 
 
 def test_numeric_classes_stored_in_text_order_make_positions_a_question(read):
-    with pytest.raises(InputError, match="--map 1=class:10 or --map 1=class:2"):
+    with pytest.raises(InputError, match=r"class:10.* or .*class:2"):
         read(one_each("{}", range(3)), classes=("1", "10", "2"))
     predictions, _ = read(one_each("{}", range(3)), "1=class:2", classes=("1", "10", "2"))
     assert predictions == [0, 0, 0, 1, 2, 2]
 
 
-def test_numbers_that_fit_better_as_positions_than_as_names_are_a_question(read):
-    columns = {"pred": [2, 1, 2, 2, 1, 2]}
+@pytest.mark.parametrize("predicted", [[2, 1, 2, 2, 1, 2], [1, 2, 2, 1, 2, 2]])
+def test_numbers_that_may_be_names_or_positions_are_a_question_however_they_score(read, predicted):
+    columns = {"pred": predicted}
     classes = ("1", "2", "3")
-    with pytest.raises(InputError, match="--map 2=class:3 or --map 2=class:2"):
+    with pytest.raises(InputError, match=r"{'1': 'class:2'} or .*{'1': 'class:1'}"):
         read(columns, classes=classes)
-    assert read(columns, "2=class:3", classes=classes)[0] == [2, 1, 2, 2, 1, 2]
-    assert read(columns, "2=class:2", classes=classes)[0] == [1, 0, 1, 1, 0, 1]
+    assert read(columns, "1=class:2", classes=classes)[0] == predicted
+    assert read(columns, "1=class:1", classes=classes)[0] == [number - 1 for number in predicted]
 
 
 @pytest.mark.parametrize(

@@ -1,14 +1,18 @@
 """Scores in VideoMAE's files and in NumPy's. Videos c0 to c3 have the classes 0, 1, 2 and 0."""
 
+import json
+import pickle
+import tracemalloc
+
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.special import softmax
 from typer.testing import CliRunner
 
 from actbench.cli.main import app
 from actbench.errors import InputError
-from actbench.readers.scores.score_file import read_scores
-from actbench.readers.video_ids import Ids
+from actbench.readers.scores.columns import read_scores
 from tests.helpers import Trap
 
 CLASSES = ("jump", "sit", "wave")
@@ -20,13 +24,9 @@ MEAN = softmax(LOGITS, axis=2).mean(axis=1)
 
 
 def read(path, *mapping, videos=None):
-    def true_label(name):
-        fitting = Ids(IDS).fitting(name)
-        return IDS[min(fitting)] if fitting else None
-
-    scored, notes = read_scores(path, CLASSES, true_label, mapping, videos)
-    assert [true_label(row.video) for row in scored] == TRUE
-    return np.stack([row.probabilities for row in scored]), " ".join(notes)
+    found = read_scores(path, CLASSES, IDS, mapping, videos)
+    assert found.rows["video"].tolist() == list(IDS)
+    return found.probabilities, " ".join(found.notes)
 
 
 def views(order=(0, 1, 2)):
@@ -109,9 +109,9 @@ def test_an_npz_file_may_name_its_videos_and_classes_and_its_truth_is_not_scored
 
 def test_two_arrays_of_scores_are_asked_about(tmp_path):
     np.savez(tmp_path / "s.npz", videos=NAMES, rgb=MEAN, flow=MEAN[:, [1, 2, 0]])
-    with pytest.raises(InputError, match=r"--map 'rgb\[\*\]=scores'"):
+    with pytest.raises(InputError, match=r"{'rgb': 'scores'}"):
         read(tmp_path / "s.npz")
-    for option in ("rgb[*]=scores", "flow=ignore"):
+    for option in ("rgb=scores", "flow=ignore"):
         np.testing.assert_allclose(read(tmp_path / "s.npz", option)[0], MEAN, rtol=1e-5)
 
 
@@ -121,7 +121,7 @@ def test_two_arrays_of_scores_are_asked_about(tmp_path):
         (MEAN.T, r"\(3, 4\), but 4 videos are listed, and there are 3 classes"),
         (MEAN[:3], r"\(3, 3\), but 4 videos"),
         (np.array(1.0), r"\(\), but 4 videos"),
-        (MEAN * np.nan, "line 1 has 'nan'"),
+        (MEAN * np.nan, "row 1 of 'scores' has a score that is not finite"),
     ],
 )
 def test_an_array_that_does_not_fit_is_refused(tmp_path, array, cause):
@@ -129,7 +129,7 @@ def test_an_array_that_does_not_fit_is_refused(tmp_path, array, cause):
     (tmp_path / "list.txt").write_text("\n".join(NAMES))
     with pytest.raises(InputError, match=cause):
         read(tmp_path / "s.npy", videos=tmp_path / "list.txt")
-    with pytest.raises(InputError, match="--videos FILE"):
+    with pytest.raises(InputError, match="with `videos`"):
         read(tmp_path / "s.npy")
 
 
@@ -144,11 +144,37 @@ def test_objects_are_never_unpickled_and_a_cut_file_is_named(tmp_path):
         with pytest.raises(InputError, match=f"{name}.* damaged.* never opened"):
             read(tmp_path / name)
     assert read(tmp_path / "trap.npz", "more=ignore")[0].shape == (4, 3)
+    (tmp_path / "s.pkl").write_bytes(pickle.dumps(trap))
+    with pytest.raises(InputError, match="pickle, which is never opened"):
+        read(tmp_path / "s.pkl")
     assert not (tmp_path / "sprung").exists()
 
 
+def test_a_workbook_and_json_records_read_as_a_csv_does(tmp_path):
+    pd.DataFrame(MEAN, NAMES, CLASSES).to_excel(tmp_path / "s.xlsx")
+    records = [{"path": name, "probs": row.tolist()} for name, row in zip(NAMES, MEAN, strict=True)]
+    (tmp_path / "s.json").write_text(json.dumps(records))
+    for name in ("s.xlsx", "s.json"):
+        np.testing.assert_allclose(read(tmp_path / name)[0], MEAN, rtol=1e-5)
+
+
+def test_a_million_scores_stay_an_array(tmp_path):
+    logits = np.random.default_rng(0).normal(size=(2500, 400)).astype(np.float32)
+    np.save(tmp_path / "s.npy", logits)
+    labels = {f"v{row}": row % 400 for row in range(len(logits))}
+    classes = [f"c{label}" for label in range(400)]
+    tracemalloc.start()
+    try:
+        found = read_scores(tmp_path / "s.npy", classes, labels, videos=list(labels))
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    np.testing.assert_allclose(found.probabilities, softmax(logits, axis=1), rtol=1e-4)
+    assert peak < 20 * logits.size  # a Python float alone has 24 bytes
+
+
 def test_the_command_takes_both_and_names_videomaes_run_after_its_folder(demo, tmp_path):
-    tested = [demo.videos[each] for each in demo.splits[1].test]
+    tested = [demo.videos[video_id] for video_id in demo.splits[1].test]
     logits = 5 * np.eye(8)[[video.label or 7 for video in tested]]
     lines = [f"{v.id} {row.tolist()} {v.label} 0 0" for v, row in zip(tested, logits, strict=True)]
     np.save(tmp_path / "net.npy", logits)

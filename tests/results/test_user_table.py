@@ -1,15 +1,12 @@
 import json
 import re
-import shlex
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from actbench.errors import InputError
-from actbench.readers.results_table.user_table import read_table
-from actbench.results.comparison import compare
-from actbench.results.leaderboard import table_leaderboard
-from actbench.results.render.as_data import as_json
+from actbench.readers.results_table import read_results_table
 from tests.helpers import actbench
 
 
@@ -41,12 +38,19 @@ def test_the_published_table_gives_its_published_answers(data):
         "A,B,Dataset,fold,Remarks\n0.5,0.25,x,1,fine\n1.5,-2,x,2,\n",
         "\ufeffRun, 2024\r\n;A;B;\r\nx;0,5;0,25;\r\n;;\r\ny;1,5;\u22122;\r\nMean;1;-0,875\r\n",
         'My results\nset\t"A"\t B\nx\t.5 %\t0.25%\nset\tA\tB\ny\t1.5%\t-2e0%\n',
+        "Results,on the test set,in points\nset,A,B\nx,0.5,0.25\ny,1.5,-2\n",
+        "dataset,RGB,RGB\n,A,B\nx,0.5,0.25\ny,1.5,-2\n",
+        "dataset,A,B\n,top-1,top-1\nx,0.5,0.25\ny,1.5,-2\n",
+        ",A,B\nSEED,0.5,0.25\nDEAP,1.5,-2\n",
+        "dataset,fold,A,B\nx,1,0.5,0.25\n,2,1.5,-2\n",
+        ",method,fold,acc\n0,A,1,0.5\n1,B,1,0.25\n2,A,2,1.5\n3,B,2,-2\n",
+        "#,Method,Backbone,x,y\n1,A,ViT,0.5,1.5\n2,B,ViT,0.25,-2\n",
         ',,,\n,name,A,B\n,x,"0,5","0,25"\n,y,"1,5",-2\n',
     ],
 )
 def test_a_table_as_people_save_it(sheet, text):
-    methods, blocks, _ = read_table(sheet(text))
-    assert (methods, blocks.values.tolist()) == (["A", "B"], [[0.5, 0.25], [1.5, -2]])
+    scores, _ = read_results_table(sheet(text))
+    assert scores.to_dict("list") == {"A": [0.5, 1.5], "B": [0.25, -2]}
 
 
 @pytest.mark.parametrize(
@@ -63,18 +67,22 @@ def test_a_table_as_people_save_it(sheet, text):
         ("set,A,B\nx,50%,0.5\ny,1,2", "% sign"),
         ("set,A,B\nx,0,5,0,6\ny,1,2", "header"),
         ("x,1,2\ny,1,2\nz,3,4", "no header row"),
+        ("method,fold,acc\nA,1,5\nB,1,6\nA,2,7", "B has no score for 2"),
+        ("method,fold,acc\nA,1,5\nB,1,6\nA,1,7", "line 4 gives A a second score for 1"),
+        ("set,A,\nx,1,2\ny,1,2", "column3 has no heading"),
         ("set,A,B\nx,1,2", "needs 2 methods and 2 rows"),
     ],
 )
 def test_a_doubtful_table_is_refused(sheet, text, cause):
     with pytest.raises(InputError, match=cause):
-        read_table(sheet(text))
+        read_results_table(sheet(text))
 
 
 @pytest.mark.parametrize("test", ["paired", "nemenyi", "wilcoxon"])
-def test_lower_can_be_better(sheet, test):
+def test_lower_can_be_better(command, sheet, test):
     path = sheet("set,slow,quick\n" + "".join(f"s{i},{i + 5},{i}\n" for i in range(9)))
-    result = as_json(compare(table_leaderboard(path, lower_is_better=True), test))
+    options = ["--lower-is-better", "--test", test, "--format", "json"]
+    result = json.loads(command("compare", "--table", path, *options))
     assert [(row["name"], row["score"]) for row in result["leaderboard"]] == [
         ("quick", 4),
         ("slow", 9),
@@ -135,8 +143,6 @@ RANKS = "Average_Rank,1.17,1.83,3.0\nWins,5,1,0\n"
         (wide() + footer("SD", VALUES.std(axis=0, ddof=1)), "standard deviation"),
         (wide() + footer("Std. dev.", VALUES.std(axis=0)), "standard deviation"),
         (wide() + footer("Mean top-1", VALUES.mean(axis=0)), "'Mean top-1'"),
-        (wide() + footer("Mittelwert", VALUES.mean(axis=0)), "which is the mean"),
-        (wide() + footer("", VALUES.mean(axis=0)), "which is the mean"),
         (wide() + "W/T/L,-,5/0/1,6/0/0\n", "'W/T/L'"),
         (wide() + "Source: our paper\n", "Source"),
         (wide("{}(0.2)", header=",A,B,C") + RANKS, "in brackets"),
@@ -147,56 +153,81 @@ RANKS = "Average_Rank,1.17,1.83,3.0\nWins,5,1,0\n"
         (wide(header="dataset,A,B,C\n,%,%,%"), "line 2"),
         (wide(header=",acc,acc,acc\nmethod,A,B,C\ndataset,,,"), "line 1"),
         (wide(header="dataset,A,B,C,Mean", extra=VALUES.mean(axis=1).round(1)), "'Mean'"),
-        (wide(header="dataset,A,B,C,Ø", extra=VALUES.mean(axis=1).round(2)), "'Ø'"),
         (wide(header="dataset,A,B,C,C_std", extra=[0.2] * 6), "'C_std'"),
         (long("method,dataset,accuracy"), ""),
         (long("model,dataset,accuracy,std", ",0.2"), "'std'"),
         (transposed("Method"), ""),
+        (transposed("Method") + footer("Best", VALUES.max(axis=1)), "'Best'"),
+        (long("method,dataset,acc") + "\nA,Avg,76.1\nB,Avg,73.8\nC,Avg,70.4", "'Avg'"),
     ],
 )
 def test_only_the_scores_are_tested(sheet, text, unused):
-    methods, blocks, notes = read_table(sheet(text))
-    assert methods == ["A", "B", "C"]
-    assert blocks.names == list(SCORES)
-    np.testing.assert_array_equal(blocks.values, VALUES)
+    scores, notes = read_results_table(sheet(text))
+    assert_are_the_scores(scores)
     assert "UCF, HMDB" in notes[0]
     assert unused in notes[-1]
 
 
+def assert_are_the_scores(scores):
+    assert (list(scores.index), list(scores.columns)) == (list(SCORES), ["A", "B", "C"])
+    np.testing.assert_array_equal(scores, VALUES)
+
+
 @pytest.mark.parametrize(
-    ("text", "options"),
+    ("text", "answer"),
     [
-        (long("classifier_name,dataset_name,accuracy,duration", ",9.5"), "--map accuracy=score"),
-        (long("clf,data,accuracy"), "--map clf=method"),
-        (transposed("Model"), "--map Model=method"),
-        (wide() + RANKS + "Elo,1510,1490,1400\n", "--map Elo=ignore"),
-        (wide() + "p-value,,0.03,0.01\n", "--map p-value=ignore"),
-        (wide() + "Weighted mean,70,71,72\n", "--map 'Weighted mean=ignore'"),
-        (wide() + "Mean of three,70,71,72\n", "--map 'Mean of three=ignore'"),
-        (wide(header="dataset,A,B,C,k", extra=[101, 51, 400, 174, 48, 400]), "--map k=ignore"),
-        (wide(header="dataset,A,B,C,Rank", extra=[1, 1, 2, 1, 1, 3]), "--map Rank=ignore"),
-        (wide(header="dataset,A,B,C,Gain", extra=[2.1] * 6), "--map Gain=ignore"),
-        (wide(header="dataset,A,B,C,D\n,%,%,%,s", extra=[80.5] * 6), "--map D=ignore"),
+        (long("classifier_name,dataset_name,accuracy,duration", ",9.5"), {"accuracy": "score"}),
+        (long("clf,data,accuracy"), {"clf": "method", "data": "block"}),
+        (long("clf,dataset,accuracy"), {"clf": "method"}),
+        (long("method,data,accuracy"), {"data": "block"}),
+        (transposed("Model"), {"Model": "method"}),
+        (wide() + RANKS + "Elo,1510,1490,1400\n", {"Elo": "ignore"}),
+        (wide() + "p-value,,0.03,0.01\n", {"p-value": "ignore"}),
+        (wide() + "Weighted mean,70,71,72\n", {"Weighted mean": "ignore"}),
+        (wide() + "Mean of three,70,71,72\n", {"Mean of three": "ignore"}),
+        (wide() + footer("Median", VALUES.mean(axis=0)), {"Median": "ignore"}),
+        (wide() + footer("Mittelwert", VALUES.mean(axis=0)), {"Mittelwert": "ignore"}),
+        (wide() + footer("", VALUES.mean(axis=0)), {"line8": "ignore"}),
+        (wide(header="dataset,A,B,C,Ø", extra=VALUES.mean(axis=1).round(2)), {"Ø": "ignore"}),
+        (wide(header="dataset,A,B,C,n", extra=[101, 51, 400, 174, 48, 400]), {"n": "ignore"}),
+        (wide(header="dataset,A,B,C,Rank", extra=[1, 1, 2, 1, 1, 3]), {"Rank": "ignore"}),
+        (
+            wide(header="dataset,A,B,C,Gain", extra=[2.1] * 6) + "Total,1,2,3,4\n",
+            {"Total": "ignore", "Gain": "ignore"},
+        ),
+        (wide(header="dataset,A,B,C,D\n,%,%,%,s", extra=[80.5] * 6), {"D": "ignore"}),
     ],
 )
-def test_a_doubtful_table_stops_with_options_that_work(sheet, text, options):
-    with pytest.raises(InputError, match=re.escape(options)):
-        read_table(sheet(text))
-    methods, blocks, _ = read_table(sheet(text), shlex.split(options)[1::2])
-    assert methods == ["A", "B", "C"]
-    np.testing.assert_array_equal(blocks.values, VALUES)
+def test_a_doubtful_table_stops_once_with_options_that_work(sheet, text, answer):
+    with pytest.raises(InputError, match=re.escape(repr(answer))):
+        read_results_table(sheet(text))
+    scores, _ = read_results_table(sheet(text), [f"{name}={answer[name]}" for name in answer])
+    assert_are_the_scores(scores)
+
+
+def test_a_dataframe_a_workbook_and_json_read_as_a_csv_does(tmp_path):
+    frame = pd.DataFrame(VALUES, list(SCORES), list("ABC"))
+    melted = frame.reset_index(names="dataset").melt("dataset", var_name="method")
+    frame.to_excel(tmp_path / "t.xlsx", startrow=2, startcol=1)
+    melted.to_json(tmp_path / "t.json", orient="records")
+    for source in (frame, melted, tmp_path / "t.xlsx", tmp_path / "t.json"):
+        assert_are_the_scores(read_results_table(source)[0])
 
 
 def test_a_method_may_be_named_like_a_block(sheet):
-    assert read_table(sheet(wide(header="dataset,A,SEED,C")))[0] == ["A", "SEED", "C"]
-    path = sheet("dataset,A,SEED\nx,91,88\ny,70,75")
-    with pytest.raises(InputError, match="--map SEED=method"):
-        read_table(path)
-    assert read_table(path, ["SEED=method"])[0] == ["A", "SEED"]
-    assert read_table(sheet("dataset,seed,A,B\nx,42,91.5,88\nx,7,70,75"))[1].names == [
-        "x 42",
-        "x 7",
-    ]
+    path = sheet(wide(header="dataset,A,SEED,C"))
+    with pytest.raises(InputError, match=r"{'SEED': 'method'}"):
+        read_results_table(path)
+    assert list(read_results_table(path, ["SEED=method"])[0]) == ["A", "SEED", "C"]
+    scores, _ = read_results_table(sheet("dataset,seed,A,B\nx,42,91.5,88\nx,7,70,75"))
+    assert list(scores.index) == ["x 42", "x 7"]
+
+
+def test_a_column_that_tells_rows_apart_is_asked_about(sheet):
+    path = sheet("dataset,view,A,B\nx,front,1,2\nx,side,3,5\n")
+    with pytest.raises(InputError, match=r"two rows are named 'x'.*{'view': 'block'}"):
+        read_results_table(path)
+    assert list(read_results_table(path, ["view=block"])[0].index) == ["x front", "x side"]
 
 
 def test_no_true_row_of_a_random_table_is_dropped_or_asked_about(sheet):
@@ -204,8 +235,8 @@ def test_no_true_row_of_a_random_table_is_dropped_or_asked_about(sheet):
     for _ in range(100):
         values = random.normal(70, 5, size=(6, 3)).round(1)
         rows = (footer(name, row) for name, row in zip(SCORES, values, strict=True))
-        _, blocks, _ = read_table(sheet("dataset,A,B,C\n" + "".join(rows)))
-        np.testing.assert_array_equal(blocks.values, values)
+        scores, _ = read_results_table(sheet("dataset,A,B,C\n" + "".join(rows)))
+        np.testing.assert_array_equal(scores, values)
 
 
 @pytest.mark.parametrize("corner", ["", "name", "Method"])

@@ -1,1 +1,547 @@
-"""Tables of results."""
+"""Reads a user's table of results as a DataFrame of blocks by methods.
+
+The table may be wide, with a row for each block, or transposed, with a row for each method, or
+long, with a row for each score. The headings below and the user's mapping say which.
+"""
+
+import re
+import unicodedata
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from actbench.errors import abbreviate
+from actbench.readers.roles import (
+    IGNORE,
+    Headings,
+    Roles,
+    columns_with,
+    map_option,
+    only_column,
+    question,
+    words,
+)
+from actbench.readers.table import (
+    Line,
+    Sheet,
+    checked_numbers,
+    describe_lines,
+    find_header,
+    is_json,
+    is_number,
+    is_units,
+    parse_json,
+    read_text,
+    split_lines,
+    to_numbers,
+    to_sheet,
+    wrap_errors,
+)
+
+ROLES = ("block", "method", "score", IGNORE)
+MAX_ROWS = 100_000
+
+
+def _spellings(nouns: str) -> list[str]:
+    return [noun + ending for noun in nouns.split() for ending in ("", "s", "es", "id", "name")]
+
+
+_HEADINGS = Headings(
+    {
+        "block": _spellings(
+            "block benchmark class dataset fold name pair run seed split subject task"
+        ),
+        "method": _spellings("method algorithm classifier approach"),
+        "model": _spellings("model network architecture backbone system"),  # either of those
+        "counter": ("#", "id", "index", "Unnamed: 0", "column1"),  # blocks, if nothing else is
+    }
+)
+_NO_HEADING = re.compile(r"column\d+")
+_SPREAD_WORDS = {"std", "sd", "stdev", "stddev", "sem", "stderr", "ci"}
+_MEASURE_WORD = re.compile(
+    r"acc|accuracy|top|error|loss|auc|precision|recall|score|value|duration|time|seconds|params"
+    r"|g?flops|year|epochs?|size|videos|clips|samples|classes|delta|δ|diff|difference|gain"
+    r"|n|num|test|val|train"
+)
+_MARKUP = re.compile(r"\\(textbf|mathbf|underline|emph|bf)|</?\w+>|[*$^{}_†‡]|\\(?=%)")
+_SPREAD = re.compile(r"(±|\+/?-|\\pm)\s*[\d.,]+\s*%?|\([^()]*\d[^()]*\)|\[[^\[\]]*\d[^\[\]]*\]")
+_MAX_NAMED = 12
+
+
+def _mean_ranks(scores: pd.DataFrame) -> list[pd.Series]:
+    return [scores.rank(axis=1, ascending=ascending).mean() for ascending in (False, True)]
+
+
+def _win_counts(scores: pd.DataFrame) -> list[pd.Series]:
+    """Return them with and without ties, and whichever of high and low is better."""
+    wins = [scores.eq(best, axis=0) for best in (scores.max(axis=1), scores.min(axis=1))]
+    return [*(won.sum() for won in wins), *(won[won.sum(axis=1) == 1].sum() for won in wins)]
+
+
+# What a summary's name says that it is: the first statistic that has one of the name's words.
+_STATISTICS: dict[str, tuple[str, Callable[[pd.DataFrame], list[pd.Series]]]] = {
+    "mean rank": ("ranks?", _mean_ranks),
+    "count of wins": ("wins?", _win_counts),
+    "standard error": ("sem?|stderr", lambda scores: [scores.sem(), scores.sem(ddof=0)]),
+    "standard deviation": (
+        "sd|std?|stdd?ev|deviation",
+        lambda scores: [scores.std(), scores.std(ddof=0)],
+    ),
+    "median": ("median", lambda scores: [scores.median()]),
+    "extreme": ("best|(min|max)(imum)?", lambda scores: [scores.min(), scores.max()]),
+    "sum": ("sum|(sub)?totals?", lambda scores: [scores.sum()]),
+    "mean": ("means?|avg|average|overall|all", lambda scores: [scores.mean()]),
+}
+_SUMMARY_WORD = re.compile(
+    "|".join([*(word for word, _ in _STATISTICS.values()), "var|variance|ties|losses|count|ci"])
+)
+_QUALIFIER_WORD = re.compile(
+    r"grand|standard|dev|error|err|acc\w*|top|score|of|no|num|weighted|macro|geo\w*|[pwtl]|value"
+)
+
+
+@dataclass(frozen=True)
+class _Layout:
+    """The columns that have a role."""
+
+    blocks: list[str]  # together they name a row's block
+    method: str | None  # names each row's method; if there is none, the headings do
+    scores: list[str]
+    texts: list[str]  # have no role, but could be given one
+
+    @property
+    def is_long(self) -> bool:
+        return bool(self.method and self.blocks)
+
+
+def read_results_table(
+    source: Path | pd.DataFrame, mapping: Sequence[str] = ()
+) -> tuple[pd.DataFrame, list[str]]:
+    """Return the scores, and notes on what was understood and what is unused.
+
+    Args:
+        mapping: Entries such as `clf=method`.
+
+    Returns:
+        Floats with a row for each block and a column for each method. The index's name says what
+        the blocks are, in the plural.
+    """
+    roles = Roles(mapping, ROLES)
+    with wrap_errors(source if isinstance(source, Path) else Path("the DataFrame"), "table"):
+        sheet = _read_sheet(source, roles)
+        cells = sheet.frame.map(_bare_number).astype(object)
+        layout = _find_layout(cells, roles)
+        cells, unused_rows = _rows_with_scores(_unmerged(cells, layout.blocks), layout, roles)
+        _check_score_columns(layout.scores, sheet.units, roles)
+        scores, summaries = (_read_long if layout.is_long else _read_grid)(cells, layout, roles)
+        roles.check_used(sheet.columns)
+        _check_table(scores, layout)
+
+    used = {*layout.blocks, *layout.scores, layout.method}
+    unused = [f"the column {name!r}" for name in sheet.columns if name not in used]
+    unused = [*summaries, *unused, *unused_rows]
+    if len(unused) > _MAX_NAMED:
+        unused[_MAX_NAMED:] = [f"{len(unused) - _MAX_NAMED:,} more"]
+    if sheet.skipped:
+        unused.append(describe_lines(sheet.skipped))
+    if any(_SPREAD.search(cell) for name in layout.scores for cell in sheet.columns[name]):
+        unused.append("the figures after ± or in brackets")
+    notes = [_understood(scores, layout)]
+    if unused:
+        notes.append(f"Unused: {'; '.join(unused)}.")
+    are_datasets = len(layout.blocks) == 1 and re.match("data ?set", layout.blocks[0], re.I)
+    return scores.rename_axis(
+        index="datasets" if are_datasets else "table rows", columns=None
+    ), notes
+
+
+def _understood(scores: pd.DataFrame, layout: _Layout) -> str:
+    methods = abbreviate(scores.columns, 8)
+    blocks = abbreviate(scores.index, 8)
+    block_columns = " and ".join(map(repr, layout.blocks))
+    if layout.is_long:
+        return (
+            f"Methods, from {layout.method!r}: {methods}."
+            f" Scores: {' and '.join(map(repr, layout.scores))}."
+            f" Blocks (from {block_columns}): {blocks}."
+        )
+    if layout.method:
+        return f"Methods, from {layout.method!r}: {methods}. Blocks (the columns): {blocks}."
+    rows = f"the rows, named by {block_columns}" if layout.blocks else "the rows"
+    return f"Methods: the columns {methods}. Blocks ({rows}): {blocks}."
+
+
+# The header and the cells
+
+
+def frame_text(frame: pd.DataFrame) -> str:
+    """Return a DataFrame as the text of a table. An unnamed index of numbers is left out."""
+    has_index = any(frame.index.names) or frame.index.dtype.kind not in "iu"
+    return str(frame.to_csv(sep="\t", index=has_index, lineterminator="\n"))
+
+
+def _read_sheet(source: Path | pd.DataFrame, roles: Roles) -> Sheet:
+    text = read_text(source, roles) if isinstance(source, Path) else frame_text(source)
+    if isinstance(source, Path) and is_json(source):
+        sheet = parse_json(text)
+    else:
+        lines = split_lines(text)
+        sheet = to_sheet(lines, _join_stacked_header(lines, _header_position(lines, roles)))
+    if len(sheet.lines) > MAX_ROWS:
+        raise ValueError(f"it passes the limit of {MAX_ROWS:,} rows")
+    return sheet
+
+
+def _bare_number(cell: str) -> str:
+    """Return the number alone from a cell such as `**93.1** ± 0.2`, and any other cell as it is."""
+    if len(cell) > 100 or is_number(cell):
+        return cell
+    number = _SPREAD.sub("", _MARKUP.sub("", cell)).strip()
+    return number if is_number(number) and not re.search(r"\d_\d", cell) else cell
+
+
+def _numbers_in(line: Line) -> list[str]:
+    return [cell for cell in line.cells[1:] if is_number(_bare_number(cell))]
+
+
+def _header_position(lines: Sequence[Line], roles: Roles) -> int:
+    """Return the header's position. A row of scores is none, though a dataset be called SEED."""
+    by_headings = find_header(lines, lambda cell: _HEADINGS.is_heading(cell, roles))
+    for position in (by_headings, find_header(lines, lambda _: False)):
+        numbers = _numbers_in(lines[position])
+        has_names = len(numbers) < sum(map(bool, lines[position].cells[1:]))
+        if has_names or not numbers or any(map(roles.peek, numbers)):
+            return position
+    above = lines[position - 1]
+    if position and sum(map(bool, above.cells)) > 1 and not _numbers_in(above):
+        return position - 1  # which lacks a heading
+    raise ValueError(
+        "no header row names each method's column, above rows of numbers."
+        f" If line {lines[position].number} names them, give {map_option(numbers[0], 'method')}"
+    )
+
+
+def _join_stacked_header(lines: list[Line], top: int) -> int:
+    """Return the position of the lowest heading row with names, and give it the corner's name.
+
+    A row above it may name groups of columns. pandas gives the index's name a row of its own.
+    """
+    header = top
+    corner = lines[top].cells[0]
+    is_documented = any(map(_HEADINGS.role, lines[top].cells))
+    for position, line in enumerate(lines[top + 1 :], top + 1):
+        if _numbers_in(line):
+            break
+        first, *others = line.cells
+        has_names = len(set(filter(None, others))) > 1 and not is_units(others)
+        if has_names and not (first and is_documented):
+            header = position
+            corner = first or corner
+        elif not any(others) and _HEADINGS.role(first):
+            corner = first
+    lines[header].cells[0] = corner
+    return header
+
+
+# Columns
+
+
+def _find_layout(cells: pd.DataFrame, roles: Roles) -> _Layout:
+    """Return which columns name blocks, name methods and hold scores."""
+    given = {name: roles.of(name) for name in cells.columns}
+    columns = [name for name in cells.columns if given[name] != IGNORE and any(cells[name])]
+    if not columns:
+        raise ValueError("every column is left out")
+    numeric = [name for name in columns if _holds_numbers(cells[name], name == columns[0])]
+    assigned = {
+        name: given[name] or _role_by_heading(cells[name], name in numeric, name == columns[0])
+        for name in columns
+    }
+    # Among scores, `A=method` says that A is a method, and not that its cells name methods.
+    if "score" not in given.values():
+        assigned |= {name: "score" for name in numeric if given[name] == "method"}
+
+    scores = columns_with("score", assigned)
+    method = _method_column(cells, assigned, roles)
+    naming = [name for name in columns if name != method]
+    blocks = [name for name in naming if assigned[name] == "block"]
+    if not blocks and not method:
+        blocks = columns_with("counter", assigned)[:1]
+    texts = [name for name in naming if assigned[name] in ("text", "model", "counter")]
+    if method is None:
+        return _Layout(blocks, None, scores, [name for name in texts if name not in blocks])
+    if len(scores) > 1 and (not blocks or cells[method].is_unique):
+        return _Layout([], method, scores, [])
+    if not blocks:
+        cause = "no column is headed as that of the blocks, such as dataset or fold"
+        raise _ask(cause, [{name: "block"} for name in texts], otherwise="Add one")
+    mapped = [name for name in scores if given[name] == "score"]
+    if len(scores) > 1 and not mapped:
+        cause = "it is not clear which column holds the scores"
+        raise question(cause, [{name: "score"} for name in scores])
+    return _Layout(blocks, method, mapped or scores, texts)
+
+
+def _holds_numbers(cells: pd.Series, is_first: bool) -> bool:
+    """Return whether a column has any number. Names come first, so there most must be numbers."""
+    count = np.count_nonzero(~np.isnan(to_numbers(cells)))
+    return bool(count > (np.count_nonzero(cells != "") / 2 if is_first else 0))
+
+
+def _role_by_heading(cells: pd.Series, is_numeric: bool, is_first: bool) -> str:
+    """Return a role of `_HEADINGS`, or else `score`, `spread` or `text`."""
+    role = _HEADINGS.role(cells.name)
+    if not is_numeric:
+        if role in ("method", "model"):
+            return role if cells.nunique() > 1 else "text"
+        return "block" if role or is_first else "text"
+    are_whole = not np.any(np.nan_to_num(to_numbers(cells), posinf=0, neginf=0) % 1)
+    if role == "counter" or (role == "block" and are_whole):
+        return role
+    if role == "block" or (is_first and are_whole):
+        raise question(
+            f"the column {cells.name!r} may hold scores or the names of blocks",
+            [{cells.name: "method"}, {cells.name: "block"}],
+        )
+    return "spread" if _SPREAD_WORDS.intersection(words(cells.name)) else "score"
+
+
+def _method_column(cells: pd.DataFrame, assigned: dict[str, str], roles: Roles) -> str | None:
+    """Return the column that names each row's method, in a long or a transposed table."""
+    mapped = {name: role for name, role in assigned.items() if roles.peek(name)}
+    if method := only_column("method", mapped) or only_column("method", assigned):
+        return method
+    models = columns_with("model", assigned)
+    if len(columns_with("score", assigned)) != 1:
+        if not models:
+            return None
+        answers = {f"for the values of {name!r}": {name: "method"} for name in models}
+        answers["for the columns"] = dict.fromkeys(models, "block")
+        raise question("the methods may be its columns, or its rows", answers)
+    if len(models) == 1:
+        return models[0]
+    names = [name for name in cells.columns if assigned.get(name) in ("model", "block", "text")]
+    free = [name for name in names if not roles.peek(name) and _HEADINGS.role(name) != "block"]
+    # If no heading names the blocks either, the same answer does.
+    blocks = dict.fromkeys(free if free == names else [], "block")
+    raise _ask(
+        "it has one column of scores, and none is headed method",
+        [blocks | {name: "method"} for name in free if len(names) > 1],
+        otherwise="A test needs 2 methods",
+    )
+
+
+def _ask(cause: str, answers: Sequence[dict[str, str]], otherwise: str) -> ValueError:
+    return question(cause, answers) if answers else ValueError(f"{cause}. {otherwise}")
+
+
+def _check_score_columns(columns: Sequence[str], units: dict[str, str], roles: Roles) -> None:
+    """Raise for a column of scores that has no heading, or whose unit differs from the first's."""
+    unmapped = [name for name in columns if not roles.peek(name)]
+    for name in filter(_NO_HEADING.fullmatch, unmapped):
+        raise ValueError(f"{name} has no heading. Add one, or give {map_option(name, IGNORE)}")
+    with_units = [name for name in unmapped if name in units]
+    for name in with_units:
+        first = with_units[0]
+        if units[name] != units[first]:
+            raise question(
+                f"it gives {first} in {units[first]} and {name} in {units[name]}",
+                {"to leave it out": {name: IGNORE}, "if they compare": {name: "method"}},
+            )
+
+
+# Rows
+
+
+def _unmerged(cells: pd.DataFrame, blocks: Sequence[str]) -> pd.DataFrame:
+    """Repeat the name above in an empty cell, such as a dataset's beside its second fold."""
+    for column in blocks[:-1]:
+        is_merged = (cells[column] == "") & (cells[blocks[-1]] != "")
+        cells = cells.assign(**{column: cells[column].mask(is_merged).ffill().fillna("")})
+    return cells
+
+
+def _row_names(cells: pd.DataFrame, columns: Sequence[str]) -> pd.Series:
+    """Return names such as `UCF 2`, or `line7` for a row that has none."""
+    joined = [" ".join(filter(None, row)) for row in cells[list(columns)].to_numpy()]
+    unnamed = [f"line{line}" for line in cells.index]
+    return pd.Series([a or b for a, b in zip(joined, unnamed, strict=True)], cells.index, object)
+
+
+def _rows_with_scores(
+    cells: pd.DataFrame, layout: _Layout, roles: Roles
+) -> tuple[pd.DataFrame, list[str]]:
+    """Return the rows that are neither remarks nor ignored, and what each of the others is."""
+    parts = cells[[*filter(None, [layout.method]), *layout.blocks]].to_numpy()
+    blocks = _row_names(cells, layout.blocks)
+    score_counts = np.isfinite(to_numbers(cells[layout.scores])).sum(axis=1)
+    filled = np.count_nonzero(cells != "", axis=1)
+    is_kept = np.ones(len(cells), bool)
+    unused = []
+    for row, (line, block) in enumerate(blocks.items()):
+        name = " ".join(filter(None, parts[row]))
+        given = [roles.of(alias) for alias in (f"line{line}", block, *parts[row]) if alias]
+        is_nameless = not name and parts.size > 0
+        lacks_score = not score_counts[row] and not any(given)
+        is_remark = lacks_score and (filled[row] == 1 or is_nameless or _is_summary_name(name))
+        if IGNORE in given or is_remark:
+            is_kept[row] = False
+            reason = "as asked" if IGNORE in given else "which has no score"
+            unused.append(f"the row {name[:40] or f'line {line}'!r}, {reason}")
+    return cells[is_kept], unused
+
+
+def _read_grid(
+    cells: pd.DataFrame, layout: _Layout, roles: Roles
+) -> tuple[pd.DataFrame, list[str]]:
+    """Return the scores of a wide or a transposed table, and the summaries that it had."""
+    naming = [layout.method] if layout.method else layout.blocks
+    names = _row_names(cells, naming)
+    grid = cells[layout.scores]
+    unnamed = names[(cells[naming] == "").all(axis=1)].tolist() if naming else []
+    rows, columns, notes = _without_summaries(
+        grid.set_axis(names),
+        roles,
+        row_role="method" if layout.method else "block",
+        column_role="score" if layout.method else "method",
+        doubtful=[*unnamed, *filter(_is_measure, layout.scores)],
+    )
+    grid = grid.loc[rows, columns]
+    scores = pd.DataFrame(checked_numbers(grid), names[rows].tolist(), grid.columns)
+    return scores.T if layout.method else scores, notes
+
+
+def _read_long(
+    cells: pd.DataFrame, layout: _Layout, roles: Roles
+) -> tuple[pd.DataFrame, list[str]]:
+    """Return the scores of a table with a row for each, and the summaries that it had."""
+    checked_numbers(cells[layout.scores])
+    methods = cells[layout.method]
+    for line in cells.index[methods == ""]:
+        raise ValueError(f"line {line} has no method's name")
+    blocks = _row_names(cells, layout.blocks)
+    suffixes = {name: f" {name}" if len(layout.scores) > 1 else "" for name in layout.scores}
+    long = pd.concat(
+        pd.DataFrame({"block": blocks + suffix, "method": methods, "score": cells[name]})
+        for name, suffix in suffixes.items()
+    )
+    for line, block, method, _ in long[long.duplicated(["block", "method"])].itertuples():
+        raise _ask(
+            f"line {line} gives {method} a second score for {block}",
+            [{name: "block"} for name in layout.texts],
+            otherwise=f"If a column tells them apart, give {map_option('COLUMN', 'block')}",
+        )
+    grid = long.pivot(index="block", columns="method", values="score")
+    grid = grid.reindex(index=long["block"].unique(), columns=methods.unique()).fillna("")
+    rows, columns, notes = _without_summaries(grid, roles, row_role="block", column_role="method")
+    grid = grid.loc[rows, columns]
+    for row, column in np.argwhere(grid.to_numpy() == ""):
+        block, method = grid.index[row], grid.columns[column]
+        raise ValueError(
+            f"{method} has no score for {block}. Add it, or give"
+            f" {map_option(method, IGNORE)} or {map_option(block, IGNORE)}"
+        )
+    return pd.DataFrame(to_numbers(grid), grid.index, grid.columns), notes
+
+
+def _check_table(scores: pd.DataFrame, layout: _Layout) -> None:
+    for names in (scores.index, scores.columns):
+        spellings = pd.Index([unicodedata.normalize("NFC", name) for name in names])
+        for name in names[spellings.duplicated()]:
+            raise _ask(
+                f"two {'rows' if names is scores.index else 'methods'} are named {name!r}",
+                [{column: "block"} for column in layout.texts],
+                otherwise=f"Rename one, or give {map_option('COLUMN', 'method')} if a column"
+                " names the methods",
+            )
+    block_count, method_count = scores.shape
+    if method_count < 2 or block_count < 2:
+        raise ValueError(f"a test needs 2 methods and 2 rows, not {method_count} and {block_count}")
+
+
+# Summaries
+
+
+def _is_measure(heading: str) -> bool:
+    """Return whether a heading names a kind of number and no method, as `test_accuracy` does."""
+    return bool(words(heading)) and all(map(_MEASURE_WORD.fullmatch, words(heading)))
+
+
+def _is_summary_name(name: str) -> bool:
+    """Return whether a name is like `Mean of three` or `Std. dev.`, and unlike `Total-Text`."""
+    parts = words(name)
+    if parts in (["p", "value"], ["w", "t", "l"]) or {"mean", "avg", "average"} & {*parts}:
+        return True
+    others = [word for word in parts if not _SUMMARY_WORD.fullmatch(word)]
+    return others != parts and all(map(_QUALIFIER_WORD.fullmatch, others))
+
+
+def _without_summaries(
+    grid: pd.DataFrame, roles: Roles, row_role: str, column_role: str, doubtful: Sequence[str] = ()
+) -> tuple[list[bool], list[bool], list[str]]:
+    """Return which rows and columns to keep, and notes on the others. Ask once about any doubt.
+
+    Args:
+        row_role: The role by which a user says that a row does hold scores.
+        doubtful: Names to ask about, unless they are mapped.
+    """
+    rows, columns = (
+        [not _is_summary_name(name) or bool(roles.peek(name)) for name in names]
+        for names in grid.axes
+    )
+    notes = []
+    doubts: dict[str, str] = {}
+    for noun, role, cells, is_kept in (
+        ("row", row_role, grid.loc[:, columns], np.array(rows, bool)),
+        ("column", column_role, grid.loc[rows].T, np.array(columns, bool)),
+    ):
+        # What follows the summaries is often another, under a name that is not known here.
+        is_after = np.logical_or.accumulate(~is_kept)
+        is_trailing = is_after & is_kept & np.array([not roles.peek(name) for name in cells.index])
+        if is_trailing.sum() < (~is_after).sum() / 2:
+            doubts |= dict.fromkeys(cells.index[is_trailing], role)
+            is_kept &= ~is_trailing
+        kept = cells[is_kept]
+        scores = pd.DataFrame(to_numbers(kept))
+        for name, summary in cells[~is_kept].iterrows():
+            if statistic := _statistic_named(name, summary, scores):
+                notes.append(f"the {noun} {name!r}, which is the {statistic} of the others")
+            else:
+                doubts[name] = role
+        doubts |= dict.fromkeys(kept.index.intersection(doubtful), role)
+        # A mean may be named in another language.
+        vary = len(scores) > 2 and scores.nunique().min() > 1
+        if vary and _equals(kept.iloc[-1], scores.iloc[:-1].mean(), slack=0.51):
+            doubts[kept.index[-1]] = role
+    doubts = {name: role for name, role in doubts.items() if not roles.peek(name)}
+    if doubts:
+        raise question(
+            f"{abbreviate(map(repr, doubts), 8)} may hold scores to compare, or something else"
+            " such as a summary",
+            [dict.fromkeys(doubts, IGNORE), doubts],
+        )
+    return rows, columns, notes
+
+
+def _statistic_named(name: str, cells: pd.Series, scores: pd.DataFrame) -> str | None:
+    """Return the statistic that a name stands for, if the cells are that of the scores."""
+    for statistic, (word, compute) in _STATISTICS.items():
+        if any(re.fullmatch(word, part) for part in words(name)):
+            # It may have been computed before the scores were rounded.
+            fits = len(scores) > 1 and any(_equals(cells, form, 1.0) for form in compute(scores))
+            return statistic if fits else None
+    return None
+
+
+def _equals(cells: pd.Series, expected: pd.Series, slack: float) -> bool:
+    """Return whether the cells have these values, to `slack` times their last digit."""
+    found = to_numbers(cells)
+    if not len(found) or not np.isfinite(found).all():
+        return False
+    # A spreadsheet drops final zeros, so the finest cell shows the precision.
+    decimals = max(map(len, re.findall(r"[.,](\d+)", " ".join(cells))), default=0)
+    tolerance = slack * 10.0**-decimals if decimals else 0.51
+    return bool(np.allclose(found, expected, rtol=1e-6, atol=tolerance))
