@@ -196,8 +196,9 @@ def compare_on_hard_clips(
     Example:
         >>> import torch
         >>> grid = torch.nn.Sequential(torch.nn.AdaptiveAvgPool2d(6), torch.nn.Flatten())
-        >>> actbench.compare_on_hard_clips(backbone=grid, splits=1, progress=False)
-        demo...where one frame fails...
+        >>> comparison = actbench.compare_on_hard_clips(backbone=grid, splits=1, progress=False)
+        >>> comparison.leaderboard.title
+        'demo..., where one frame fails'
     """
     from actbench.checks.hard_clips import compare_where_probe_fails
 

@@ -1,8 +1,10 @@
-"""Saved runs on only some of their test clips, such as those that one frame does not tell."""
+"""Saved runs on only some of their test clips, such as those that one frame gets wrong."""
 
 from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import replace
 from itertools import compress
+
+import numpy as np
 
 from actbench.errors import InputError
 from actbench.results.comparison import Comparison, TestName, compare
@@ -14,16 +16,7 @@ from actbench.workspace import Workspace
 
 
 def _run_on(run: Run, ids: Container[str]) -> Run:
-    record = run.record
-    kept = [video_id in ids for video_id in record.ids]
-    record = replace(
-        record,
-        ids=tuple(compress(record.ids, kept)),
-        labels=tuple(compress(record.labels, kept)),
-        groups=tuple(compress(record.groups, kept)),
-        supports=tuple(compress(record.supports, kept)),
-    )
-    return replace(run, record=record, scores=run.scores[kept])
+    return run.subset(np.array([video_id in ids for video_id in run.record.ids], bool))
 
 
 def rows_on(rows: Sequence[Row], ids: Mapping[int, Container[str]]) -> list[Row]:

@@ -134,14 +134,14 @@ def test_an_estimators_code_is_in_the_key_of_whatever_holds_its_flow():
         def compute(self, items, job):
             return items
 
-    assert len({Beside(computed_flow(each)[1]).key for each in (Still, Diverged)}) == 2
+    assert len({Beside(computed_flow(cls)[1]).key for cls in (Still, Diverged)}) == 2
 
 
 def test_renaming_a_class_changes_no_key():
     def keys():
         flows = [Flow(preset) for preset in PRESETS.values()]
         encoded = [Encoded(flows[0], get_encoding(name)) for name in ("xy", "mos")]
-        return [each.key for each in (*flows, *encoded, Descriptors("hof", flows[0]))]
+        return [made.key for made in (*flows, *encoded, Descriptors("hof", flows[0]))]
 
     before = keys()
     values = (*PRESETS.values(), get_encoding("xy"), get_encoding("mos"), GreyFrames())

@@ -160,10 +160,10 @@ def _label_notes(fold: AuditFold) -> list[str]:
     if len(odd) == len(fold.train):  # as in UCF101's lists, of which only one has numbers
         return ["The two lists label their classes differently, so folders match them."]
     if odd:
+        clips = pluralise(len(odd), "training clip")
         return [
-            "The test list has another label for the folder of"
-            f" {pluralise(len(odd), 'training clip')}:"
-            f" {abbreviate(odd, 1)}. Each counts as of both classes."
+            f"The test list has another label for the folder of {clips}: {abbreviate(odd, 1)}."
+            " Each counts as of both classes."
         ]
     untrained = {clip.label for clip in fold.test} - {clip.label for clip in fold.train}
     if untrained:

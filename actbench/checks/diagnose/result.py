@@ -241,7 +241,7 @@ class Diagnosis(Printable):
         }
 
     def to_dataframe(self) -> "pd.DataFrame":
-        """Return a line for each alteration, with no class, and then one for each in each class."""
+        """Return a line for each alteration, first with no class and then by class."""
         import pandas as pd
 
         return pd.DataFrame(self._lines())
