@@ -1,11 +1,19 @@
 import threading
 from dataclasses import dataclass
+from pathlib import Path
 
 import pytest
 
 from actbench import ActbenchError
-from actbench._utils.records import is_foreign, read_record
-from tests.helpers import Log, wait_until
+from actbench._utils.records import (
+    Fingerprint,
+    HashCache,
+    atomic_write,
+    hash_file,
+    is_foreign,
+    read_record,
+)
+from tests.helpers import Log, contents, wait_until
 
 
 @dataclass
@@ -72,3 +80,40 @@ def test_a_cut_record_is_still_ours(workspace, tmp_path):
     for length in range(len(whole) + 1):
         path.write_bytes(whole[:length])
         assert not is_foreign(path)
+
+
+def test_a_failed_write_keeps_the_earlier_file_and_leaves_nothing(tmp_path):
+    path = tmp_path / "note.txt"
+    path.write_text("old")
+
+    def write(text, then):
+        with atomic_write(path) as unfinished:
+            unfinished.write_text(text)
+            then()
+
+    with pytest.raises(ZeroDivisionError):
+        write("half", then=lambda: 1 / 0)
+    assert contents(tmp_path) == {Path("note.txt"): b"old"}
+    write("new", then=lambda: None)
+    assert contents(tmp_path) == {Path("note.txt"): b"new"}
+
+
+def test_a_folder_gives_way_to_the_first_writers(tmp_path):
+    for name in ("first", "second"):
+        with atomic_write(tmp_path / "array") as unfinished:
+            unfinished.mkdir()
+            (unfinished / name).touch()
+    assert contents(tmp_path) == {Path("array/first"): b""}
+
+
+def test_a_file_is_hashed_again_only_for_a_new_stamp(tmp_path):
+    path = tmp_path / "file"
+    path.write_text("one")
+    read = []
+    hashes = HashCache(hash_of=lambda path: read.append(path) or hash_file(path))
+    first = hashes.fingerprint(path)
+    stored = Fingerprint("from a record", first.stamp)
+    assert (hashes.fingerprint(path), hashes.fingerprint(path, stored)) == (first, stored)
+    assert len(read) == 1
+    path.write_text("longer")
+    assert hashes.fingerprint(path, stored).sha256 == hash_file(path) != first.sha256

@@ -1,17 +1,25 @@
-"""Preparing, verifying and cleaning datasets."""
+"""Preparing, verifying and cleaning datasets, and the demo."""
 
+import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import platformdirs
+
 from actbench._utils.code_digest import reading_code_anew
-from actbench._utils.progress import Reporter
+from actbench._utils.progress import Advance, Reporter
 from actbench.api.arguments import PathLike, listed, map_entries, reporter_for
+from actbench.errors import InputError, option
 from actbench.workspace import Workspace
 
 if TYPE_CHECKING:
+    from actbench.api.results import Results
     from actbench.datasets.dataset import Dataset
+    from actbench.datasets.verify import Verification
     from actbench.flow.registry import FlowChoice
+
+_DEMO_METHODS = ("temporal", "spatial", "length")
 
 
 @reading_code_anew()
@@ -40,8 +48,6 @@ def prepare(
 ) -> "Dataset | None":
     """Get a dataset, check it, decode it, cache its flow, and return it. Nothing is done twice.
 
-    The dataset is as `open_dataset` gives it, so its flow is `tvl1` whenever that was prepared.
-
     Args:
         name: `"ucf101"`, `"hmdb51"`, `"jhmdb"`, or a name for your own.
         source: Folders or archives. Default: the last ones, or else a download.
@@ -67,18 +73,29 @@ def prepare(
         shard: `"I/N"`, to do only share I of N. It returns None until the last share is done.
         home: The workspace.
         progress: Whether to show progress on standard error.
+
+    Returns:
+        The `Dataset` as `open_dataset` gives it, so its flow is `tvl1` whenever that was prepared.
+        For a video of n frames, `flow()` is float32 (n - 1, h, w, 2).
+
+    Example:
+        >>> dataset = actbench.prepare("mine", "videos", flow="dis", progress=False)
+        >>> len(dataset.videos), dataset.classes[:2]
+        (96, ('approach', 'bounce'))
+        >>> dataset.videos["fall/scene00"].flow(0, 4).shape
+        (4, 72, 96, 2)
     """
     from actbench.datasets.dataset import Dataset
     from actbench.datasets.locate import DatasetSource
-    from actbench.datasets.prepare import Options, prepare_named, prepare_shard
+    from actbench.datasets.prepare import Options, prepare_named
     from actbench.parallel.cluster import connected
     from actbench.parallel.shard import Shard
 
     workspace = Workspace.locate(home)
     reporter = reporter_for(progress)
     given = DatasetSource(
-        sources=[Path(each) for each in listed(source)],
-        labels=[Path(each) for each in listed(labels or None)],
+        sources=[Path(path) for path in listed(source)],
+        labels=[Path(path) for path in listed(labels or None)],
         classes=Path(classes) if classes else None,
         download=download,
         mirrors=listed(mirrors),
@@ -99,14 +116,138 @@ def prepare(
             size_px=size,
             save_labels=Path(save_labels).expanduser() if save_labels else None,
         )
-        prepare_dataset = prepare_shard if chosen_shard else prepare_named
-        manifest = prepare_dataset(workspace, name.lower(), given, reporter, options)
+        manifest = prepare_named(workspace, name.lower(), given, reporter, options)
     if not manifest:
         return None
     dataset = Dataset(workspace, manifest)
     if manifest.preset in manifest.flows and dataset.preset != manifest.preset:
         reporter.note(
             f"The default flow is still {dataset.preset}. To use {manifest.preset}, name it with"
-            " --flow, or with flow= in Python."
+            f" {option('flow', manifest.preset)}."
         )
     return dataset
+
+
+def verify(
+    name: str | None = None, *, home: PathLike | None = None, progress: bool | Reporter = True
+) -> "Verification":
+    """Read every video and cached chunk of a dataset, and check its labels and splits.
+
+    It repairs nothing. It records the damaged files, and the next `prepare` repairs just those.
+
+    Args:
+        name: The dataset. Default: the only one.
+        home: The workspace.
+        progress: Whether to show progress on standard error.
+
+    Returns:
+        A `Verification`. It has `passed` if there are no `faults`, each of which has a `kind`, a
+        `text` and perhaps a `path`. Its `warnings` and `remedies` are sentences.
+
+    Example:
+        >>> verification = actbench.verify("demo", progress=False)
+        >>> verification.passed, verification.videos, verification.faults
+        (True, 96, ())
+    """
+    from actbench.datasets.manifest import open_manifest
+    from actbench.datasets.verify import verify_dataset
+
+    workspace = Workspace.locate(home)
+    reporter = reporter_for(progress)
+    with workspace.using(reporter):
+        return verify_dataset(workspace, open_manifest(workspace, name), reporter)
+
+
+def clean(
+    what: str | Iterable[str],
+    dataset: str | Iterable[str] | None = None,
+    *,
+    home: PathLike | None = None,
+    progress: bool | Reporter = True,
+) -> int:
+    """Delete cached arrays, downloads or checkpoints. Runs and your own files are never touched.
+
+    It waits for running commands, checks every name before it deletes anything, and keeps the
+    arrays that another dataset uses.
+
+    Args:
+        what: `"unused"`, `"downloads"`, `"checkpoints"`, a flow preset, a representation such as
+            `"rgb"` or `"mos"`, or a key of the cache. Or several.
+        dataset: One or several. Default: the only one, or all for downloads and checkpoints.
+        home: The workspace.
+        progress: Whether to say on standard error what is kept, and why.
+
+    Returns:
+        The bytes freed.
+
+    Example:
+        >>> actbench.clean("directions", "demo") > 0  # the input of hof
+        True
+        >>> actbench.clean(["downloads", "checkpoints"])
+        0
+    """
+    from actbench.datasets.cleanup import free_disk
+
+    names = listed(what)
+    datasets = listed(dataset)
+    if not names:
+        raise InputError("Name what to clean, such as 'unused', 'downloads' or a flow preset.")
+    if dataset is not None and not datasets:  # which must not come to mean all of them
+        raise InputError(f"{option('dataset')} is empty. Name a dataset, or leave it out.")
+    return free_disk(Workspace.locate(home), names, datasets, reporter_for(progress))
+
+
+class _RunCounter(Reporter):
+    """Moves one bar on with each result, and drops all else."""
+
+    def __init__(self, advance: Advance) -> None:
+        self._advance = advance
+
+    def result(self, line: str) -> None:
+        self._advance()
+
+
+def demo(
+    *, home: PathLike | None = None, progress: bool | Reporter = True
+) -> tuple["Results", Path]:
+    """Generate videos, prepare them as the dataset `demo`, and run three methods. It is offline.
+
+    Args:
+        home: The workspace. Default: `ACTBENCH_HOME`, or else one in your cache folder.
+        progress: Whether to show progress on standard error.
+
+    Returns:
+        The `Results` of `temporal`, `spatial` and `length`, and the path of their HTML report.
+
+    Example:
+        >>> results, report = actbench.demo()  # doctest: +SKIP
+        >>> report.name  # doctest: +SKIP
+        'demo-report.html'
+    """
+    from actbench.api.running import run
+    from actbench.datasets.demo import NAME, SPLIT_COUNT, demo_in
+    from actbench.datasets.prepare import Options
+    from actbench.datasets.prepare import prepare as prepare_catalogue
+    from actbench.flow.presets import DEFAULT_PRESET
+
+    default = os.environ.get("ACTBENCH_HOME") or platformdirs.user_cache_path("actbench") / NAME
+    workspace = Workspace.locate(home or default)
+    reporter = reporter_for(progress)
+    reporter.note(
+        "Generating videos whose 8 classes differ only in motion, and computing their flow."
+    )
+    options = Options(DEFAULT_PRESET, device="cpu")
+    prepare_catalogue(workspace, demo_in(workspace), Reporter(), options)
+    reporter.note("Training one network on flow (temporal), and one on single frames (spatial).")
+    with reporter.bar("runs", len(_DEMO_METHODS) * SPLIT_COUNT) as advance:
+        results = run(
+            _DEMO_METHODS,
+            NAME,
+            recipe="tiny",
+            device="cpu",
+            home=workspace.root,
+            progress=_RunCounter(advance),
+        )
+    report = workspace.root / "demo-report.html"
+    results.report(report)
+    return results, report

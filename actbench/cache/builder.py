@@ -1,42 +1,125 @@
-"""Fills the cache: in parallel, atomically for each video, and only where something is missing."""
+"""Fills the cache: in parallel, atomically for each video, and only where something is missing.
 
+A trial on the start of a few videos first tells the time and the disk that this will take.
+"""
+
+import math
 import os
 import shutil
+import time
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cache as remember
 from functools import partial
-from itertools import groupby
+from itertools import chain, groupby
 from operator import attrgetter
 from pathlib import Path
+from statistics import fmean
 
 from rich.filesize import decimal
 
-from actbench._utils.arrays import Array
+from actbench._utils.arrays import Array, nearest_indices
 from actbench._utils.code_digest import codes_in, get_ready
 from actbench._utils.progress import Reporter, duration_text, pluralise
-from actbench.cache.estimate import estimate
+from actbench._utils.records import atomic_write
 from actbench.cache.pool import Pool
 from actbench.cache.staleness import DependencyLog, drop_stale
 from actbench.cache.store import Cache
-from actbench.cache.zarr_writer import write_array
-from actbench.datasets.manifest import GONE, Video, moved_text
+from actbench.cache.video import Video, moved_text
+from actbench.cache.zarr_writer import compress, write_array
 from actbench.errors import ClusterError, InputError, VideoError
 from actbench.flow.solvers import thread_count
 from actbench.parallel.cluster import Cluster, worker_threads
 from actbench.representations.base import Job, Representation, with_sources
-from actbench.workspace import publish
 
-Plan = Mapping[Video, Sequence[Representation]]  # what each video lacks
-Outcomes = Generator[VideoError | None, None, None]
+_SAMPLED_VIDEOS = 24
+_ENOUGH_TO_REFUSE = 8  # sampled videos
+_GPU_TRIAL_FRAMES = 65
+
+_Missing = Mapping[Video, Sequence[Representation]]  # what each video lacks
+BadVideos = list[tuple[Video, str]]  # each with its cause
+_Outcomes = Generator[VideoError | None, None, None]
 
 _JOBS_PER_THREAD = 8
 _MAX_VIDEOS_PER_JOB = 64
 
 
+@dataclass(frozen=True)
+class _Cost:
+    """The time and disk that a build will take."""
+
+    seconds: float
+    size_bytes: float
+    min_bytes: float = 0  # low enough to refuse a job by
+
+
+def _extrapolated(
+    cache: Cache, missing: Sequence[Representation], video: Video, job: Job, max_frames: int
+) -> _Cost:
+    """Return the cost of the whole video, from a trial on its first frames."""
+    frames = video.frames or (video.survey and video.survey.expected_frames(video.reading))
+    frames = frames or job.decoder.probe(job.path).declared_frames
+    # The file's first frames stand for a segment, which may lie hours into it.
+    job = replace(job, reading=replace(job.reading, segment=None), shared_frames=None)
+    tried = max(min(max_frames, frames), 2)
+
+    @remember
+    def items(representation: Representation | None) -> list[Array]:
+        if representation is None:
+            return []
+        if cache.has(representation, video.sha256):
+            stored = cache.open(representation, video.sha256)
+            return list(stored.items(0, min(representation.length(tried), len(stored))))
+        brief = replace(job, frame_limit=tried, stream=lambda other: iter(items(other)))
+        return list(representation.compute(iter(items(representation.source)), brief))
+
+    start = time.perf_counter()
+    size = 0.0
+    for representation in missing:
+        storable = representation.storable(items(representation))
+        written = sum(len(compress(item, representation.opaque)) for item in storable)
+        size += written * representation.length(frames) / representation.length(tried)
+    elapsed = time.perf_counter() - start
+    costliest = missing[0]
+    seconds = elapsed * costliest.effort(frames) / costliest.effort(tried)
+    return _Cost(seconds=seconds, size_bytes=size)
+
+
+def _estimate(cache: Cache, pool: Pool, plan: _Missing) -> _Cost | None:
+    """Return the cost of computing what each video lacks, or None if all sampled ones are bad."""
+    warm: set[int] = set()
+
+    def trial(video: Video, job: Job) -> _Cost:
+        if id(job.decoder) not in warm:  # the build will not start a decoder, or compile kernels
+            _extrapolated(cache, plan[video], video, job, max_frames=2)
+            warm.add(id(job.decoder))
+        frames = _GPU_TRIAL_FRAMES
+        if job.device == "cpu":
+            frames = max(needed.trial_frames for needed in plan[video])
+        return _extrapolated(cache, plan[video], video, job, max_frames=frames)
+
+    videos = list(plan)
+    longest = max(needed.trial_frames for needed in plan[videos[0]])
+    max_count = _SAMPLED_VIDEOS if longest <= Representation.trial_frames else _ENOUGH_TO_REFUSE
+    count = min(max_count, math.ceil(len(videos) / 4))
+    sample = [videos[index] for index in nearest_indices(len(videos), count)]
+    costs = [cost for cost in pool.each(trial, sample) if not isinstance(cost, VideoError)]
+    if not costs:
+        return None
+    sizes = sorted(cost.size_bytes for cost in costs)
+    lower_quartile = sizes[len(sizes) // 4]
+    serial_seconds = fmean(cost.seconds for cost in costs) * len(videos)
+    return _Cost(
+        seconds=serial_seconds / pool.side_by_side(len(videos)),
+        size_bytes=fmean(sizes) * len(videos),
+        min_bytes=lower_quartile * len(videos) if len(sizes) >= _ENOUGH_TO_REFUSE else 0,
+    )
+
+
 def _to_store(representations: Sequence[Representation]) -> list[Representation]:
     """Return those asked for and the costly ones on the way to them, each after its sources."""
-    steps = (step for each in representations for step in with_sources(each))
+    steps = (step for wanted in representations for step in with_sources(wanted))
     kept = (step for step in steps if step.always_cache or step in representations)
     return list(dict.fromkeys(kept))
 
@@ -65,24 +148,29 @@ def stream_items(
     return representation.compute(iter(()), job)
 
 
-def _compute(
-    cache: Cache, representation: Representation, video: Video, job: Job, pool: Pool, staging: Path
-) -> Path:
-    """Compute one array in the staging folder, and return its path there."""
-    unfinished = staging / f"{representation.key}-{video.sha256}"
-    items = stream_items(cache, representation, video, job)
-    write_array(
-        unfinished,
-        pool.until_stopped(representation.storable(items)),
-        attributes={"definition": representation.definition, **representation.made_by(job)},
-        opaque=representation.opaque,
-    )
-    return unfinished
+def _store(
+    cache: Cache, log: DependencyLog, video: Video, job: Job, pool: Pool, staging: Path
+) -> None:
+    """Compute a video's array of the log's representation, and move it into the cache."""
+    representation = log.representation
+    target = cache.path(representation, video.sha256)
+    with atomic_write(target, staging / f"{representation.key}-{video.sha256}") as unfinished:
+        items = stream_items(cache, representation, video, job)
+        write_array(
+            unfinished,
+            pool.until_stopped(representation.storable(items)),
+            attributes={"definition": representation.definition, **representation.made_by(job)},
+            opaque=representation.opaque,
+        )
+        log.save()
+        is_damaged = target.exists() and not cache.has(representation, video.sha256)
+        if is_damaged:
+            shutil.rmtree(target)
 
 
-def _announce(cache: Cache, pool: Pool, plan: Plan, where: str, reporter: Reporter) -> None:
+def _announce(cache: Cache, pool: Pool, plan: _Missing, where: str, reporter: Reporter) -> None:
     """Tell the user what the plan will cost, or refuse it if the disk is plainly too small."""
-    cost = estimate(cache, pool, plan)
+    cost = _estimate(cache, pool, plan)
     if cost is None:
         return
     size = int(cost.size_bytes)
@@ -98,18 +186,18 @@ def _announce(cache: Cache, pool: Pool, plan: Plan, where: str, reporter: Report
     )
 
 
-def _needed(plan: Plan) -> list[Representation]:
+def _needed(plan: _Missing) -> list[Representation]:
     """Return what any video lacks. The first is a source of the others, and so the costly one."""
-    missing = dict.fromkeys(each for lacking in plan.values() for each in lacking)
-    costly_first = sorted(missing, key=lambda each: not each.always_cache)
-    return [each for each in _to_store(costly_first) if each in missing]
+    missing = dict.fromkeys(chain.from_iterable(plan.values()))
+    costly_first = sorted(missing, key=lambda step: not step.always_cache)
+    return [step for step in _to_store(costly_first) if step in missing]
 
 
-def _names(plan: Plan) -> str:
-    return ", ".join(each.name for each in _needed(plan))
+def _names(plan: _Missing) -> str:
+    return ", ".join(needed.name for needed in _needed(plan))
 
 
-def _fill(cache: Cache, plan: Plan, pool: Pool) -> Outcomes:
+def _fill(cache: Cache, plan: _Missing, pool: Pool) -> _Outcomes:
     """Carry out the plan here, and yield an error or None as each video ends."""
     logs = {needed: DependencyLog(cache, needed) for needed in _needed(plan)}
     get_ready(codes_in([needed.definition for needed in logs]))  # this may be another process
@@ -117,19 +205,13 @@ def _fill(cache: Cache, plan: Plan, pool: Pool) -> Outcomes:
 
         def work(video: Video, job: Job) -> None:
             for representation in plan[video]:
-                if cache.has(representation, video.sha256):  # another command has made it
-                    continue
-                finished = _compute(cache, representation, video, job, pool, staging)
-                logs[representation].save()
-                target = cache.path(representation, video.sha256)
-                if target.exists() and not cache.has(representation, video.sha256):
-                    shutil.rmtree(target)
-                publish(finished, target)
+                if not cache.has(representation, video.sha256):  # another command may have made it
+                    _store(cache, logs[representation], video, job, pool, staging)
 
         yield from pool.each(work, _in_working_order(plan, pool.workers))
 
 
-def _fill_on_worker(cache: Cache, plan: Plan, device: str) -> list[VideoError | None]:
+def _fill_on_worker(cache: Cache, plan: _Missing, device: str) -> list[VideoError | None]:
     """Carry out a part of the plan on a Dask worker, and return each video's outcome."""
     devices = _needed(plan)[0].devices(device, Reporter())
     workers = 1 if devices == ["cpu"] else max(thread_count(devices) // worker_threads(), 1)
@@ -141,7 +223,7 @@ def _fill_on_worker(cache: Cache, plan: Plan, device: str) -> list[VideoError | 
     return outcomes
 
 
-def _fill_on_cluster(cache: Cache, plan: Plan, device: str, cluster: Cluster) -> Outcomes:
+def _fill_on_cluster(cache: Cache, plan: _Missing, device: str, cluster: Cluster) -> _Outcomes:
     """Send the plan to the cluster in parts, and yield an error or None for each video."""
     wanted_jobs = _JOBS_PER_THREAD * max(cluster.threads(), 1)
     size = min(len(plan) // wanted_jobs + 1, _MAX_VIDEOS_PER_JOB)
@@ -155,11 +237,11 @@ def _fill_on_cluster(cache: Cache, plan: Plan, device: str, cluster: Cluster) ->
         yield from outcomes
 
 
-def _make_plan(cache: Cache, wanted: Sequence[Representation], videos: Sequence[Video]) -> Plan:
+def _make_plan(cache: Cache, wanted: Sequence[Representation], videos: Sequence[Video]) -> _Missing:
     """Return what each video lacks. One video stands for all that have its content."""
     plan = {}
     for video in {video.sha256: video for video in videos}.values():
-        missing = [each for each in wanted if not cache.has(each, video.sha256)]
+        missing = [step for step in wanted if not cache.has(step, video.sha256)]
         if missing:
             plan[video] = missing
     return plan
@@ -173,7 +255,7 @@ def build(
     device: str = "auto",
     workers: int | None = None,
     cluster: Cluster | None = None,
-) -> list[tuple[Video, str]]:
+) -> BadVideos:
     """Store each representation of each video, and return the bad videos with their causes."""
     for representation in representations:
         drop_stale(cache, representation, reporter)
@@ -214,7 +296,7 @@ def worth_storing(
     if not plan:
         return True
     with Pool(thread_count(["cpu"]), ["cpu"]) as pool:
-        cost = estimate(cache, pool, plan)
+        cost = _estimate(cache, pool, plan)
     if cost is None:
         return False
     size = int(cost.size_bytes * len(videos) / len(plan))
@@ -229,7 +311,7 @@ def worth_storing(
 
 def _moved_folder(bad: Sequence[tuple[Video, str]]) -> Path | None:
     """Return the folder of the bad videos, if all of them have gone and it is empty or gone too."""
-    if any(cause != GONE for _, cause in bad):
+    if any(video.path.exists() for video, _ in bad):
         return None
     folder = Path(os.path.commonpath([video.path.parent for video, _ in bad]))
     return None if folder.is_dir() and any(folder.iterdir()) else folder

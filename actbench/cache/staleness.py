@@ -1,12 +1,17 @@
-"""What a user's code read to compute the arrays under a key, and dropping them when that changes.
+"""Drops the arrays that nothing can use again.
 
-A file may be read once and then used for every video, so the arrays of a key stand or fall
-together. Each writer adds records of its own, so none waits for another.
+Those that a user's code computed go when a file that it read has changed. A file may be read once
+and then used for every video, so the arrays of a key stand or fall together. Each writer adds
+records of its own, so none waits for another.
+
+The encoded vectors of a handcrafted method go when the run that made them ends.
 """
 
 import shutil
 import threading
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import dropwhile
 from pathlib import Path
@@ -15,17 +20,19 @@ from actbench._utils.code_digest import code_digest, codes_in, dependencies_of
 from actbench._utils.dependencies import Dependency, as_it_is_now, changed
 from actbench._utils.progress import Reporter
 from actbench._utils.records import read_record
-from actbench.cache.store import Cache
-from actbench.datasets.flows import RecordedFlow
-from actbench.errors import InputError, abbreviate
+from actbench.cache.store import Cache, RecordedFlow
+from actbench.errors import InputError, abbreviate, option
 from actbench.representations.base import Representation, with_sources
+from actbench.workspace import Workspace
 
 FORMAT = 1
 DEPENDENCIES = ".dependencies"
 
+_CODEBOOKS_PARAMETER = b'"codebooks_sha256"'
+
 
 @dataclass(frozen=True)
-class _Read:
+class _DependencyRecord:
     dependencies: tuple[Dependency, ...]
 
 
@@ -36,7 +43,7 @@ def _folder(cache: Cache, representation: Representation) -> Path:
 def _stored(cache: Cache, representation: Representation) -> set[Dependency]:
     remedy = f"Delete {cache.workspace.cache / representation.key}."
     paths = _folder(cache, representation).glob("*.json")
-    records = [read_record(path, _Read, FORMAT, remedy) for path in paths]
+    records = [read_record(path, _DependencyRecord, FORMAT, remedy) for path in paths]
     return {dependency for record in records for dependency in record.dependencies}
 
 
@@ -51,7 +58,7 @@ class DependencyLog:
 
     def __init__(self, cache: Cache, representation: Representation) -> None:
         self._cache = cache
-        self._representation = representation
+        self.representation = representation
         self._codes = codes_in(representation.definition)
         self._saved = {dependency.name for dependency in _stored(cache, representation)}
         self._lock = threading.Lock()
@@ -60,11 +67,13 @@ class DependencyLog:
 
     def save(self) -> None:
         with self._lock:
-            inherited = {each for each in self._inherited if each.name not in self._saved}
+            inherited = {
+                dependency for dependency in self._inherited if dependency.name not in self._saved
+            }
             new = sorted(inherited.union(dependencies_of(self._codes, skip=self._saved)))
             if new:
-                path = _folder(self._cache, self._representation) / f"{uuid.uuid4().hex}.json"
-                self._cache.workspace.save_record(path, _Read(tuple(new)), FORMAT)
+                path = _folder(self._cache, self.representation) / f"{uuid.uuid4().hex}.json"
+                self._cache.workspace.save_record(path, _DependencyRecord(tuple(new)), FORMAT)
                 self._saved.update(dependency.name for dependency in new)
 
 
@@ -90,7 +99,7 @@ def drop_stale(cache: Cache, representation: Representation, reporter: Reporter)
             if isinstance(step, RecordedFlow):
                 raise InputError(
                     f"The cached flow was computed before a change to {abbreviate(names)}."
-                    " Name its estimator with --flow FILE.py:CLASS."
+                    f" Name its estimator with {option('flow', 'FILE.py:CLASS')}."
                 )
             reporter.note(f"Computing {step.name} again, after a change to {abbreviate(names)}.")
             _drop(cache, step)
@@ -101,3 +110,31 @@ def drop_users_arrays(cache: Cache, representation: Representation) -> None:
     steps = with_sources(representation)
     for step in dropwhile(lambda step: not code_digest(type(step)), steps):
         _drop(cache, step)
+
+
+def vector_keys(cache: Cache) -> set[str]:
+    """Return the keys that hold vectors. Each names a run's codebooks, so every run adds one."""
+    keys = set()
+    for key in cache.stored_keys():
+        metadata = next((cache.workspace.cache / key).glob("??/*.zarr/zarr.json"), None)
+        with suppress(OSError):  # another command is at work
+            if metadata and _CODEBOOKS_PARAMETER in metadata.read_bytes():
+                keys.add(key)
+    return keys
+
+
+@contextmanager
+def discarding_new_vectors(workspace: Workspace) -> Iterator[None]:
+    """Delete the vectors that the block adds, unless it fails or another command is running.
+
+    A failed run resumes from its vectors. Those that stay count as `unused` on the disk.
+    """
+    cache = Cache(workspace)
+    before = set(cache.stored_keys())
+    yield
+    if set(cache.stored_keys()) <= before:
+        return
+    with workspace.exclusive_if_idle(Reporter()) as is_idle:
+        if is_idle:
+            for key in vector_keys(cache) - before:
+                shutil.rmtree(workspace.cache / key)

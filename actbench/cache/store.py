@@ -1,16 +1,50 @@
 """Where each video's representations are, and reading them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, NoReturn
 
 import numpy as np
 
 from actbench._utils.arrays import Array, Transform
+from actbench._utils.progress import Reporter
 from actbench.cache.zarr_reader import DamagedArrayError, StoredArray
-from actbench.errors import CacheError
-from actbench.representations.base import ItemWise, Representation
+from actbench.errors import CacheError, InputError
+from actbench.representations.base import ItemWise, Job, Representation
+from actbench.representations.flow import StoredFlow
 from actbench.workspace import Workspace
+
+
+def kind_of(key: str) -> str:
+    """Return the name of the representation that a cache key belongs to, such as `flow`."""
+    return key.rpartition("-")[0]
+
+
+@dataclass(frozen=True)
+class RecordedFlow(StoredFlow):
+    """Cached flow whose code or weights are not at hand. It can be read, but not computed."""
+
+    title: str
+    recorded: dict[str, Any] = field(hash=False)
+    cause: str = ""
+
+    @property
+    def name(self) -> str:
+        return "flow"
+
+    @property
+    def definition(self) -> dict[str, Any]:
+        return self.recorded
+
+    def _refuse(self) -> NoReturn:
+        raise InputError(f"Cannot compute {self.title} flow for more videos. {self.cause}")
+
+    def devices(self, choice: str, reporter: Reporter) -> list[str]:
+        self._refuse()
+
+    def compute(self, items: Iterator[Array], job: Job) -> Iterator[Array]:
+        self._refuse()
 
 
 @dataclass(frozen=True)

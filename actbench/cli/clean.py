@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+import actbench
 from actbench._utils.terminal import TerminalReporter, say
 from actbench.cli.options import Home, chosen_home
 
@@ -30,9 +31,7 @@ def clean(
     """Delete cached arrays, downloads or checkpoints. Runs and your own files are never touched."""
     from rich.filesize import decimal
 
-    from actbench.datasets.cleanup import clean as free
-    from actbench.workspace import Workspace
-
-    workspace = Workspace.locate(chosen_home(context, home))
-    freed = free(workspace, [name.lower() for name in names], datasets or [], TerminalReporter())
+    freed = actbench.clean(
+        names, datasets or None, home=chosen_home(context, home), progress=TerminalReporter()
+    )
     say(f"Freed {decimal(freed)}.")

@@ -99,7 +99,6 @@ def prepare(
     home: Home = None,
 ) -> None:
     """Get a dataset, check it, decode it and cache its optical flow."""
-
     words = (encode or "").lower().replace(",", " ").split()
     dataset = actbench.prepare(
         name,

@@ -5,12 +5,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from actbench._utils.progress import Reporter
+from actbench._utils.records import HashCache
+from actbench.cache.video import Video
 from actbench.datasets.catalogue import Catalogue
-from actbench.datasets.changes import previous_versions
 from actbench.datasets.folds import FOLDS, fold_numbers, make_folds
-from actbench.datasets.manifest import Excluded, Manifest, Split, Video
+from actbench.datasets.manifest import Excluded, Manifest, Split
 from actbench.datasets.rates import at_rate, choose_rate, surveyed
-from actbench.errors import InputError, abbreviate
+from actbench.datasets.staleness import previous_versions
+from actbench.errors import InputError, abbreviate, option
 from actbench.readers.labels.segments import lines_error, misfit
 from actbench.video.clip import ClipSpec
 from actbench.video.frame_folder import hash_video, video_stamp
@@ -22,23 +24,22 @@ def _hashed_videos(
     """Return the catalogue's videos, hashing only the files that are new or look changed."""
     lists = catalogue.lists
     labels = {name: label for label, name in enumerate(lists.classes)}
-    hashes = {(v.path, v.stamp): v.file_hash for v in known if v.path not in suspects}
+    hashes = HashCache(video_stamp, hash_video)
+    stored = {video.path: video.fingerprint for video in known if video.path not in suspects}
     surveys = {video.file_hash: video.survey for video in known}
     old_hashes = {video.id: video.file_hash for video in known}
     videos = []
     with reporter.bar("checking files", len(catalogue.paths)) as advance:
         for video_id, path in catalogue.paths.items():
-            stamp = video_stamp(path)
-            if (path, stamp) not in hashes:
-                hashes[path, stamp] = hash_video(path)
+            file = hashes.fingerprint(path, stored.get(path))
             video = Video(
                 id=video_id,
                 label=labels[lists.class_of(video_id)],
                 group=lists.groups[video_id],
                 path=path,
-                sha256=hashes[path, stamp],
-                stamp=stamp,
-                survey=surveys.get(hashes[path, stamp]),
+                sha256=file.sha256,
+                stamp=file.stamp,
+                survey=surveys.get(file.sha256),
             )
             videos.append(video.read_as(ClipSpec(catalogue.segments.get(video_id))))
             advance()
@@ -50,14 +51,14 @@ def _hashed_videos(
 
 def _check_segments(catalogue: Catalogue, videos: Sequence[Video]) -> None:
     """Raise an InputError that names each line whose segment is not within its file."""
+    by_id = {video.id: video for video in videos}
     faults = [
-        f"{catalogue.places[video.id]} {fault}"
-        for video in videos
-        if video.reading.segment and video.survey
+        f"{place} {fault}"
+        for video_id, place in catalogue.places.items()
+        if (video := by_id.get(video_id)) and video.reading.segment and video.survey
         if (fault := misfit(video.reading.segment, video.survey, video.path.name))
     ]
     if faults:
-        faults.sort(key=lambda fault: int(fault.split()[1]))
         labels = abbreviate(map(str, catalogue.origin.label_files))
         raise InputError(f"Cannot use the labels in {labels}: {lines_error(faults)}.")
 
@@ -70,15 +71,6 @@ def _lost(before: Manifest, videos: Sequence[Video]) -> set[str]:
     known = (video for video in before.videos if video.frames and video.path not in holders)
     gone = {video.id for video in known if video.content not in contents}
     return gone.union(before.absent).difference(video.id for video in videos)
-
-
-def _only(split: Split, ids: set[str]) -> Split:
-    """Return the split without the videos that are not among `ids`."""
-    return Split(
-        train=tuple(sorted(ids.intersection(split.train))),
-        test=tuple(sorted(ids.intersection(split.test))),
-        validation=tuple(sorted(ids.intersection(split.validation))),
-    )
 
 
 def _same_videos(before: Manifest, videos: Sequence[Video]) -> bool:
@@ -134,13 +126,15 @@ def build_manifest(
         fps, fps_given = choose_rate(videos, fps_choice, before)
         videos = [at_rate(video, fps) for video in videos]
     elif fps_choice is not None:
-        raise InputError(f"{catalogue.name} keeps its frames as they are, so leave out --fps.")
+        raise InputError(
+            f"{catalogue.name} keeps its frames as they are, so leave out {option('fps')}."
+        )
     counts = {video.sha256: video.frames for video in known if video.frames}
     videos = [replace(video, frames=counts.get(video.sha256)) for video in videos]
     absent = catalogue.lists.groups.keys() - catalogue.paths.keys()
     if before and catalogue.own and not labels:
         absent |= _lost(before, videos)  # folders are the only list, so the last manifest must do
-    splits = tuple(_only(split, set(catalogue.paths)) for split in catalogue.lists.splits)
+    splits = tuple(split.only(catalogue.paths.keys()) for split in catalogue.lists.splits)
     manifest = Manifest(
         name=catalogue.name,
         classes=catalogue.lists.classes,
@@ -158,20 +152,15 @@ def build_manifest(
         fps_given=fps_given,
         group_column=catalogue.group_column,
     )
-    if (
-        before
-        and before.groups_found
-        and not catalogue.groups_given
-        and _same_videos(before, videos)
-    ):
+    if catalogue.groups_given:
+        return with_groups(manifest, catalogue.lists.groups)
+    if before and before.groups_found and _same_videos(before, videos):
         manifest = replace(
             manifest,
             group_source=before.group_source,
             fixed_camera_videos=before.fixed_camera_videos,
         )
         return with_groups(manifest, {video.id: video.group for video in before.every_video})
-    if catalogue.groups_given:
-        return with_groups(manifest, catalogue.lists.groups)
     return manifest
 
 
@@ -184,6 +173,6 @@ def leave_out(manifest: Manifest, causes: Mapping[str, str]) -> Manifest:
     return replace(
         manifest,
         videos=kept,
-        splits=tuple(_only(split, ids) for split in manifest.splits),
+        splits=tuple(split.only(ids) for split in manifest.splits),
         excluded=tuple(Excluded(v, causes[v.sha256]) for v in manifest.videos if v.id not in ids),
     )

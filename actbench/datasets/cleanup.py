@@ -1,21 +1,40 @@
-"""What takes up the disk, and freeing what can be made again."""
+"""What takes up the disk, and freeing what can be made again.
 
+A workspace may be a project's folder with a cache/ or checkpoints/ of its own. So a file counts
+as actbench's only by its whole path, in which there is a digest, or by a record that names it.
+"""
+
+import json
 import os
+import re
 import shutil
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 from actbench._utils.progress import Reporter, pluralise
-from actbench.cache.staleness import DEPENDENCIES
-from actbench.datasets.inventory import Inventory, Listing, encoding_keys, flow_keys, kind_of
-from actbench.datasets.manifest import Manifest, choose_dataset
-from actbench.datasets.spec import official_names
-from actbench.errors import InputError, abbreviate, lookup
-from actbench.representations.imported import record_path
+from actbench.cache.staleness import DEPENDENCIES, vector_keys
+from actbench.cache.store import Cache, kind_of
+from actbench.datasets.download.sources import Unpacked
+from actbench.datasets.flows import recorded_flows
+from actbench.datasets.manifest import Manifest, choose_dataset, find_manifest, manifest_paths
+from actbench.datasets.spec import load_spec, official_names
+from actbench.errors import CacheError, InputError, abbreviate, lookup, option
+from actbench.flow.encodings import ENCODINGS, get_encoding
+from actbench.representations.flow import Encoded
+from actbench.representations.imported import imported_flows, record_path
 from actbench.workspace import Workspace
+
+# A pattern for each level of folders, and one for the file or array.
+_ARRAY_LAYOUT = (r".+-[0-9a-f]{16}", r"[0-9a-f]{2}", r"[0-9a-f]{64}\.zarr")
+_CHECKPOINT_LAYOUT = (
+    r".+",
+    r".+-[0-9a-f]{16}-split\d+-seed\d+(-fold\d+)?(-trial\d+)?(-stage\d+)?"
+    r"\.(pt|unfinished|json)",
+)
 
 CHECKPOINTS = "checkpoints"
 DOWNLOADS = "downloads"
@@ -28,6 +47,186 @@ _SUMMARY_OF_KIND = {
     "count": "frame counts",
     "signature": "tiny frames, to find source groups",
 }
+
+
+def _flow_keys(manifest: Manifest) -> dict[str, str]:
+    """Return the key of each preset's flow, and of each other flow that a dataset has, by name."""
+    return {name: flow.key for name, flow in recorded_flows(manifest).items()}
+
+
+def _encoding_keys(manifest: Manifest) -> dict[tuple[str, str], str]:
+    """Return the key of each encoding of those flows, by the names of the flow and the encoding."""
+    return {
+        (name, encoding): Encoded(flow, get_encoding(encoding)).key
+        for name, flow in recorded_flows(manifest).items()
+        for encoding in ENCODINGS
+    }
+
+
+@dataclass
+class _FolderScan:
+    """What one of the workspace's folders holds."""
+
+    written: list[Path] = field(default_factory=list)  # by actbench, and safe to delete
+    others: list[Path] = field(default_factory=list)  # all links are among these
+
+
+def _scan(folder: Path, layout: Sequence[str], leaves_are_folders: bool = False) -> _FolderScan:
+    """Sort a folder's contents by whether they fit a layout, without following any link."""
+    scan = _FolderScan()
+
+    def visit(path: Path, depth: int) -> None:
+        is_leaf = depth == len(layout)
+        fits = depth == 0 or re.fullmatch(layout[depth - 1], path.name)
+        must_be_folder = leaves_are_folders or not is_leaf
+        if path.is_symlink() or not fits or path.is_dir() != must_be_folder:
+            scan.others.append(path)
+        elif is_leaf:
+            scan.written.append(path)
+        else:
+            for child in sorted(path.glob("[!.]*")):
+                visit(child, depth + 1)
+
+    if folder.exists():
+        visit(folder, 0)
+    return scan
+
+
+class _Inventory:
+    """The contents of a workspace. Each part is read once, when it is first needed."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace = workspace
+        self.manifests: dict[str, Manifest] = {}
+        for name in manifest_paths(workspace):
+            manifest = find_manifest(workspace, name)
+            if manifest:
+                self.manifests[name] = manifest
+
+    @cached_property
+    def cache(self) -> _FolderScan:
+        """The arrays, and whatever lies beside them."""
+        return _scan(self.workspace.cache, _ARRAY_LAYOUT, leaves_are_folders=True)
+
+    @cached_property
+    def arrays(self) -> dict[str, list[Path]]:
+        """The arrays by key. The stem of each is its video's SHA-256."""
+        by_key = defaultdict(list)
+        for path in self.cache.written:
+            by_key[path.parent.parent.name].append(path)
+        return dict(by_key)
+
+    @cached_property
+    def checkpoints(self) -> _FolderScan:
+        """The files of unfinished training, each in a folder named for its dataset."""
+        return _scan(self.workspace.checkpoints, _CHECKPOINT_LAYOUT)
+
+    @cached_property
+    def downloads(self) -> _FolderScan:
+        """The whole and partial downloads, each in a folder named for its dataset."""
+        official = "|".join(map(re.escape, official_names()))
+        found = _scan(self.workspace.downloads, (official, r".+"))
+        downloaded = {path for name in official_names() for path in self._downloaded(name)}
+        sources = {path for manifest in self.manifests.values() for path in manifest.origin.sources}
+        scan = _FolderScan(others=found.others)
+        for path in found.written:
+            is_source = path in sources or path.parent in sources
+            if path in downloaded and not is_source:
+                scan.written.append(path)
+            else:
+                scan.others.append(path)
+        return scan
+
+    def _downloaded(self, dataset: str) -> Iterator[Path]:
+        """Yield the paths at which actbench, if anything is there, has downloaded it."""
+        folder = self.workspace.downloads / dataset
+        parts = load_spec(dataset).downloads.values()
+        archives = {folder / archive.name for choices in parts for archive in choices}
+        yield from (path.with_name(f"{path.name}.part") for path in archives)
+        # A user's own copy has the same name, so the dataset must have come from a download.
+        manifest = self.manifests.get(dataset)
+        if manifest and not manifest.origin.sources:
+            with suppress(CacheError):  # a damaged index proves nothing
+                unpacked = Unpacked.all_of(self.workspace, dataset)
+                yield from archives & {done.archive for done in unpacked}
+
+    @cached_property
+    def imports(self) -> dict[str, dict[str, str]]:
+        """The keys of imported flow, by dataset and then by the import's name."""
+        return {
+            dataset: {
+                name: flow.key for name, flow in imported_flows(self.workspace, dataset).items()
+            }
+            for dataset in self.manifests
+        }
+
+    @cached_property
+    def flow_names(self) -> dict[str, str]:
+        """The name of each flow that any dataset knows, by its key."""
+        manifests = self.manifests.values()
+        return {key: name for manifest in manifests for name, key in _flow_keys(manifest).items()}
+
+    @cached_property
+    def _datasets_by_video(self) -> dict[str, set[str]]:
+        datasets = defaultdict(set)
+        for name, manifest in self.manifests.items():
+            for video in manifest.every_video:
+                datasets[video.sha256].add(name)
+        return dict(datasets)
+
+    def owners(self, array: Path) -> set[str]:
+        """Return the datasets that have an array's video and, for imported flow, that import."""
+        key = array.parent.parent.name
+        datasets = self._datasets_by_video.get(array.stem, set())
+        if kind_of(key) == "imported":
+            return {name for name in datasets if key in self.imports[name].values()}
+        return datasets
+
+    @cached_property
+    def unused_arrays(self) -> set[Path]:
+        """The arrays of videos that no dataset has, and the vectors that earlier runs left."""
+        vectors = vector_keys(Cache(self.workspace))
+        arrays = self.cache.written
+        return {
+            array
+            for array in arrays
+            if array.parent.parent.name in vectors or not self.owners(array)
+        }
+
+    @cached_property
+    def superseded(self) -> list[Unpacked]:
+        """The unpacked archives that no dataset is read from."""
+        read_from = [folder for manifest in self.manifests.values() for folder in manifest.folders]
+        found = []
+        for manifest in self.manifests.values():
+            with suppress(CacheError):  # a damaged index proves nothing
+                found += Unpacked.superseded(self.workspace, manifest)
+        return [
+            unpacked
+            for unpacked in found
+            if not any(folder.is_relative_to(unpacked.folder) for folder in read_from)
+        ]
+
+    def unneeded_keys(self, dataset: str) -> set[str]:
+        """Return the keys of the flows and encodings that a dataset is known to do without.
+
+        Nothing records who reads other arrays, so every dataset with the video may need them.
+        """
+        manifest = self.manifests[dataset]
+        flows = {*manifest.flows, *manifest.pending_flows, *self._flows_of_runs(dataset)}
+        # A preset stays named after its flow is cleaned, and then no preparation is under way.
+        if manifest.flows or not all(video.frames for video in manifest.videos):
+            flows.add(manifest.preset)
+        encodings = {(manifest.preset, name) for name in manifest.encodings}
+        unneeded = {key for name, key in _flow_keys(manifest).items() if name not in flows}
+        encoded = _encoding_keys(manifest)
+        return unneeded | {key for pair, key in encoded.items() if pair not in encodings}
+
+    def _flows_of_runs(self, dataset: str) -> Iterator[str]:
+        """Yield the flow of each saved run, since `run` computes flow that was not prepared."""
+        for path in (self.workspace.runs / dataset).glob("*/run.json"):
+            with suppress(KeyError, TypeError, ValueError):  # damaged, or another program's
+                yield json.loads(path.read_bytes())["provenance"]["flow"]
 
 
 def size_on_disk(path: Path) -> int:
@@ -43,7 +242,7 @@ def size_on_disk(path: Path) -> int:
 
 
 @dataclass(frozen=True)
-class Usage:
+class DiskUsage:
     """One row of the disk table."""
 
     name: str  # what `clean` calls it, or empty if it is never cleaned
@@ -52,10 +251,10 @@ class Usage:
     size_bytes: int
 
 
-def _cache_usage(inventory: Inventory) -> Iterator[Usage]:
+def _cache_usage(inventory: _Inventory) -> Iterator[DiskUsage]:
     summaries = {key: f"{name} flow" for key, name in inventory.flow_names.items()}
     for manifest in inventory.manifests.values():
-        for (name, encoding), key in encoding_keys(manifest).items():
+        for (name, encoding), key in _encoding_keys(manifest).items():
             summaries[key] = f"{encoding} encoding of {name} flow"
     for key, arrays in inventory.arrays.items():
         sizes = Counter[tuple[str, ...]]()
@@ -64,24 +263,24 @@ def _cache_usage(inventory: Inventory) -> Iterator[Usage]:
                 sizes[tuple(sorted(inventory.owners(array)))] += size_on_disk(array)
         summary = summaries.get(key) or _SUMMARY_OF_KIND.get(kind_of(key), "a method's input")
         for datasets, size in sorted(sizes.items()):
-            yield Usage(key, summary, datasets, size)
+            yield DiskUsage(key, summary, datasets, size)
     unused_bytes = sum(map(size_on_disk, inventory.unused_arrays))
-    yield Usage(UNUSED, "cached for no dataset, or for a finished run", (), unused_bytes)
+    yield DiskUsage(UNUSED, "cached for no dataset, or for a finished run", (), unused_bytes)
 
 
-def _usage_by_dataset(name: str, summary: str, paths: Iterable[Path]) -> list[Usage]:
+def _usage_by_dataset(name: str, summary: str, paths: Iterable[Path]) -> list[DiskUsage]:
     """Return a row for each dataset, given paths that lie in folders named for their datasets."""
     sizes = Counter[str]()
     for path in paths:
         sizes[path.parent.name] += size_on_disk(path)
-    return [Usage(name, summary, (dataset,), size) for dataset, size in sorted(sizes.items())]
+    return [DiskUsage(name, summary, (dataset,), size) for dataset, size in sorted(sizes.items())]
 
 
-def disk_usage(workspace: Workspace) -> list[Usage]:
+def disk_usage(workspace: Workspace) -> list[DiskUsage]:
     """Return the size of everything that actbench wrote in a workspace."""
-    inventory = Inventory(workspace)
+    inventory = _Inventory(workspace)
     unpacked = (index.parent for index in workspace.unpacked.glob("*/*/.index.json"))
-    superseded = [each.folder for each in inventory.superseded]
+    superseded = [earlier.folder for earlier in inventory.superseded]
     unpacked = (folder for folder in unpacked if folder not in superseded)
     runs = (record.parent for record in workspace.runs.glob("*/*/run.json"))
     usages = [
@@ -95,18 +294,16 @@ def disk_usage(workspace: Workspace) -> list[Usage]:
     return [usage for usage in usages if usage.size_bytes]
 
 
-def _choose_datasets(inventory: Inventory, datasets: Sequence[str]) -> set[str]:
+def _choose_datasets(inventory: _Inventory, datasets: Sequence[str]) -> set[str]:
     """Return the prepared datasets that were named, or else the only one."""
     workspace = inventory.workspace
     if not inventory.manifests:
-        raise InputError(f"No dataset is prepared in {workspace.root}. Check --home.")
-    prepared = {name: workspace.datasets / f"{name}.json" for name in inventory.manifests}
-    if not datasets:
-        return {choose_dataset(prepared, None, "prepared dataset")}
-    return {choose_dataset(prepared, name, "prepared dataset") for name in datasets}
+        raise InputError(f"No dataset is prepared in {workspace.root}. Check {option('home')}.")
+    names: Sequence[str | None] = datasets or [None]
+    return {choose_dataset(inventory.manifests, name, "prepared dataset") for name in names}
 
 
-def _choose_keys(inventory: Inventory, name: str, datasets: set[str]) -> list[str]:
+def _choose_keys(inventory: _Inventory, name: str, datasets: set[str]) -> list[str]:
     """Return the keys that a name stands for: a key, a flow preset, or a representation's name."""
     choices: dict[str, list[str]] = defaultdict(list, {CHECKPOINTS: [], DOWNLOADS: [], UNUSED: []})
     for key, arrays in inventory.arrays.items():
@@ -121,7 +318,7 @@ def _choose_keys(inventory: Inventory, name: str, datasets: set[str]) -> list[st
 
 
 def _unshared_arrays(
-    inventory: Inventory, keys: Collection[str], datasets: set[str], reporter: Reporter
+    inventory: _Inventory, keys: Collection[str], datasets: set[str], reporter: Reporter
 ) -> Iterator[Path]:
     """Yield the datasets' arrays under those keys, except those that another dataset uses."""
     others = inventory.manifests.keys() - datasets
@@ -140,19 +337,19 @@ def _unshared_arrays(
             flow = inventory.flow_names.get(key, key)
             reporter.note(
                 f"Keeping {flow} for {pluralise(count, 'video')} that {name}"
-                f" has too. Add --dataset {name} to clean it for both."
+                f" has too. Add {option('dataset', name)} to clean it for both."
             )
 
 
-def _files_of(inventory: Inventory, listing: Listing, datasets: Sequence[str]) -> list[Path]:
+def _files_of(inventory: _Inventory, scan: _FolderScan, datasets: Sequence[str]) -> list[Path]:
     """Return the checkpoints or downloads of the named datasets, or else of all."""
     if not datasets:
-        return listing.written
-    with_files = (path.parent.name for path in listing.written)
+        return scan.written
+    with_files = (path.parent.name for path in scan.written)
     known = dict.fromkeys([*inventory.manifests, *official_names(), *with_files])
     for name in datasets:
         lookup(known, name, "dataset")
-    return [path for path in listing.written if path.parent.name in datasets]
+    return [path for path in scan.written if path.parent.name in datasets]
 
 
 def _delete(path: Path) -> int:
@@ -177,21 +374,21 @@ def _remove_if_empty(workspace: Workspace, emptied: Path) -> None:
 
 def _without(manifest: Manifest, keys: Collection[str]) -> Manifest:
     """Return the manifest without the flows and encodings that have those keys."""
-    known = flow_keys(manifest)
+    known = _flow_keys(manifest)
     flows = tuple(name for name in manifest.flows if known[name] not in keys)
     pending = tuple(name for name in manifest.pending_flows if known[name] not in keys)
     manifest = replace(manifest, flows=flows, pending_flows=pending)
     if known.get(manifest.preset) in keys:
         preset = flows[-1] if flows else manifest.preset
         return replace(manifest, preset=preset, encodings=())
-    encoded = encoding_keys(manifest)
+    encoded = _encoding_keys(manifest)
     encodings = tuple(
         name for name in manifest.encodings if encoded.get((manifest.preset, name)) not in keys
     )
     return replace(manifest, encodings=encodings)
 
 
-def _forget(inventory: Inventory, dataset: str, keys: Collection[str]) -> None:
+def _forget(inventory: _Inventory, dataset: str, keys: Collection[str]) -> None:
     """Take the cleaned keys out of a dataset's records."""
     workspace = inventory.workspace
     for name, key in inventory.imports[dataset].items():
@@ -202,10 +399,10 @@ def _forget(inventory: Inventory, dataset: str, keys: Collection[str]) -> None:
         manifest.save(workspace)
 
 
-def _note_others(workspace: Workspace, listing: Listing, reporter: Reporter) -> None:
+def _note_others(workspace: Workspace, scan: _FolderScan, reporter: Reporter) -> None:
     """Name what `clean` leaves in a folder."""
-    links = [path for path in listing.others if path.is_symlink()]
-    files = [path for path in listing.others if not path.is_symlink()]
+    links = [path for path in scan.others if path.is_symlink()]
+    files = [path for path in scan.others if not path.is_symlink()]
     for paths, what in (
         (files, "what a dataset is read from, or actbench has no record of writing"),
         (links, "links, and all that lies behind them"),
@@ -215,7 +412,7 @@ def _note_others(workspace: Workspace, listing: Listing, reporter: Reporter) -> 
             reporter.note(f"Leaving {what}: {abbreviate(names, _MAX_NAMED)}.")
 
 
-def clean(
+def free_disk(
     workspace: Workspace, names: Sequence[str], datasets: Sequence[str], reporter: Reporter
 ) -> int:
     """Delete cached representations, downloads or checkpoints, and return the bytes freed.
@@ -224,11 +421,12 @@ def clean(
     `datasets`, a representation is the only dataset's, and the rest is that of all datasets.
     """
     if not workspace.root.is_dir():
-        raise InputError(f"There is no workspace at {workspace.root}. Check --home.")
+        raise InputError(f"There is no workspace at {workspace.root}. Check {option('home')}.")
+    names = [name.lower() for name in names]
     datasets = [name.lower() for name in datasets]
     representations = sorted(set(names) - {CHECKPOINTS, DOWNLOADS, UNUSED})
     with workspace.exclusive(reporter):
-        inventory = Inventory(workspace)
+        inventory = _Inventory(workspace)
         doomed: list[Path] = []
         keys: set[str] = set()
         chosen: set[str] = set()
@@ -241,7 +439,7 @@ def clean(
             doomed += _unshared_arrays(inventory, keys, chosen, reporter)
         if UNUSED in names:
             doomed += sorted(inventory.unused_arrays.difference(doomed))
-            doomed += [path for each in inventory.superseded for path in each.files]
+            doomed += [path for unpacked in inventory.superseded for path in unpacked.files]
         if CHECKPOINTS in names:
             doomed += _files_of(inventory, inventory.checkpoints, datasets)
             _note_others(workspace, inventory.checkpoints, reporter)

@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -10,50 +10,70 @@ import numpy as np
 
 from actbench._utils.arrays import Bytes, Floats
 from actbench._utils.progress import Reporter
-from actbench.cache.store import Cache
-from actbench.datasets.flows import chosen_flow, readable_flow
-from actbench.datasets.manifest import Manifest, Split, open_manifest
-from actbench.errors import InputError, abbreviate, lookup
+from actbench.cache.store import Cache, RecordedFlow
+from actbench.cache.video import Video
+from actbench.datasets.flows import chosen_flow
+from actbench.datasets.manifest import Manifest, Split, cache_review, open_manifest, outdated_flow
+from actbench.errors import InputError, abbreviate, command, lookup
 from actbench.flow.encodings import get_encoding
 from actbench.flow.presets import DEFAULT_PRESET
 from actbench.flow.registry import FlowChoice
-from actbench.migrations.review import review
 from actbench.representations.flow import Encoded, StoredFlow, to_pixels
 from actbench.representations.frames import Rgb
 from actbench.representations.imported import imported_flows
-from actbench.video.clip import ClipSpec
 from actbench.workspace import Workspace
 
 
-@dataclass(frozen=True)
-class PreparedVideo:
-    """A video of a prepared dataset, with access to its cached arrays."""
+@dataclass(frozen=True, kw_only=True)
+class PreparedVideo(Video):
+    """A video of a prepared dataset, with access to its cached arrays.
 
-    id: str
-    label: int
-    group: str
-    path: Path
+    Attributes:
+        id: Its class and its file's stem, such as `wave/day1`. A segment adds `@12.5-15s`.
+        label: The index of its class in `Dataset.classes`.
+        group: The source that it was cut from, such as a person or a recording.
+        path: Its file, or its folder of frames.
+        frames: Its length n, at the dataset's frame rate.
+    """
+
     frames: int
-    sha256: str = field(repr=False)
-    reading: ClipSpec = field(repr=False)
-    aspect: float | None = field(repr=False)
-    check_unchanged: Callable[[], None] = field(repr=False)
     _cache: Cache = field(repr=False)
     _flow: StoredFlow = field(repr=False)
 
     def flow(self, start: int | None = None, stop: int | None = None) -> Floats:
-        """Return flows `[start:stop]` of n - 1: float32 (count, h, w, 2), x then y, in pixels."""
+        """Return the cached flow between each frame and the next.
+
+        Args:
+            start: The first of its n - 1 flows, as in a slice.
+            stop: The end of the slice.
+
+        Returns:
+            float32 (count, h, w, 2): x then y, in pixels.
+        """
         return np.ascontiguousarray(
             to_pixels(self._cache.read(self._flow, self.sha256, start, stop))
         )
 
     def encoded(self, encoding: str, start: int | None = None, stop: int | None = None) -> Bytes:
-        """Return the same flows as `"mos"` or `"xy"` bytes."""
+        """Return the flows `[start:stop]` as bytes, as `actbench.encode` gives them.
+
+        Args:
+            encoding: A name such as `"mos"` or `"xy"`.
+            start: The first flow, as in a slice.
+            stop: The end of the slice.
+
+        Returns:
+            uint8 (count, h, w, 2), or with 3 channels for `"seamless"`.
+        """
         representation = Encoded(self._flow, get_encoding(encoding))
         return np.ascontiguousarray(self._cache.read(representation, self.sha256, start, stop))
 
     def rgb(self, start: int | None = None, stop: int | None = None) -> Bytes:
-        """Return frames `[start:stop]`, uint8 (count, h, w, 3), once a method has cached them."""
+        """Return the frames `[start:stop]`, once a method such as `spatial` has cached them.
+
+        Returns:
+            uint8 (count, h, w, 3), in RGB.
+        """
         return self._cache.read(Rgb(), self.sha256, start, stop)
 
     @property
@@ -63,7 +83,22 @@ class PreparedVideo:
 
 
 class Dataset:
-    """A prepared dataset: its `classes`, its `videos` by id, and its `splits` by number."""
+    """A prepared dataset, as `open_dataset` and `prepare` return it.
+
+    Attributes:
+        name: What it was prepared as.
+        classes: Their names, in the order of the labels.
+        videos: Each `PreparedVideo`, by its id.
+        splits: Each `Split`, by its number from 1. Its `train` and `test` are ids.
+        preset: The name of the flow that its videos give.
+
+    Example:
+        >>> dataset = actbench.open_dataset("demo")
+        >>> len(dataset.classes), len(dataset.videos), list(dataset.splits)
+        (8, 96, [1, 2, 3])
+        >>> dataset.classes[dataset.videos["fall/scene00"].label]
+        'fall'
+    """
 
     def __init__(
         self, workspace: Workspace, manifest: Manifest, flow: FlowChoice | None = None
@@ -71,7 +106,7 @@ class Dataset:
         if not manifest.is_ready:
             raise InputError(
                 f"Preparing {manifest.name} has not finished, or its flow was cleaned away."
-                f" Run `actbench prepare {manifest.name}`."
+                f" Run `{command('prepare', manifest.name)}`."
             )
         self.cache = Cache(workspace)
         self.name = manifest.name
@@ -85,20 +120,11 @@ class Dataset:
         self.manifest = manifest
         self.classes = manifest.classes
         self.splits: dict[int, Split] = dict(enumerate(manifest.splits, 1))
-        flow = readable_flow(manifest, self.preset, self.flow)
+        definition = outdated_flow(manifest, self.preset)
+        flow = RecordedFlow(self.preset, definition) if definition else self.flow
         self.videos = {
             video.id: PreparedVideo(
-                id=video.id,
-                label=video.label,
-                group=video.group,
-                path=video.path,
-                frames=video.frames or 0,
-                sha256=video.sha256,
-                reading=video.reading,
-                aspect=video.aspect,
-                check_unchanged=video.check_unchanged,
-                _cache=self.cache,
-                _flow=flow,
+                **{**vars(video), "frames": video.frames or 0}, _cache=self.cache, _flow=flow
             )
             for video in manifest.videos
         }
@@ -136,11 +162,27 @@ def open_dataset(
     home: str | os.PathLike[str] | None = None,
     flow: FlowChoice | None = None,
 ) -> Dataset:
-    """Open a prepared dataset, by default the only one.
+    """Open a prepared dataset, to read its labels, splits and cached arrays. It deletes nothing.
 
-    `flow` is a preset, an estimator or an import. The default is `tvl1` if that was prepared, or
-    else the newest that was.
+    Args:
+        name: The dataset. Default: the only one.
+        home: The workspace.
+        flow: A preset, an estimator or an import. Default: `"tvl1"` if that was prepared, or
+            else the newest that was.
+
+    Returns:
+        The `Dataset`. For a video of n frames, `flow()` is float32 (n - 1, h, w, 2).
+
+    Raises:
+        ActbenchError: If `prepare` has work left to do on it, or version 0.1 misread a video.
+
+    Example:
+        >>> dataset = actbench.open_dataset("demo")
+        >>> video = dataset.videos[dataset.splits[1].train[0]]
+        >>> video.flow(0, 10).shape
+        (10, 72, 96, 2)
     """
     workspace = Workspace.locate(home)
-    manifest = review(workspace, open_manifest(workspace, name), Reporter())
+    manifest = open_manifest(workspace, name)
+    cache_review(workspace, manifest, Reporter()).refuse_misread()
     return Dataset(workspace, manifest, flow)

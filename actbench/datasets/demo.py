@@ -14,7 +14,7 @@ from actbench._utils.arrays import Array, Bytes
 from actbench._utils.opencv import cv2
 from actbench.datasets.catalogue import Catalogue, Lists
 from actbench.datasets.manifest import Split, find_manifest
-from actbench.errors import ActbenchError, InputError
+from actbench.errors import ActbenchError, InputError, option
 from actbench.workspace import Workspace
 
 NAME = "demo"
@@ -69,7 +69,9 @@ def _write_video(path: Path, frames: Iterator[Bytes]) -> None:
         str(path), cv2.VideoWriter.fourcc(*"MJPG"), DEMO_FPS, (_WIDTH, _HEIGHT)
     )
     if not writer.isOpened():
-        raise ActbenchError(f"OpenCV cannot write {path}. Choose another folder with --home.")
+        raise ActbenchError(
+            f"OpenCV cannot write {path}. Choose another folder with {option('home')}."
+        )
     for frame in frames:
         writer.write(frame)
     writer.release()
@@ -96,7 +98,7 @@ def demo_in(workspace: Workspace) -> Catalogue:
     """Write the videos into a workspace, but never over the user's own dataset or files."""
     folder = workspace.root / "videos" / NAME
     manifest = find_manifest(workspace, NAME)
-    remedy = "Give the demo another workspace with --home."
+    remedy = f"Give the demo another workspace with {option('home')}."
     if manifest and not manifest.generated:
         raise InputError(f"{workspace.root} has a dataset of your own named {NAME}. {remedy}")
     is_ours = manifest is not None or (folder / _MARK).exists()

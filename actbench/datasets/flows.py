@@ -1,18 +1,14 @@
 """Which flow a name means for a dataset: an import, a preset, or another estimator's."""
 
 import re
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
-from typing import Any, NoReturn
+from collections.abc import Mapping
+from typing import Any
 
-from actbench._utils.arrays import Array
-from actbench._utils.code_digest import DIGEST_LENGTH
-from actbench._utils.progress import Reporter
+from actbench.cache.store import RecordedFlow
 from actbench.datasets.manifest import Manifest
-from actbench.errors import ActbenchError, InputError, lookup
+from actbench.errors import ActbenchError, InputError, lookup, option
 from actbench.flow.presets import PRESETS
 from actbench.flow.registry import ESTIMATORS, FlowChoice, get_estimator
-from actbench.representations.base import Job
 from actbench.representations.flow import Flow, StoredFlow
 from actbench.representations.frames import SHORT_SIDE_PX
 from actbench.representations.imported import imported_flows
@@ -20,32 +16,6 @@ from actbench.workspace import Workspace
 
 MIN_SIZE_PX = 32
 MAX_SIZE_PX = 1080
-
-
-@dataclass(frozen=True)
-class RecordedFlow(StoredFlow):
-    """Cached flow whose code or weights are not at hand. It can be read, but not computed."""
-
-    title: str
-    recorded: dict[str, Any] = field(hash=False)
-    cause: str = ""
-
-    @property
-    def name(self) -> str:
-        return "flow"
-
-    @property
-    def definition(self) -> dict[str, Any]:
-        return self.recorded
-
-    def _refuse(self) -> NoReturn:
-        raise InputError(f"Cannot compute {self.title} flow for more videos. {self.cause}")
-
-    def devices(self, choice: str, reporter: Reporter) -> list[str]:
-        self._refuse()
-
-    def compute(self, items: Iterator[Array], job: Job) -> Iterator[Array]:
-        self._refuse()
 
 
 def recorded_flows(manifest: Manifest) -> dict[str, StoredFlow]:
@@ -94,22 +64,13 @@ def prepared_flow(definitions: Mapping[str, dict[str, Any]], name: str) -> Store
         if estimator not in {*PRESETS, *ESTIMATORS.all(), *ESTIMATORS.broken}:
             raise InputError(
                 f"The flow estimator {estimator} is not installed."
-                " Name it with --flow FILE.py:CLASS."
+                f" Name it with {option('flow', 'FILE.py:CLASS')}."
             )
         return computed_flow(name)[1]
     except ActbenchError as error:
         if name not in definitions:
             raise
         return RecordedFlow(name, definitions[name], str(error))
-
-
-def readable_flow(manifest: Manifest, name: str, flow: StoredFlow) -> StoredFlow:
-    """Return a flow or, if an earlier release prepared it with another digest of its code, that."""
-    definition = manifest.flow_definitions.get(name)
-    code = definition["parameters"]["preset"].get("code", "") if definition else ""
-    if definition and 0 < len(code) < DIGEST_LENGTH:
-        return RecordedFlow(name, definition)
-    return flow
 
 
 def chosen_flow(

@@ -5,7 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
 from actbench._utils.records import digest
-from actbench.datasets.manifest import Split, Video
+from actbench.cache.video import Video
+from actbench.datasets.manifest import Split
 
 FOLDS = 3
 

@@ -12,8 +12,9 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from actbench._utils.arrays import Array
+from actbench.cache.video import Video
 from actbench.datasets.leaks import source_in_name
-from actbench.datasets.manifest import GroupSource, Video
+from actbench.datasets.manifest import GroupSource
 from actbench.features.similarity import (
     COPY_THRESHOLD,
     Links,
@@ -49,8 +50,8 @@ def _equal_keys(keys: Sequence[Hashable | None]) -> Links:
 
 def _components(count: int, *links: Links) -> Array:
     """Return the number of each video's connected component."""
-    first = np.concatenate([each.first for each in links])
-    second = np.concatenate([each.second for each in links])
+    first = np.concatenate([link.first for link in links])
+    second = np.concatenate([link.second for link in links])
     graph = coo_array((np.ones(len(first)), (first, second)), shape=(count, count))
     components: Array = connected_components(graph, directed=False)[1]
     return components

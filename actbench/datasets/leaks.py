@@ -5,10 +5,11 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 
 from actbench._utils.progress import pluralise
+from actbench.cache.video import Video
 from actbench.datasets.folds import footage
-from actbench.datasets.manifest import Manifest, Video
-from actbench.errors import abbreviate
-from actbench.readers.roles import IGNORE, map_option
+from actbench.datasets.manifest import Manifest
+from actbench.errors import abbreviate, command, option
+from actbench.readers.roles import IGNORE
 
 _UCF = re.compile(r"v_(\w+?)_(g\d+)_c\d+")
 # In an HMDB51 name only these classes have two words, and no mark shows where the class begins.
@@ -101,10 +102,10 @@ def shared_groups_remedy(manifest: Manifest, number: int) -> str:
     shares_footage = _pairs_sharing(manifest, number, lambda video: keys[video.id])
     if manifest.group_source != "given" or shares_footage:
         return ""
-    option = map_option(manifest.group_column or "COLUMN", IGNORE)
+    mapping = {manifest.group_column or "COLUMN": IGNORE}
     return (
         " If the split is meant to share groups, as some published ones are, do without them:"
-        f" `actbench prepare {manifest.name} {option}`."
+        f" `{command('prepare', manifest.name, mapping=mapping)}`."
     )
 
 
@@ -137,9 +138,6 @@ def conflicting_labels(manifest: Manifest) -> Iterator[str]:
             yield f"These are one video with different labels: {names}."
 
 
-_GIVE_GROUPS = "If you know the people or recordings, give them as a group column with --labels."
-
-
 def _ungrouped_note(manifest: Manifest) -> str:
     """Return the warning for a dataset from a release that did not look for groups."""
     note = (
@@ -150,7 +148,7 @@ def _ungrouped_note(manifest: Manifest) -> str:
     leaks = sum(1 for number in numbers for _ in named_source_leaks(manifest, number))
     if leaks:
         note += f" File names show that for {pluralise(leaks, 'test video')}."
-    return f"{note} Run `actbench prepare {manifest.name}` to find the groups."
+    return f"{note} Run `{command('prepare', manifest.name)}` to find the groups."
 
 
 def group_notes(manifest: Manifest) -> list[str]:
@@ -163,7 +161,8 @@ def group_notes(manifest: Manifest) -> list[str]:
     notes = [
         f"No groups were given, so {groups} of {pluralise(len(manifest.videos), 'video')} came from"
         f" their {manifest.group_source}. Found groups are incomplete, so scores may still be too"
-        f" high. {_GIVE_GROUPS}"
+        " high. If you know the people or recordings, give them as a group column with"
+        f" {option('labels')}."
     ]
     if any(video.reading.segment for video in manifest.videos):
         notes.append("The segments of one file are in one group.")
@@ -181,6 +180,6 @@ def group_notes(manifest: Manifest) -> list[str]:
                 f"In your split {number}, {len(pairs):,} of {len(split.test):,} test videos seem to"
                 f" share a source with a training video, as {tested.id} does with {trained.id}."
                 f" They may only show one place. If they are of one person or recording, that"
-                f" inflates scores. `actbench verify {manifest.name}` names them all."
+                f" inflates scores. `{command('verify', manifest.name)}` names them all."
             )
     return notes

@@ -1,23 +1,25 @@
 """The record of a prepared dataset: its classes, videos and splits."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-from actbench._utils.progress import pluralise
+from actbench._utils.progress import Reporter, pluralise
 from actbench._utils.records import digest, hash_file, is_foreign, read_record
-from actbench.errors import InputError, VideoError, lookup
+from actbench.cache.video import Video as Video
+from actbench.cache.video import moved_text as moved_text
+from actbench.errors import CacheError, InputError, command, lookup, option
 from actbench.flow.presets import DEFAULT_PRESET, NO_FLOW
-from actbench.migrations.misread import MisreadRecord, find_misread_record
-from actbench.video.clip import AS_STORED, ClipSpec, Segment, VideoMetadata
-from actbench.video.frame_folder import hash_video, video_stamp
+from actbench.migrations.datasets import changed_fields, has_old_code_digest
 from actbench.workspace import Workspace
 
+if TYPE_CHECKING:
+    from actbench.migrations.misread import CacheReview
+
 FORMAT = 2  # format 1 lacks the fields from pending_flows on
-GONE = "it has gone since the dataset was prepared"
-_PUBLISHED_ASPECT = 340 / 256
 
 # "pending" lasts until `prepare` has found them. "none" is a dataset from a release that took
 # each video as its own group without looking.
@@ -36,80 +38,19 @@ def marks(partial: bool, excluded: int, generated: bool) -> str:
     return text
 
 
-def moved_text(dataset: str, folder: Path) -> str:
-    """Return the one message for a folder whose videos have all gone."""
-    return (
-        f"The videos are no longer in {folder}. If they were moved, give their new folder:"
-        f" `actbench prepare {dataset} --from DIR`. That keeps the cache, the folds and the runs."
-    )
-
-
-@dataclass(frozen=True)
-class Video:
-    """One labelled clip: a file or a folder of frames, or a segment of one."""
-
-    id: str  # "class/stem", and for a segment "class/stem@start-end"
-    label: int
-    group: str  # the source that it was cut from
-    path: Path
-    sha256: str  # what its arrays are cached under: the file's hash, joined with any `reading`
-    stamp: tuple[int, int]  # the file's size and time of change when it was hashed
-    frames: int | None = None  # known once it has been decoded
-    reading: ClipSpec = AS_STORED
-    file_sha256: str | None = None  # if it is not `sha256`
-    survey: VideoMetadata | None = None  # of the file. Published datasets have none
-
-    @property
-    def file_hash(self) -> str:
-        return self.file_sha256 or self.sha256
-
-    @property
-    def content(self) -> tuple[str, Segment | None]:
-        """What it shows, at whatever rate it is read."""
-        return self.file_hash, self.reading.segment
-
-    @property
-    def aspect(self) -> float | None:
-        """Its width over its height, or None if it is taken to have the published 340x256."""
-        if self.survey is None or abs(self.survey.aspect / _PUBLISHED_ASPECT - 1) < 0.02:
-            return None
-        return self.survey.aspect
-
-    @property
-    def place(self) -> str:
-        """What a message calls it."""
-        return f"{self.path} ({self.reading.segment})" if self.reading.segment else str(self.path)
-
-    def read_as(self, reading: ClipSpec) -> "Video":
-        """Return the clip that this reading of its file gives. Its length is not yet known."""
-        if reading == self.reading:
-            return self
-        sha256 = reading.clip_sha256(self.file_hash)
-        file_sha256 = None if sha256 == self.file_hash else self.file_hash
-        return replace(self, sha256=sha256, file_sha256=file_sha256, reading=reading, frames=None)
-
-    def check_unchanged(self) -> None:
-        """Raise a VideoError unless the file is the one whose hash its work is cached under."""
-        if not self.path.exists():
-            raise VideoError(self.path, GONE)
-        stamp = video_stamp(self.path)
-        if stamp != self.stamp and _hash_at(self.path, stamp) != self.file_hash:
-            raise VideoError(self.path, "it has changed since the dataset was prepared")
-
-
-@lru_cache(maxsize=1024)
-def _hash_at(path: Path, stamp: tuple[int, int]) -> str:
-    """Return a file's hash, once for all of its segments."""
-    return hash_video(path)
-
-
 @dataclass(frozen=True)
 class Split:
-    """The ids of the videos to train on and to test on."""
+    """The ids of the videos to train on and to test on.
+
+    Args:
+        train: The videos that a method is fitted to.
+        test: The videos that it is scored on.
+        validation: A user's own third side, which only tuning scores.
+    """
 
     train: tuple[str, ...]
     test: tuple[str, ...]
-    validation: tuple[str, ...] = ()  # a user's own third side, which only tuning scores
+    validation: tuple[str, ...] = ()
 
     @property
     def digest(self) -> str:
@@ -117,6 +58,11 @@ class Split:
         if self.validation:
             sides["validation"] = sorted(self.validation)
         return digest(sides)
+
+    def only(self, ids: Set[str]) -> "Split":
+        """Return it without the videos that are not among `ids`, and with each side sorted."""
+        sides = (self.train, self.test, self.validation)
+        return Split(*(tuple(sorted(ids & set(side))) for side in sides))
 
 
 @dataclass(frozen=True)
@@ -133,7 +79,7 @@ class Origin:
 
     sources: tuple[Path, ...] = ()
     labels: Path | None = None
-    mapping: tuple[str, ...] = ()  # each `--map NAME=ROLE`
+    mapping: tuple[str, ...] = ()  # each as NAME=ROLE
     more_labels: tuple[Path, ...] = ()  # the labels files after the first
     classes: Path | None = None
     labels_found: bool = False  # among the videos, rather than named by the user
@@ -168,7 +114,7 @@ class Manifest:
     origin: Origin = Origin()
     own: bool = False
     generated: bool = False
-    absent: tuple[str, ...] = ()  # the ids that --partial let pass
+    absent: tuple[str, ...] = ()  # the ids that `partial` let pass
     excluded: tuple[Excluded, ...] = ()
     preset: str = DEFAULT_PRESET  # the last one asked for
     encodings: tuple[str, ...] = ()  # to be stored with that flow
@@ -204,7 +150,7 @@ class Manifest:
 
     @property
     def every_video(self) -> list[Video]:
-        return [*self.videos, *(each.video for each in self.excluded)]
+        return [*self.videos, *(excluded.video for excluded in self.excluded)]
 
     @property
     def title(self) -> str:
@@ -233,7 +179,7 @@ class Manifest:
         return replace(
             self,
             videos=tuple(map(moved, self.videos)),
-            excluded=tuple(replace(each, video=moved(each.video)) for each in self.excluded),
+            excluded=tuple(Excluded(moved(bad.video), bad.cause) for bad in self.excluded),
             folders=tuple(map(change, self.folders)),
             origin=replace(origin, sources=tuple(map(change, origin.sources))),
         )
@@ -249,47 +195,14 @@ def manifest_paths(workspace: Workspace) -> dict[str, Path]:
     return {path.stem: path for path in paths if not is_foreign(path)}
 
 
-def mark_misread(manifest: Manifest, record: MisreadRecord | None) -> Manifest:
-    """Return the manifest with the record's misread videos marked, and their true frame counts."""
-    if record is None:
-        return manifest
-    new = {video.sha256 for video in manifest.videos if video.sha256 in record.misread}
-    new.difference_update(manifest.misread)
-    if not new:
-        return manifest
-    videos = tuple(
-        replace(video, frames=record.misread[video.sha256] or None)
-        if video.sha256 in new and video.frames
-        else video
-        for video in manifest.videos
-    )
-    manifest = replace(manifest, videos=videos, misread=tuple(sorted(new.union(manifest.misread))))
-    if all(video.frames for video in videos):
-        return manifest
-    return replace(manifest, flows=(), pending_flows=(*manifest.flows, *manifest.pending_flows))
-
-
-def _upgraded(manifest: Manifest) -> Manifest:
-    """Return a manifest of format 1 with the later fields that its contents imply."""
-    has_groups = not manifest.own or any(video.group != video.id for video in manifest.every_video)
-    return replace(
-        manifest,
-        group_source="given" if has_groups else "none",
-        split_given=not manifest.own or len(manifest.splits) == 1,
-    )
-
-
 def find_manifest(workspace: Workspace, name: str) -> Manifest | None:
     """Return the named dataset's manifest, or None if it was never prepared."""
     path = manifest_paths(workspace).get(name)
     if path is None:
         return None
-    manifest = read_record(path, Manifest, FORMAT, "Delete it and run `actbench prepare` again.")
-    if manifest.group_source == "none":
-        manifest = _upgraded(manifest)
-    if manifest.own:
-        manifest = mark_misread(manifest, find_misread_record(workspace))
-    return manifest.with_paths(workspace.root.joinpath)
+    remedy = f"Delete it and run `{command('prepare', name)}` again."
+    manifest = read_record(path, Manifest, FORMAT, remedy)
+    return migrated(workspace, manifest).with_paths(workspace.root.joinpath)
 
 
 def open_manifest(workspace: Workspace, name: str | None) -> Manifest:
@@ -297,18 +210,42 @@ def open_manifest(workspace: Workspace, name: str | None) -> Manifest:
     prepared = manifest_paths(workspace)
     if not prepared:
         raise InputError(
-            f"No dataset is prepared in {workspace.root}. Run `actbench prepare NAME` first."
+            f"No dataset is prepared in {workspace.root}. Run `{command('prepare', 'NAME')}` first."
         )
     manifest = find_manifest(workspace, choose_dataset(prepared, name, "prepared dataset"))
     assert manifest
     return manifest
 
 
-def choose_dataset(choices: dict[str, Path], name: str | None, kind: str) -> str:
+def choose_dataset(choices: Mapping[str, object], name: str | None, kind: str) -> str:
     """Return `name` if it is one of the choices, or else the only choice."""
     if name is not None:
         lookup(choices, name.lower(), kind)
         return name.lower()
     if len(choices) > 1:
-        raise InputError(f"Choose a dataset with --dataset: {', '.join(choices)}.")
+        raise InputError(f"Choose a dataset with {option('dataset')}: {', '.join(choices)}.")
     return next(iter(choices))
+
+
+def migrated(workspace: Workspace, manifest: Manifest) -> Manifest:
+    """Return a manifest with what its format left unsaid, and with any misread videos marked."""
+    return replace(manifest, **changed_fields(workspace, vars(manifest)))
+
+
+def outdated_flow(manifest: Manifest, name: str) -> dict[str, Any] | None:
+    """Return the definition of a user's flow, if today's digest of its code cannot find it."""
+    definition = manifest.flow_definitions.get(name)
+    return definition if definition and has_old_code_digest(definition) else None
+
+
+def cache_review(workspace: Workspace, manifest: Manifest, reporter: Reporter) -> "CacheReview":
+    """Return the check of what version 0.1 cached. It read the published datasets correctly."""
+    from actbench.migrations.misread import CacheReview  # it loads zarr and OpenCV
+
+    def every_video() -> Iterator[Video]:
+        for name in manifest_paths(workspace):
+            with suppress(CacheError):  # a damaged manifest must not hold up the other datasets
+                yield from open_manifest(workspace, name).videos
+
+    videos = manifest.videos if manifest.own else ()
+    return CacheReview(workspace, manifest.name, videos, every_video, reporter)

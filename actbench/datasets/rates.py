@@ -8,10 +8,11 @@ from fractions import Fraction
 
 from actbench._utils.progress import Reporter, pluralise
 from actbench.cache.pool import Pool
+from actbench.cache.video import Video
 from actbench.datasets.demo import DEMO_FPS
-from actbench.datasets.manifest import Manifest, Video
+from actbench.datasets.manifest import Manifest
 from actbench.datasets.spec import load_spec, official_names
-from actbench.errors import InputError, abbreviate
+from actbench.errors import InputError, abbreviate, option
 from actbench.parallel.devices import core_count
 from actbench.representations.base import Job
 from actbench.video.clip import SURVEY_VERSION, VideoMetadata, same_rate
@@ -33,7 +34,8 @@ def parse_fps(choice: float | str) -> float | str:
         fps = math.nan
     if not MIN_FPS <= fps <= MAX_FPS:
         raise InputError(
-            f"--fps takes a number from {MIN_FPS} to {MAX_FPS}, {AUTO} or {NATIVE}, not {choice!r}."
+            f"{option('fps')} takes a number from {MIN_FPS} to {MAX_FPS},"
+            f" {AUTO} or {NATIVE}, not {choice!r}."
         )
     return fps
 
@@ -117,12 +119,13 @@ def rate_notes(manifest: Manifest) -> list[str]:
         )
         if resampled:
             counts = (f"{count:,} from {rate}" for rate, count in resampled.most_common())
-            note += f" Clips resampled to it: {abbreviate(counts, 6)}. --fps chooses another."
+            note += f" Clips resampled to it: {abbreviate(counts, 6)}."
+            note += f" {option('fps')} chooses another."
         notes.append(note)
     elif rates and not same_rate(min(rates), max(rates)):
         notes.append(
-            f"Frame rates: from {min(rates):.4g} to {max(rates):.4g} a second, as --fps {NATIVE}"
-            " says. The same motion gives other flow at another rate."
+            f"Frame rates: from {min(rates):.4g} to {max(rates):.4g} a second, as"
+            f" {option('fps', NATIVE)} says. The same motion gives other flow at another rate."
         )
     reshaped = sum(video.reading.square_pixels for video in manifest.videos)
     if reshaped:

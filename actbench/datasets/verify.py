@@ -1,20 +1,31 @@
-"""Reads every video and cached chunk of a dataset, and names what is wrong."""
+"""Reads every video and cached chunk of a dataset, and names what is wrong.
+
+What it finds damaged is recorded for `prepare`, which is quick because it reads only those again.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache as remember
 from pathlib import Path
+from typing import Literal
 
 from actbench._utils.progress import Reporter
+from actbench._utils.records import read_record
 from actbench.cache.pool import Pool
 from actbench.cache.store import Cache
+from actbench.cache.video import Video, moved_text
 from actbench.cache.zarr_reader import array_faults
 from actbench.datasets.flows import recorded_flows
-from actbench.datasets.leaks import find_leaks, named_source_leaks, validation_leaks
-from actbench.datasets.manifest import Manifest, Video, moved_text
+from actbench.datasets.leaks import (
+    conflicting_labels,
+    find_leaks,
+    named_source_leaks,
+    suspected_leaks,
+    validation_leaks,
+)
+from actbench.datasets.manifest import Manifest, cache_review
 from actbench.datasets.staleness import folders_out_of_reach, label_changes
-from actbench.errors import VideoError
-from actbench.migrations.review import find_misread
+from actbench.errors import VideoError, command, option
 from actbench.parallel.devices import core_count
 from actbench.readers.contents import Contents
 from actbench.readers.files import is_gif
@@ -25,14 +36,108 @@ from actbench.representations.imported import imported_flows
 from actbench.video.frame_folder import hash_video
 from actbench.workspace import Workspace
 
+_SUSPECTS_FORMAT = 1
+
+FaultKind = Literal[
+    "missing",
+    "changed",
+    "bad video",
+    "moved",
+    "extra",
+    "labels",
+    "leak",
+    "no groups",
+    "misread",
+    "cache",
+]
+
 
 @dataclass(frozen=True)
 class Fault:
-    """One thing that is wrong with a prepared dataset."""
+    """One thing that is wrong with a prepared dataset.
 
-    kind: str  # a word such as "missing", "leak" or "cache"
+    Attributes:
+        kind: A word such as `"missing"`, `"leak"` or `"cache"`.
+        text: A sentence that names the video and the cause.
+        path: The video or array that `prepare` should read again, if there is one.
+    """
+
+    kind: FaultKind
     text: str
-    path: Path | None = None  # what `prepare` should read again
+    path: Path | None = None
+
+
+@dataclass(frozen=True)
+class Verification:
+    """What `verify` found.
+
+    Attributes:
+        dataset: Its name, as results show it.
+        videos: How many it has.
+        faults: What is wrong, in the order of their kinds.
+        warnings: What may be meant: videos left out, or with two labels, and possible leaks.
+        remedies: What to do about the faults.
+    """
+
+    dataset: str
+    videos: int
+    faults: tuple[Fault, ...]
+    warnings: tuple[str, ...]
+    remedies: tuple[str, ...]
+
+    @property
+    def passed(self) -> bool:
+        """Whether there is no fault."""
+        return not self.faults
+
+
+def verify_dataset(workspace: Workspace, manifest: Manifest, reporter: Reporter) -> Verification:
+    """Find a dataset's faults, and record the damaged files for the next `prepare`."""
+    faults = find_faults(workspace, manifest, reporter)
+    remedies = _remedies(faults)
+    if suspects := {fault.path for fault in faults if fault.path}:
+        try:
+            save_suspects(workspace, manifest.name, suspects)
+        except OSError as error:
+            remedies.append(f"To repair it, verify it where it can be written ({error.strerror}).")
+        else:
+            remedies.append(f"Next: {command('prepare', manifest.name)}")
+    return Verification(
+        dataset=manifest.title,
+        videos=len(manifest.videos),
+        faults=tuple(faults),
+        warnings=tuple(_warnings(manifest)),
+        remedies=tuple(remedies),
+    )
+
+
+def _remedies(faults: Sequence[Fault]) -> list[str]:
+    """Return the remedy for each kind of fault. The text of `moved` has its own."""
+    by_kind = {
+        "missing": "Put missing videos back. `prepare` restores those that came from an archive.",
+        "changed": "`prepare` restores a changed video from its archive, or takes it as it is.",
+        "bad video": f"Replace bad videos, or `prepare` with {option('skip_bad', True)}.",
+        "extra": "`prepare` takes in the extra videos that belong. List the others, or move them.",
+        "labels": "`prepare` takes in the labels as they are now.",
+        "leak": "A leak goes only when the split or the videos change.",
+        "no groups": "`prepare` finds the source groups, and deals the folds anew.",
+        "misread": "`prepare` computes those videos again, and `run` then trains again.",
+        "cache": "`prepare` computes missing and damaged flow again, unless it was imported.",
+    }
+    return list(dict.fromkeys(by_kind[fault.kind] for fault in faults if fault.kind in by_kind))
+
+
+def _warnings(manifest: Manifest) -> Iterator[str]:
+    for excluded in manifest.excluded:
+        yield f"left out by choice: {excluded.video.place}: {excluded.cause}."
+    for conflict in conflicting_labels(manifest):
+        yield f"two labels: {conflict}"
+    for number in range(1, len(manifest.splits) + 1):
+        for trained, tested in suspected_leaks(manifest, number):
+            yield (
+                f"possible leak: Split {number} trains on {trained.id} and tests on {tested.id},"
+                " which seem to share a source."
+            )
 
 
 def _undecodable(video: Video, job: Job, pool: Pool) -> Iterator[Fault]:
@@ -92,7 +197,7 @@ def _extras(workspace: Workspace, manifest: Manifest) -> Iterator[Fault]:
             yield Fault("extra", f"{video.path} is not part of {manifest.name}.")
 
 
-def verify(workspace: Workspace, manifest: Manifest, reporter: Reporter) -> list[Fault]:
+def find_faults(workspace: Workspace, manifest: Manifest, reporter: Reporter) -> list[Fault]:
     """Return the faults of a dataset's videos, labels, splits and cache. It writes nothing."""
     cache = Cache(workspace)
     known = recorded_flows(manifest)
@@ -101,7 +206,7 @@ def verify(workspace: Workspace, manifest: Manifest, reporter: Reporter) -> list
     keys = sorted(required.union(cache.stored_keys()))
     faults = list(_extras(workspace, manifest))
     faults += [Fault("labels", change) for change in label_changes(workspace, manifest)]
-    for video, misreading in find_misread(workspace, manifest, reporter).items():
+    for video, misreading in cache_review(workspace, manifest, reporter).find().items():
         faults.append(
             Fault("misread", f"An earlier release misread {video.id}: {misreading.cause}.")
         )
@@ -132,3 +237,35 @@ def verify(workspace: Workspace, manifest: Manifest, reporter: Reporter) -> list
             faults += outcome
             advance()
     return sorted(set(faults), key=lambda fault: (fault.kind, fault.text))
+
+
+@dataclass(frozen=True)
+class _Suspects:
+    paths: tuple[Path, ...]  # of videos and of cached arrays
+
+
+def _suspects_path(workspace: Workspace, dataset: str) -> Path:
+    return workspace.datasets / f".{dataset}.suspects.json"
+
+
+def load_suspects(workspace: Workspace, dataset: str) -> set[Path]:
+    """Return the videos and arrays that the last `verify` found damaged."""
+    path = _suspects_path(workspace, dataset)
+    if not path.exists():
+        return set()
+    record = read_record(
+        path, _Suspects, _SUSPECTS_FORMAT, f"Run `{command('verify', dataset)}` again."
+    )
+    return {workspace.root / suspect for suspect in record.paths}
+
+
+def save_suspects(workspace: Workspace, dataset: str, paths: set[Path]) -> None:
+    """Record the damaged paths for the next `prepare`, or clear the record if there are none."""
+    if paths:
+        record = _Suspects(tuple(map(workspace.portable, sorted(paths))))
+        workspace.save_record(_suspects_path(workspace, dataset), record, _SUSPECTS_FORMAT)
+    else:
+        _suspects_path(workspace, dataset).unlink(missing_ok=True)
+
+
+verify = find_faults

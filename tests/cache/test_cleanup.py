@@ -4,14 +4,11 @@ from dataclasses import replace
 
 import pytest
 
-from actbench import ActbenchError, open_dataset, prepare, run
-from actbench.cache.leftovers import vector_keys
-from actbench.datasets.cleanup import clean, disk_usage
-from actbench.datasets.download.unpacked import Unpacked
+from actbench import ActbenchError, clean, export, import_flow, open_dataset, prepare, run, verify
+from actbench.cache.staleness import vector_keys
+from actbench.datasets.cleanup import disk_usage
+from actbench.datasets.download.sources import Unpacked
 from actbench.datasets.manifest import Origin, find_manifest
-from actbench.datasets.verify import verify
-from actbench.interop.denseflow import export
-from actbench.interop.flow_folders import import_flow
 from tests.archives import as_zip
 from tests.helpers import (
     ROOT,
@@ -37,8 +34,8 @@ def total(folder):
 @pytest.mark.slow
 def test_clean_frees_only_what_was_named(tmp_path, workspace):
     (tmp_path / "a.zip").write_bytes(as_zip(contents(class_folders(tmp_path / "videos"))))
-    prepare_from(workspace, tmp_path / "a.zip", preset="fast")
-    prepare_from(workspace, preset="tvl1", encodings=["mos"])
+    prepare_from(workspace, tmp_path / "a.zip", flow="fast")
+    prepare_from(workspace, flow="tvl1", encode=["mos"])
     actbench("run", "majority")
     kept, before = [contents(workspace.runs), contents(workspace.unpacked)], sizes(workspace)
     assert sum(before.values()) == sum(
@@ -46,17 +43,17 @@ def test_clean_frees_only_what_was_named(tmp_path, workspace):
     )
     assert "fast flow" in actbench("list").stdout
     with pytest.raises(ActbenchError, match="name the one"):
-        clean(workspace, ["mos", "flow"], [], Log())
-    assert clean(workspace, ["mos"], [], Log()) == before["mos encoding of tvl1 flow", "mine"]
+        clean(["mos", "flow"])
+    assert clean("mos") == before["mos encoding of tvl1 flow", "mine"]
     assert actbench("clean", "TVL1").stdout.startswith("Freed ")
-    clean(workspace, ["signature"], [], Log())
+    clean("signature")
     assert total(workspace.cache) == before["fast flow", "mine"]
     assert open_dataset().preset == "fast"
     prepare_from(workspace, log=(log := Log()))
     assert "Computing" not in log.text
-    clean(workspace, ["flow"], [], Log())
+    clean("flow")
     assert not list(workspace.cache.iterdir())
-    with pytest.raises(ActbenchError, match="actbench prepare mine"):
+    with pytest.raises(ActbenchError, match=r"actbench.prepare\('mine'\)"):
         open_dataset()
     assert "majority" in actbench("compare").stdout
     assert [contents(workspace.runs), contents(workspace.unpacked)] == kept
@@ -67,11 +64,11 @@ def test_flow_that_another_dataset_needs_is_kept(tmp_path, workspace):
     prepare_from(workspace, class_folders(tmp_path / "videos", each=2), name="small")
     needed = contents(workspace.cache)
     prepare_from(workspace, class_folders(tmp_path / "more", each=3), name="large")
-    with pytest.raises(ActbenchError, match="--dataset"):
-        clean(workspace, ["flow"], [], Log())
-    clean(workspace, ["flow", "signature"], ["large"], Log())
+    with pytest.raises(ActbenchError, match="with `dataset`"):
+        clean("flow")
+    clean(["flow", "signature"], ["large"])
     assert contents(workspace.cache) == needed
-    clean(workspace, ["flow"], ["small"], Log())
+    clean("flow", ["small"])
     assert not list(workspace.cache.glob("flow-*"))
 
 
@@ -84,9 +81,9 @@ def test_unused_arrays(tmp_path, workspace):
     prepare_from(workspace)
     wasted = sizes(workspace)["cached for no dataset, or for a finished run",]
     assert wasted >= total(old) > 0
-    assert clean(workspace, ["unused"], [], Log()) == wasted
+    assert clean("unused") == wasted
     assert not old.exists()
-    assert verify(workspace, open_dataset().manifest, Log()) == []
+    assert verify().passed
 
 
 def put(path, text="[1, 2]"):
@@ -129,7 +126,7 @@ def test_a_project_folder_keeps_all_of_its_own_files(released):
     ]
     listed = [usage for usage in disk_usage(released) if usage.name]
     log = Log()
-    freed = clean(released, [usage.name for usage in listed] + ["unused"], [], log)
+    freed = clean([usage.name for usage in listed] + ["unused"], progress=log)
     assert freed == sum(usage.size_bytes for usage in listed)
     assert not any(usage.name for usage in disk_usage(released))
     assert not any(path.exists() for path in ours)
@@ -148,7 +145,7 @@ def test_nothing_is_deleted_through_a_link(released, tmp_path, link):
     (released.root / link).symlink_to(outside)
     before = contents(outside)
     log = Log()
-    assert clean(released, ["unused", "checkpoints"], [], log) > 0
+    assert clean(["unused", "checkpoints"], progress=log) > 0
     assert contents(outside) == before
     assert f"behind them: {link}." in log.text
 
@@ -162,15 +159,26 @@ def test_a_download_goes_unless_a_dataset_is_read_from_it(released, source):
     replace(toy, name="jhmdb", origin=Origin()).save(released)
     if source:
         replace(toy, origin=Origin((released.root / source,))).save(released)
-    clean(released, ["downloads"], ["JHMDB"], Log())
+    clean("downloads", ["JHMDB"])
     assert archive.exists() == bool(source)
 
 
-def test_a_wrong_name_deletes_nothing(released):
+@pytest.mark.parametrize(
+    ("what", "dataset", "message"),
+    [
+        (["count", "typo"], None, "Unknown thing"),
+        ([], None, "Name what to clean"),
+        ("checkpoints", [], "`dataset` is empty"),
+        ("checkpoints", "", "Unknown dataset"),
+    ],
+)
+def test_a_wrong_or_missing_name_deletes_nothing(released, what, dataset, message):
+    checkpoint = put(released.checkpoints / "toy" / f"{CHECKPOINT}.pt")
     before = contents(released.cache)
-    with pytest.raises(ActbenchError, match="Unknown thing"):
-        clean(released, ["count", "typo"], [], Log())
+    with pytest.raises(ActbenchError, match=message):
+        clean(what, dataset)
     assert contents(released.cache) == before
+    assert checkpoint.exists()
 
 
 def test_arrays_of_any_kind_stay_while_another_dataset_uses_them(released):
@@ -178,24 +186,40 @@ def test_arrays_of_any_kind_stay_while_another_dataset_uses_them(released):
     shutil.copytree(released.imports / "toy", released.imports / "twin")
     before = contents(released.cache)
     log = Log()
-    assert clean(released, ["imported", "thumbnails", "fv"], ["toy"], log) == 0
+    assert clean(["imported", "thumbnails", "fv"], ["toy"], progress=log) == 0
     assert contents(released.cache) == before
-    assert "--dataset twin" in log.text
+    assert "dataset='twin'" in log.text
     assert sizes(released)["imported flow", "twin"] > 0
     assert open_dataset("twin", flow="lab").videos["down/0"].flow().any()
-    assert clean(released, ["imported"], ["twin"], Log()) > 0
-    assert clean(released, ["fv"], ["toy", "twin"], Log()) > 0
+    assert clean("imported", ["twin"]) > 0
+    assert clean("fv", ["toy", "twin"]) > 0
 
 
 def test_a_replaced_import_becomes_unused(released, tmp_path):
     dataset = open_dataset(flow="lab")
-    clean(released, ["unused"], [], Log())
+    clean("unused")
     old = sizes(released)["imported flow", "toy"]
-    export(dataset, tmp_path / "out", 20, 0, Log())
-    import_flow(dataset, tmp_path / "out", "lab", 32, pad=False, replace=True, reporter=Log())
+    export(tmp_path / "out", dataset)
+    import_flow(tmp_path / "out", 32, "lab", replace=True)
     assert sizes(released)["cached for no dataset, or for a finished run",] == old
-    assert clean(released, ["unused"], [], Log()) == old
+    assert clean("unused") == old
     assert open_dataset(flow="lab").videos["down/0"].flow().any()
+
+
+def test_clean_waits_for_verify(released):
+    log = Log()
+    cleaning = []
+
+    class CleanMidway(Log):
+        def bar(self, *arguments, **options):
+            if not cleaning:
+                cleaning.append(pool.submit(clean, "imported", progress=log))
+                wait_until(lambda: "Waiting" in log.text, 20)
+            return super().bar(*arguments, **options)
+
+    with ThreadPoolExecutor(1) as pool:
+        assert verify(progress=CleanMidway()).passed
+    assert cleaning[0].result() > 0
 
 
 def test_clean_waits_for_an_export(released, tmp_path):
@@ -205,11 +229,11 @@ def test_clean_waits_for_an_export(released, tmp_path):
     class CleanMidway(Log):
         def note(self, message):
             if message.startswith("Writing"):
-                cleaning.append(pool.submit(clean, released, ["imported"], [], log))
+                cleaning.append(pool.submit(clean, "imported", progress=log))
                 wait_until(lambda: "Waiting" in log.text, 20)
 
     with ThreadPoolExecutor(1) as pool:
-        export(open_dataset(flow="lab"), tmp_path / "out", 20, 0, CleanMidway())
+        export(tmp_path / "out", flow="lab", progress=CleanMidway())
     assert cleaning[0].result() > 0
     assert (tmp_path / "out" / "classes.txt").exists()
 
@@ -224,7 +248,7 @@ def test_a_finished_run_leaves_no_vectors_unless_another_command_is_running(demo
     with workspace.using(Log()):
         assert len(vectors_after_run(1)) == 1
     unused = sizes(workspace)["cached for no dataset, or for a finished run",]
-    assert clean(workspace, ["unused"], [], Log()) == unused
+    assert clean("unused") == unused
     assert vector_keys(demo.cache) == set()
 
 
@@ -244,6 +268,6 @@ def test_a_replaced_archives_files_are_named_and_cleaned_but_not_a_users_own(wor
     assert "The files of 1 earlier archive are no longer used." in log.text
     (old / "notes.txt").write_text("mine")
     assert sizes(workspace)["unpacked from an earlier archive", "zipped"] > 0
-    clean(workspace, ["unused"], [], Log())
+    clean("unused")
     assert [path.name for path in old.rglob("*")] == ["notes.txt"]
     assert all(video.path.is_file() for video in dataset.videos.values())

@@ -2,7 +2,7 @@ from collections import defaultdict
 
 import pytest
 
-from actbench.datasets.demo import demo_in
+import actbench
 from actbench.errors import InputError
 from tests.helpers import class_folders, contents, prepare_from
 
@@ -23,12 +23,12 @@ def test_the_users_files_are_not_overwritten(workspace):
     own = workspace.root / "videos/demo/fall/scene00.avi"
     own.parent.mkdir(parents=True)
     own.write_bytes(b"mine")
-    with pytest.raises(InputError, match=r"not actbench's.*--home"):
-        demo_in(workspace)
+    with pytest.raises(InputError, match=r"not actbench's.*`home`"):
+        actbench.demo()
     assert list(contents(workspace.root).values()) == [b"mine"]
 
 
 def test_the_users_dataset_of_that_name_is_not_replaced(tmp_path, workspace):
-    prepare_from(workspace, class_folders(tmp_path / "videos"), name="demo", preset="none")
+    prepare_from(workspace, class_folders(tmp_path / "videos"), name="demo", flow="none")
     with pytest.raises(InputError, match="of your own named demo"):
-        demo_in(workspace)
+        actbench.demo()

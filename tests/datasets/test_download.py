@@ -95,7 +95,7 @@ def test_every_failure_is_named_but_no_password(tmp_path, serve):
     gone, page, dead, log = serve({}), serve(FILES, ["page"]), serve({}), Log()
     dead.close()
     with pytest.raises(
-        DownloadError, match=r"(?s)404.*web page.*connection failed.*--from"
+        DownloadError, match=r"(?s)404.*web page.*connection failed.*`source`"
     ) as caught:
         download([archive(page, dead)], tmp_path, [gone.url.replace("//", "//me:secret@")], log)
     assert "secret" not in f"{caught.value}{log.text}"

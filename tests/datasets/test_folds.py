@@ -4,8 +4,8 @@ from pathlib import Path
 from hypothesis import given
 from hypothesis import strategies as st
 
+from actbench.cache.video import Video
 from actbench.datasets.folds import make_folds
-from actbench.datasets.manifest import Video
 from actbench.datasets.official import find_official
 
 

@@ -4,14 +4,11 @@ import shutil
 
 import pytest
 
-from actbench import ActbenchError
-from actbench.datasets.locate import DatasetSource
+from actbench import ActbenchError, verify
 from actbench.datasets.manifest import find_manifest, open_manifest
-from actbench.datasets.prepare import Options, prepare_named
 from actbench.datasets.staleness import check_current
-from actbench.datasets.verify import verify
 from actbench.workspace import Workspace
-from tests.helpers import Log, class_folders, prepare_from, shifting, write_video
+from tests.helpers import class_folders, prepare_from, shifting, write_video
 
 LABELS = """video,label,group,split
 down/0.avi,down,ann,train
@@ -26,7 +23,7 @@ def _prepared(tmp_path_factory):
     root = tmp_path_factory.mktemp("current")
     (root / "labels.csv").write_text(LABELS)
     videos = class_folders(root / "videos")
-    prepare_from(Workspace(root), videos, labels=root / "labels.csv", preset="none")
+    prepare_from(Workspace(root), videos, labels=root / "labels.csv", flow="none")
     return root
 
 
@@ -60,17 +57,24 @@ def check(workspace):
 )
 def test_edited_labels_are_refused(moved, old, new, message):
     (moved.root / "labels.csv").write_text(LABELS.replace(old, new, 1))
-    with pytest.raises(ActbenchError, match=rf"(?s){message}.*`actbench prepare mine`"):
+    with pytest.raises(ActbenchError, match=rf"(?s){message}.*actbench.prepare\('mine'\)"):
         check(moved)
 
 
 def test_verify_names_a_relabelling_and_prepare_takes_it_in(moved):
     (moved.root / "labels.csv").write_text(LABELS.replace("right/1.avi,right", "right/1.avi,up"))
-    faults = verify(moved, find_manifest(moved, "mine"), Log())
+    faults = verify().faults
     [text] = [fault.text for fault in faults if fault.kind == "labels"]
     assert text.endswith("right/1 is now labelled up, not right.")
     assert "up" in prepare_from(moved).classes
     check(moved)
+
+
+def test_a_row_that_names_another_file_of_the_same_name_is_refused(moved):
+    write_video(moved.root / "videos/other/1.avi", shifting(4, seed=9))
+    (moved.root / "labels.csv").write_text(LABELS.replace("right/1.avi", "other/1.avi"))
+    with pytest.raises(ActbenchError, match=r"(?s)right/1 is no longer listed.*newly listed"):
+        check(moved)
 
 
 def test_a_replaced_and_a_deleted_video_are_refused(moved):
@@ -98,8 +102,8 @@ def test_labels_that_are_saved_again_are_read_with_the_same_map(tmp_path, worksp
     labels = tmp_path / "labels.csv"
     text = LABELS.replace("label", "what")
     labels.write_text(text)
-    given = DatasetSource([class_folders(tmp_path / "videos")], [labels], mapping=["what=label"])
-    prepare_named(workspace, "mine", given, Log(), Options(preset="none"))
+    videos = class_folders(tmp_path / "videos")
+    prepare_from(workspace, videos, labels=labels, mapping={"what": "label"}, flow="none")
     labels.write_text(text + "\n")
     check(workspace)
 

@@ -9,15 +9,11 @@ import cv2
 import numpy as np
 import pytest
 
-from actbench import ActbenchError, open_dataset
+from actbench import ActbenchError, open_dataset, verify
+from actbench.cache.video import Video
 from actbench.datasets.groups import find_groups
 from actbench.datasets.leaks import find_leaks, group_notes, source_in_name, suspected_leaks
-from actbench.datasets.locate import DatasetSource
-from actbench.datasets.manifest import Video, find_manifest
 from actbench.datasets.official import find_official
-from actbench.datasets.prepare import Options, prepare_shard
-from actbench.datasets.verify import verify
-from actbench.parallel.shard import Shard
 from actbench.representations.signatures import make_signature
 from tests.helpers import Log, prepare_from, write_video
 
@@ -125,7 +121,7 @@ SIBLINGS = {frozenset(["a/0", "a/more"]), frozenset(["b/4", "b/more"])}
 def test_prepare_keeps_sources_in_one_fold_and_pays_only_for_new_videos(workspace, videos):
     (videos / "a/bad.avi").touch()
     log = Log()
-    first = prepare_from(workspace, videos, preset="none", skip_bad=True, log=log)
+    first = prepare_from(workspace, videos, flow="none", skip_bad=True, log=log)
     assert groups_of(first) == SIBLINGS
     for split in first.splits:
         assert all(ids <= set(split.test) or ids <= set(split.train) for ids in SIBLINGS)
@@ -158,7 +154,7 @@ def test_a_users_split_stands_against_a_guess_and_their_groups_win(tmp_path, wor
             name = path.parent.name
             rows.append(f"{name}/{path.name},{name},{side}{group.format(number)}")
         labels.write_text("\n".join(rows))
-        return prepare_from(workspace, videos, labels=labels, preset="none")
+        return prepare_from(workspace, videos, labels=labels, flow="none")
 
     guessed = prepare_with("video,label,split")
     assert guessed.splits[0].test == ("a/more", "b/more")
@@ -180,8 +176,7 @@ def test_a_users_split_stands_against_a_guess_and_their_groups_win(tmp_path, wor
 @pytest.mark.slow
 def test_shards_find_the_same_groups_and_nothing_opens_before_that(workspace, videos):
     def shard(text):
-        options = Options(preset="none", device="cpu", shard=Shard.parse(text))
-        return prepare_shard(workspace, "mine", DatasetSource([videos]), Log(), options)
+        return prepare_from(workspace, videos, flow="none", shard=text)
 
     assert shard("1/2") is None
     with pytest.raises(ActbenchError, match="has not finished"):
@@ -193,7 +188,7 @@ def test_shards_find_the_same_groups_and_nothing_opens_before_that(workspace, vi
 def test_a_format_1_dataset_without_groups_opens_warns_and_regroups(workspace, tmp_path):
     for clip in range(6):
         write_video(tmp_path / f"videos/a/v_A_g0{clip // 2}_c0{clip}.avi", film(clip, clip))
-    prepare_from(workspace, tmp_path / "videos", preset="none")
+    prepare_from(workspace, tmp_path / "videos", flow="none")
     path = workspace.datasets / "mine.json"
     record = json.loads(path.read_text()) | {"format": 1}
     for later in list(record)[list(record).index("pending_flows") :]:
@@ -209,7 +204,7 @@ def test_a_format_1_dataset_without_groups_opens_warns_and_regroups(workspace, t
     old = open_dataset().manifest
     assert groups_of(old) == set()
     [note] = group_notes(old)
-    assert "File names show that for 6 test videos. Run `actbench prepare mine`" in note
-    assert {fault.kind for fault in verify(workspace, old, Log())} == {"no groups"}
+    assert "File names show that for 6 test videos. Run `actbench.prepare('mine')`" in note
+    assert {fault.kind for fault in verify().faults} == {"no groups"}
     assert len(groups_of(prepare_from(workspace))) == 3
-    assert verify(workspace, find_manifest(workspace, "mine"), Log()) == []
+    assert verify().passed

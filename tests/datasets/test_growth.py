@@ -1,17 +1,16 @@
 """A dataset that grows, or moves, keeps its folds."""
 
+import re
 import shutil
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from actbench import ActbenchError
+from actbench import ActbenchError, verify
 from actbench.cache.builder import bad_videos_error, build
 from actbench.cache.store import Cache
 from actbench.datasets.folds import fold_numbers, make_folds
-from actbench.datasets.manifest import find_manifest
-from actbench.datasets.verify import verify
 from actbench.representations.frames import Jpegs
 from tests.datasets.test_folds import video
 from tests.helpers import Log, class_folders, prepare_from, shifting, write_video
@@ -39,7 +38,7 @@ def test_groups_that_are_joined_move_as_little_as_they_can():
 @pytest.mark.slow
 def test_prepare_keeps_folds_says_what_changed_and_saves_them(tmp_path, workspace):
     folder = class_folders(tmp_path / "videos", classes=("=down", "right"), each=6)
-    first = fold_numbers(prepare_from(workspace, folder, preset="none").splits)
+    first = fold_numbers(prepare_from(workspace, folder, flow="none").splits)
     for number in range(5):
         write_video(folder / f"right/a{number}.avi", shifting(4, seed=900 + number))
     (folder / "right/0.avi").rename(folder / "=down/9.avi")
@@ -58,7 +57,7 @@ def test_prepare_keeps_folds_says_what_changed_and_saves_them(tmp_path, workspac
     assert "keeps its fold" in log.text
     assert "'=down/8.avi,'=down," in saved.read_text()
     assert (
-        prepare_from(workspace, folder, name="again", labels=saved, preset="none").digest
+        prepare_from(workspace, folder, name="again", labels=saved, flow="none").digest
         == grown.digest
     )
     with pytest.raises(ActbenchError, match="exists"):
@@ -73,9 +72,9 @@ def test_saved_labels_hold_segments_and_a_split(tmp_path, workspace):
         "video,label,start,end,split\ndown/0.avi,a,0:00.125,0.5,train\nright/0.avi,b,,,test\n"
     )
     saved = tmp_path / "saved.csv"
-    first = prepare_from(workspace, folder, labels=labels, preset="none", save_labels=saved)
+    first = prepare_from(workspace, folder, labels=labels, flow="none", save_labels=saved)
     assert (
-        prepare_from(workspace, folder, name="again", labels=saved, preset="none").digest
+        prepare_from(workspace, folder, name="again", labels=saved, flow="none").digest
         == first.digest
     )
 
@@ -85,12 +84,12 @@ def test_a_moved_folder_gets_one_message_whose_remedy_works(tmp_path, workspace)
     folder = class_folders(tmp_path / "old")
     rows = [f"{name}/{n}.avi,{name}" for name in ("down", "right") for n in range(3)]
     (folder / "labels.csv").write_text("\n".join(["video,label", *rows]))
-    before = prepare_from(workspace, folder, labels=folder / "labels.csv", preset="none")
+    before = prepare_from(workspace, folder, labels=folder / "labels.csv", flow="none")
     shutil.move(folder, tmp_path / "new")
-    remedy = "`actbench prepare mine --from DIR`"
-    [fault] = verify(workspace, find_manifest(workspace, "mine"), Log())
+    remedy = "`actbench.prepare('mine', source='DIR')`"
+    [fault] = verify().faults
     assert remedy in fault.text
-    with pytest.raises(ActbenchError, match=remedy):
+    with pytest.raises(ActbenchError, match=re.escape(remedy)):
         prepare_from(workspace)
     bad = build(Cache(workspace), [Jpegs()], before.videos, Log())
     [line] = str(bad_videos_error(bad, 6, "")).splitlines()

@@ -35,7 +35,7 @@ def speeds():
 def test_the_commonest_rate_is_every_videos_until_another_is_chosen(tmp_path, workspace):
     for number, rate in enumerate([30, 30, 60, 15]):
         film(tmp_path / f"videos/{number % 2}/{number}.mp4", rate, number)
-    manifest = prepare_from(workspace, tmp_path / "videos", preset="farneback", log=(log := Log()))
+    manifest = prepare_from(workspace, tmp_path / "videos", flow="farneback", log=(log := Log()))
     assert "30 a second. Clips resampled to it: 1 from 60, 1 from 15." in log.text
     assert [video.frames for video in manifest.videos] == [7] * 4
     assert speeds() == pytest.approx([2] * 4, abs=0.1)
@@ -55,7 +55,7 @@ def test_the_commonest_rate_is_every_videos_until_another_is_chosen(tmp_path, wo
 
 @pytest.mark.parametrize("fps", ["0", "-30", "nan", "1e9", "fast", "1/0"])
 def test_a_rate_must_be_one(fps):
-    with pytest.raises(ActbenchError, match="--fps takes"):
+    with pytest.raises(ActbenchError, match="`fps` takes"):
         Options(fps=fps)
 
 
@@ -68,9 +68,9 @@ def test_only_a_users_own_videos_are_resampled_or_reshaped(tmp_path, workspace):
     video = open_dataset("toy").videos["a/1"]
     assert (video.flow().shape[:3], video.aspect) == ((12, 64, 96), None)
     assert video.sha256 == hash_file(video.path)
-    with pytest.raises(ActbenchError, match="leave out --fps"):
+    with pytest.raises(ActbenchError, match="leave out `fps`"):
         prepare(workspace, catalogue, Log(), Options(fps=30))
-    prepare_from(workspace, tmp_path / "videos", preset="dis")
+    prepare_from(workspace, tmp_path / "videos", flow="dis")
     video = open_dataset("mine").videos["a/1"]
     assert (video.flow().shape[:3], video.aspect) == ((6, 64, 48), 0.75)
 
@@ -93,7 +93,7 @@ def test_a_square_stays_square_in_a_networks_view(shape, is_reduced):
 @pytest.mark.slow
 def test_only_networks_train_again_on_true_shapes(tmp_path, workspace):
     film(tmp_path / "videos/a/0.mp4", 30, 0, rotation=90)
-    prepare_from(workspace, tmp_path / "videos", preset="dis")
+    prepare_from(workspace, tmp_path / "videos", flow="dis")
     dataset = open_dataset()
     setting = base_config(dataset, get_protocol("official"))
     stretched = replace(setting, uses_aspect=False)

@@ -49,5 +49,5 @@ def test_a_size_that_cannot_be_is_named(videos, options, cause):
 
 
 def test_one_video_is_not_taken_for_an_archive(videos):
-    with pytest.raises(actbench.ActbenchError, match=r"is one video\. --from takes a folder"):
+    with pytest.raises(actbench.ActbenchError, match=r"is one video\. `source` takes a folder"):
         actbench.prepare("mine", videos / "down" / "0.avi", progress=False)

@@ -7,11 +7,10 @@ import sys
 
 import pytest
 
-from actbench import open_dataset
+from actbench import open_dataset, verify
 from actbench._utils import resources
 from actbench._utils.records import digest
 from actbench.datasets.lists import read_hmdb_lists
-from actbench.datasets.verify import verify
 from actbench.errors import InputError
 from actbench.readers.files import FileIndex
 from actbench.workspace import Workspace
@@ -96,7 +95,7 @@ def test_a_moved_download_is_mended_from_its_archive_or_else_the_mirror(
         assert (mended.digest, len(published.requests)) == (first.digest, requests)
         assert videos[1].path.stat().st_mtime_ns == untouched
         assert "Computing" not in log.text
-        assert verify(moved, mended, Log()) == []
+        assert verify(home=moved.root).passed
         shutil.rmtree(moved.downloads)
 
 
@@ -116,7 +115,7 @@ def test_a_lack_of_disk_is_found_before_any_download(workspace, published):
 
 
 def test_a_mirror_must_be_a_web_address(workspace, published):
-    with pytest.raises(InputError, match="local files with --from"):
+    with pytest.raises(InputError, match="local files with `source`"):
         prepare_from(workspace, name="toy", mirrors=["/data"])
 
 

@@ -4,10 +4,9 @@ import shutil
 
 import pytest
 
-from actbench import ActbenchError, open_dataset
+from actbench import ActbenchError, open_dataset, verify
 from actbench.cache.zarr_reader import array_faults
 from actbench.datasets.manifest import find_manifest
-from actbench.datasets.verify import verify
 from tests.archives import as_zip
 from tests.helpers import (
     Log,
@@ -21,17 +20,16 @@ from tests.helpers import (
 )
 
 
-def faults(workspace):
-    found = verify(workspace, find_manifest(workspace, "mine"), Log())
-    return [f"{fault.kind}: {fault.text}" for fault in found]
+def faults():
+    return [f"{fault.kind}: {fault.text}" for fault in verify().faults]
 
 
 @pytest.mark.slow
 def test_every_damaged_chunk_is_named_and_only_those_are_made_again(tmp_path, workspace):
     videos = class_folders(tmp_path / "videos", each=4)
-    prepare_from(workspace, videos, preset="tvl1")
-    prepare_from(workspace, videos, preset="fast", encodings=["xy"])
-    assert faults(workspace) == []
+    prepare_from(workspace, videos, flow="tvl1")
+    prepare_from(workspace, videos, flow="fast", encode=["xy"])
+    assert faults() == []
     before = contents(workspace.cache)
     arrays = [video.flow_path for video in open_dataset().videos.values()]
     shards = [next(array.glob("c.*")) for array in arrays]
@@ -52,7 +50,7 @@ def test_every_damaged_chunk_is_named_and_only_those_are_made_again(tmp_path, wo
         ("xy", 1),
         ("flow", 5),
     ]
-    assert (faults(workspace), contents(workspace.cache)) == ([], before)
+    assert (faults(), contents(workspace.cache)) == ([], before)
 
 
 @pytest.mark.parametrize("shape", [[2, 32, 48, 2], [300, 32, 48, 2], [3, 32, 47, 2]])
@@ -74,7 +72,7 @@ def test_every_fault_of_a_users_files_is_named(tmp_path, workspace):
     write_video(videos / "right" / "0.avi", shifting(3))
     write_video(videos / "right" / "new.avi", shifting(4))
     os.utime(videos / "right" / "1.avi")
-    assert [fault.replace(f"{videos}/", "")[:45] for fault in faults(workspace)] == [
+    assert [fault.replace(f"{videos}/", "")[:45] for fault in faults()] == [
         "bad video: down/1.avi: the file is cut short,",
         "bad video: down/2.avi: it is not a video that",
         "changed: down/1.avi is not the file that was ",
@@ -90,9 +88,12 @@ def test_a_rotten_video_is_restored_from_its_archive(tmp_path, workspace):
     (tmp_path / "a.zip").write_bytes(as_zip(contents(class_folders(tmp_path / "videos"))))
     manifest = prepare_from(workspace, tmp_path / "a.zip")
     flip_a_bit(manifest.videos[0].path, -500)
-    assert "changed: " in actbench("verify").stdout
+    verification = verify()
+    assert not verification.passed
+    assert {fault.path for fault in verification.faults} == {manifest.videos[0].path}
+    assert verification.remedies[-1] == "Next: actbench.prepare('mine')"
     assert prepare_from(workspace).digest == manifest.digest
-    assert faults(workspace) == []
+    assert faults() == []
 
 
 @pytest.mark.slow
@@ -101,7 +102,7 @@ def test_a_lost_video_never_shrinks_a_dataset_unasked(tmp_path, workspace):
     whole = prepare_from(workspace, videos)
     (videos / "down" / "1.avi").rename(videos / "down" / "renamed.avi")
     lost = (videos / "down" / "0.avi").rename(tmp_path / "lost.avi")
-    with pytest.raises(ActbenchError, match=r"1 of mine's 6 videos .* down/0\. .*--partial"):
+    with pytest.raises(ActbenchError, match=r"1 of mine's 6 videos .* down/0\. .*partial=True"):
         prepare_from(workspace, videos)
     assert find_manifest(workspace, "mine") == whole
     assert prepare_from(workspace, partial=True).title == "mine (partial)"

@@ -9,16 +9,17 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
+from importlib import import_module
 from pathlib import Path, PurePosixPath
-from typing import IO
+from typing import IO, Any
 
 from rich.filesize import decimal
 
 from actbench._utils.progress import Advance, Reporter
-from actbench.datasets.download.rar import BadRarError, Write, rar_files
-from actbench.errors import InputError
+from actbench.errors import InputError, option
 from actbench.readers.files import MAX_FILES, is_hidden
 
 MAX_UNPACKED_BYTES = 4 * 10**12
@@ -33,11 +34,18 @@ _DAMAGE = (
     zlib.error,
     EOFError,
     NotImplementedError,
-    BadRarError,
 )
 
+Write = Callable[[bytes], None]
 # Each file's name, its size, and a function that passes its bytes to a writer.
 _Files = Iterator[tuple[str, int, Callable[[Write], None]]]
+
+# UnRAR's return codes, and the flags of a member's header.
+_END_OF_ARCHIVE = 10
+_NO_PASSWORD = 22
+_SPANS_VOLUMES = 0x03
+_ENCRYPTED = 0x04
+_FOLDER = 0x20
 
 
 class _RefusedError(Exception):
@@ -81,12 +89,84 @@ def _tar_files(path: Path) -> _Files:
             pass
 
 
+def _rar_error(code: int) -> _RefusedError:
+    cause = "it needs a password" if code == _NO_PASSWORD else "it is damaged or cut short"
+    return _RefusedError(f"{cause} (UnRAR error {code})")
+
+
+def _unrar() -> Any:
+    return import_module("unrar.cffi.unrarlib")
+
+
+def check_unpacker(name: str) -> None:
+    """Raise `InputError`, which names the file, unless the UnRAR library loads."""
+    try:
+        _unrar()
+    except ImportError as error:
+        raise InputError(
+            f"Nothing here can unpack {name}: the package unrar2-cffi does not load ({error})."
+            " Install it, or unpack the file with another program and give the folder"
+            f" with {option('source')}."
+        ) from error
+
+
+def _pump_rar(header: Any, thread: ThreadPoolExecutor, write: Write) -> None:
+    """Pass one member's bytes to `write`.
+
+    Exceptions cannot cross the C library, so ours wait, and Ctrl-C stays on the main thread.
+    """
+    failures: list[Exception] = []
+
+    def guarded(block: bytes) -> None:
+        try:
+            if not failures:
+                write(block)
+        except Exception as error:
+            failures.append(error)
+
+    try:
+        thread.submit(header.test, guarded).result()
+    except _unrar().BadRarFile as error:
+        raise _rar_error(error.code) from error
+    if failures:
+        raise failures[0]
+
+
+def _rar_files(path: Path, listing: bool) -> _Files:
+    """Yield the files in one pass, as a solid RAR needs. Unless `listing`, read each in turn."""
+    check_unpacker(path.name)
+    unrar = _unrar()
+    opener = unrar.RarArchive.open_for_metadata if listing else unrar.RarArchive.open_for_processing
+    try:
+        with opener(path) as archive, ThreadPoolExecutor(1) as thread:
+            # The package's own loop takes a damaged header for the end of the archive.
+            while True:
+                raw = unrar.RARHeaderDataEx()
+                code = unrar.RARReadHeaderEx(archive.handle, raw)
+                if code == _END_OF_ARCHIVE:
+                    return
+                if code:
+                    raise _rar_error(code)
+                header = unrar.RarHeader(archive, raw)
+                if header.Flags & _ENCRYPTED:
+                    raise _RefusedError("it needs a password")
+                if header.Flags & _SPANS_VOLUMES:
+                    raise _RefusedError("it is one of several volumes")
+                if not header.Flags & _FOLDER:
+                    size = header.UnpSize + (header.UnpSizeHigh << 32)
+                    yield header.FileNameW, size, partial(_pump_rar, header, thread)
+                if listing or header.Flags & _FOLDER:
+                    header.skip()
+    except unrar.BadRarFile as error:
+        raise _rar_error(error.code) from error
+
+
 def _files(path: Path, listing: bool = False) -> _Files:
     """Yield an archive's files. Its content tells its kind, since a name can be wrong."""
     with path.open("rb") as file:
         start = file.read(4)
     if start == b"Rar!":
-        return rar_files(path, listing)
+        return _rar_files(path, listing)
     if start in (b"PK\3\4", b"PK\5\6"):
         return _zip_files(path)
     if not tarfile.is_tarfile(path):
@@ -183,7 +263,7 @@ class _Unpacker:
 
 
 def _cause(error: Exception) -> str:
-    if isinstance(error, _RefusedError | BadRarError):
+    if isinstance(error, _RefusedError):
         return str(error)
     return f"it is damaged, cut short or packed in an unknown way ({error})"
 

@@ -12,7 +12,7 @@ import requests
 
 from actbench._utils.progress import Reporter
 from actbench.datasets.spec import Archive
-from actbench.errors import DownloadError, InputError
+from actbench.errors import DownloadError, InputError, option
 
 RETRY_PAUSES_S = (1.0, 3.0, 9.0)  # they start over whenever an attempt gets further
 TIMEOUT_S = 30.0
@@ -33,7 +33,7 @@ def check_mirror(mirror: str) -> None:
     if not re.fullmatch(r"https?://[^\s/?#]+[^\s?#]*", mirror, re.IGNORECASE):
         raise InputError(
             f"A mirror is the http or https address of a folder, not {_shown(mirror)!r}."
-            " Give local files with --from."
+            f" Give local files with {option('source')}."
         )
 
 
@@ -149,9 +149,16 @@ def bytes_to_fetch(archive: Archive, folder: Path) -> int:
 
 
 def download(
-    choices: Sequence[Archive], folder: Path, own_mirrors: Sequence[str], reporter: Reporter
+    choices: Sequence[Archive],
+    folder: Path,
+    own_mirrors: Sequence[str],
+    reporter: Reporter,
+    remedy: str = "",
 ) -> Path:
-    """Fetch any one of the archives to `folder`, and return its path. Own mirrors come first."""
+    """Fetch any one of the archives to `folder`, and return its path. Own mirrors come first.
+
+    If none gives it, the error ends in `remedy`, or else in that for a dataset's archive.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     for archive in choices:
         path = folder / archive.name
@@ -175,8 +182,8 @@ def download(
         for other in choices:
             _part(folder, other).unlink(missing_ok=True)
         return path
-    raise DownloadError(
-        "\n".join([f"No mirror gave {choices[0].name}:", *failures])
-        + "\nRun this again to resume, add a mirror with --mirror URL,"
-        " or give a local copy with --from."
+    remedy = remedy or (
+        f"Run this again to resume, add a mirror with {option('mirrors', 'URL')},"
+        f" or give a local copy with {option('source')}."
     )
+    raise DownloadError("\n".join([f"No mirror gave {choices[0].name}:", *failures, remedy]))

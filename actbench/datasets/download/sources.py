@@ -1,28 +1,139 @@
-"""From what a user names, or from the mirrors, to folders that hold a dataset's files."""
+"""From what a user names, or from the mirrors, to folders that hold a dataset's files.
+
+An archive is unpacked into the workspace, with an index by which to restore any of its files.
+"""
 
 import shutil
 from collections.abc import Container, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 from rich.filesize import decimal
 
 from actbench._utils.progress import Reporter
-from actbench.datasets.download.archives import is_archive
-from actbench.datasets.download.rar import check_unpacker
-from actbench.datasets.download.unpacked import Unpacked
+from actbench._utils.records import Fingerprint, HashCache, file_stamp, read_record, write_record
+from actbench.datasets.download.archives import check_unpacker, is_archive, unpack
+from actbench.datasets.manifest import Manifest
 from actbench.datasets.spec import Archive, Spec
-from actbench.errors import InputError
+from actbench.errors import InputError, abbreviate, command, option
 from actbench.readers.files import is_gif, is_hidden, is_video, walk_files
 from actbench.workspace import Workspace
+
+FORMAT = 1
+_INDEX = ".index.json"
 
 _UNPACKED_RATIO = 1.1  # video hardly compresses
 
 
+@dataclass(frozen=True)
+class _Index:
+    archive: Path
+    content: Fingerprint  # of the archive
+    files: dict[str, Fingerprint]
+
+
+@dataclass(frozen=True)
+class Unpacked:
+    """The folder that one archive was unpacked to."""
+
+    workspace: Workspace
+    folder: Path
+    _index: _Index
+
+    @classmethod
+    def all_of(cls, workspace: Workspace, dataset: str) -> list["Unpacked"]:
+        """Return the unpacked archives of a dataset, with the latest last."""
+        remedy = f"Delete its folder and run `{command('prepare', dataset)}` again."
+        paths = sorted(
+            (workspace.unpacked / dataset).glob(f"*/{_INDEX}"), key=lambda p: file_stamp(p)[1]
+        )
+        return [cls(workspace, p.parent, read_record(p, _Index, FORMAT, remedy)) for p in paths]
+
+    @classmethod
+    def superseded(cls, workspace: Workspace, manifest: Manifest) -> list["Unpacked"]:
+        """Return those of a dataset's unpacked archives that it is no longer read from."""
+        every = cls.all_of(workspace, manifest.name)
+        return [unpacked for unpacked in every if unpacked.folder not in manifest.folders]
+
+    @property
+    def files(self) -> list[Path]:
+        """What was unpacked and is still there as it was, and last the index."""
+        stamps = {self.folder / name: known.stamp for name, known in self._index.files.items()}
+        unchanged = [p for p, stamp in stamps.items() if p.is_file() and file_stamp(p) == stamp]
+        return [*unchanged, self.folder / _INDEX]
+
+    @classmethod
+    def make(
+        cls, workspace: Workspace, dataset: str, archive: Path, reporter: Reporter
+    ) -> "Unpacked":
+        """Unpack the archive, unless the same bytes have been unpacked before."""
+        content = HashCache().fingerprint(archive)
+        folder = workspace.unpacked / dataset / content.sha256[:16]
+        origin = workspace.portable(archive)
+        for old in cls.all_of(workspace, dataset):
+            if old.folder == folder:
+                return old._saved(replace(old._index, archive=origin, content=content))
+        with workspace.writing(folder) as unfinished:
+            hashes = unpack(archive, unfinished, reporter)
+            files = {
+                name: Fingerprint(sha256, file_stamp(unfinished / name))
+                for name, sha256 in hashes.items()
+            }
+            index = _Index(origin, content, files)
+            write_record(unfinished / _INDEX, index, FORMAT)
+        return cls(workspace, folder, index)
+
+    @property
+    def archive(self) -> Path:
+        return self.workspace.root / self._index.archive
+
+    def is_from(self, archive: Path) -> bool:
+        """Return whether that file is its archive, unchanged or since deleted."""
+        return archive == self.archive and (
+            not archive.exists() or file_stamp(archive) == self._index.content.stamp
+        )
+
+    def spoiled(self, suspects: Container[Path]) -> set[str]:
+        """Return the files that are gone or changed. Only suspects and restamped ones are read."""
+        hashes = HashCache()
+        spoiled = set()
+        restamped = {}
+        for name, known in self._index.files.items():
+            path = self.folder / name
+            if not path.is_file():
+                spoiled.add(name)
+                continue
+            found = hashes.fingerprint(path, None if path in suspects else known)
+            if found.sha256 != known.sha256:
+                spoiled.add(name)
+            elif found != known:
+                restamped[name] = found
+        if restamped:
+            self._saved(replace(self._index, files=self._index.files | restamped))
+        return spoiled
+
+    def restore(self, names: set[str], archive: Path, reporter: Reporter) -> None:
+        """Unpack those files again, over any that are there."""
+        if not archive.is_file():
+            raise InputError(
+                f"{abbreviate(sorted(names))} in {self.folder} must be restored from {archive},"
+                f" which has gone. Give that archive with {option('source')}."
+            )
+        reporter.note(f"Restoring {abbreviate(sorted(names))} from {archive.name}.")
+        with self.workspace.staging() as staging:
+            for name in unpack(archive, staging / "files", reporter, names.__contains__):
+                (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+                (staging / "files" / name).replace(self.folder / name)
+
+    def _saved(self, index: _Index) -> "Unpacked":
+        self.workspace.save_record(self.folder / _INDEX, index, FORMAT)
+        return replace(self, _index=index)
+
+
 def _unpackable(choices: Sequence[Archive]) -> list[Archive]:
     """Return the archives that can be unpacked here. Raise `InputError` if there is none."""
-    others = [each for each in choices if not each.name.endswith(".rar")]
+    others = [archive for archive in choices if not archive.name.endswith(".rar")]
     if len(others) < len(choices):
         try:
             check_unpacker(choices[0].name)
@@ -54,8 +165,8 @@ class Sources:
                 folders += [source, *map(self._from_archive, self._archives_in(source))]
             elif is_video(source.name) and source.is_file():
                 raise InputError(
-                    f"{source} is one video. --from takes a folder of videos or an archive."
-                    " For a single video, see `actbench flow` and `actbench predict`."
+                    f"{source} is one video. {option('source')} takes a folder of videos or an"
+                    " archive. For a single video, see the commands `flow` and `predict`."
                 )
             else:
                 folders.append(self._from_archive(source))
@@ -67,22 +178,22 @@ class Sources:
         if any(is_video(name) and not is_gif(name) for name in names):
             return []
         held = {p for p in folder.iterdir() if is_archive(p.name) and not is_hidden(p.name)}
-        once_held = {each.archive for each in self._unpacked if each.archive.parent == folder}
+        once_held = {done.archive for done in self._unpacked if done.archive.parent == folder}
         return sorted(held or once_held)
 
     def _from_archive(self, archive: Path) -> Path:
         """Return the folder of an archive's files, after unpacking those that it lacks."""
-        known = [each for each in self._unpacked if each.is_from(archive)]
+        known = [unpacked for unpacked in self._unpacked if unpacked.is_from(archive)]
         if not known and not archive.is_file():
             raise InputError(f"{archive} does not exist.")
-        unpacked = known[-1] if known else self._make(archive)
+        if known:
+            unpacked = known[-1]
+        else:
+            unpacked = Unpacked.make(self.workspace, self.dataset, archive, self.reporter)
         spoiled = unpacked.spoiled(self.suspects)
         if spoiled:
             unpacked.restore(spoiled, archive, self.reporter)
         return unpacked.folder
-
-    def _make(self, archive: Path) -> Unpacked:
-        return Unpacked.make(self.workspace, self.dataset, archive, self.reporter)
 
     def downloaded(self, spec: Spec, mirrors: Sequence[str]) -> list[Path]:
         """Return a folder for each part of a published dataset, after fetching what is missing."""
@@ -95,17 +206,17 @@ class Sources:
         wanted = {}
         needed = 0.0
         for part, choices in spec.downloads.items():
-            archives = {downloads / each.name: each for each in choices}
-            done = [each for each in self._unpacked if each.archive in archives]
+            archives = {downloads / archive.name: archive for archive in choices}
+            done = [unpacked for unpacked in self._unpacked if unpacked.archive in archives]
             if done:
                 folders[part] = done[-1].folder
                 if not done[-1].spoiled(self.suspects):
                     continue
                 choices = (archives[done[-1].archive],)
             wanted[part] = _unpackable(choices)
-            needed += min(bytes_to_fetch(each, downloads) for each in wanted[part])
+            needed += min(bytes_to_fetch(archive, downloads) for archive in wanted[part])
             if not done:
-                needed += _UNPACKED_RATIO * max(each.max_bytes for each in choices)
+                needed += _UNPACKED_RATIO * max(archive.max_bytes for archive in choices)
         if wanted:
             self._check_disk(spec, int(needed))
         for part, usable in wanted.items():
@@ -117,5 +228,6 @@ class Sources:
         if needed_bytes > free:
             raise InputError(
                 f"Downloading and unpacking {spec.title} needs up to {decimal(needed_bytes)}, and"
-                f" {self.workspace.root} has {decimal(free)} free. Free some, or change --home."
+                f" {self.workspace.root} has {decimal(free)} free."
+                f" Free some, or change {option('home')}."
             )
