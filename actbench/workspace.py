@@ -13,8 +13,9 @@ from typing import Any
 import platformdirs
 from filelock import FileLock, Timeout
 
+from actbench._utils.files import atomic_write
 from actbench._utils.progress import Reporter
-from actbench._utils.records import atomic_write, is_foreign, write_record
+from actbench._utils.records import is_foreign, write_record
 from actbench.errors import InputError
 
 _STAGING = ".actbench-staging"

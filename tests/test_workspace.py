@@ -5,14 +5,8 @@ from pathlib import Path
 import pytest
 
 from actbench import ActbenchError
-from actbench._utils.records import (
-    Fingerprint,
-    HashCache,
-    atomic_write,
-    hash_file,
-    is_foreign,
-    read_record,
-)
+from actbench._utils.files import Fingerprint, HashCache, atomic_write, hash_file
+from actbench._utils.records import is_foreign, read_record
 from tests.helpers import Log, contents, wait_until
 
 

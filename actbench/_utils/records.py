@@ -3,21 +3,25 @@
 import hashlib
 import json
 import re
-import shutil
-import uuid
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import MISSING, Field, dataclass, field, fields, is_dataclass
-from functools import cache, lru_cache
+from collections.abc import Callable
+from dataclasses import MISSING, Field, field, fields, is_dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from pydantic import TypeAdapter, ValidationError
 
-from actbench.errors import CacheError, InputError, option
+from actbench._utils.files import Fingerprint as Fingerprint
+from actbench._utils.files import HashCache as HashCache
+from actbench._utils.files import Stamp as Stamp
+from actbench._utils.files import atomic_write as atomic_write
+from actbench._utils.files import file_stamp as file_stamp
+from actbench._utils.files import hash_file as hash_file
+from actbench._utils.files import weights_digest as weights_digest
+from actbench._utils.files import write_whole as write_whole
+from actbench.errors import CacheError, option
 
 T = TypeVar("T")
-Stamp = tuple[int, ...]  # quick to get, and it changes when a file does
 
 adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
@@ -28,65 +32,6 @@ _FOREIGN_START = re.compile(r'\s*(\[|\{\s*"(?!format"\s*:\s*\d)[^"]*"\s*:\s*\S)'
 def digest(value: Any) -> str:
     """Return the SHA-256 of a JSON value, whatever the order of its keys."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
-
-
-def hash_file(path: Path) -> str:
-    """Return the SHA-256 of a file's bytes."""
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def file_stamp(path: Path) -> tuple[int, int]:
-    """Return a file's size and time of change. While they hold, it is not hashed again."""
-    status = path.stat()
-    return status.st_size, status.st_mtime_ns
-
-
-@dataclass(frozen=True)
-class Fingerprint:
-    """A file's hash, and the stamp that the file had when it was read."""
-
-    sha256: str
-    stamp: Stamp
-
-
-class HashCache:
-    """Hashes files, and reads one again only when its stamp has changed."""
-
-    def __init__(
-        self,
-        stamp_of: Callable[[Path], Stamp] = file_stamp,
-        hash_of: Callable[[Path], str] = hash_file,
-    ) -> None:
-        self._stamp_of = stamp_of
-        self._hash_of = hash_of
-        self._seen: dict[Path, Fingerprint] = {}
-
-    def fingerprint(self, path: Path, stored: Fingerprint | None = None) -> Fingerprint:
-        """Return a file's fingerprint as it is now. `stored` is one that a record has kept."""
-        stamp = self._stamp_of(path)
-        for known in (stored, self._seen.get(path)):
-            if known and known.stamp == stamp:
-                return known
-        self._seen[path] = found = Fingerprint(self._hash_of(path), stamp)
-        return found
-
-
-_WEIGHTS = HashCache()
-
-
-@lru_cache(maxsize=100_000)
-def hash_once(path: Path, stamp: tuple[int, ...] | None) -> str:
-    """Return `hash_file`, which is computed again only for another stamp."""
-    return hash_file(path)
-
-
-def weights_digest(name: str) -> str:
-    """Return the SHA-256 of a user's file of weights, which is read again only if it changes."""
-    path = Path(name).expanduser().resolve()
-    if not path.is_file():
-        raise InputError(f"The weights {name} are not a file.")
-    return _WEIGHTS.fingerprint(path).sha256
 
 
 def first_problem(error: ValidationError) -> str:
@@ -115,44 +60,6 @@ def is_foreign(path: Path) -> bool:
         return path.exists()
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         return _FOREIGN_START.match(file.read(1024)) is not None
-
-
-@contextmanager
-def atomic_write(target: Path, unfinished: Path | None = None) -> Iterator[Path]:
-    """Yield a path to write a file or a folder at, and then rename that to `target` in one step.
-
-    A file replaces an earlier one. A folder gives way to one that another writer has put there.
-    If the block fails, `target` stays as it was and nothing is left.
-
-    Args:
-        target: Its parent is made if need be.
-        unfinished: The path to yield, on the target's disk, where something will clear away
-            what a killed process leaves. Default: a hidden name beside the target.
-    """
-    unfinished = unfinished or target.with_name(f".{uuid.uuid4().hex}{target.suffix}")
-    try:
-        yield unfinished
-        target.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            unfinished.replace(target)
-        except OSError:
-            if not (unfinished.is_dir() and target.is_dir()):
-                raise
-    finally:
-        with suppress(OSError):  # it was renamed, or never made
-            if unfinished.is_dir():
-                shutil.rmtree(unfinished)
-            else:
-                unfinished.unlink()
-
-
-def write_whole(path: Path, text: str) -> None:
-    """Write a text file. An earlier one stays as it is until the new one is whole."""
-    if path.exists() and not path.is_file():  # such as /dev/stdout
-        path.write_text(text, encoding="utf-8")
-        return
-    with atomic_write(path.resolve()) as unfinished:
-        unfinished.write_text(text, encoding="utf-8")
 
 
 def write_record(path: Path, record: Any, version: int) -> None:

@@ -21,8 +21,8 @@ from rich.filesize import decimal
 
 from actbench._utils.arrays import Array, nearest_indices
 from actbench._utils.code_digest import codes_in, get_ready
+from actbench._utils.files import atomic_write
 from actbench._utils.progress import Reporter, duration_text, pluralise
-from actbench._utils.records import atomic_write
 from actbench.cache.pool import Pool
 from actbench.cache.staleness import DependencyLog, drop_stale
 from actbench.cache.store import Cache

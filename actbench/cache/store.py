@@ -99,9 +99,7 @@ class Cache:
             return StoredArray(path)
         if isinstance(representation, ItemWise) and not representation.always_cache:
             return _Derived(representation, self.open(representation.source, sha256))
-        raise CacheError(
-            f"The cache lacks {path}. `actbench prepare` makes flow, and `actbench run` the rest."
-        )
+        raise CacheError(f"The cache lacks {path}. `prepare` makes flow, and `run` the rest.")
 
     def read(
         self,

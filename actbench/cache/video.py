@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from actbench._utils.records import Fingerprint, HashCache, Stamp
+from actbench._utils.files import Fingerprint, HashCache, Stamp
 from actbench.errors import VideoError, command
 from actbench.video.clip import AS_STORED, ClipSpec, Segment, VideoMetadata
 from actbench.video.frame_folder import hash_video, video_stamp

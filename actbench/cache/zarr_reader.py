@@ -159,7 +159,7 @@ class DamagedArrayError(CacheError):
     def __str__(self) -> str:
         return (
             f"The cached array {self.folder} is damaged: {self.cause}."
-            " Run `actbench verify` and then `actbench prepare` for its dataset."
+            " Run `verify` and then `prepare` for its dataset."
         )
 
 

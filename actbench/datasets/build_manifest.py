@@ -4,8 +4,8 @@ from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from actbench._utils.files import HashCache
 from actbench._utils.progress import Reporter
-from actbench._utils.records import HashCache
 from actbench.cache.video import Video
 from actbench.datasets.catalogue import Catalogue
 from actbench.datasets.folds import FOLDS, fold_numbers, make_folds

@@ -7,8 +7,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from actbench._utils.files import hash_file
 from actbench._utils.progress import Reporter, pluralise
-from actbench._utils.records import digest, hash_file, is_foreign, read_record
+from actbench._utils.records import digest, is_foreign, read_record
 from actbench.cache.video import Video as Video
 from actbench.cache.video import moved_text as moved_text
 from actbench.errors import CacheError, InputError, command, lookup, option

@@ -4,8 +4,8 @@ import tomllib
 from dataclasses import dataclass, field
 from functools import cache
 
+from actbench._utils.files import shipped_files
 from actbench._utils.records import adapter
-from actbench._utils.resources import shipped_files
 from actbench.errors import lookup
 
 

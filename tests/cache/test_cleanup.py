@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from actbench import ActbenchError, clean, export, import_flow, open_dataset, prepare, run, verify
+import actbench
+from actbench import ActbenchError, open_dataset, prepare, run
 from actbench.cache.staleness import vector_keys
 from actbench.datasets.cleanup import disk_usage
 from actbench.datasets.download.sources import Unpacked
@@ -13,7 +14,6 @@ from tests.archives import as_zip
 from tests.helpers import (
     ROOT,
     Log,
-    actbench,
     class_folders,
     contents,
     prepare_from,
@@ -21,6 +21,7 @@ from tests.helpers import (
     wait_until,
     write_video,
 )
+from tests.helpers import actbench as installed_command
 
 
 def sizes(workspace):
@@ -36,26 +37,26 @@ def test_clean_frees_only_what_was_named(tmp_path, workspace):
     (tmp_path / "a.zip").write_bytes(as_zip(contents(class_folders(tmp_path / "videos"))))
     prepare_from(workspace, tmp_path / "a.zip", flow="fast")
     prepare_from(workspace, flow="tvl1", encode=["mos"])
-    actbench("run", "majority")
+    installed_command("run", "majority")
     kept, before = [contents(workspace.runs), contents(workspace.unpacked)], sizes(workspace)
     assert sum(before.values()) == sum(
         map(total, (workspace.cache, workspace.runs, workspace.unpacked))
     )
-    assert "fast flow" in actbench("list").stdout
+    assert "fast flow" in installed_command("list").stdout
     with pytest.raises(ActbenchError, match="name the one"):
-        clean(["mos", "flow"])
-    assert clean("mos") == before["mos encoding of tvl1 flow", "mine"]
-    assert actbench("clean", "TVL1").stdout.startswith("Freed ")
-    clean("signature")
+        actbench.clean(["mos", "flow"])
+    assert actbench.clean("mos") == before["mos encoding of tvl1 flow", "mine"]
+    assert installed_command("clean", "TVL1").stdout.startswith("Freed ")
+    actbench.clean("signature")
     assert total(workspace.cache) == before["fast flow", "mine"]
     assert open_dataset().preset == "fast"
     prepare_from(workspace, log=(log := Log()))
     assert "Computing" not in log.text
-    clean("flow")
+    actbench.clean("flow")
     assert not list(workspace.cache.iterdir())
     with pytest.raises(ActbenchError, match=r"actbench.prepare\('mine'\)"):
         open_dataset()
-    assert "majority" in actbench("compare").stdout
+    assert "majority" in installed_command("compare").stdout
     assert [contents(workspace.runs), contents(workspace.unpacked)] == kept
 
 
@@ -65,10 +66,10 @@ def test_flow_that_another_dataset_needs_is_kept(tmp_path, workspace):
     needed = contents(workspace.cache)
     prepare_from(workspace, class_folders(tmp_path / "more", each=3), name="large")
     with pytest.raises(ActbenchError, match="with `dataset`"):
-        clean("flow")
-    clean(["flow", "signature"], ["large"])
+        actbench.clean("flow")
+    actbench.clean(["flow", "signature"], ["large"])
     assert contents(workspace.cache) == needed
-    clean("flow", ["small"])
+    actbench.clean("flow", ["small"])
     assert not list(workspace.cache.glob("flow-*"))
 
 
@@ -81,9 +82,9 @@ def test_unused_arrays(tmp_path, workspace):
     prepare_from(workspace)
     wasted = sizes(workspace)["cached for no dataset, or for a finished run",]
     assert wasted >= total(old) > 0
-    assert clean("unused") == wasted
+    assert actbench.clean("unused") == wasted
     assert not old.exists()
-    assert verify().passed
+    assert actbench.verify().passed
 
 
 def put(path, text="[1, 2]"):
@@ -126,7 +127,7 @@ def test_a_project_folder_keeps_all_of_its_own_files(released):
     ]
     listed = [usage for usage in disk_usage(released) if usage.name]
     log = Log()
-    freed = clean([usage.name for usage in listed] + ["unused"], progress=log)
+    freed = actbench.clean([usage.name for usage in listed] + ["unused"], progress=log)
     assert freed == sum(usage.size_bytes for usage in listed)
     assert not any(usage.name for usage in disk_usage(released))
     assert not any(path.exists() for path in ours)
@@ -145,7 +146,7 @@ def test_nothing_is_deleted_through_a_link(released, tmp_path, link):
     (released.root / link).symlink_to(outside)
     before = contents(outside)
     log = Log()
-    assert clean(["unused", "checkpoints"], progress=log) > 0
+    assert actbench.clean(["unused", "checkpoints"], progress=log) > 0
     assert contents(outside) == before
     assert f"behind them: {link}." in log.text
 
@@ -159,7 +160,7 @@ def test_a_download_goes_unless_a_dataset_is_read_from_it(released, source):
     replace(toy, name="jhmdb", origin=Origin()).save(released)
     if source:
         replace(toy, origin=Origin((released.root / source,))).save(released)
-    clean("downloads", ["JHMDB"])
+    actbench.clean("downloads", ["JHMDB"])
     assert archive.exists() == bool(source)
 
 
@@ -176,7 +177,7 @@ def test_a_wrong_or_missing_name_deletes_nothing(released, what, dataset, messag
     checkpoint = put(released.checkpoints / "toy" / f"{CHECKPOINT}.pt")
     before = contents(released.cache)
     with pytest.raises(ActbenchError, match=message):
-        clean(what, dataset)
+        actbench.clean(what, dataset)
     assert contents(released.cache) == before
     assert checkpoint.exists()
 
@@ -186,23 +187,23 @@ def test_arrays_of_any_kind_stay_while_another_dataset_uses_them(released):
     shutil.copytree(released.imports / "toy", released.imports / "twin")
     before = contents(released.cache)
     log = Log()
-    assert clean(["imported", "thumbnails", "fv"], ["toy"], progress=log) == 0
+    assert actbench.clean(["imported", "thumbnails", "fv"], ["toy"], progress=log) == 0
     assert contents(released.cache) == before
     assert "dataset='twin'" in log.text
     assert sizes(released)["imported flow", "twin"] > 0
     assert open_dataset("twin", flow="lab").videos["down/0"].flow().any()
-    assert clean("imported", ["twin"]) > 0
-    assert clean("fv", ["toy", "twin"]) > 0
+    assert actbench.clean("imported", ["twin"]) > 0
+    assert actbench.clean("fv", ["toy", "twin"]) > 0
 
 
 def test_a_replaced_import_becomes_unused(released, tmp_path):
     dataset = open_dataset(flow="lab")
-    clean("unused")
+    actbench.clean("unused")
     old = sizes(released)["imported flow", "toy"]
-    export(tmp_path / "out", dataset)
-    import_flow(tmp_path / "out", 32, "lab", replace=True)
+    actbench.export(tmp_path / "out", dataset)
+    actbench.import_flow(tmp_path / "out", 32, "lab", replace=True)
     assert sizes(released)["cached for no dataset, or for a finished run",] == old
-    assert clean("unused") == old
+    assert actbench.clean("unused") == old
     assert open_dataset(flow="lab").videos["down/0"].flow().any()
 
 
@@ -213,12 +214,12 @@ def test_clean_waits_for_verify(released):
     class CleanMidway(Log):
         def bar(self, *arguments, **options):
             if not cleaning:
-                cleaning.append(pool.submit(clean, "imported", progress=log))
+                cleaning.append(pool.submit(actbench.clean, "imported", progress=log))
                 wait_until(lambda: "Waiting" in log.text, 20)
             return super().bar(*arguments, **options)
 
     with ThreadPoolExecutor(1) as pool:
-        assert verify(progress=CleanMidway()).passed
+        assert actbench.verify(progress=CleanMidway()).passed
     assert cleaning[0].result() > 0
 
 
@@ -229,11 +230,11 @@ def test_clean_waits_for_an_export(released, tmp_path):
     class CleanMidway(Log):
         def note(self, message):
             if message.startswith("Writing"):
-                cleaning.append(pool.submit(clean, "imported", progress=log))
+                cleaning.append(pool.submit(actbench.clean, "imported", progress=log))
                 wait_until(lambda: "Waiting" in log.text, 20)
 
     with ThreadPoolExecutor(1) as pool:
-        export(tmp_path / "out", flow="lab", progress=CleanMidway())
+        actbench.export(tmp_path / "out", flow="lab", progress=CleanMidway())
     assert cleaning[0].result() > 0
     assert (tmp_path / "out" / "classes.txt").exists()
 
@@ -248,7 +249,7 @@ def test_a_finished_run_leaves_no_vectors_unless_another_command_is_running(demo
     with workspace.using(Log()):
         assert len(vectors_after_run(1)) == 1
     unused = sizes(workspace)["cached for no dataset, or for a finished run",]
-    assert clean("unused") == unused
+    assert actbench.clean("unused") == unused
     assert vector_keys(demo.cache) == set()
 
 
@@ -268,6 +269,6 @@ def test_a_replaced_archives_files_are_named_and_cleaned_but_not_a_users_own(wor
     assert "The files of 1 earlier archive are no longer used." in log.text
     (old / "notes.txt").write_text("mine")
     assert sizes(workspace)["unpacked from an earlier archive", "zipped"] > 0
-    clean("unused")
+    actbench.clean("unused")
     assert [path.name for path in old.rglob("*")] == ["notes.txt"]
     assert all(video.path.is_file() for video in dataset.videos.values())

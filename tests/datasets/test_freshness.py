@@ -4,7 +4,8 @@ import shutil
 
 import pytest
 
-from actbench import ActbenchError, verify
+import actbench
+from actbench import ActbenchError
 from actbench.datasets.manifest import find_manifest, open_manifest
 from actbench.datasets.staleness import check_current
 from actbench.workspace import Workspace
@@ -63,7 +64,7 @@ def test_edited_labels_are_refused(moved, old, new, message):
 
 def test_verify_names_a_relabelling_and_prepare_takes_it_in(moved):
     (moved.root / "labels.csv").write_text(LABELS.replace("right/1.avi,right", "right/1.avi,up"))
-    faults = verify().faults
+    faults = actbench.verify().faults
     [text] = [fault.text for fault in faults if fault.kind == "labels"]
     assert text.endswith("right/1 is now labelled up, not right.")
     assert "up" in prepare_from(moved).classes

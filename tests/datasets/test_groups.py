@@ -9,7 +9,8 @@ import cv2
 import numpy as np
 import pytest
 
-from actbench import ActbenchError, open_dataset, verify
+import actbench
+from actbench import ActbenchError, open_dataset
 from actbench.cache.video import Video
 from actbench.datasets.groups import find_groups
 from actbench.datasets.leaks import find_leaks, group_notes, source_in_name, suspected_leaks
@@ -205,6 +206,6 @@ def test_a_format_1_dataset_without_groups_opens_warns_and_regroups(workspace, t
     assert groups_of(old) == set()
     [note] = group_notes(old)
     assert "File names show that for 6 test videos. Run `actbench.prepare('mine')`" in note
-    assert {fault.kind for fault in verify().faults} == {"no groups"}
+    assert {fault.kind for fault in actbench.verify().faults} == {"no groups"}
     assert len(groups_of(prepare_from(workspace))) == 3
-    assert verify().passed
+    assert actbench.verify().passed

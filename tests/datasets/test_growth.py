@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from actbench import ActbenchError, verify
+import actbench
+from actbench import ActbenchError
 from actbench.cache.builder import bad_videos_error, build
 from actbench.cache.store import Cache
 from actbench.datasets.folds import fold_numbers, make_folds
@@ -87,7 +88,7 @@ def test_a_moved_folder_gets_one_message_whose_remedy_works(tmp_path, workspace)
     before = prepare_from(workspace, folder, labels=folder / "labels.csv", flow="none")
     shutil.move(folder, tmp_path / "new")
     remedy = "`actbench.prepare('mine', source='DIR')`"
-    [fault] = verify().faults
+    [fault] = actbench.verify().faults
     assert remedy in fault.text
     with pytest.raises(ActbenchError, match=re.escape(remedy)):
         prepare_from(workspace)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from actbench import ActbenchError, open_dataset
-from actbench._utils.records import hash_file
+from actbench._utils.files import hash_file
 from actbench.datasets.prepare import Options, prepare
 from actbench.experiment.names import make_entries
 from actbench.experiment.splits import base_config

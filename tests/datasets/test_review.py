@@ -8,8 +8,9 @@ import av
 import numpy as np
 import pytest
 
-from actbench import ActbenchError, load_results, open_dataset, run, verify
-from actbench._utils.records import file_stamp, hash_file
+import actbench
+from actbench import ActbenchError, load_results, open_dataset, run
+from actbench._utils.files import file_stamp, hash_file
 from actbench.cache.builder import build
 from actbench.cache.store import Cache
 from actbench.cache.video import Video
@@ -153,7 +154,7 @@ def test_blank_arrays_are_rebuilt_and_outdate_the_runs_of_every_dataset(tmp_path
     }
 
     before = contents(workspace.root)
-    [fault] = verify("first").faults
+    [fault] = actbench.verify("first").faults
     assert "misread down/blank" in fault.text
     assert contents(workspace.root) == before
 
@@ -166,7 +167,7 @@ def test_blank_arrays_are_rebuilt_and_outdate_the_runs_of_every_dataset(tmp_path
     assert repaired.digest != first.digest
     assert find_manifest(workspace, "second").digest != second.digest
 
-    assert verify("first").passed
+    assert actbench.verify("first").passed
     stamp = file_stamp(video.flow_path / "zarr.json")
     assert prepare_from(workspace, name="first").digest == repaired.digest
     assert open_dataset("second").manifest.digest == repaired.digest
@@ -220,7 +221,7 @@ def test_only_prepare_deletes_the_arrays_of_a_misread_video(tmp_path, workspace)
         open_dataset()
     (tmp_path / "away").rename(folder)
     assert load_results().compare().tables
-    assert [fault.kind for fault in verify().faults] == ["misread"]
+    assert [fault.kind for fault in actbench.verify().faults] == ["misread"]
     assert stored_files(workspace) == before
 
     prepare_from(workspace)

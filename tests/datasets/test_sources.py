@@ -7,8 +7,9 @@ import sys
 
 import pytest
 
-from actbench import open_dataset, verify
-from actbench._utils import resources
+import actbench
+from actbench import open_dataset
+from actbench._utils import files
 from actbench._utils.records import digest
 from actbench.datasets.lists import read_hmdb_lists
 from actbench.errors import InputError
@@ -28,8 +29,8 @@ from tests.helpers import (
 CLASSES = ("sit", "wave")
 COMMAND = """
 import pathlib, sys
-from actbench._utils import resources
-resources._PACKAGE = pathlib.Path(sys.argv.pop(1))
+from actbench._utils import files
+files._PACKAGE = pathlib.Path(sys.argv.pop(1))
 from actbench.cli.main import main
 main()
 """
@@ -65,7 +66,7 @@ def published(tmp_path, serve, monkeypatch):
     mirror.spec = tmp_path / "package" / "data" / "splits" / "toy.toml"
     mirror.spec.parent.mkdir(parents=True)
     mirror.spec.write_text(spec)
-    monkeypatch.setattr(resources, "_PACKAGE", tmp_path / "package")
+    monkeypatch.setattr(files, "_PACKAGE", tmp_path / "package")
     return mirror
 
 
@@ -95,7 +96,7 @@ def test_a_moved_download_is_mended_from_its_archive_or_else_the_mirror(
         assert (mended.digest, len(published.requests)) == (first.digest, requests)
         assert videos[1].path.stat().st_mtime_ns == untouched
         assert "Computing" not in log.text
-        assert verify(home=moved.root).passed
+        assert actbench.verify(home=moved.root).passed
         shutil.rmtree(moved.downloads)
 
 

@@ -4,13 +4,13 @@ import shutil
 
 import pytest
 
-from actbench import ActbenchError, open_dataset, verify
+import actbench
+from actbench import ActbenchError, open_dataset
 from actbench.cache.zarr_reader import array_faults
 from actbench.datasets.manifest import find_manifest
 from tests.archives import as_zip
 from tests.helpers import (
     Log,
-    actbench,
     class_folders,
     contents,
     flip_a_bit,
@@ -18,10 +18,11 @@ from tests.helpers import (
     shifting,
     write_video,
 )
+from tests.helpers import actbench as installed_command
 
 
 def faults():
-    return [f"{fault.kind}: {fault.text}" for fault in verify().faults]
+    return [f"{fault.kind}: {fault.text}" for fault in actbench.verify().faults]
 
 
 @pytest.mark.slow
@@ -40,7 +41,7 @@ def test_every_damaged_chunk_is_named_and_only_those_are_made_again(tmp_path, wo
     shutil.rmtree(arrays[3])
     (arrays[4] / "zarr.json").write_text("{")
     flip_a_bit(next(workspace.cache.glob("xy-*/*/*/c.*")), -10)
-    result = actbench("verify", "mine")
+    result = installed_command("verify", "mine")
     assert result.returncode == 1
     for fault in ("chunk 0 fails", "chunk 2 fails", "0 to 2) is missing", "has 100 bytes"):
         assert fault in result.stdout
@@ -88,7 +89,7 @@ def test_a_rotten_video_is_restored_from_its_archive(tmp_path, workspace):
     (tmp_path / "a.zip").write_bytes(as_zip(contents(class_folders(tmp_path / "videos"))))
     manifest = prepare_from(workspace, tmp_path / "a.zip")
     flip_a_bit(manifest.videos[0].path, -500)
-    verification = verify()
+    verification = actbench.verify()
     assert not verification.passed
     assert {fault.path for fault in verification.faults} == {manifest.videos[0].path}
     assert verification.remedies[-1] == "Next: actbench.prepare('mine')"

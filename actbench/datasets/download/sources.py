@@ -11,8 +11,9 @@ from pathlib import Path
 
 from rich.filesize import decimal
 
+from actbench._utils.files import Fingerprint, HashCache, file_stamp
 from actbench._utils.progress import Reporter
-from actbench._utils.records import Fingerprint, HashCache, file_stamp, read_record, write_record
+from actbench._utils.records import read_record, write_record
 from actbench.datasets.download.archives import check_unpacker, is_archive, unpack
 from actbench.datasets.manifest import Manifest
 from actbench.datasets.spec import Archive, Spec
