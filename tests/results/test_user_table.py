@@ -39,6 +39,7 @@ def test_the_published_table_gives_its_published_answers(data):
         "\ufeffRun, 2024\r\n;A;B;\r\nx;0,5;0,25;\r\n;;\r\ny;1,5;\u22122;\r\nMean;1;-0,875\r\n",
         'My results\nset\t"A"\t B\nx\t.5 %\t0.25%\nset\tA\tB\ny\t1.5%\t-2e0%\n',
         "Results,on the test set,in points\nset,A,B\nx,0.5,0.25\ny,1.5,-2\n",
+        "method,task,acc\nA,\u00e9,0.5\nB,e\u0301,0.25\nA,y,1.5\nB,y,-2\n",
         "dataset,RGB,RGB\n,A,B\nx,0.5,0.25\ny,1.5,-2\n",
         "dataset,A,B\n,top-1,top-1\nx,0.5,0.25\ny,1.5,-2\n",
         ",A,B\nSEED,0.5,0.25\nDEAP,1.5,-2\n",
@@ -70,6 +71,7 @@ def test_a_table_as_people_save_it(sheet, text):
         ("method,fold,acc\nA,1,5\nB,1,6\nA,2,7", "B has no score for 2"),
         ("method,fold,acc\nA,1,5\nB,1,6\nA,1,7", "line 4 gives A a second score for 1"),
         ("set,A,\nx,1,2\ny,1,2", "column3 has no heading"),
+        ("dataset,method\nx,A\ny,B", "no column holds scores"),
         ("set,A,B\nx,1,2", "needs 2 methods and 2 rows"),
     ],
 )

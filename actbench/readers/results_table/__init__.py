@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from actbench._utils.arrays import Array
 from actbench.errors import abbreviate
 from actbench.readers.roles import (
     IGNORE,
@@ -185,6 +186,7 @@ def frame_text(frame: pd.DataFrame) -> str:
 
 def _read_sheet(source: Path | pd.DataFrame, roles: Roles) -> Sheet:
     text = read_text(source, roles) if isinstance(source, Path) else frame_text(source)
+    text = unicodedata.normalize("NFC", text)  # so that a name is spelt alike in every row
     if isinstance(source, Path) and is_json(source):
         sheet = parse_json(text)
     else:
@@ -253,8 +255,6 @@ def _find_layout(cells: pd.DataFrame, roles: Roles) -> _Layout:
     """Return which columns name blocks, name methods and hold scores."""
     given = {name: roles.of(name) for name in cells.columns}
     columns = [name for name in cells.columns if given[name] != IGNORE and any(cells[name])]
-    if not columns:
-        raise ValueError("every column is left out")
     numeric = [name for name in columns if _holds_numbers(cells[name], name == columns[0])]
     assigned = {
         name: given[name] or _role_by_heading(cells[name], name in numeric, name == columns[0])
@@ -265,6 +265,8 @@ def _find_layout(cells: pd.DataFrame, roles: Roles) -> _Layout:
         assigned |= {name: "score" for name in numeric if given[name] == "method"}
 
     scores = columns_with("score", assigned)
+    if not scores:
+        raise ValueError("no column holds scores")
     method = _method_column(cells, assigned, roles)
     naming = [name for name in columns if name != method]
     blocks = [name for name in naming if assigned[name] == "block"]
@@ -358,9 +360,10 @@ def _check_score_columns(columns: Sequence[str], units: dict[str, str], roles: R
 
 def _unmerged(cells: pd.DataFrame, blocks: Sequence[str]) -> pd.DataFrame:
     """Repeat the name above in an empty cell, such as a dataset's beside its second fold."""
+    cells = cells.copy()
     for column in blocks[:-1]:
         is_merged = (cells[column] == "") & (cells[blocks[-1]] != "")
-        cells = cells.assign(**{column: cells[column].mask(is_merged).ffill().fillna("")})
+        cells[column] = cells[column].mask(is_merged).ffill().fillna("")
     return cells
 
 
@@ -391,6 +394,8 @@ def _rows_with_scores(
             is_kept[row] = False
             reason = "as asked" if IGNORE in given else "which has no score"
             unused.append(f"the row {name[:40] or f'line {line}'!r}, {reason}")
+    if not is_kept.any():
+        raise ValueError("no row holds scores")
     return cells[is_kept], unused
 
 
@@ -449,8 +454,7 @@ def _read_long(
 
 def _check_table(scores: pd.DataFrame, layout: _Layout) -> None:
     for names in (scores.index, scores.columns):
-        spellings = pd.Index([unicodedata.normalize("NFC", name) for name in names])
-        for name in names[spellings.duplicated()]:
+        for name in names[names.duplicated()]:
             raise _ask(
                 f"two {'rows' if names is scores.index else 'methods'} are named {name!r}",
                 [{column: "block"} for column in layout.texts],
@@ -481,42 +485,29 @@ def _is_summary_name(name: str) -> bool:
 
 def _without_summaries(
     grid: pd.DataFrame, roles: Roles, row_role: str, column_role: str, doubtful: Sequence[str] = ()
-) -> tuple[list[bool], list[bool], list[str]]:
-    """Return which rows and columns to keep, and notes on the others. Ask once about any doubt.
+) -> tuple[Array, Array, list[str]]:
+    """Return masks of the rows and columns to keep, and notes on the others. Ask once of any doubt.
 
     Args:
         row_role: The role by which a user says that a row does hold scores.
-        doubtful: Names to ask about, unless they are mapped.
+        doubtful: Further names to ask about.
     """
     rows, columns = (
-        [not _is_summary_name(name) or bool(roles.peek(name)) for name in names]
+        np.array([bool(roles.peek(name)) or not _is_summary_name(name) for name in names], bool)
         for names in grid.axes
     )
     notes = []
-    doubts: dict[str, str] = {}
+    doubts = {}
     for noun, role, cells, is_kept in (
-        ("row", row_role, grid.loc[:, columns], np.array(rows, bool)),
-        ("column", column_role, grid.loc[rows].T, np.array(columns, bool)),
+        ("row", row_role, grid.loc[:, columns], rows),
+        ("column", column_role, grid.loc[rows].T, columns),
     ):
-        # What follows the summaries is often another, under a name that is not known here.
-        is_after = np.logical_or.accumulate(~is_kept)
-        is_trailing = is_after & is_kept & np.array([not roles.peek(name) for name in cells.index])
-        if is_trailing.sum() < (~is_after).sum() / 2:
-            doubts |= dict.fromkeys(cells.index[is_trailing], role)
-            is_kept &= ~is_trailing
-        kept = cells[is_kept]
-        scores = pd.DataFrame(to_numbers(kept))
-        for name, summary in cells[~is_kept].iterrows():
-            if statistic := _statistic_named(name, summary, scores):
-                notes.append(f"the {noun} {name!r}, which is the {statistic} of the others")
-            else:
+        statistics, unclear = _check_summaries(cells, is_kept, roles)
+        for name, statistic in statistics.items():
+            notes.append(f"the {noun} {name!r}, which is the {statistic} of the others")
+        for name in (*unclear, *cells.index.intersection(doubtful)):
+            if not roles.peek(name):
                 doubts[name] = role
-        doubts |= dict.fromkeys(kept.index.intersection(doubtful), role)
-        # A mean may be named in another language.
-        vary = len(scores) > 2 and scores.nunique().min() > 1
-        if vary and _equals(kept.iloc[-1], scores.iloc[:-1].mean(), slack=0.51):
-            doubts[kept.index[-1]] = role
-    doubts = {name: role for name, role in doubts.items() if not roles.peek(name)}
     if doubts:
         raise question(
             f"{abbreviate(map(repr, doubts), 8)} may hold scores to compare, or something else"
@@ -524,6 +515,31 @@ def _without_summaries(
             [dict.fromkeys(doubts, IGNORE), doubts],
         )
     return rows, columns, notes
+
+
+def _check_summaries(
+    cells: pd.DataFrame, is_kept: Array, roles: Roles
+) -> tuple[dict[str, str], list[str]]:
+    """Return the statistic of each row that is the summary it is named as, and the unclear rows."""
+    # The few rows below a summary are often more of them, under names that are not known here.
+    is_below = np.logical_or.accumulate(~is_kept)
+    is_trailing = is_below & is_kept & np.array([not roles.peek(name) for name in cells.index])
+    are_few = 2 * is_trailing.sum() < (~is_below).sum()
+    unclear = list(cells.index[is_trailing]) if are_few else []
+
+    kept = cells[is_kept & ~cells.index.isin(unclear)]
+    scores = pd.DataFrame(to_numbers(kept)).replace([np.inf, -np.inf], np.nan)
+    statistics = {}
+    for name, summary in cells[~is_kept].iterrows():
+        if statistic := _statistic_named(name, summary, scores):
+            statistics[name] = statistic
+        else:
+            unclear.append(name)
+    # A mean may have such a name too.
+    scores_vary = len(scores) > 2 and scores.nunique().min() > 1
+    if scores_vary and _equals(kept.iloc[-1], scores.iloc[:-1].mean(), slack=0.51):
+        unclear.append(kept.index[-1])
+    return statistics, unclear
 
 
 def _statistic_named(name: str, cells: pd.Series, scores: pd.DataFrame) -> str | None:
