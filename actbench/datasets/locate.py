@@ -14,7 +14,7 @@ from actbench.datasets.official import find_official
 from actbench.datasets.own import find_own
 from actbench.datasets.spec import load_spec, official_names
 from actbench.errors import InputError, abbreviate, lookup
-from actbench.readers.labels.labels import labels_inside
+from actbench.readers.labels.formats import labels_inside
 from actbench.readers.labels.listing import ROLES, Folders
 from actbench.readers.roles import Roles, map_option
 from actbench.workspace import Workspace

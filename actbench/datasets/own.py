@@ -3,70 +3,171 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Container, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from actbench._utils.progress import Reporter, pluralise
 from actbench.datasets.catalogue import Catalogue, Lists
 from actbench.datasets.manifest import Split
-from actbench.errors import InputError, abbreviate
+from actbench.errors import InputError, abbreviate, option
+from actbench.readers.classes import natural_order
 from actbench.readers.contents import VideoFile
 from actbench.readers.labels.class_folders import read_class_folders
-from actbench.readers.labels.class_list import ClassList, read_class_list
-from actbench.readers.labels.class_numbers import check_one_kind, with_class_names
-from actbench.readers.labels.columns import Meaning, interpret
-from actbench.readers.labels.given_splits import given_folds, given_splits
-from actbench.readers.labels.labels import read_labels
-from actbench.readers.labels.listing import ROLES, Folders, Listing
+from actbench.readers.labels.class_list import (
+    ClassList,
+    check_one_kind,
+    read_class_list,
+    with_class_names,
+)
+from actbench.readers.labels.columns import ColumnRoles, Sides, fold_values, interpret, split_sides
+from actbench.readers.labels.formats import read_labels
+from actbench.readers.labels.listing import ROLES, Column, Folders, Listing
 from actbench.readers.labels.segments import read_segments, segments_note
-from actbench.readers.labels.sides import in_order
-from actbench.readers.number_cells import whole_number
-from actbench.readers.roles import IGNORE, Roles, folded, map_option
+from actbench.readers.roles import IGNORE, SIDES, Roles, folded, map_option
+from actbench.readers.table import CELL_BREAK, whole_number
 from actbench.video.clip import Segment
 from actbench.video.frame_folder import is_picture
 
-# As in `sit|eat`, `sit;eat`, `sit,eat`, `['sit', 'eat']` and `3 5`.
-_SEVERAL_LABELS = re.compile(r"[|;]|,\S|^[\[({].*,.*[\])}]$|^\d+(,? \d+)+$")
+# As in `sit|eat`, `sit;eat`, `sit,eat`, `['sit', 'eat']`, `{"sit": 1}` and `3 5`.
+_SEVERAL_LABELS = re.compile(r'[|;]|,\S|^[\[({].*,.*[\])}]$|^\{".*\}$|^\d+(,? \d+)+$')
+_MAX_SPLITS_TOLD = 3
+
+Clips = Mapping[str, list[int]]  # by id, the rows of the listing that name a clip
 
 
-@dataclass(frozen=True)
-class _Entry:
-    file: VideoFile
-    label: str
-    group: str
-    side: str  # its first value in the split column
-    segment: Segment | None
-    rows: dict[str, VideoFile] = field(default_factory=dict)  # by each such value
+def find_own(
+    name: str,
+    folders: Folders,
+    labels: Sequence[Path],
+    reporter: Reporter,
+    *,
+    classes: Path | None = None,
+    roles: Roles | None = None,
+    only: Container[str] | None = None,
+) -> Catalogue:
+    """Return the catalogue of the videos below some folders, and say how they were understood.
+
+    Args:
+        labels: Labels files. With none, the folders name the classes.
+        classes: A file that gives the classes their names and order.
+        roles: The user's mapping.
+        only: The columns of the labels to read, if not all.
+    """
+    roles = roles or Roles((), ROLES)
+    class_list = read_class_list(classes, roles) if classes else None
+    try:
+        label_level = None
+        if labels:
+            listing = read_labels(labels, folders, roles)
+        else:
+            listing, label_level = read_class_folders(folders, roles)
+        if labels and only is not None:
+            wanted = [column for column in listing.columns if folded(column.name) in only]
+            listing = replace(listing, columns=wanted)
+        columns = interpret(listing, roles, label_level)
+        return _catalogue(name, folders, listing, columns, class_list, roles, reporter)
+    except InputError:
+        raise
+    except ValueError as error:
+        what = f"the labels in {abbreviate(map(str, labels))}" if labels else folders
+        raise InputError(f"Cannot use {what}: {error}.") from error
 
 
-def _check_cell(value: str, role: str, video: VideoFile, column_name: str) -> None:
-    if not value:
-        remedy = "" if role == "label" else f", or give {map_option(column_name, IGNORE)}"
-        raise ValueError(f"{video.place} has no {role}. Give every video one{remedy}")
-    if video.line and re.search("[\r\n]", value):
-        raise ValueError(f"{video.place} ends a cell of several lines. Look for a stray quote")
-    if video.line and re.search("[\0-\x1f\ud800-\udfff]", value):
-        raise ValueError(f"{video.place} has a control character in a cell")
+def _catalogue(
+    name: str,
+    folders: Folders,
+    listing: Listing,
+    columns: ColumnRoles,
+    class_list: ClassList | None,
+    roles: Roles,
+    reporter: Reporter,
+) -> Catalogue:
+    for column_name in filter(None, (columns.label, columns.split)):
+        listing = listing.without_ignored(column_name, roles)
+    if class_list:
+        listing = with_class_names(listing, columns.label, class_list, roles)
+    else:
+        check_one_kind(listing, columns.label)
+    segments = read_segments(listing, columns.times)
+    labels = _checked_values(listing, columns.label, "label")
+    groups = _checked_values(listing, columns.group, "group")
+    sides = _checked_values(listing, columns.split, "split")
+    # Each of several splits has its own lists, which then name a video again.
+    may_change_side = columns.split is not None and listing.column(columns.split).is_lists
+    fixed = [labels, groups] if may_change_side else [labels, groups, sides]
+    rows = _rows_of_clips(listing.videos, segments, fixed)
+    clips = _with_ids(rows, listing.videos, labels, sides, segments, folders)
+    if not class_list:
+        _check_one_label(listing, columns.label)
+    present = set(labels)
+    order = class_list.names.values() if class_list else natural_order(present)
+    classes = tuple(label for label in order if label in present)
+    splits, split_note = _splits(listing, columns, clips, roles)
+    roles.check_used(column.name for column in listing.columns)
+    _report(listing, columns, classes, split_note, segments, reporter)
+
+    row_of = {video_id: rows[0] for video_id, rows in clips.items()}
+    lists = Lists(
+        classes=classes,
+        groups={video_id: groups[row] or video_id for video_id, row in row_of.items()},
+        splits=splits,
+        slashed_classes={
+            video_id: labels[row] for video_id, row in row_of.items() if "/" in labels[row]
+        },
+    )
+    paths = {video_id: listing.videos[row].path for video_id, row in row_of.items()}
+    cut = {video_id: segment for video_id, row in row_of.items() if (segment := segments[row])}
+    return Catalogue(
+        name,
+        lists,
+        {video_id: path for video_id, path in paths.items() if path and path.exists()},
+        tuple(folders.paths),
+        own=True,
+        groups_given=bool(columns.group),
+        group_column=columns.group,
+        segments=cut,
+        places={
+            video_id: listing.videos[row_of[video_id]].place
+            for video_id in sorted(cut, key=row_of.__getitem__)
+        },
+    )
 
 
-def _check_one_label(listing: Listing, name: str) -> None:
-    """Raise for a cell that lists several classes. A name may hold a comma and a space."""
-    column = listing.column(name)
-    if column.is_level:
-        return
-    labels = set(column.distinct)
-    for value, video in zip(column.values, listing.videos, strict=True):
-        joins_labels = ", " in value and not labels.isdisjoint(value.split(", "))
-        if joins_labels or _SEVERAL_LABELS.search(value):
-            raise ValueError(
-                f"{video.place} has several labels, {value[:60]!r}, and a video has one class."
-                " Keep one, or give each its own row with a start and an end. If that is the name"
-                " of one class, list the classes in a file, and give it to --classes"
-            )
+def _report(
+    listing: Listing,
+    columns: ColumnRoles,
+    classes: Sequence[str],
+    split_note: str,
+    segments: Sequence[Segment | None],
+    reporter: Reporter,
+) -> None:
+    """Say what was understood, and what is unused."""
+    files = {video.path for video in listing.videos if video.path and not video.frames}
+    if stacks := [path for path in files if is_picture(path.name)]:
+        reporter.note(f"Pictures of several pages are videos: {pluralise(len(stacks), 'file')}.")
+    for note in listing.notes:
+        reporter.note(note)
+    source = listing.column(columns.label).source
+    reporter.note(f"Classes, from {source}: {abbreviate(classes, 12)}.")
+    reporter.note(split_note)
+    if columns.group:
+        groups = listing.column(columns.group)
+        names = abbreviate(natural_order(groups.distinct), 5)
+        reporter.note(f"Groups, from {groups.source}: {names}.")
+    used = [columns.label, columns.split, columns.group]
+    if columns.times:
+        reporter.note(segments_note(columns.times, segments))
+        used += [columns.times.start, columns.times.end]
+    others = [column for column in listing.columns if column.name not in used and column.distinct]
+    if unused := [*(column.title for column in others), *listing.unused]:
+        reporter.note(f"Unused: {'; '.join(unused)}.")
 
 
-def _values(listing: Listing, name: str | None, role: str) -> list[str]:
+# Cells
+
+
+def _checked_values(listing: Listing, name: str | None, role: str) -> list[str]:
     """Return a column's checked values, with one Unicode spelling for each name.
 
     A name that is spelt in only one way stays so, which keeps the ids of prepared datasets.
@@ -97,169 +198,155 @@ def _values(listing: Listing, name: str | None, role: str) -> list[str]:
     return [unified[value] for value in values]
 
 
-def _entries(
-    listing: Listing, meaning: Meaning, segments: Sequence[Segment | None]
-) -> list[_Entry]:
-    """Return an entry for each video. A row may be repeated, but not contradicted."""
-    labels = _values(listing, meaning.label, "label")
-    groups = _values(listing, meaning.group, "group")
-    sides = _values(listing, meaning.split, "split")
-    # Each of several splits has its own lists, which then name a video again.
-    may_recur = meaning.split is not None and listing.column(meaning.split).is_lists
-    entries: dict[object, _Entry] = {}
-    for entry in map(_Entry, listing.videos, labels, groups, sides, segments):
-        first = entries.setdefault((entry.file.folder, entry.file.parts, entry.segment), entry)
-        is_other_side = entry.side != first.side and not may_recur
-        if is_other_side or (entry.label, entry.group) != (first.label, first.group):
+def _check_cell(value: str, role: str, video: VideoFile, column_name: str) -> None:
+    if not value:
+        remedy = "" if role == "label" else f", or give {map_option(column_name, IGNORE)}"
+        raise ValueError(f"{video.place} has no {role}. Give every video one{remedy}")
+    if video.line and re.search(f"[\r\n{CELL_BREAK}]", value):
+        raise ValueError(f"{video.place} ends a cell of several lines. Look for a stray quote")
+    if video.line and re.search("[\0-\x1f\ud800-\udfff]", value):
+        raise ValueError(f"{video.place} has a control character in a cell")
+
+
+def _check_one_label(listing: Listing, name: str) -> None:
+    """Raise for a cell that lists several classes. A name may hold a comma and a space."""
+    column = listing.column(name)
+    if column.is_level:
+        return
+    labels = set(column.distinct)
+    for value, video in zip(column.values, listing.videos, strict=True):
+        joins_labels = ", " in value and not labels.isdisjoint(value.split(", "))
+        if joins_labels or _SEVERAL_LABELS.search(value):
             raise ValueError(
-                f"{entry.file.place}: {'/'.join(entry.file.parts)} is also on {first.file.place},"
+                f"{video.place} has several labels, {value[:60]!r}, and a video has one class."
+                " Keep one, or give each its own row with a start and an end. If that is the name"
+                f" of one class, list the classes in a file, and give it to {option('classes')}"
+            )
+
+
+# Clips and their ids
+
+
+def _rows_of_clips(
+    videos: Sequence[VideoFile], segments: Sequence[Segment | None], fixed: Sequence[list[str]]
+) -> list[list[int]]:
+    """Return the rows of each clip. A row may be repeated, with the same `fixed` values."""
+    by_clip: dict[object, list[int]] = defaultdict(list)
+    for row, (video, segment) in enumerate(zip(videos, segments, strict=True)):
+        rows = by_clip[video.folder, video.parts, segment]
+        rows.append(row)
+        if any(values[row] != values[rows[0]] for values in fixed):
+            raise ValueError(
+                f"{video.place}: {'/'.join(video.parts)} is also on {videos[rows[0]].place},"
                 " with other values"
             )
-        first.rows.setdefault(entry.side, entry.file)
-    return list(entries.values())
+    return list(by_clip.values())
 
 
-def _by_id(entries: Sequence[_Entry], folders: Folders) -> dict[str, _Entry]:
-    """Return the entries by id: class/stem, or the class and the path where two would share it."""
-    short = [f"{entry.label}/{entry.file.stem}" for entry in entries]
-    files = {(entry.label, entry.file.folder, entry.file.parts): entry for entry in entries}
-    uses = Counter(f"{entry.label}/{entry.file.stem}" for entry in files.values())
+def _with_ids(
+    rows_of_clips: Sequence[list[int]],
+    videos: Sequence[VideoFile],
+    labels: Sequence[str],
+    sides: Sequence[str],
+    segments: Sequence[Segment | None],
+    folders: Folders,
+) -> Clips:
+    """Return the clips by id: class/stem, or the class and the path where two would share it."""
+    files = {
+        (label, video.folder, video.parts): f"{label}/{video.stem}"
+        for label, video in zip(labels, videos, strict=True)
+    }
+    id_uses = Counter(files.values())
     path_uses = Counter((label, parts) for label, _, parts in files)
-    named: dict[str, _Entry] = {}
-    for video_id, entry in zip(short, entries, strict=True):
-        file = entry.file
-        if uses[video_id] > 1:
+    clips: dict[str, list[int]] = {}
+    for rows in rows_of_clips:
+        row = rows[0]
+        file = videos[row]
+        label = labels[row]
+        video_id = files[label, file.folder, file.parts]
+        if id_uses[video_id] > 1:
             parts = file.parts
             source = folders.names.get(file.folder, "")
-            if entry.side == source != "" or path_uses[entry.label, parts] > 1:
+            source_is_side = source != "" and source == sides[row]
+            if source_is_side or path_uses[label, parts] > 1:
                 parts = (source, *parts)
-            if parts[0] == entry.label:
+            if parts[0] == label:
                 parts = parts[1:]
-            video_id = "/".join([entry.label, *parts])
-        if entry.segment:
-            video_id += f"@{entry.segment}"
-        other = named.setdefault(video_id, entry)
-        if other is not entry:
-            raise InputError(f"{other.file.path} and {file.path} would share an id. Rename one.")
+            video_id = "/".join([label, *parts])
+        if segments[row]:
+            video_id += f"@{segments[row]}"
+        if video_id in clips:
+            other = videos[clips[video_id][0]]
+            raise InputError(f"{other.path} and {file.path} would share an id. Rename one.")
         if re.search("[\ud800-\udfff]", str(file.path)):
             raise InputError(f"The name of {file.path} is not UTF-8. Rename it.")
-    return dict(sorted(named.items()))
+        clips[video_id] = rows
+    return dict(sorted(clips.items()))
+
+
+# Splits
 
 
 def _splits(
-    listing: Listing, meaning: Meaning, entries: dict[str, _Entry], roles: Roles
+    listing: Listing, columns: ColumnRoles, clips: Clips, roles: Roles
 ) -> tuple[tuple[Split, ...], str]:
-    """Return the user's splits, and a sentence about them."""
-    if meaning.split is None:
+    """Return the user's splits, and what to say about them."""
+    if columns.split is None:
         return (), "Split: none is given, so folds are made."
-    rows = {video_id: entry.rows for video_id, entry in entries.items()}
-    make = given_folds if meaning.is_folds else given_splits
-    return make(listing.column(meaning.split), rows, roles)
+    column = listing.column(columns.split)
+    if columns.is_folds:
+        folds = fold_values(column, roles)
+        every_sides = [
+            {"train": sorted(set(column.distinct) - {fold}), "val": [], "test": [fold]}
+            for fold in folds
+        ]
+        splits = tuple(_split(listing, column, clips, sides) for sides in every_sides)
+        return splits, f"Split, from {column.source}: {abbreviate(folds, 10)} are tested in turn."
+
+    every_sides = [_joining_copies(column, clips, sides) for sides in split_sides(column, roles)]
+    splits = tuple(_split(listing, column, clips, sides) for sides in every_sides)
+    sentences = [
+        f"Split{f' {number}' if len(splits) > 1 else ''}, from {column.source}:"
+        f" {_sizes(split, sides)}."
+        for number, (split, sides) in enumerate(zip(splits, every_sides, strict=True), 1)
+    ]
+    if len(splits) > _MAX_SPLITS_TOLD:
+        sentences[_MAX_SPLITS_TOLD:] = [f"There are {len(splits):,} such splits."]
+    return splits, "\n".join(sentences)
 
 
-def _catalogue(
-    name: str,
-    folders: Folders,
-    listing: Listing,
-    meaning: Meaning,
-    class_list: ClassList | None,
-    roles: Roles,
-    reporter: Reporter,
-) -> Catalogue:
-    for column_name in filter(None, (meaning.label, meaning.split)):
-        listing = listing.without_ignored(column_name, roles)
-    if class_list:
-        listing = with_class_names(listing, meaning.label, class_list, roles)
-    else:
-        check_one_kind(listing, meaning.label)
-    segments = read_segments(listing, meaning.times)
-    entries = _by_id(_entries(listing, meaning, segments), folders)
-    if not class_list:
-        _check_one_label(listing, meaning.label)
-    labels = {entry.label for entry in entries.values()}
-    order = class_list.names.values() if class_list else in_order(list(labels))
-    classes = tuple(each for each in order if each in labels)
-    splits, split_note = _splits(listing, meaning, entries, roles)
-    roles.check_used(column.name for column in listing.columns)
-
-    for note in listing.notes:
-        reporter.note(note)
-    source = listing.column(meaning.label).source
-    reporter.note(f"Classes, from {source}: {abbreviate(classes, 12)}.")
-    reporter.note(split_note)
-    if meaning.group:
-        groups = in_order(list({entry.group for entry in entries.values()}))
-        reporter.note(
-            f"Groups, from {listing.column(meaning.group).source}: {abbreviate(groups, 5)}."
-        )
-    used = [meaning.label, meaning.split, meaning.group]
-    if meaning.times:
-        reporter.note(segments_note(meaning.times, segments))
-        used += [meaning.times.start, meaning.times.end]
-    unused = [c.title for c in listing.columns if c.name not in used and c.distinct]
-    if unused or listing.unused:
-        reporter.note(f"Unused: {'; '.join([*unused, *listing.unused])}.")
-
-    lists = Lists(
-        classes=classes,
-        groups={video_id: entry.group or video_id for video_id, entry in entries.items()},
-        splits=splits,
-        slashed_classes={each: e.label for each, e in entries.items() if "/" in e.label},
-    )
-    listed = {video_id: entry.file.path for video_id, entry in entries.items()}
-    paths = {video_id: path for video_id, path in listed.items() if path and path.exists()}
-    return Catalogue(
-        name,
-        lists,
-        paths,
-        tuple(folders.paths),
-        own=True,
-        groups_given=bool(meaning.group),
-        group_column=meaning.group,
-        segments={each: entry.segment for each, entry in entries.items() if entry.segment},
-        places={each: entry.file.place for each, entry in entries.items() if entry.segment},
-    )
+def _rows_with(column: Column, clips: Clips, values: Sequence[str]) -> dict[str, int]:
+    """Return the clips that have one of the values, each with a row that says so."""
+    wanted = set(values)
+    return {
+        video_id: row
+        for video_id, rows in clips.items()
+        for row in rows
+        if column.values[row] in wanted
+    }
 
 
-def find_own(
-    name: str,
-    folders: Folders,
-    labels: Sequence[Path],
-    reporter: Reporter,
-    *,
-    classes: Path | None = None,
-    roles: Roles | None = None,
-    only: Container[str] | None = None,
-) -> Catalogue:
-    """Return the catalogue of the videos below some folders, and say how they were understood.
+def _joining_copies(column: Column, clips: Clips, sides: Sides) -> Sides:
+    """Take `val` for the test side if it is a copy of `test`, as SlowFast wants both files."""
+    val, test = (_rows_with(column, clips, sides[side]).keys() for side in ("val", "test"))
+    return sides | {"val": [], "test": sides["val"] + sides["test"]} if val == test else sides
 
-    Args:
-        labels: Labels files. With none, the folders name the classes.
-        classes: A file that gives the classes their names and order.
-        roles: The user's `--map` options.
-        only: The columns of the labels to read, if not all.
-    """
-    roles = roles or Roles((), ROLES)
-    class_list = read_class_list(classes) if classes else None
-    try:
-        label_level = None
-        if labels:
-            listing = read_labels(labels, folders, roles)
-        else:
-            listing, label_level = read_class_folders(folders, roles)
-        if labels and only is not None:
-            listing = replace(
-                listing, columns=[c for c in listing.columns if folded(c.name) in only]
+
+def _split(listing: Listing, column: Column, clips: Clips, sides: Sides) -> Split:
+    """Return one split. No video may be on two of its sides."""
+    train, val, test = (_rows_with(column, clips, sides[side]) for side in SIDES)
+    for one, other in ((train, val), (train, test), (val, test)):
+        if shared := one.keys() & other.keys():
+            first, second = (listing.videos[side[min(shared)]] for side in (one, other))
+            raise ValueError(
+                f"{'/'.join(first.parts)} is on {first.place} and on {second.place},"
+                " which are two sides of a split"
             )
-        files = {video.path for video in listing.videos if video.path and not video.frames}
-        if stacks := [path for path in files if is_picture(path.name)]:
-            reporter.note(
-                f"Pictures of several pages are videos: {pluralise(len(stacks), 'file')}."
-            )
-        meaning = interpret(listing, roles, label_level)
-        return _catalogue(name, folders, listing, meaning, class_list, roles, reporter)
-    except InputError:
-        raise
-    except ValueError as error:
-        what = f"the labels in {abbreviate(map(str, labels))}" if labels else folders
-        raise InputError(f"Cannot use {what}: {error}.") from error
+    return Split(train=tuple(train), test=tuple(test), validation=tuple(val))
+
+
+def _sizes(split: Split, sides: Sides) -> str:
+    text = f"{pluralise(len(split.train), 'video')} for training ({abbreviate(sides['train'])}),"
+    if split.validation:
+        text += f" {len(split.validation):,} for validation ({abbreviate(sides['val'])}),"
+    return f"{text} and {len(split.test):,} for testing ({abbreviate(sides['test'])})"

@@ -5,18 +5,12 @@ from collections.abc import Sequence
 from itertools import pairwise, takewhile
 
 from actbench._utils.progress import pluralise
-from actbench.errors import InputError, abbreviate
+from actbench.errors import InputError, abbreviate, option
 from actbench.readers.contents import VideoFile
 from actbench.readers.files import VIDEO_SUFFIXES, is_gif
-from actbench.readers.labels.listing import (
-    COLUMN_ROLES,
-    Column,
-    Folders,
-    Listing,
-    level_columns,
-)
-from actbench.readers.labels.sides import holds_sides, side_named, side_of
-from actbench.readers.roles import IGNORE, Roles, map_option, map_options
+from actbench.readers.labels.columns import holds_sides, side_of
+from actbench.readers.labels.listing import COLUMN_ROLES, Column, Folders, Listing, level_columns
+from actbench.readers.roles import IGNORE, SIDES, Roles, map_option, question, side_named
 
 
 def _wrappers(videos: Sequence[VideoFile]) -> list[str]:
@@ -42,9 +36,10 @@ def _listing(folders: Folders, roles: Roles) -> Listing:
         sources=[folders.names[video.folder] for video in videos],
         folders=[video.parts[len(wrappers[video.folder]) : -1] for video in videos],
     )
-    unused = [f"the top folder {'/'.join(each)}" for each in wrappers.values() if each]
+    unused = [f"the top folder {'/'.join(parts)}" for parts in wrappers.values() if parts]
     if len(videos) < len(found):
-        unused.append(f"{pluralise(len(found) - len(videos), 'video')}, as --map says")
+        left_out = pluralise(len(found) - len(videos), "video")
+        unused.append(f"{left_out}, as {option('mapping')} says")
     others = folders.contents.others()
     if others:
         kinds = (f"{count:,} {kind}" for kind, count in others.most_common())
@@ -59,24 +54,28 @@ def _without_unlabelled(listing: Listing, name: str, below: str, roles: Roles) -
     for folder, inner in zip(level.values, listing.column(below).values, strict=True):
         held[folder].add(inner)
     sides = {folder: side_of(folder, roles) for folder in level.distinct}
-    trained = {inner for f in sides if sides[f] == "train" for inner in held[f]} - {""}
-    if not any(side in ("val", "test") and held[f] & trained for f, side in sides.items()):
+    trained = {inner for folder in sides if sides[folder] == "train" for inner in held[folder]}
+    trained.discard("")
+    with_classes = [folder for folder in sides if held[folder] & trained]
+    if not any(sides[folder] in ("val", "test") for folder in with_classes):
         return listing
-    unlabelled = [folder for folder in sides if held[folder] == {""}]
-    unlabelled += [f for f in sides if not sides[f] and held[f] != {""} and not held[f] & trained]
+    unlabelled = [
+        folder
+        for folder, side in sides.items()
+        if held[folder] == {""} or not (side or folder in with_classes)
+    ]
     listing = listing.without(level, unlabelled, "which are in no folder of a class")
-    extra = [folder for folder, side in sides.items() if not side and folder not in unlabelled]
-    if extra:
-        raise ValueError(
-            f"{abbreviate(extra)} has classes, but is beside a split and names no side. Give"
-            f" {map_options(extra, 'train')}, {map_options(extra, 'test')}"
-            f" or {map_options(extra, IGNORE)}"
+    sideless = [folder for folder in with_classes if not sides[folder]]
+    if sideless:
+        raise question(
+            f"{abbreviate(sideless)} has classes, but is beside a split and names no side",
+            [dict.fromkeys(sideless, role) for role in (*SIDES, IGNORE)],
         )
     return listing
 
 
 def _label_level(listing: Listing, roles: Roles) -> Column | None:
-    """Return the first level below the --from folders that has no other role."""
+    """Return the first level below the source folders that has no other role."""
     levels = [level for level in listing.columns if level.name != "level0"]
     free = [level for level in levels if not roles.among(level.name, COLUMN_ROLES)]
     free = [level for level in free if not holds_sides(level, roles)]
@@ -101,8 +100,8 @@ def read_class_folders(folders: Folders, roles: Roles) -> tuple[Listing, str]:
     if label and all(label.values):
         return listing, label.name
 
-    loose = [v for i, v in enumerate(listing.videos) if not label or not label.values[i]]
-    remedy = "Put each in a folder named for its class, or label them with --labels FILE"
+    loose = [video for row, video in enumerate(listing.videos) if not (label and label.values[row])]
+    remedy = f"Put each in a folder named for its class, or label them with {option('labels')}"
     if all(is_gif(video.parts[-1]) for video in loose):
         remedy += f". If GIFs are not clips, give {map_option('*.gif', IGNORE)}"
     sides = [level for level in listing.columns if holds_sides(level, roles)]

@@ -1,31 +1,419 @@
-"""Reads labels files of any format, and joins them with the videos that they list."""
+"""Reads labels files of every format as a `Listing`.
 
+A file is a list with no header, or a table. Kinetics, Something-Something and Hugging Face each
+have a table of their own, which is known by its headings.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import takewhile
 from pathlib import Path, PurePosixPath
+from statistics import mode
+from typing import NamedTuple
 
-from actbench.readers import csv_io
-from actbench.readers.contents import VideoFile
-from actbench.readers.labels.labels import read_table
-from actbench.readers.labels.listing import Folders, Listing
-from actbench.readers.labels.matching import VideoIndex, of_side
-from actbench.readers.roles import Roles
+from actbench._utils.text_table import from_spreadsheet_text
+from actbench.errors import InputError, abbreviate, command, option
+from actbench.readers.files import is_video
+from actbench.readers.labels.columns import HEADINGS, VIDEO_HEADINGS, Doubts, side_of
+from actbench.readers.labels.listing import (
+    COLUMN_ROLES,
+    Column,
+    Folders,
+    Listing,
+    joined,
+    level_columns,
+    listed_video,
+    short_names,
+    with_files,
+)
+from actbench.readers.labels.segments import time_role_named
+from actbench.readers.roles import (
+    IGNORE,
+    Roles,
+    folded,
+    heading_key,
+    map_option,
+    only_column,
+)
+from actbench.readers.table import (
+    MAX_LINES_TO_HEADER,
+    Line,
+    Sheet,
+    describe_lines,
+    is_comment,
+    is_json,
+    parse_json,
+    parse_table,
+    read_text,
+    whole_number,
+    wrap_errors,
+)
 
 EXPORT_RECORD = "actbench-export.json"
 EXPORT_CLASSES = "classes.txt"
+_EXPORT_LIST = re.compile(r".+_(train|val|test)_split_\d+_rawframes\.txt")
+_METADATA_FILES = ("metadata.csv", "metadata.jsonl")  # Hugging Face's
+_METADATA_VIDEO = "file_name"
+_MAX_HEADER_BYTES = 65536
+_KINETICS_HEADINGS = ("youtube_id", "time_start", "time_end")
+_UNITS_BUT_SECONDS = ("ms", "msec", "milliseconds", "min", "minutes", "frame", "frames")
+_NO_HEADER = "no header row names its columns. Add one, such as video,label"
+
+_LIST_COLUMN = "list"
+_FRAMES_COLUMN = "frames"
+_MAX_FRAMES_APART = 2  # lists for flow count one fewer, and TSN's lists give the last index
+_MAX_LINE_LENGTH = 5000
+_DELIMITER = re.compile(r"[\t,;|]")
+_SEPARATOR = re.compile(r" *[\t,;|] *| +")
+
+
+def read_labels(paths: Sequence[Path], folders: Folders, roles: Roles) -> Listing:
+    """Return the videos that labels files list, with their columns and those of their folders.
+
+    The names of several files are a column too, which is how one list a side gives a split.
+    """
+    names = short_names(paths) if len(paths) > 1 else [""]
+    listings = []
+    for path, name in zip(paths, names, strict=True):
+        with wrap_errors(path, "labels"):
+            listing = _read_file(path, folders, roles)
+            base = path.parent if _is_metadata_inside(path, folders) else None
+            listing = with_files(listing, folders, side_of(name or path.name, roles), base)
+        videos = [replace(video, list_name=name) for video in listing.videos]
+        listings.append(replace(listing, videos=videos))
+    listing = joined(listings) if len(listings) > 1 else listings[0]
+    videos = listing.videos
+
+    taken = {folded(column.name) for column in listing.columns}
+    sources = [folders.names.get(video.folder, "") for video in videos]
+    levels = level_columns(sources, [video.parts[:-1] for video in videos])
+    columns = [*listing.columns, *(level for level in levels if level.name not in taken)]
+    if len(paths) > 1:
+        name = f"{_LIST_COLUMN}0" if _LIST_COLUMN in taken else _LIST_COLUMN
+        columns.append(Column(name, [video.list_name for video in videos], is_lists=True))
+
+    unused = list(listing.unused)
+    listed = {(video.folder, video.parts) for video in videos}
+    found = folders.contents.videos
+    unlisted = ["/".join(file.parts) for file in found if (file.folder, file.parts) not in listed]
+    if unlisted and any(video.folder for video in videos):
+        unused.append(f"videos that the labels do not list ({abbreviate(unlisted)})")
+    return replace(listing, columns=columns, unused=unused)
 
 
 def read_foreign_list(path: Path, side: str, folders: Folders, roles: Roles) -> Listing:
     """Return the rows of a list whose paths may be those of another machine."""
-    index = VideoIndex(folders)
-    files = []
-    with csv_io.reading(path, "list", allow_json=True) as text:
-        table = read_table(path, text, index, roles)
-        for written, line in zip(table.videos, table.lines, strict=True):
-            if not written:
-                raise ValueError(f"line {line} has no video. Give every row one")
-            unfound = VideoFile(None, PurePosixPath(written.replace("\\", "/")).parts)
-            file, *rivals = of_side(index.like(written), side, folders) or [unfound]
-            if rivals:
-                raise ValueError(f"line {line}: {written} may be {file.path} or {rivals[0].path}")
-            files.append(replace(file, line=line, written=written))
-    return Listing(files, table.columns, table.unused, table.notes)
+    with wrap_errors(path, "list"):
+        listing = _read_file(path, folders, roles)
+        videos = [
+            folders.only_one(row, folders.by_ending.find(row.written), side)
+            for row in listing.videos
+        ]
+    return replace(listing, videos=videos)
+
+
+def labels_inside(folders: Folders, roles: Roles) -> tuple[list[Path], Path | None]:
+    """Return the labels that come with the videos, and their classes, if a format says where."""
+    paths = [file.path for file in folders.contents.files if file.path]
+    export = next((path.parent for path in paths if path.name == EXPORT_RECORD), None)
+    videos = [video.path for video in folders.contents.videos if video.path]
+    # An export that only lies somewhere beside the videos does not label them.
+    if export and all(video.is_relative_to(export) for video in videos):
+        lists = sorted(path for path in export.iterdir() if _EXPORT_LIST.fullmatch(path.name))
+        if not lists:
+            raise InputError(
+                f"The export in {export} has not finished. Run `{command('export')}` again."
+            )
+        return lists, export / EXPORT_CLASSES
+    metadata = filter(_is_metadata, paths)
+    return [path for path in metadata if not roles.among(path.name, [IGNORE])], None
+
+
+def _is_metadata(path: Path) -> bool:
+    """Return whether a file has the name and the key by which Hugging Face finds labels."""
+    if path.name not in _METADATA_FILES or not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return _METADATA_VIDEO.encode() in file.readline(_MAX_HEADER_BYTES)
+
+
+def _is_metadata_inside(path: Path, folders: Folders) -> bool:
+    """Return whether a file is Hugging Face's and among the videos, whose paths start by it."""
+    return _is_metadata(path) and any(path.is_relative_to(folder) for folder in folders.paths)
+
+
+def _marks_header(cell: str, roles: Roles) -> bool:
+    """Return whether a cell shows its line to be the header. A class may well be called `set`."""
+    is_mapped = roles.peek(cell) in COLUMN_ROLES and roles.peek(cell) != IGNORE
+    return is_mapped or HEADINGS.role(cell) in ("video", "label")
+
+
+def _read_file(path: Path, folders: Folders, roles: Roles) -> Listing:
+    """Return a file's rows, whose videos have not been looked for."""
+    text = read_text(path, roles)
+    if is_json(path):
+        sheet = parse_json(text)
+        _check_records(sheet, text, roles)
+        if {"id", "template"} <= sheet.columns.keys():
+            return _something_something(sheet)
+    elif listing := _plain_list(text, folders, roles):
+        return listing
+    else:
+        sheet = parse_table(text, lambda cell: _marks_header(cell, roles))
+    _check_headings(sheet)
+
+    mapped = {name: "video" for name in sheet.columns if roles.among(name, ["video"])}
+    video = only_column("video", mapped)
+    headings = set(map(folded, sheet.columns))
+    if not video and _METADATA_VIDEO in sheet.columns and _is_metadata_inside(path, folders):
+        video = _METADATA_VIDEO
+    if not video and headings >= set(_KINETICS_HEADINGS) and "video" not in headings:
+        return _kinetics(sheet, folders)
+    video = video or _video_column(sheet, roles)
+    return _listing(sheet, sheet.columns[video], used=[video])
+
+
+# Tables
+
+
+def _listing(sheet: Sheet, videos: Sequence[str], used: Collection[str]) -> Listing:
+    """Return a sheet's videos, and the columns that its format has not used up."""
+    columns = []
+    for name, cells in sheet.columns.items():
+        unit = sheet.units.get(name, "").strip("()[]").lower()
+        heading = f"{name} ({unit})" if unit in _UNITS_BUT_SECONDS else name
+        if name not in used:
+            columns.append(Column(heading, list(map(from_spreadsheet_text, cells))))
+    return Listing(
+        videos=list(map(listed_video, sheet.lines, map(from_spreadsheet_text, videos))),
+        columns=columns,
+        unused=[describe_lines(sheet.skipped)] if sheet.skipped else [],
+    )
+
+
+def _check_headings(sheet: Sheet) -> None:
+    if any(map(is_video, sheet.columns)):
+        raise ValueError(_NO_HEADER)
+    for name, count in Counter(map(folded, sheet.columns)).items():
+        if count > 1:
+            raise ValueError(f"two columns are named {name!r}. Rename one")
+
+
+def _video_column(sheet: Sheet, roles: Roles) -> str:
+    """Return the column whose heading says that it holds the videos, or ask."""
+    free = [name for name, cells in sheet.columns.items() if any(cells) and not roles.peek(name)]
+    unknown = [name for name in free if not HEADINGS.role(name) and not time_role_named(name)]
+    # `id` may as well count the rows, so it is the videos only if nothing else can be.
+    ranks = [*VIDEO_HEADINGS, ["id", "name"] if len(unknown) == 1 else []]
+    named: list[str] = []
+    for rank in ranks:
+        named = named or [name for name in free if heading_key(name) in map(heading_key, rank)]
+    if len(named) == 1:
+        return named[0]
+
+    doubts = Doubts(["it is not clear which column holds the videos"])
+    has_label = "label" in HEADINGS.assign(sheet.columns, roles).values()
+    for name in named or unknown:
+        possible = ["video"] if named else ["video", *([] if has_label else ["label"]), "group"]
+        doubts.offer_roles(Column(name, sheet.columns[name]), *possible)
+    raise doubts.error()
+
+
+def _check_records(sheet: Sheet, text: str, roles: Roles) -> None:
+    """Raise for JSON that is often taken for labels, and holds none."""
+    if list(sheet.columns) == ["id"]:
+        raise ValueError(
+            "it has ids but no labels. Something-Something has those of its test videos in"
+            " test-answers.csv"
+        )
+    is_one_object = len(sheet.lines) == 1 and text.lstrip().startswith("{")
+    if is_one_object and not any(_marks_header(key, roles) for key in sheet.columns):
+        raise ValueError(
+            'it is no list of videos. Give an object for each, such as {"video": "a.mp4", "label":'
+            f' "wave"}}, or give classes to {option("classes")}'
+        )
+
+
+def _something_something(sheet: Sheet) -> Listing:
+    """Return its clips. A class is a template without brackets, as its `labels.json` spells it."""
+    free_text = [key for key in ("label", "placeholders") if key in sheet.columns]
+    listing = _listing(sheet, sheet.columns["id"], used=["id", "template", *free_text])
+    classes = [re.sub(r"[\[\]]", "", template) for template in sheet.columns["template"]]
+    return Listing(
+        listing.videos,
+        [Column("label", classes), *listing.columns],
+        unused=[f"the free text in {key!r}" for key in free_text],
+        notes=["Labels: each 'template' without its brackets, as in Something-Something."],
+    )
+
+
+def _kinetics(sheet: Sheet, folders: Folders) -> Listing:
+    """Return its clips, which are cut already, and are named as `ID_000010_000020.mp4` is.
+
+    Files that are named by their id alone may be whole videos, so then the times stay columns.
+    """
+    spelt = {folded(name): name for name in sheet.columns}
+    id_column, *times = (spelt[heading] for heading in _KINETICS_HEADINGS)
+    licence = [spelt["is_cc"]] if "is_cc" in spelt else []
+    ids = sheet.columns[id_column]
+    names = list(map(_kinetics_name, sheet.lines, ids, *(sheet.columns[name] for name in times)))
+    if any(map(folders.by_ending.find, ids)) and not any(map(folders.by_ending.find, names)):
+        listing = _listing(sheet, ids, used=licence)
+    else:
+        listing = _listing(sheet, names, used=[*times, *licence])
+        listing = replace(listing, notes=["Videos: cut already, and named as in Kinetics."])
+    return replace(listing, unused=[*(f"the column {name!r}" for name in licence), *listing.unused])
+
+
+def _kinetics_name(line: int, youtube_id: str, start: str, end: str) -> str:
+    if not youtube_id:
+        raise ValueError(f"line {line} has no youtube_id")
+    for time in (start, end):
+        if whole_number(time) is None:
+            raise ValueError(f"line {line} has the time {time!r}, not a whole number of seconds")
+    return f"{youtube_id}_{whole_number(start):06}_{whole_number(end):06}"
+
+
+# Lists with no header, such as those of mmaction2, SlowFast, VideoMAE, TSN and UCF101
+
+
+class _Cut(NamedTuple):
+    """A list's line, cut into its video and the cells that follow."""
+
+    video: str
+    cells: list[str]
+    separator: str  # empty for spaces
+
+
+def _plain_list(text: str, folders: Folders, roles: Roles) -> Listing | None:
+    """Return the videos of a list with no header, and None for any other text.
+
+    A line is `path label`, `folder frames label`, or a path whose folder is its class. Spaces,
+    tabs, commas or semicolons part them. A path may hold those too, so the files show its end.
+    """
+    stripped = (line.strip().rstrip(",;\t ") for line in text.split("\n"))
+    every_line = {number: line for number, line in enumerate(stripped, 1) if line}
+    texts = {number: line for number, line in every_line.items() if not is_comment(line)}
+    if _has_header(list(every_line.values()), roles):
+        return None
+    is_name = partial(_names_video, folders=folders)
+    cuts = {number: _cut(line, is_name) for number, line in texts.items()}
+    shapes = Counter((cut.separator, len(cut.cells)) for cut in cuts.values() if cut)
+    if not shapes:
+        return None
+    separator, count = shapes.most_common(1)[0][0]
+    rows = {number: cuts[number] or _cut_like(texts[number], separator, count) for number in texts}
+
+    def is_title(number: int) -> bool:
+        video, cells, _ = rows[number]
+        has_number = video.isdecimal() or "".join(cells[-1:]).isdecimal()
+        return cuts[number] is None and not has_number
+
+    for title in list(takewhile(is_title, rows)):
+        if _DELIMITER.search(texts[title]):
+            return None  # it is a header
+        del rows[title]
+    _check_list(rows)
+
+    labels = [
+        cells[-1] if cells else PurePosixPath(video.replace("\\", "/")).parent.name
+        for video, cells, _ in rows.values()
+    ]
+    columns = [Column("label", labels)]
+    if any(len(row.cells) == 2 for row in rows.values()):
+        columns.append(Column(_FRAMES_COLUMN, [row.cells[0] for row in rows.values()]))
+        if roles.peek(_FRAMES_COLUMN) is None:
+            _check_frame_counts(rows, folders)
+    skipped = [Line(number, [line]) for number, line in every_line.items() if number not in rows]
+    return Listing(
+        videos=[listed_video(number, row.video) for number, row in rows.items()],
+        columns=columns,
+        unused=[describe_lines(skipped)] if skipped else [],
+    )
+
+
+def _has_header(lines: Sequence[str], roles: Roles) -> bool:
+    """Return whether a line of headings comes before the first that starts with a video."""
+    for line in lines[:MAX_LINES_TO_HEADER]:
+        if _cut(line, is_video):
+            break
+        cells = [cell.strip(' "*') for cell in _DELIMITER.split(line)]
+        if len(cells) > 1 and any(_marks_header(cell, roles) for cell in cells):
+            return True
+    return False
+
+
+def _names_video(start: str, folders: Folders) -> bool:
+    if not _DELIMITER.search(start):
+        return is_video(start) or bool(folders.by_ending.find(start))
+    # It may be several cells, of which the last is a path.
+    return any(_DELIMITER.search("/".join(file.parts)) for file in folders.by_ending.find(start))
+
+
+def _cut(line: str, is_name: Callable[[str], bool]) -> _Cut | None:
+    """Return a line cut after its longest start that names a video, or None if none does."""
+    for gap in reversed(list(_SEPARATOR.finditer(f"{line[:_MAX_LINE_LENGTH]} "))):
+        video = line[: gap.start()].strip('"')
+        if not video or not is_name(video):
+            continue
+        rest = line[gap.end() :]
+        separator = gap[0].strip(" ")
+        if rest.startswith('"') and rest.endswith('"'):
+            return _Cut(video, [rest.strip('"')], separator)
+        cells = [cell.strip() for cell in rest.split(separator or None) if cell.strip()]
+        if not separator and None in map(whole_number, cells):
+            cells = [rest]  # a class's name
+        return _Cut(video, cells, separator)
+    return None
+
+
+def _cut_like(line: str, separator: str, count: int) -> _Cut:
+    """Return the line of a video that is not there, cut as the other lines are."""
+    video, *cells = (cell.strip(' "') for cell in line.rsplit(separator or None, count))
+    return _Cut(video, cells, separator)
+
+
+def _check_list(rows: dict[int, _Cut]) -> None:
+    """Raise unless all lines have one shape, and each has one class."""
+    usual_count = mode([len(row.cells) for row in rows.values() if row.cells] or [0])
+    named = []
+    for number, (_, cells, _) in rows.items():
+        if len(cells) > 1 and None in map(whole_number, cells):
+            raise ValueError(_NO_HEADER)
+        if not cells and usual_count:
+            raise ValueError(f"line {number} has no label. Give every video one")
+        if len(cells) != usual_count or len(cells) > 2:
+            raise ValueError(
+                f"line {number} has {' '.join(cells)!r} after its video. A line is `path label`"
+                " or `folder frames label`, all lines alike, and a video has one class"
+            )
+        if cells and cells[-1].startswith("-"):
+            raise ValueError(f"line {number} has the label {cells[-1]}, which stands for none")
+        if cells and whole_number(cells[-1]) is None:
+            named.append(number)
+    if 0 < 4 * len(named) < len(rows):  # such as a NaN
+        label = rows[named[0]].cells[-1]
+        raise ValueError(f"line {named[0]} has the label {label!r} among numbers")
+
+
+def _check_frame_counts(rows: dict[int, _Cut], folders: Folders) -> None:
+    """Raise unless the first of each line's two numbers is the count of its folder's frames."""
+    for number, (video, cells, _) in rows.items():
+        counts = [file.frames for file in folders.by_ending.find(video)]
+        listed = whole_number(cells[0]) or 0
+        is_near = any(count and abs(count - listed) <= _MAX_FRAMES_APART for count in counts)
+        if is_near or not counts:
+            continue
+        remedy = f"give {map_option(_FRAMES_COLUMN, IGNORE)}"
+        if counts[0]:
+            raise ValueError(
+                f"line {number} counts {listed:,} frames, and {video} has {counts[0]:,}."
+                f" To use every frame that is there, {remedy}"
+            )
+        raise ValueError(
+            f"line {number} has two numbers after a video file, which may be two classes."
+            f" If the first only counts frames, {remedy}"
+        )

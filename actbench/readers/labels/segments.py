@@ -1,14 +1,13 @@
 """Reads the start and end of each row's clip, as seconds, clock times or frame numbers."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import ROUND_HALF_UP, Decimal
 
-from actbench.errors import abbreviate
 from actbench.readers.labels.listing import TIME_ROLES, Column, Listing
-from actbench.readers.number_cells import whole_number
-from actbench.readers.roles import IGNORE, Roles, map_option, map_options, words
+from actbench.readers.roles import Roles, words
+from actbench.readers.table import MAYBE_THOUSANDS, whole_number
 from actbench.video.clip import Segment, VideoMetadata, seconds_text
 
 _MAX_LINES_NAMED = 10
@@ -29,7 +28,6 @@ _FILLER_WORDS |= {"hh", "mm", "h", "m", "idx", "index", "no", "number"}
 _JOINED_HEADING = re.compile(r"(t|time|frame)?(start|begin|end|stop)(time|frame)?")
 _CLOCK = re.compile(r"(?:(?:0 days )?(\d{1,3}):(?=[0-5]?\d:))?(\d{1,5}):([0-5]?\d(?:[.,]\d+)?)")
 _PLAIN = re.compile(r"((?:\d{1,12}(?:[.,]\d*)?|[.,]\d+)(?:e[+-]?0?\d)?)\s*([a-z]*)")
-_MAYBE_THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
 
 
 @dataclass(frozen=True)
@@ -74,28 +72,30 @@ def _without_repeats(found: dict[str, str], columns: Sequence[Column]) -> dict[s
     return {name: found[name] for name in first.values()}
 
 
-def time_columns(columns: Sequence[Column], roles: Roles) -> TimeColumns | None:
-    """Return the columns of times, if there are any. Raise ValueError if they are unclear."""
+def time_roles(columns: Sequence[Column], roles: Roles) -> dict[str, list[str]]:
+    """Return the roles that each column of times may have. One such as `End - PAL` has two."""
     names = [column.name for column in columns if not column.is_level and not column.is_lists]
     found = {name: role for name in names if (role := roles.among(name, TIME_ROLES))}
     free = [name for name in names if not roles.peek(name)]
     if len(found) < 2:
         found |= {name: role for name in free if (role := time_role_named(name))}
         found = _without_repeats(found, columns)
-    by_role = {role: name for name, role in found.items()}
-    if len(found) == 2 and by_role.keys() == {"start", "end"}:
-        return TimeColumns(by_role["start"], by_role["end"], in_frames=False)
-    if len(found) == 2 and by_role.keys() == {"start_frame", "end_frame"}:
-        return TimeColumns(by_role["start_frame"], by_role["end_frame"], in_frames=True)
-    doubtful = [*found] or [name for name in free if _EDGE_WORDS.keys() & _heading_words(name)]
-    if doubtful:
-        raise ValueError(
-            f"it has times in {abbreviate(map(repr, doubtful), 6)}, and a segment needs one"
-            " start and one"
-            f" end. Name them with {map_option('COLUMN', 'start')} {map_option('COLUMN', 'end')},"
-            " or as start_frame and end_frame if they count frames."
-            f" To use every file whole, give {map_options(doubtful, IGNORE)}"
-        )
+    if found:
+        return {name: [role] for name, role in found.items()}
+    return {
+        name: [edge, f"{edge}_frame"]
+        for name in free
+        for word in _heading_words(name)
+        if (edge := _EDGE_WORDS.get(word))
+    }
+
+
+def time_columns(candidates: Mapping[str, list[str]]) -> TimeColumns | None:
+    """Return the start and the end, if `time_roles` found just those, and of one kind."""
+    by_role = {role: name for name, roles in candidates.items() for role in roles}
+    for start, end in (("start", "end"), ("start_frame", "end_frame")):
+        if len(candidates) == 2 and by_role.keys() == {start, end}:
+            return TimeColumns(by_role[start], by_role[end], in_frames=start == "start_frame")
     return None
 
 
@@ -168,9 +168,10 @@ def _doubtful_commas(listing: Listing, rows: Sequence[tuple[str, str]]) -> Itera
     with_comma = [cell for row in rows for cell in row if "," in cell and ":" not in cell]
     with_point = any("." in cell for row in rows for cell in row)
     is_whole_too = any(cell.isdecimal() for row in rows for cell in row)
-    if all(map(_MAYBE_THOUSANDS.fullmatch, with_comma)) and (with_point or is_whole_too):
+    has_decimal_comma = not all(map(MAYBE_THOUSANDS.fullmatch, with_comma))
+    if not has_decimal_comma and (with_point or is_whole_too):
         for video, row in zip(listing.videos, rows, strict=True):
-            for cell in filter(_MAYBE_THOUSANDS.fullmatch, row):
+            for cell in filter(MAYBE_THOUSANDS.fullmatch, row):
                 yield f"{video.place} has {cell!r}, whose comma may mark thousands. Use a point"
 
 
@@ -203,15 +204,16 @@ def segments_note(times: TimeColumns, segments: Sequence[Segment | None]) -> str
     return f"{note}: the first is from {span}, which is not included."
 
 
-def misfit(segment: Segment, survey: VideoMetadata, file_name: str) -> str | None:
+def misfit(segment: Segment, metadata: VideoMetadata, file_name: str) -> str | None:
     """Return why a segment is not within its file, if it is not. A time may be a frame over."""
     if segment.unit == "frames":
-        if segment.end > survey.frames:
-            return f"ends at frame {segment.end:,}, and {file_name} has {survey.frames:,} frames"
+        if segment.end > metadata.frames:
+            return f"ends at frame {segment.end:,}, and {file_name} has {metadata.frames:,} frames"
         return None
-    if survey.fps is None:
+    if metadata.fps is None:
         return f"has times, but {file_name} has no frame rate. Give start_frame and end_frame"
-    if segment.start >= survey.duration_ms or segment.end >= survey.duration_ms + 1000 / survey.fps:
-        length = seconds_text(survey.duration_ms)
+    a_frame_over_ms = metadata.duration_ms + 1000 / metadata.fps
+    if segment.start >= metadata.duration_ms or segment.end >= a_frame_over_ms:
+        length = seconds_text(metadata.duration_ms)
         return f"ends at {seconds_text(segment.end)} s, and {file_name} lasts {length} s"
     return None
