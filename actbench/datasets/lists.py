@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from actbench.datasets.catalogue import Lists
 from actbench.datasets.manifest import Split
-from actbench.errors import InputError
+from actbench.errors import InputError, option
 from actbench.readers.files import FileIndex
 
 _SPLITS = (1, 2, 3)
@@ -15,7 +15,9 @@ def _rows(files: FileIndex, name: str, pattern: str, form: str) -> list[re.Match
     """Return the match of `pattern` on each line of a list. `form` shows the user a right line."""
     path = files.find(name)
     if path is None:
-        raise InputError(f"The list {name} is not in {files.where}. Add its folder with --from.")
+        raise InputError(
+            f"The list {name} is not in {files.where}. Add its folder with {option('source')}."
+        )
     rows = []
     text = path.read_text(encoding="utf-8-sig", errors="replace")
     for number, line in enumerate(text.splitlines(), 1):
@@ -53,7 +55,7 @@ def read_hmdb_lists(files: FileIndex) -> Lists:
     if not classes:
         raise InputError(
             f"No list such as wave_test_split1.txt is in {files.where}."
-            " Add the folder of split lists with --from."
+            f" Add the folder of split lists with {option('source')}."
         )
     groups = {}
     splits = []

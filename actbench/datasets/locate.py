@@ -1,22 +1,24 @@
 """Turns a dataset's name and a user's options into its catalogue."""
 
 import re
-from collections.abc import Container, Sequence
+from collections.abc import Container, Hashable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from actbench._utils.progress import Reporter
-from actbench.datasets.catalogue import Catalogue
+from actbench.datasets.catalogue import Catalogue, Lists
 from actbench.datasets.download.sources import Sources
 from actbench.datasets.download.unpacked import Unpacked
-from actbench.datasets.manifest import Manifest, Origin, manifest_paths, moved_text
+from actbench.datasets.manifest import Manifest, Origin, Split, manifest_paths, moved_text
 from actbench.datasets.official import find_official
 from actbench.datasets.own import find_own
 from actbench.datasets.spec import load_spec, official_names
-from actbench.errors import InputError, abbreviate, lookup
+from actbench.errors import InputError, abbreviate, lookup, option
+from actbench.migrations.labels import FORMAT_1_COLUMNS, ClipLabels, changed_roles
 from actbench.readers.labels.formats import labels_inside
 from actbench.readers.labels.listing import ROLES, Folders
-from actbench.readers.roles import Roles, map_option
+from actbench.readers.roles import IGNORE, Roles, map_option
+from actbench.readers.table import WORKBOOK_SUFFIXES
 from actbench.workspace import Workspace
 
 
@@ -28,7 +30,7 @@ class DatasetSource:
     labels: Sequence[Path] = ()
     download: bool = False
     mirrors: Sequence[str] = ()
-    mapping: Sequence[str] = ()  # each `--map NAME=ROLE`
+    mapping: Sequence[str] = ()  # each as NAME=ROLE
     classes: Path | None = None
 
     @property
@@ -42,7 +44,7 @@ def check_name(name: str) -> None:
     if not re.fullmatch(r"[^\W_][\w.-]{0,63}(?<!\.)", name):
         raise InputError(
             f"A dataset's name is up to 64 letters, digits, '_', '-' and '.', not {name!r}."
-            " Give folders with --from."
+            f" Give folders with {option('source')}."
         )
     # As someone's own dataset it would get folds that ignore the official splits and groups.
     meant = re.sub(r"[._-]", "", name)
@@ -78,7 +80,7 @@ def _check_not_moved(workspace: Workspace, before: Manifest) -> None:
 
 def _origin(given: DatasetSource, before: Manifest | None) -> Origin:
     if given.sources and given.download:
-        raise InputError("Give --from or --download, not both.")
+        raise InputError(f"Give {option('source')} or {option('download', True)}, not both.")
     last = before.origin if before and not given.download else Origin()
     sources = tuple(source.expanduser().resolve() for source in given.sources)
     labels = tuple(dict.fromkeys(map(_absolute, given.labels)))
@@ -105,14 +107,16 @@ def _with_labels_inside(
         return origin
     names = abbreviate(map(str, files))
     if before and before.origin.sources == origin.sources and not before.origin.labels:
-        reporter.note(f"The folders give the classes, as last time. For {names}, use --labels.")
+        reporter.note(
+            f"The folders give the classes, as last time. For {names}, use {option('labels')}."
+        )
         return origin
     reporter.note(f"Using the labels in {names}.")
     return replace(origin.with_labels(files, origin.classes or classes), labels_found=True)
 
 
 def _archives(workspace: Workspace, name: str) -> dict[Path, Path]:
-    return {each.folder: each.archive for each in Unpacked.all_of(workspace, name)}
+    return {unpacked.folder: unpacked.archive for unpacked in Unpacked.all_of(workspace, name)}
 
 
 def _in_stored_order(catalogue: Catalogue, before: Manifest, reporter: Reporter) -> Catalogue:
@@ -125,6 +129,96 @@ def _in_stored_order(catalogue: Catalogue, before: Manifest, reporter: Reporter)
         " To sort them as numbers, prepare the videos under a new name, which reuses the cache."
     )
     return replace(catalogue, lists=replace(catalogue.lists, classes=before.classes))
+
+
+def _is_unedited(before: Manifest, origin: Origin, folders: Folders, given: DatasetSource) -> bool:
+    """Return whether the labels, their bytes, the folders and the mapping are as last time."""
+    is_same_request = origin == before.origin and tuple(folders.paths) == before.folders
+    if not is_same_request or given.mapping or not origin.labels:
+        return False
+    return before.labels_sha256 is not None and before.labels_sha256 == origin.labels_sha256()
+
+
+def _stored_workbook(manifest: Manifest) -> Catalogue | None:
+    """Return the catalogue of an unedited workbook from its manifest, if that holds all of it.
+
+    This spares an idle `prepare` from loading pandas, which text files never need.
+    """
+    origin = manifest.origin
+    suffixes = {path.suffix.lower() for path in (*origin.label_files, origin.classes) if path}
+    if suffixes.isdisjoint(WORKBOOK_SUFFIXES) or manifest.absent or manifest.excluded:
+        return None
+    videos = manifest.videos
+    if not all(video.path.exists() for video in videos):
+        return None
+    groups_given = manifest.group_source == "given"
+    labels = {video.id: manifest.classes[video.label] for video in videos}
+    lists = Lists(
+        manifest.classes,
+        groups={video.id: video.group if groups_given else video.id for video in videos},
+        splits=manifest.splits if manifest.split_given else (),
+        slashed_classes={video_id: label for video_id, label in labels.items() if "/" in label},
+    )
+    segments = {video.id: video.reading.segment for video in videos if video.reading.segment}
+    return Catalogue(
+        manifest.name,
+        lists,
+        {video.id: video.path for video in videos},
+        manifest.folders,
+        origin,
+        own=True,
+        groups_given=groups_given,
+        group_column=manifest.group_column,
+        segments=segments,
+        places={video_id: video_id for video_id in segments},
+    )
+
+
+def _sides(splits: Sequence[Split]) -> dict[str, tuple[str, ...]]:
+    """Return each video's side in every split that has it."""
+    sides: dict[str, tuple[str, ...]] = {}
+    for number, split in enumerate(splits):
+        for side in ("train", "validation", "test"):
+            for video_id in getattr(split, side):
+                sides[video_id] = (*sides.get(video_id, ()), f"{side} {number}")
+    return sides
+
+
+def _check_same_meaning(manifest: Manifest, catalogue: Catalogue) -> None:
+    """Raise if unedited labels would now give the same clips other classes, groups or sides."""
+    lists = catalogue.lists
+    old_sides = _sides(manifest.splits if manifest.split_given else ())
+    new_sides = _sides(lists.splits)
+    stored: dict[Hashable, ClipLabels] = {
+        (video.path, video.reading.segment): ClipLabels(
+            manifest.classes[video.label],
+            video.group if manifest.group_source == "given" else None,
+            old_sides.get(video.id, ()),
+        )
+        for video in manifest.videos
+    }
+    now: dict[Hashable, ClipLabels] = {
+        (path, catalogue.segments.get(video_id)): ClipLabels(
+            lists.class_of(video_id),
+            lists.groups[video_id] if catalogue.groups_given else None,
+            new_sides.get(video_id, ()),
+        )
+        for video_id, path in catalogue.paths.items()
+    }
+    has_same_clips = stored.keys() <= now.keys() and len(now) == len(manifest.every_video)
+    changed = changed_roles(stored, now) if has_same_clips else []
+    if not changed:
+        return
+    remedy = map_option("COLUMN", changed[0])
+    if changed == ["group"] and manifest.group_column:
+        remedy = map_option(manifest.group_column, "group")
+    elif changed == ["group"] and manifest.group_source != "given":
+        remedy = map_option(catalogue.group_column or "COLUMN", IGNORE)
+    raise InputError(
+        f"The labels of {manifest.name} are as they were, but their headings now give its videos"
+        f" another {' and '.join(changed)} than it was prepared with. To keep it as it is, give"
+        f" {remedy}. Or prepare the videos under a new name, which reuses the cache."
+    )
 
 
 def _locate_own(
@@ -140,21 +234,31 @@ def _locate_own(
         try:
             lookup(dict.fromkeys([*official_names(), *manifest_paths(workspace)]), name, "dataset")
         except InputError as error:
-            raise InputError(f"{error} For your own videos, add --from DIR.") from error
-        raise InputError(f"{name} cannot be downloaded. Say where its videos are, with --from DIR.")
-    if origin.labels and given.sources and not given.labels:
-        reporter.note(
-            f"Using the labels in {abbreviate(map(str, origin.label_files))}, as last time."
+            raise InputError(
+                f"{error} For your own videos, add {option('source', 'DIR')}."
+            ) from error
+        raise InputError(
+            f"{name} cannot be downloaded. Say where its videos are, with"
+            f" {option('source', 'DIR')}."
         )
+    labels = abbreviate(map(str, origin.label_files))
+    if labels and given.sources and not given.labels:
+        reporter.note(f"Using the labels in {labels}, as last time.")
     roles = Roles(given.mapping, ROLES, remembered=origin.mapping)
     folders = Folders(sources.local(origin.sources), workspace.root, _archives(workspace, name))
     origin = _with_labels_inside(origin, folders, before, roles, reporter)
+    unedited = before if before and _is_unedited(before, origin, folders, given) else None
+    if unedited and (stored := _stored_workbook(unedited)):
+        reporter.note(f"The labels in {labels} have not changed.")
+        return stored
     catalogue = find_own(
         name, folders, origin.label_files, reporter, classes=origin.classes, roles=roles
     )
-    kept = [entry.rsplit("=", 1) for entry in roles.used if entry in origin.mapping]
+    if unedited:
+        _check_same_meaning(unedited, catalogue)
+    kept = dict(entry.rsplit("=", 1) for entry in roles.used if entry in origin.mapping)
     if kept:
-        reporter.note(f"Using {' '.join(map_option(*each) for each in kept)}, as last time.")
+        reporter.note(f"Using {option('mapping', kept)}, as last time.")
     if before and not origin.classes:
         catalogue = _in_stored_order(catalogue, before, reporter)
     return replace(catalogue, origin=replace(origin, mapping=roles.used))
@@ -177,15 +281,15 @@ def locate(
     if not is_generated and not is_official:
         return _locate_own(workspace, name, given, before, sources, reporter)
     if given.mapping:
-        raise InputError(f"{name} has its own labels and splits, so leave out --map.")
+        raise InputError(f"{name} has its own labels and splits, so leave out {option('mapping')}.")
     if is_generated:
         from actbench.datasets.demo import demo_in
 
         return demo_in(workspace)
     origin = _origin(given, before)
     if origin.labels or origin.classes:
-        option = "--labels" if origin.labels else "--classes"
-        raise InputError(f"{name} has official labels. For {option}, choose another name.")
+        own_file = option("labels" if origin.labels else "classes")
+        raise InputError(f"{name} has official labels. For {own_file}, choose another name.")
     if origin.sources:
         folders = sources.local(origin.sources)
     else:
@@ -194,12 +298,7 @@ def locate(
 
 
 def read_again(workspace: Workspace, manifest: Manifest) -> Catalogue:
-    """Return what a user's own dataset's files say now. It prints and writes nothing.
-
-    A manifest of format 1, which has no digest of its labels, was made from the columns label,
-    group and split alone. No other is read for it, so that it does not seem to have changed.
-    """
-    is_format_1 = manifest.labels_sha256 is None
+    """Return what a user's own dataset's files say now. It prints and writes nothing."""
     return find_own(
         manifest.name,
         Folders(manifest.folders, workspace.root, _archives(workspace, manifest.name)),
@@ -207,5 +306,5 @@ def read_again(workspace: Workspace, manifest: Manifest) -> Catalogue:
         Reporter(),
         classes=manifest.origin.classes,
         roles=Roles((), ROLES, remembered=manifest.origin.mapping),
-        only=("label", "group", "split") if is_format_1 else None,
+        only=FORMAT_1_COLUMNS if manifest.labels_sha256 is None else None,
     )

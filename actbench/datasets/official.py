@@ -7,7 +7,7 @@ from actbench._utils.records import digest
 from actbench.datasets.catalogue import Catalogue, Lists
 from actbench.datasets.lists import LAYOUTS
 from actbench.datasets.spec import Spec, load_spec
-from actbench.errors import InputError
+from actbench.errors import InputError, option
 from actbench.readers.files import FileIndex
 
 
@@ -45,6 +45,6 @@ def find_official(name: str, folders: Sequence[Path], skip: Path | None = None) 
             paths[video_id] = path
     if not paths:
         raise InputError(
-            f"No {spec.title} video is in {files.where}. Add their folder with --from."
+            f"No {spec.title} video is in {files.where}. Add their folder with {option('source')}."
         )
     return Catalogue(name, lists, paths, tuple(folders))

@@ -25,7 +25,7 @@ from actbench.readers.labels.formats import read_labels
 from actbench.readers.labels.listing import ROLES, Column, Folders, Listing
 from actbench.readers.labels.segments import read_segments, segments_note
 from actbench.readers.roles import IGNORE, SIDES, Roles, folded, map_option
-from actbench.readers.table import CELL_BREAK, whole_number
+from actbench.readers.table import CELL_BREAK, FAILED_FORMULA, whole_number
 from actbench.video.clip import Segment
 from actbench.video.frame_folder import is_picture
 
@@ -202,6 +202,8 @@ def _check_cell(value: str, role: str, video: VideoFile, column_name: str) -> No
     if not value:
         remedy = "" if role == "label" else f", or give {map_option(column_name, IGNORE)}"
         raise ValueError(f"{video.place} has no {role}. Give every video one{remedy}")
+    if value == FAILED_FORMULA:
+        raise ValueError(f"{video.place} has a formula that failed, in place of a {role}")
     if video.line and re.search(f"[\r\n{CELL_BREAK}]", value):
         raise ValueError(f"{video.place} ends a cell of several lines. Look for a stray quote")
     if video.line and re.search("[\0-\x1f\ud800-\udfff]", value):

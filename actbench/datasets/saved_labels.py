@@ -8,19 +8,19 @@ from pathlib import Path
 from actbench._utils.text_table import spreadsheet_text
 from actbench.datasets.folds import fold_numbers
 from actbench.datasets.manifest import Manifest, Video
-from actbench.errors import InputError
+from actbench.errors import InputError, option
 
 
 def check_new(path: Path) -> None:
     """Raise an InputError unless the labels can be saved there without replacing anything."""
     if path.exists():
-        raise InputError(f"{path} exists. Give --save-labels the name of a new file.")
+        raise InputError(f"{path} exists. Give {option('save_labels')} the name of a new file.")
     if not path.parent.is_dir():
         raise InputError(f"The labels cannot be saved in {path.parent}, which is not a folder.")
 
 
 def _paths(manifest: Manifest) -> dict[Path, str]:
-    """Return each file's path below its --from folder, or its whole path if that fits several."""
+    """Return each file's path below its source folder, or its whole path if that fits several."""
 
     def below(path: Path) -> str:
         folder = next(folder for folder in manifest.folders if folder in path.parents)
@@ -39,11 +39,14 @@ def _sides(manifest: Manifest) -> tuple[str, dict[str, str]]:
         return "split", {video_id: side for side, ids in sides.items() for video_id in ids}
     folds = fold_numbers(splits)
     is_tested_once = sum(len(split.test) for split in splits) == len(folds)
-    if not is_tested_once or any(len(s.train) + len(s.test) < len(manifest.videos) for s in splits):
+    uses_all = all(len(split.train) + len(split.test) >= len(manifest.videos) for split in splits)
+    if not (is_tested_once and uses_all):
         raise InputError(
             f"The splits of {manifest.name} are not folds, so one file cannot hold them."
         )
-    return "fold", {v.id: str(folds[v.id] + 1 if v.id in folds else -1) for v in manifest.videos}
+    return "fold", {
+        video.id: str(folds[video.id] + 1 if video.id in folds else -1) for video in manifest.videos
+    }
 
 
 def save_labels(manifest: Manifest, path: Path) -> None:

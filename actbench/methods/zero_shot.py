@@ -13,12 +13,12 @@ from actbench._utils.arrays import Array, softmax
 from actbench._utils.records import digest
 from actbench.encoders.cleaning import cleaning_of
 from actbench.encoders.names import AnyBackbone
-from actbench.encoders.prompts import as_words, fill, read_class_texts, read_templates, unnamed
 from actbench.encoders.spec import BackboneSpec
-from actbench.errors import InputError, abbreviate
+from actbench.errors import InputError, abbreviate, option
 from actbench.methods.base import Clip, TrainingSet, register
 from actbench.methods.frozen import FrozenMethod, FrozenParameters
 from actbench.parallel.devices import network_device
+from actbench.readers.prompts import as_words, fill, read_class_texts, read_templates, unnamed
 from actbench.representations.base import Representation
 
 if TYPE_CHECKING:  # it imports torch
@@ -111,7 +111,7 @@ class ZeroShot(FrozenMethod[ZeroShotParameters]):
             raise InputError(
                 "zero-shot reads the classes' names, and there are no names for"
                 f" {abbreviate(numbers)}."
-                f" Name them with `prepare --classes`, or {_TABLE_REMEDY}."
+                f" Name them with {option('classes')} of `prepare`, or {_TABLE_REMEDY}."
             )
         names = dict(zip(classes, parameters.names(classes), strict=True))
         by_texts = defaultdict(list)
@@ -142,7 +142,9 @@ class ZeroShot(FrozenMethod[ZeroShotParameters]):
 
     def logits(self, clips: Sequence[Clip]) -> Array:
         """Return (clips, classes). A class's column does not depend on the other classes."""
-        return np.stack([self._tower.logits(c.read("embeddings"), self._texts) for c in clips])
+        return np.stack(
+            [self._tower.logits(clip.read("embeddings"), self._texts) for clip in clips]
+        )
 
     def predict(self, clips: Sequence[Clip]) -> Array:
         return softmax(self.logits(clips).astype(np.float64))

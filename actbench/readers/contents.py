@@ -18,7 +18,7 @@ from actbench.video.stacks import STACK_SUFFIXES, is_stack
 class VideoFile:
     """A video that was found, or that a file lists."""
 
-    folder: Path | None  # the --from folder; None if the video is listed but not there
+    folder: Path | None  # the source folder; None if the video is listed but not there
     parts: tuple[str, ...]  # its path below that folder
     frames: int = 0  # how many pictures it has, if it is a folder of frames
     line: int = 0  # in the labels file
@@ -86,13 +86,13 @@ class Contents:
                 pictures = set(filter(is_picture, names))
                 pictures.difference_update(_stack_names(folder, pictures))
                 contents.files.extend(
-                    VideoFile(top, (*parts, n)) for n in names if n not in pictures
+                    VideoFile(top, (*parts, name)) for name in names if name not in pictures
                 )
                 frames = frame_names(pictures) if parts else []
                 if frames:
                     contents.frame_folders.append(VideoFile(top, parts, len(frames)))
                 others = pictures.difference(frames)
-                contents.other_pictures.update(n[n.rindex(".") :].lower() for n in others)
+                contents.other_pictures.update(name[name.rindex(".") :].lower() for name in others)
         return contents
 
     @cached_property
@@ -102,12 +102,14 @@ class Contents:
 
     def _outermost_frame_folders(self) -> list[VideoFile]:
         """Return those that are inside no other, as a clip's masks are."""
-        found = {each.path: each for each in self.frame_folders if each.path}
+        found = {folder.path: folder for folder in self.frame_folders if folder.path}
         stacks = [stack.path for stack in self.stacks if stack.path]
         holders = {parent for path in (*found, *stacks) for parent in path.parents}
         # One picture, such as a class's cover, does not make a clip of a folder that holds clips.
-        found = {p: each for p, each in found.items() if each.frames > 1 or p not in holders}
-        return [each for path, each in found.items() if found.keys().isdisjoint(path.parents)]
+        found = {
+            path: clip for path, clip in found.items() if clip.frames > 1 or path not in holders
+        }
+        return [clip for path, clip in found.items() if found.keys().isdisjoint(path.parents)]
 
     def _stacks_outside(self, frame_folders: Sequence[VideoFile]) -> list[VideoFile]:
         """Return the stacks that neither lie in one of the folders nor have its name."""
@@ -144,7 +146,7 @@ class Contents:
         used = {video.path for video in self.videos}
         unused = (file for file in self.files if file.path not in used)
         kinds = Counter(Path(file.parts[-1]).suffix.lower() or "with no suffix" for file in unused)
-        kinds.update("folders of frames" for each in self.frame_folders if each.path not in used)
+        kinds.update("folders of frames" for clip in self.frame_folders if clip.path not in used)
         return kinds + self.other_pictures
 
 
@@ -154,7 +156,7 @@ def videos_below(path: Path, reporter: Reporter, skip: Path | None = None) -> li
         return [path]
     contents = Contents.of([path], skip)
     if not contents.videos:
-        if not frame_names(each.name for each in path.iterdir()):
+        if not frame_names(child.name for child in path.iterdir()):
             raise InputError(f"No video is in {path}.")
         return [path]
     others = contents.others()

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from actbench.errors import InputError
+from actbench.errors import InputError, option
 from actbench.video.frame_folder import is_picture
 
 MAX_FILES = 2_000_000
@@ -50,7 +50,8 @@ def walk_folders(source: Path, skip: Path | None = None) -> Iterator[tuple[Path,
     while pending:
         folder, ancestors = pending.pop()
         with os.scandir(folder) as listing:
-            entries = sorted((e for e in listing if not is_hidden(e.name)), key=lambda e: e.name)
+            visible = (entry for entry in listing if not is_hidden(entry.name))
+            entries = sorted(visible, key=lambda entry: entry.name)
         count += len(entries)
         pictures += sum(is_picture(entry.name) for entry in entries)
         if count - pictures > MAX_FILES or pictures > MAX_PICTURES:
@@ -90,6 +91,6 @@ class FileIndex:
             if not other.samefile(paths[0]) and not filecmp.cmp(paths[0], other, shallow=False):
                 raise InputError(
                     f"Two different files have the same name: {paths[0]} and {other}."
-                    " Give --from folders that hold only one of them."
+                    f" Give {option('source')} folders that hold only one of them."
                 )
         return paths[0] if paths else None

@@ -39,6 +39,7 @@ MAX_LINES_TO_HEADER = 50
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
 CELL_BREAK = "\N{LINE SEPARATOR}"  # stands for a line break inside a workbook's cell
+FAILED_FORMULA = "#N/A"
 
 _MAX_JSON_KEYS = 10_000
 _SEPARATORS = "\t;|,"  # the comma comes last, as it may be a decimal mark
@@ -145,7 +146,7 @@ def read_text(path: Path, roles: Roles | None = None) -> str:
         text = _workbook_text(path, roles or Roles((), ()))
     else:
         text = path.read_text(encoding="utf-8-sig")
-    if "\0" in text[:100]:
+    if "\0" in text[:16]:  # as in UTF-16 and most binary files
         raise UnicodeError
     if not text.isascii():
         text = _NO_BREAK_SPACE.sub(" ", _ZERO_WIDTH_SPACE.sub("", text))
@@ -197,7 +198,7 @@ def _workbook_text(path: Path, roles: Roles) -> str:
 
 def _workbook_cell(value: object) -> str:
     if isinstance(value, float) and math.isnan(value):
-        return "#N/A"  # pandas gives NaN for any failed formula
+        return FAILED_FORMULA  # pandas gives NaN for any failed formula
     return re.sub(r"[\r\n]+", CELL_BREAK, str(value).strip())
 
 
@@ -390,8 +391,8 @@ def _json_records(text: str) -> Iterator[tuple[int, Any]]:
 
 
 def _json_cell(value: Any) -> str:
-    if isinstance(value, list) and len(value) == 1:
-        (value,) = value
+    if isinstance(value, list) and len(value) < 2:
+        value = value[0] if value else None
     if isinstance(value, list):
         items = (item if isinstance(item, _FloatText) else json.dumps(item) for item in value)
         return f"[{', '.join(items)}]"

@@ -1,18 +1,23 @@
-"""The texts that stand for classes in zero-shot classification."""
+"""The texts that stand for classes in zero-shot classification, and the files that give them."""
 
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from actbench.errors import InputError, abbreviate
-from actbench.readers import csv_io
+from actbench.readers.roles import Headings
+from actbench.readers.table import Sheet, read_table, read_text, wrap_errors
 
 MAX_PROMPTS = 256
 
 _PLACEHOLDER = "{}"
 _WORD_BOUNDARY = re.compile(r"[_\s]+|(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
-_CLASS_HEADINGS = ("class", "label", "action", "category", "class_name", "class name")
-_TEXT_HEADINGS = ("text", "name", "description", "prompt")
+_HEADINGS = Headings(
+    {
+        "class": ("class", "label", "action", "category", "class_name"),
+        "text": ("text", "name", "description", "prompt"),
+    }
+)
 
 
 def as_words(name: str) -> str:
@@ -40,9 +45,9 @@ def read_templates(prompts: str) -> list[str]:
                 f"prompts must have {{}} where the class name goes, or name a file,"
                 f" unlike {prompts!r}."
             )
-        with csv_io.reading(path, "prompts") as text:
-            where = str(path)
-            templates = text.splitlines()
+        where = str(path)
+        with wrap_errors(path, "prompts"):
+            templates = read_text(path).splitlines()
     templates = [" ".join(template.split()) for template in templates if template.strip()]
     if lacking := [repr(template) for template in templates if _PLACEHOLDER not in template]:
         raise InputError(
@@ -58,31 +63,29 @@ def fill(template: str, name: str) -> str:
     return template.replace(_PLACEHOLDER, name)
 
 
-def _column(sheet: csv_io.Sheet, headings: Sequence[str]) -> int:
-    found = [i for i, name in enumerate(sheet.header) if name.lower() in headings]
-    if len(found) != 1:
-        raise ValueError(
-            "its header must name the columns class and text, once each."
-            f" It has {abbreviate(sheet.header, 6)}"
-        )
-    return found[0]
-
-
 def read_class_texts(file: str) -> dict[str, str]:
     """Return the text for each class, from a table with the columns `class` and `text`."""
     path = Path(file).expanduser()
     if not path.is_file():
         raise InputError(f"class_names must be words, verbatim or a CSV file, unlike {file!r}.")
     texts: dict[str, str] = {}
-    with csv_io.reading(path, "class names") as content:
-        sheet = csv_io.read_sheet(content, lambda cell: cell.lower() in _CLASS_HEADINGS)
-        class_column = _column(sheet, _CLASS_HEADINGS)
-        text_column = _column(sheet, _TEXT_HEADINGS)
-        for line, cells in sheet.rows:
-            name = cells[class_column]
-            text = " ".join(cells[text_column].split())
+    with wrap_errors(path, "class names"):
+        sheet = read_table(path, lambda cell: _HEADINGS.role(cell) == "class")
+        classes, descriptions = (_column(sheet, role) for role in ("class", "text"))
+        for line, name, description in zip(sheet.lines, classes, descriptions, strict=True):
+            text = " ".join(description.split())
             if not name or not text:
                 raise ValueError(f"line {line} lacks a class or its text")
             if texts.setdefault(name, text) != text:
                 raise ValueError(f"line {line} gives {name} a second text")
     return texts
+
+
+def _column(sheet: Sheet, role: str) -> list[str]:
+    found = [cells for heading, cells in sheet.columns.items() if _HEADINGS.role(heading) == role]
+    if len(found) != 1:
+        raise ValueError(
+            "its header must name the columns class and text, once each."
+            f" It has {abbreviate(sheet.columns, 6)}"
+        )
+    return found[0]

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from actbench.datasets.own import find_own
-from actbench.errors import InputError
+from actbench.errors import COMMAND_LINE, InputError
 from actbench.readers.labels.listing import ROLES, Folders
 from actbench.readers.roles import Roles
 from tests.helpers import Log, Trap
@@ -69,6 +69,8 @@ def held_out(catalogue):
         CLEAN.replace("au lait", "au\u00a0lait\u00a0"),
         CLEAN.replace("video,label,group,split", "file_name,Class,Subject ID,subset"),
         CLEAN.replace("test", "val"),
+        "# Made on 3 May, by hand\n" + CLEAN.replace("train\n", "train\n# checked, twice\n"),
+        "# " + CLEAN,
         f"```csv\n{CLEAN}```\n",
         MARKDOWN,
         ',split,notes,label,video,group\n0,train,"x\ny",NA,a/1.mp4,007\n'
@@ -86,7 +88,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(read, text):
     [
         ("", "no header row"),
         ("a.mp4,b,p\nc.mp4,d,q", "no header row"),
-        ("video,label\n", "no videos"),
+        ("video,label\n", "no rows"),
         (CLEAN.encode("cp1252"), "CSV UTF-8"),
         (CLEAN.encode("utf-16"), "CSV UTF-8"),
         (CLEAN.replace("NA", ""), "line 2 has no label"),
@@ -108,17 +110,17 @@ def test_an_ambiguous_file_is_refused(read, text, cause):
         read(text)
 
 
-def test_binary_files_are_named_and_never_unpickled(read, tmp_path):
-    with pytest.raises(InputError, match="it is a pickle"):
+def test_binary_files_are_refused_and_never_unpickled(read, tmp_path):
+    with pytest.raises(InputError, match="not UTF-8 text"):
         read(pickle.dumps(Trap(tmp_path / "sprung")))
     assert not (tmp_path / "sprung").exists()
     np.save(tmp_path / "x.npy", np.eye(2))
-    with pytest.raises(InputError, match=r"NumPy \.npy"):
+    with pytest.raises(InputError, match="not UTF-8 text"):
         read((tmp_path / "x.npy").read_bytes())
 
 
 @pytest.mark.parametrize("group", ["subject", "person", "Actor", "source_id", "groupID"])
-@pytest.mark.parametrize("split", ["subset", "set", "partition", "fold", "Verwendung"])
+@pytest.mark.parametrize("split", ["subset", "set", "partition", "fold"])
 def test_groups_and_splits_are_kept_under_other_headings(read, group, split):
     log = Log()
     text = six(**{group: "p p q q r r", split: "train train train train val val"})
@@ -148,11 +150,13 @@ def test_columns_that_cannot_matter_are_named_as_unused(read):
         ({"rat": "p p q q r r"}, "--map rat=group", 3, []),
         ({"rat": "p p q q r r"}, "--map rat=ignore", 6, []),
         ({"the rat": "1 1 2 2 3 3"}, "--map 'the rat=group'", 3, []),
-        ({"gruop": "p q r s t u"}, "--map gruop=group", 6, []),
+        ({"Verwendung": "train train train train val val"}, "--map Verwendung=split", 6, ["45"]),
+        ({"side": "train test " * 3}, "--map side=split", 6, ["135"]),
+        ({"round": "1 1 2 2 3 3"}, "--map round=fold", 6, ["01", "23", "45"]),
         ({"part": "A A A A B B"}, "--map A=train --map B=test", 6, ["45"]),
         ({"is_test": "0 0 0 0 1 1"}, "--map 0=train --map 1=test", 6, ["45"]),
         ({"split": "1 1 2 2 3 3"}, "--map split=fold", 6, ["01", "23", "45"]),
-        ({"subject": "p p q q r r", "source": "u v w u v w"}, "--map subject=group", 3, []),
+        ({"subject": "p p q q r r", "actor": "u v w x w x"}, "--map actor=ignore", 3, []),
         ({"t_start": "0 1 2 3 4 5"}, "--map t_start=ignore", 6, []),
     ],
 )
@@ -162,6 +166,46 @@ def test_a_doubtful_column_stops_with_options_that_work(read, columns, options, 
     catalogue = read(six(**columns), *shlex.split(options)[1::2])
     assert len(set(catalogue.lists.groups.values())) == groups
     assert held_out(catalogue) == tests
+
+
+def test_all_unclear_columns_are_asked_about_at_once(read):
+    text = six(rat="p p q q r r", cage="1 1 1 2 2 2", onset="0 1 2 3 4 5").replace("label", "what")
+    with pytest.raises(InputError) as question:
+        read(text)
+    answers = ["what=label", "rat=group", "cage=ignore", "onset=ignore"]
+    assert all(f"--map {answer}" in str(question.value) for answer in answers)
+    assert read(text, *answers).lists.groups["b/3"] == "q"
+
+
+def test_one_paste_does_without_every_unclear_column(read):
+    text = six(rat="p p q q r r", cage="1 1 1 2 2 2")
+    with pytest.raises(InputError, match=r"them all, give --map rat=ignore --map cage=ignore\.$"):
+        read(text)
+    assert not read(text, "rat=ignore", "cage=ignore").groups_given
+
+
+def test_a_python_caller_is_asked_in_its_own_terms(read, monkeypatch):
+    monkeypatch.delenv(COMMAND_LINE)
+    with pytest.raises(InputError, match=re.escape("mapping={'rat': 'group'}")) as question:
+        read(six(rat="p p q q r r"))
+    assert "--" not in str(question.value).partition("a.csv")[2]
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ("Datei,Klasse\n0.mp4,a\n1.mp4,set", "--map Datei=video --map Klasse=label"),
+        ("id,Datei,label\n1,0.mp4,a\n0,1.mp4,set", "--map Datei=video"),
+        ("path,filename,label\nx,0.mp4,a\ny,1.mp4,set", "--map filename=video"),
+        ("id,video_id,file,label\n1,x,0.mp4,a\n0,y,1.mp4,set", ""),
+    ],
+)
+def test_only_a_heading_or_the_mapping_says_which_column_holds_the_videos(read, text, options):
+    answers = options.split()[1::2]
+    for answer in answers:
+        with pytest.raises(InputError, match=f"--map {answer}"):
+            read(text)
+    assert list(read(text, *answers).lists.groups) == ["a/0", "set/1"]
 
 
 @pytest.mark.parametrize(

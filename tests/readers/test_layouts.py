@@ -59,6 +59,7 @@ def frames(folder, count=3):
         "data/x/clip (1).avi 0\ndata/x/b 2.avi 1\n",
         "path label\nx/clip (1).mp4 0\nx/b 2.mp4 1\n",
         "{data}/x/clip (1).mp4 0\n{data}/x/b 2.mp4 1\n",
+        "# path label\nx/clip (1).mp4 0\n# x/c.mp4 1\nx/b 2.mp4 1\n",
         "id,label\nclip (1),0\nb 2,1\n",
     ],
 )
@@ -183,6 +184,8 @@ def test_a_third_side_is_for_validation_unless_it_is_mapped(read, videos, labels
         {"c.txt": "wave 0\nsit down, fast 1\n180 turn 2\n"},
         {"c.csv": 'id,name\n2,180 turn\n0,wave\n1,"sit down, fast"\n'},
         {"c.csv": "id;name;notes\n2;180 turn;\n0;wave;x\n1;sit down, fast;y\n"},
+        {"c.csv": "Classes\nid;name;notes\n2;180 turn;\n0;wave;x\n1;sit down, fast;y\n"},
+        {"c.txt": "# one a line\nwave\nsit down, fast\n180 turn\n"},
         {"c.json": '["wave", "sit down, fast", "180 turn"]'},
         {"c.json": '{"180 turn": "2", "sit down, fast": "1", "wave": "0"}'},
         {"c.json": '{"id2label": {"0": "wave", "1": "sit down, fast", "2": "180 turn"}, "x": []}'},
@@ -300,9 +303,9 @@ def test_something_somethings_classes_are_its_templates(read):
         ('[{"id": "1"}, {"id": "2"}]', "test-answers.csv"),
         ('[\n{"video": "a.mp4", "label": "x"},\n', "line 3 is not JSON"),
         ('[\n{"video": "a.mp4", "label": "x"},\n{"video": "b.mp4"}]', "line 3 has no label"),
-        ('[{"video": "a.mp4", "label": ["x", "y"]}]', "2 values for 'label'"),
+        ('[{"video": "a.mp4", "label": ["x", "y"]}]', "line 1 has several labels"),
         ('{"wave": "0", "sit": "1"}', "--classes"),
-        ('["wave", "sit"]', "an object for each video"),
+        ('["wave", "sit"]', "an object for each row"),
         pytest.param("[" * 100_000, "nested too deeply", id="deep"),
     ],
 )

@@ -1,7 +1,7 @@
 import pytest
 
 from actbench import ActbenchError
-from actbench.encoders.prompts import as_words, read_class_texts, read_templates
+from actbench.readers.prompts import as_words, read_class_texts, read_templates
 
 
 def test_class_names_as_words():

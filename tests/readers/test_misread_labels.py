@@ -64,8 +64,8 @@ def test_every_time_heading_of_elan_gives_the_same_clips(prepare, formats):
 @pytest.mark.parametrize(
     ("formats", "cause"),
     [
-        ("PAL", "Name them with --map"),
-        ("ss.msec s", "Name them with --map"),
+        ("PAL", "one start and one end"),
+        ("ss.msec s", "one start and one end"),
         ("hh:mm:ss", "line 2 .* no single unit"),
         ("h", "line 2 .* no single unit"),
         ("min.sec", "line 2 .* no single unit"),

@@ -2,9 +2,12 @@
 
 import re
 import shlex
+import subprocess
+import sys
 import zipfile
 from dataclasses import replace
 
+import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
@@ -173,7 +176,7 @@ def test_prepare_remembers_map(tmp_path, workspace):
     assert {video.group for video in first.videos} == {"r0", "r1", "r2"}
     log = Log()
     assert prepare_from(workspace, log=log) == first
-    assert "Using --map rat=group, as last time." in log.text
+    assert "Using mapping={'rat': 'group'}, as last time." in log.text
     assert read_again(workspace, first).groups_given
 
 
@@ -185,3 +188,29 @@ def test_classes_that_were_stored_in_text_order_keep_it_and_their_digest(tmp_pat
     stored = replace(manifest, classes=("10", "2"), videos=swapped)
     stored.save(workspace)
     assert prepare_from(workspace).digest == stored.digest
+
+
+def test_unedited_labels_never_change_a_prepared_dataset_in_silence(tmp_path, workspace):
+    videos = class_folders(tmp_path / "videos")
+    labels = write_labels(videos, "Take", lambda path: f"{path.parent.name} {path.stem}")
+    manifest = prepare_from(workspace, videos, labels=labels, flow="none", mapping=["take=group"])
+    # As a release that took the heading by itself would have stored it.
+    replace(manifest, origin=replace(manifest.origin, mapping=())).save(workspace)
+    with pytest.raises(InputError, match=r"another group .* give --map Take=group"):
+        prepare_from(workspace)
+    assert prepare_from(workspace, mapping=["Take=group"]) == manifest
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["labels.csv", "labels.xlsx"])
+def test_an_idle_prepare_changes_nothing_and_loads_no_pandas(tmp_path, workspace, name):
+    videos = class_folders(tmp_path / "videos")
+    labels = write_labels(videos, "subject", lambda path: f"p{path.stem}")
+    pd.read_csv(labels).to_excel(videos / "labels.xlsx", index=False)
+    first = prepare_from(workspace, videos, labels=videos / name, flow="none")
+    code = "import actbench, sys; actbench.prepare('mine'); sys.exit('pandas' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+    assert find_manifest(workspace, "mine") == first
+    write_labels(videos, "subject", lambda path: f"q{path.stem}")
+    pd.read_csv(labels).to_excel(videos / "labels.xlsx", index=False)
+    assert {video.group for video in prepare_from(workspace).videos} == {"q0", "q1", "q2"}
