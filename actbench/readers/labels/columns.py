@@ -120,6 +120,12 @@ def _shortened(values: Sequence[str]) -> list[str]:
     return [value[:30] if value.isprintable() else repr(value[:30]) for value in values]
 
 
+def marks_header(cell: str, roles: Roles) -> bool:
+    """Return whether a cell shows its line to be the header. A class may well be called `set`."""
+    is_mapped = roles.peek(cell) in COLUMN_ROLES and roles.peek(cell) != IGNORE
+    return is_mapped or HEADINGS.role(cell) in ("video", "label")
+
+
 def interpret(listing: Listing, roles: Roles, default_label: str | None = None) -> ColumnRoles:
     """Return which columns are the label, the split and the group, or raise ValueError to ask.
 

@@ -6,20 +6,15 @@ have a table of their own, which is known by its headings.
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
-from functools import partial
-from itertools import takewhile
-from pathlib import Path, PurePosixPath
-from statistics import mode
-from typing import NamedTuple
+from pathlib import Path
 
 from actbench._utils.text_table import from_spreadsheet_text
 from actbench.errors import InputError, abbreviate, command, option
 from actbench.readers.files import is_video
-from actbench.readers.labels.columns import HEADINGS, VIDEO_HEADINGS, Doubts, side_of
+from actbench.readers.labels.columns import HEADINGS, VIDEO_HEADINGS, Doubts, marks_header, side_of
 from actbench.readers.labels.listing import (
-    COLUMN_ROLES,
     Column,
     Folders,
     Listing,
@@ -29,21 +24,18 @@ from actbench.readers.labels.listing import (
     short_names,
     with_files,
 )
+from actbench.readers.labels.plain_list import NO_HEADER, read_plain_list
 from actbench.readers.labels.segments import time_role_named
 from actbench.readers.roles import (
     IGNORE,
     Roles,
     folded,
     heading_key,
-    map_option,
     only_column,
 )
 from actbench.readers.table import (
-    MAX_LINES_TO_HEADER,
-    Line,
     Sheet,
     describe_lines,
-    is_comment,
     is_json,
     parse_json,
     parse_table,
@@ -60,14 +52,8 @@ _METADATA_VIDEO = "file_name"
 _MAX_HEADER_BYTES = 65536
 _KINETICS_HEADINGS = ("youtube_id", "time_start", "time_end")
 _UNITS_BUT_SECONDS = ("ms", "msec", "milliseconds", "min", "minutes", "frame", "frames")
-_NO_HEADER = "no header row names its columns. Add one, such as video,label"
 
 _LIST_COLUMN = "list"
-_FRAMES_COLUMN = "frames"
-_MAX_FRAMES_APART = 2  # lists for flow count one fewer, and TSN's lists give the last index
-_MAX_LINE_LENGTH = 5000
-_DELIMITER = re.compile(r"[\t,;|]")
-_SEPARATOR = re.compile(r" *[\t,;|] *| +")
 
 
 def read_labels(paths: Sequence[Path], folders: Folders, roles: Roles) -> Listing:
@@ -145,12 +131,6 @@ def _is_metadata_inside(path: Path, folders: Folders) -> bool:
     return _is_metadata(path) and any(path.is_relative_to(folder) for folder in folders.paths)
 
 
-def _marks_header(cell: str, roles: Roles) -> bool:
-    """Return whether a cell shows its line to be the header. A class may well be called `set`."""
-    is_mapped = roles.peek(cell) in COLUMN_ROLES and roles.peek(cell) != IGNORE
-    return is_mapped or HEADINGS.role(cell) in ("video", "label")
-
-
 def _read_file(path: Path, folders: Folders, roles: Roles) -> Listing:
     """Return a file's rows, whose videos have not been looked for."""
     text = read_text(path, roles)
@@ -159,10 +139,10 @@ def _read_file(path: Path, folders: Folders, roles: Roles) -> Listing:
         _check_records(sheet, text, roles)
         if {"id", "template"} <= sheet.columns.keys():
             return _something_something(sheet)
-    elif listing := _plain_list(text, folders, roles):
+    elif listing := read_plain_list(text, folders, roles):
         return listing
     else:
-        sheet = parse_table(text, lambda cell: _marks_header(cell, roles))
+        sheet = parse_table(text, lambda cell: marks_header(cell, roles))
     _check_headings(sheet)
 
     mapped = {name: "video" for name in sheet.columns if roles.among(name, ["video"])}
@@ -196,7 +176,7 @@ def _listing(sheet: Sheet, videos: Sequence[str], used: Collection[str]) -> List
 
 def _check_headings(sheet: Sheet) -> None:
     if any(map(is_video, sheet.columns)):
-        raise ValueError(_NO_HEADER)
+        raise ValueError(NO_HEADER)
     for name, count in Counter(map(folded, sheet.columns)).items():
         if count > 1:
             raise ValueError(f"two columns are named {name!r}. Rename one")
@@ -230,7 +210,7 @@ def _check_records(sheet: Sheet, text: str, roles: Roles) -> None:
             " test-answers.csv"
         )
     is_one_object = len(sheet.lines) == 1 and text.lstrip().startswith("{")
-    if is_one_object and not any(_marks_header(key, roles) for key in sheet.columns):
+    if is_one_object and not any(marks_header(key, roles) for key in sheet.columns):
         raise ValueError(
             'it is no list of videos. Give an object for each, such as {"video": "a.mp4", "label":'
             f' "wave"}}, or give classes to {option("classes")}'
@@ -275,145 +255,3 @@ def _kinetics_name(line: int, youtube_id: str, start: str, end: str) -> str:
         if whole_number(time) is None:
             raise ValueError(f"line {line} has the time {time!r}, not a whole number of seconds")
     return f"{youtube_id}_{whole_number(start):06}_{whole_number(end):06}"
-
-
-# Lists with no header, such as those of mmaction2, SlowFast, VideoMAE, TSN and UCF101
-
-
-class _Cut(NamedTuple):
-    """A list's line, cut into its video and the cells that follow."""
-
-    video: str
-    cells: list[str]
-    separator: str  # empty for spaces
-
-
-def _plain_list(text: str, folders: Folders, roles: Roles) -> Listing | None:
-    """Return the videos of a list with no header, and None for any other text.
-
-    A line is `path label`, `folder frames label`, or a path whose folder is its class. Spaces,
-    tabs, commas or semicolons part them. A path may hold those too, so the files show its end.
-    """
-    stripped = (line.strip().rstrip(",;\t ") for line in text.split("\n"))
-    every_line = {number: line for number, line in enumerate(stripped, 1) if line}
-    texts = {number: line for number, line in every_line.items() if not is_comment(line)}
-    if _has_header(list(every_line.values()), roles):
-        return None
-    is_name = partial(_names_video, folders=folders)
-    cuts = {number: _cut(line, is_name) for number, line in texts.items()}
-    shapes = Counter((cut.separator, len(cut.cells)) for cut in cuts.values() if cut)
-    if not shapes:
-        return None
-    separator, count = shapes.most_common(1)[0][0]
-    rows = {number: cuts[number] or _cut_like(texts[number], separator, count) for number in texts}
-
-    def is_title(number: int) -> bool:
-        video, cells, _ = rows[number]
-        has_number = video.isdecimal() or "".join(cells[-1:]).isdecimal()
-        return cuts[number] is None and not has_number
-
-    for title in list(takewhile(is_title, rows)):
-        if _DELIMITER.search(texts[title]):
-            return None  # it is a header
-        del rows[title]
-    _check_list(rows)
-
-    labels = [
-        cells[-1] if cells else PurePosixPath(video.replace("\\", "/")).parent.name
-        for video, cells, _ in rows.values()
-    ]
-    columns = [Column("label", labels)]
-    if any(len(row.cells) == 2 for row in rows.values()):
-        columns.append(Column(_FRAMES_COLUMN, [row.cells[0] for row in rows.values()]))
-        if roles.peek(_FRAMES_COLUMN) is None:
-            _check_frame_counts(rows, folders)
-    skipped = [Line(number, [line]) for number, line in every_line.items() if number not in rows]
-    return Listing(
-        videos=[listed_video(number, row.video) for number, row in rows.items()],
-        columns=columns,
-        unused=[describe_lines(skipped)] if skipped else [],
-    )
-
-
-def _has_header(lines: Sequence[str], roles: Roles) -> bool:
-    """Return whether a line of headings comes before the first that starts with a video."""
-    for line in lines[:MAX_LINES_TO_HEADER]:
-        if _cut(line, is_video):
-            break
-        cells = [cell.strip(' "*') for cell in _DELIMITER.split(line)]
-        if len(cells) > 1 and any(_marks_header(cell, roles) for cell in cells):
-            return True
-    return False
-
-
-def _names_video(start: str, folders: Folders) -> bool:
-    if not _DELIMITER.search(start):
-        return is_video(start) or bool(folders.by_ending.find(start))
-    # It may be several cells, of which the last is a path.
-    return any(_DELIMITER.search("/".join(file.parts)) for file in folders.by_ending.find(start))
-
-
-def _cut(line: str, is_name: Callable[[str], bool]) -> _Cut | None:
-    """Return a line cut after its longest start that names a video, or None if none does."""
-    for gap in reversed(list(_SEPARATOR.finditer(f"{line[:_MAX_LINE_LENGTH]} "))):
-        video = line[: gap.start()].strip('"')
-        if not video or not is_name(video):
-            continue
-        rest = line[gap.end() :]
-        separator = gap[0].strip(" ")
-        if rest.startswith('"') and rest.endswith('"'):
-            return _Cut(video, [rest.strip('"')], separator)
-        cells = [cell.strip() for cell in rest.split(separator or None) if cell.strip()]
-        if not separator and None in map(whole_number, cells):
-            cells = [rest]  # a class's name
-        return _Cut(video, cells, separator)
-    return None
-
-
-def _cut_like(line: str, separator: str, count: int) -> _Cut:
-    """Return the line of a video that is not there, cut as the other lines are."""
-    video, *cells = (cell.strip(' "') for cell in line.rsplit(separator or None, count))
-    return _Cut(video, cells, separator)
-
-
-def _check_list(rows: dict[int, _Cut]) -> None:
-    """Raise unless all lines have one shape, and each has one class."""
-    usual_count = mode([len(row.cells) for row in rows.values() if row.cells] or [0])
-    named = []
-    for number, (_, cells, _) in rows.items():
-        if len(cells) > 1 and None in map(whole_number, cells):
-            raise ValueError(_NO_HEADER)
-        if not cells and usual_count:
-            raise ValueError(f"line {number} has no label. Give every video one")
-        if len(cells) != usual_count or len(cells) > 2:
-            raise ValueError(
-                f"line {number} has {' '.join(cells)!r} after its video. A line is `path label`"
-                " or `folder frames label`, all lines alike, and a video has one class"
-            )
-        if cells and cells[-1].startswith("-"):
-            raise ValueError(f"line {number} has the label {cells[-1]}, which stands for none")
-        if cells and whole_number(cells[-1]) is None:
-            named.append(number)
-    if 0 < 4 * len(named) < len(rows):  # such as a NaN
-        label = rows[named[0]].cells[-1]
-        raise ValueError(f"line {named[0]} has the label {label!r} among numbers")
-
-
-def _check_frame_counts(rows: dict[int, _Cut], folders: Folders) -> None:
-    """Raise unless the first of each line's two numbers is the count of its folder's frames."""
-    for number, (video, cells, _) in rows.items():
-        counts = [file.frames for file in folders.by_ending.find(video)]
-        listed = whole_number(cells[0]) or 0
-        is_near = any(count and abs(count - listed) <= _MAX_FRAMES_APART for count in counts)
-        if is_near or not counts:
-            continue
-        remedy = f"give {map_option(_FRAMES_COLUMN, IGNORE)}"
-        if counts[0]:
-            raise ValueError(
-                f"line {number} counts {listed:,} frames, and {video} has {counts[0]:,}."
-                f" To use every frame that is there, {remedy}"
-            )
-        raise ValueError(
-            f"line {number} has two numbers after a video file, which may be two classes."
-            f" If the first only counts frames, {remedy}"
-        )
