@@ -103,7 +103,7 @@ def describe_lines(lines: Iterable[Line]) -> str:
 
 
 @contextmanager
-def wrap_errors(path: Path, what: str) -> Iterator[None]:
+def wrap_errors(path: Path | str, what: str) -> Iterator[None]:
     """Turn any ValueError into an InputError that names the file, and `what` it should hold."""
     try:
         yield
@@ -151,6 +151,12 @@ def read_text(path: Path, roles: Roles | None = None) -> str:
     if not text.isascii():
         text = _NO_BREAK_SPACE.sub(" ", _ZERO_WIDTH_SPACE.sub("", text))
     return _FENCE.sub("", text)
+
+
+def frame_text(frame: "pd.DataFrame") -> str:
+    """Return a DataFrame as the text of a table. An unnamed index of numbers is left out."""
+    has_index = any(frame.index.names) or frame.index.dtype.kind not in "iu"
+    return str(frame.to_csv(sep="\t", index=has_index, lineterminator="\n"))
 
 
 def _check_size(size: int) -> None:

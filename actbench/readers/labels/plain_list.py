@@ -100,7 +100,7 @@ def _label(row: ListLine) -> str:
 def _has_header(lines: Sequence[str], roles: Roles) -> bool:
     """Return whether a line of headings comes before the first that starts with a video."""
     for line in lines[:MAX_LINES_TO_HEADER]:
-        if _cut(line, is_video):
+        if _cut(0, line, is_video):
             break
         cells = [cell.strip(' "*') for cell in _DELIMITER.split(line)]
         if len(cells) > 1 and any(marks_header(cell, roles) for cell in cells):
@@ -115,7 +115,7 @@ def _names_video(start: str, folders: Folders) -> bool:
     return any(_DELIMITER.search("/".join(file.parts)) for file in folders.by_ending.find(start))
 
 
-def _cut(line: str, is_name: Callable[[str], bool]) -> ListLine | None:
+def _cut(number: int, line: str, is_name: Callable[[str], bool]) -> ListLine | None:
     """Return a line cut after its longest start that names a video, or None if none does."""
     for gap in reversed(list(_SEPARATOR.finditer(f"{line[:_MAX_LINE_LENGTH]} "))):
         video = line[: gap.start()].strip('"')
@@ -132,17 +132,17 @@ def _cut(line: str, is_name: Callable[[str], bool]) -> ListLine | None:
     return None
 
 
-def _cut_like(line: str, separator: str, count: int) -> ListLine:
+def _cut_like(number: int, line: str, separator: str, count: int) -> ListLine:
     """Return the line of a video that is not there, cut as the other lines are."""
     video, *cells = (cell.strip(' "') for cell in line.rsplit(separator or None, count))
     return ListLine(number, video, cells, separator)
 
 
-def _check_list(rows: dict[int, ListLine]) -> None:
+def _check_list(rows: Sequence[ListLine]) -> None:
     """Raise unless all lines have one shape, and each has one class."""
-    usual_count = mode([len(row.cells) for row in rows.values() if row.cells] or [0])
+    usual_count = mode([len(row.cells) for row in rows if row.cells] or [0])
     named = []
-    for number, (_, cells, _) in rows.items():
+    for number, _, cells, _ in rows:
         if len(cells) > 1 and None in map(whole_number, cells):
             raise ValueError(NO_HEADER)
         if not cells and usual_count:
@@ -155,15 +155,15 @@ def _check_list(rows: dict[int, ListLine]) -> None:
         if cells and cells[-1].startswith("-"):
             raise ValueError(f"line {number} has the label {cells[-1]}, which stands for none")
         if cells and whole_number(cells[-1]) is None:
-            named.append(number)
+            named.append((number, cells[-1]))
     if 0 < 4 * len(named) < len(rows):  # such as a NaN
-        label = rows[named[0]].cells[-1]
-        raise ValueError(f"line {named[0]} has the label {label!r} among numbers")
+        number, label = named[0]
+        raise ValueError(f"line {number} has the label {label!r} among numbers")
 
 
-def _check_frame_counts(rows: dict[int, ListLine], folders: Folders) -> None:
+def _check_frame_counts(rows: Sequence[ListLine], folders: Folders) -> None:
     """Raise unless the first of each line's two numbers is the count of its folder's frames."""
-    for number, (video, cells, _) in rows.items():
+    for number, video, cells, _ in rows:
         counts = [file.frames for file in folders.by_ending.find(video)]
         listed = whole_number(cells[0]) or 0
         is_near = any(count and abs(count - listed) <= _MAX_FRAMES_APART for count in counts)
