@@ -103,7 +103,7 @@ def test_prepare_reads_what_export_writes(tmp_path, workspace, has_validation):
     if not has_validation:
         given = DatasetSource([class_folders(tmp_path / "other", classes=("10", "2"))])
     first = prepare_named(workspace, "test7", given, Log(), Options(preset="dis", workers=1))
-    export(open_dataset(), tmp_path / "out", bound_px=20, start_index=0, reporter=Log())
+    actbench.export(tmp_path / "out", progress=False)
 
     def described(manifest):
         videos = {video.id: (video.label, video.frames) for video in manifest.videos}

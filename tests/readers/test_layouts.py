@@ -186,6 +186,7 @@ def test_a_third_side_is_for_validation_unless_it_is_mapped(read, videos, labels
         {"c.csv": "id;name;notes\n2;180 turn;\n0;wave;x\n1;sit down, fast;y\n"},
         {"c.csv": "Classes\nid;name;notes\n2;180 turn;\n0;wave;x\n1;sit down, fast;y\n"},
         {"c.txt": "# one a line\nwave\nsit down, fast\n180 turn\n"},
+        {"c.csv": "id;name\n2.0;180 turn\n0.0;wave\n1.0;sit down, fast\n"},
         {"c.json": '["wave", "sit down, fast", "180 turn"]'},
         {"c.json": '{"180 turn": "2", "sit down, fast": "1", "wave": "0"}'},
         {"c.json": '{"id2label": {"0": "wave", "1": "sit down, fast", "2": "180 turn"}, "x": []}'},
@@ -220,6 +221,7 @@ def test_class_folders_settle_the_numbers_or_refute_them(read):
         ("a 0\nb 5", "x\ny", "from 0 to 5, which do not fit the 2 classes"),
         ("a x\nb z", "x\ny", "line 2 has the label 'z'"),
         ("a 0\nb 1", "x\nX", "names 'x' twice"),
+        ("a 0\nb 1", "id,name\n0,\n1,", "one that is headed name"),
         ("a 0\nb 1", "", "must name 1 to"),
     ],
 )

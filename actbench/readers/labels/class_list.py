@@ -30,9 +30,10 @@ _MAX_TITLE_LINES = 5
 _HEADINGS = Headings({"name": ("name", "class", "class_name", "label")})
 _DELIMITER = re.compile(r"[\t,;|]")
 _GAP = r"(?P<gap> *[\t,;:|] *|\.? +)"
+_NUMBER = r"(?P<number>\d{1,9})(?:\.0+)?"
 _NUMBERED = (
-    re.compile(rf'"?(?P<number>\d{{1,9}})"?{_GAP}(?P<name>.+)'),
-    re.compile(rf'(?P<name>.+?){_GAP}"?(?P<number>\d{{1,9}})"?'),
+    re.compile(rf'"?{_NUMBER}"?{_GAP}(?P<name>.+)'),
+    re.compile(rf'(?P<name>.+?){_GAP}"?{_NUMBER}"?'),
 )
 
 
@@ -105,7 +106,7 @@ def _is_name_heading(cell: str) -> bool:
 
 
 def _from_table(path: Path, text: str) -> ClassList:
-    """Read a table that has more columns than a number and a name."""
+    """Read a table that has a header."""
     sheet = parse_table(text, _is_name_heading)
     columns = {heading: cells for heading, cells in sheet.columns.items() if any(cells)}
     numbers = [
@@ -124,9 +125,10 @@ def _from_table(path: Path, text: str) -> ClassList:
 def _from_lines(path: Path, text: str) -> ClassList:
     every_line = [line.strip().rstrip(",;\t ") for line in text.split("\n")]
     lines = [line for line in every_line if line and not is_comment(line)]
-    for cells in map(_DELIMITER.split, lines[:_MAX_TITLE_LINES]):
-        if len(cells) > 2 and any(map(_is_name_heading, cells)):
-            return _from_table(path, text)
+    start = map(_DELIMITER.split, lines[:_MAX_TITLE_LINES])
+    header = next((cells for cells in start if any(map(_is_name_heading, cells))), [])
+    if len(header) > 2:
+        return _from_table(path, text)
 
     def described(skipped: list[str]) -> tuple[str, ...]:
         comments = filter(is_comment, every_line)
@@ -139,6 +141,8 @@ def _from_lines(path: Path, text: str) -> ClassList:
         # A header has two cells, which tells it from the first of `jump`, `step 1`, `step 2`.
         if names and (not top or re.search(r"[\t,;:|]", lines[top])):
             return ClassList(path, names, is_numbered=True, unused=described(lines[:top]))
+    if len(header) == 2:
+        return _from_table(path, text)  # which names what is wrong with it
     names = dict(enumerate(map(_unquoted, lines)))
     return ClassList(path, names, is_numbered=False, unused=described([]))
 

@@ -112,7 +112,9 @@ class Doubts:
             lines.append(f"  and likewise for {len(self._answers) - len(lines):,} more columns")
         if may_ignore_all and len(lines) > 1:
             lines.append(f"To do without them all, give {map_options(self._answers, IGNORE)}")
-        remedy = "Give one choice from each line:\n" + "\n".join(lines) if lines else "Add one"
+        remedy = "Give one choice from each line:\n" + "\n".join(lines)
+        if not lines:
+            remedy = "Add such a column"
         return ValueError(f"{'; '.join(self.causes)}. {remedy}")
 
 
@@ -158,7 +160,8 @@ def interpret(listing: Listing, roles: Roles, default_label: str | None = None) 
     if label is None:
         doubts.causes.append("no column is named label")
         for column in free:
-            doubts.offer_roles(column, "label")
+            if len(column.distinct) > 1:
+                doubts.offer_roles(column, "label")
     has_declined_groups = any(
         role == IGNORE and HEADINGS.role(name) == "group" for name, role in assigned.items()
     )

@@ -26,13 +26,7 @@ from actbench.readers.labels.listing import (
 )
 from actbench.readers.labels.plain_list import NO_HEADER, read_plain_list
 from actbench.readers.labels.segments import time_role_named
-from actbench.readers.roles import (
-    IGNORE,
-    Roles,
-    folded,
-    heading_key,
-    only_column,
-)
+from actbench.readers.roles import IGNORE, Roles, folded, heading_key, only_column
 from actbench.readers.table import (
     Sheet,
     describe_lines,
