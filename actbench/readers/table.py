@@ -287,7 +287,7 @@ def find_header(lines: Sequence[Line], is_heading: Callable[[str], bool]) -> int
     for position, (line, width) in enumerate(zip(start, widths, strict=True)):
         known = sum(is_heading(cell) for cell in _headings(line) if cell)
         lacks_index_name = not line.cells[0]  # as pandas writes it
-        is_full = width >= max(2, usual - lacks_index_name)
+        is_full = width >= max(2, usual) - lacks_index_name
         if is_full or known > 1:
             merits[position] = (known, not is_comment(line.cells[0]))
     if not merits:
