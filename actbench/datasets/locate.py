@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from actbench._utils.progress import Reporter
+from actbench.cache.video import moved_text
 from actbench.datasets.catalogue import Catalogue, Lists
-from actbench.datasets.download.sources import Sources
-from actbench.datasets.download.unpacked import Unpacked
-from actbench.datasets.manifest import Manifest, Origin, Split, manifest_paths, moved_text
+from actbench.datasets.download.sources import Sources, Unpacked
+from actbench.datasets.manifest import Manifest, Origin, Split, manifest_paths
 from actbench.datasets.official import find_official
 from actbench.datasets.own import find_own
 from actbench.datasets.spec import load_spec, official_names

@@ -11,7 +11,7 @@ from actbench._utils.progress import Reporter
 from actbench._utils.records import hash_file
 from actbench.datasets.download.mirrors import download
 from actbench.datasets.spec import Archive, PaperList
-from actbench.errors import DownloadError, InputError, abbreviate
+from actbench.errors import InputError, abbreviate, option
 
 if TYPE_CHECKING:
     from actbench.datasets.dataset import Dataset
@@ -35,34 +35,30 @@ def _is_right(path: Path, wanted: PaperList) -> bool:
 
 
 def _fetch(dataset: "Dataset", wanted: PaperList) -> Path:
-    """Return the workspace's copy of a list, from a `--from` folder or else from the web."""
+    """Return the workspace's copy of a list, from a source folder or else from the web."""
     workspace = dataset.cache.workspace
     path = workspace.root / "lists" / wanted.paper / wanted.path
     if _is_right(path, wanted):
         return path
     if path.exists():
         raise InputError(f"{path} is not {wanted.paper}'s list, by its checksum. Move it away.")
-    copies = (each for folder in dataset.manifest.folders for each in folder.rglob(path.name))
-    own_copy = next((each for each in copies if _is_right(each, wanted)), None)
-    with workspace.staging() as staging:
-        fetched = staging / wanted.path
-        fetched.parent.mkdir(parents=True)
+    copies = (copy for folder in dataset.manifest.folders for copy in folder.rglob(path.name))
+    own_copy = next((copy for copy in copies if _is_right(copy, wanted)), None)
+    with workspace.writing(path) as unfinished:
         if own_copy:
-            shutil.copyfile(own_copy, fetched)
+            shutil.copyfile(own_copy, unfinished)
         else:
-            source = f"{HOST}/{wanted.repository}/{wanted.commit}"
-            archive = Archive(wanted.path, f"sha256:{wanted.sha256}", (source,), _MAX_BYTES)
+            folder = f"{HOST}/{wanted.repository}/{wanted.commit}"
+            archive = Archive(wanted.path, f"sha256:{wanted.sha256}", (folder,), _MAX_BYTES)
             mirrors = os.environ.get("ACTBENCH_MIRROR", "").split()
-            try:
-                download([archive], staging, mirrors, Reporter())
-            except DownloadError as error:
-                causes = str(error).rpartition("\n")[0]
-                raise DownloadError(
-                    f"{causes}\nPut a copy at {path}, or give `actbench prepare` a clone of"
-                    f" {wanted.repository} as one more --from."
-                ) from error
-        path.parent.mkdir(parents=True, exist_ok=True)
-        return fetched.replace(path)
+            remedy = (
+                f"Put a copy at {path}, or give `prepare` a clone of {wanted.repository} as one"
+                f" more {option('source')}."
+            )
+            downloads = unfinished.with_name("download")
+            (downloads / wanted.path).parent.mkdir(parents=True)
+            download([archive], downloads, mirrors, Reporter(), remedy).rename(unfinished)
+    return path
 
 
 def read_list(dataset: "Dataset", wanted: PaperList, training_only: bool) -> Listed:

@@ -47,7 +47,7 @@ def test_hmdb51_groups_are_sources_across_classes(data):
 
 
 def test_missing_videos_are_refused(data, workspace):
-    with pytest.raises(InputError, match=r"6,755 of hmdb51's 6,766 videos .* --partial"):
+    with pytest.raises(InputError, match=r"6,755 of hmdb51's 6,766 videos .* partial=True"):
         prepare_from(workspace, data / "hmdb51", name="hmdb51")
 
 

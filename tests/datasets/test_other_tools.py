@@ -11,13 +11,8 @@ from typer.testing import CliRunner
 import actbench
 from actbench import open_dataset
 from actbench.cli.main import app
-from actbench.datasets.locate import DatasetSource
 from actbench.datasets.manifest import find_manifest
-from actbench.datasets.prepare import Options, prepare_named
-from actbench.datasets.staleness import check_current
-from actbench.datasets.verify import verify
 from actbench.errors import InputError
-from actbench.interop.denseflow import export
 from actbench.runs.store import load_runs
 from tests.helpers import Log, class_folders, prepare_from, shifting
 from tests.videos import encode_video
@@ -43,23 +38,23 @@ def write_gif(path, frames):
 def test_frames_gifs_and_transport_streams_give_their_motion(tmp_path, workspace, suffix, write):
     for name, shift in (("right", (2, 0)), ("down", (0, 2))):
         write(tmp_path / "data" / name / f"clip{suffix}", shifting(11, shift))
-    manifest = prepare_from(workspace, tmp_path / "data", preset="dis", workers=1)
+    prepare_from(workspace, tmp_path / "data", preset="dis", workers=1)
     videos = open_dataset().videos
     assert [video.frames for video in videos.values()] == [11, 11]
     medians = [np.median(video.flow(), axis=(0, 1, 2)) for video in videos.values()]
     np.testing.assert_allclose(medians, [(0, 2), (2, 0)], atol=0.2)
-    assert verify(workspace, manifest, Log()) == []
+    assert not actbench.verify(progress=False).faults
 
 
 @pytest.mark.slow
 def test_a_frame_that_is_changed_or_lost_is_noticed(tmp_path, workspace):
     for seed, name in enumerate(["a/1", "b/2"]):
         write_frames(tmp_path / "data" / name, shifting(3, seed=seed))
-    manifest = prepare_from(workspace, tmp_path / "data", **QUICK)
-    check_current(workspace, manifest)
+    prepare_from(workspace, tmp_path / "data", **QUICK)
+    assert not actbench.verify(progress=False).faults
     (tmp_path / "data/a/1/3.png").unlink()
     with pytest.raises(InputError, match="a/1: it has changed"):
-        check_current(workspace, manifest)
+        actbench.run("majority", progress=False)
     assert [video.frames for video in prepare_from(workspace).videos] == [2, 3]
 
 
@@ -67,22 +62,19 @@ def three_lists(folder, **numbers):
     for side, number in numbers.items():
         (folder / f"{side}.txt").write_text(f"down/{number}.avi 1\nright/{number}.avi 0\n")
     (folder / "names.txt").write_text("right\ndown\n")
-    return DatasetSource(
-        [class_folders(folder / "videos")],
-        labels=[folder / f"{side}.txt" for side in numbers],
-        classes=folder / "names.txt",
-    )
+    labels = [folder / f"{side}.txt" for side in numbers]
+    return class_folders(folder / "videos"), {"labels": labels, "classes": folder / "names.txt"}
 
 
 def test_lists_and_classes_are_remembered_and_watched(tmp_path, workspace):
-    given = three_lists(tmp_path, train=0, val=1, test=2)
-    manifest = prepare_named(workspace, "mine", given, Log(), Options(**QUICK))
+    videos, files = three_lists(tmp_path, train=0, val=1, test=2)
+    manifest = prepare_from(workspace, videos, **files, **QUICK)
     assert manifest.classes == ("right", "down")
     assert prepare_from(workspace) == manifest == find_manifest(workspace, "mine")
     (tmp_path / "val.txt").write_text("down/1.avi 1\n")
     (tmp_path / "train.txt").write_text("down/0.avi 1\nright/0.avi 0\nright/1.avi 0")
     with pytest.raises(InputError, match="right/1 is now among the training videos"):
-        check_current(workspace, manifest)
+        actbench.run("majority", progress=False)
 
 
 def test_metadata_that_comes_later_does_not_relabel_a_prepared_dataset(tmp_path, workspace):
@@ -91,7 +83,7 @@ def test_metadata_that_comes_later_does_not_relabel_a_prepared_dataset(tmp_path,
     (videos / "metadata.csv").write_text("file_name,label\ndown/0.avi,x\nright/0.avi,y")
     log = Log()
     assert prepare_from(workspace, videos, log=log).digest == first.digest
-    assert "metadata.csv, use --labels" in log.text
+    assert "metadata.csv, use `labels`" in log.text
     assert prepare_from(workspace, videos, name="new", **QUICK).classes == ("x", "y")
     assert prepare_from(workspace, name="new").classes == ("x", "y")
 
@@ -99,10 +91,11 @@ def test_metadata_that_comes_later_does_not_relabel_a_prepared_dataset(tmp_path,
 @pytest.mark.slow
 @pytest.mark.parametrize("has_validation", [False, True])
 def test_prepare_reads_what_export_writes(tmp_path, workspace, has_validation):
-    given = three_lists(tmp_path, train=0, val=1, test=2)
+    videos, files = three_lists(tmp_path, train=0, val=1, test=2)
     if not has_validation:
-        given = DatasetSource([class_folders(tmp_path / "other", classes=("10", "2"))])
-    first = prepare_named(workspace, "test7", given, Log(), Options(preset="dis", workers=1))
+        videos = class_folders(tmp_path / "other", classes=("10", "2"))
+        files = {}
+    first = prepare_from(workspace, videos, name="test7", flow="dis", workers=1, **files)
     actbench.export(tmp_path / "out", progress=False)
 
     def described(manifest):
@@ -111,24 +104,24 @@ def test_prepare_reads_what_export_writes(tmp_path, workspace, has_validation):
 
     assert described(prepare_from(workspace, tmp_path / "out", **QUICK)) == described(first)
     for source, pattern in [
-        (given.sources[0], "*_videos.txt"),
+        (videos, "*_videos.txt"),
         (tmp_path / "out/rawframes", "*_rawframes_flow.txt"),
         (tmp_path / "out", "tsn/*_flow.txt"),
     ]:
         lists = list((tmp_path / "out").glob(pattern))
-        again = DatasetSource([source], lists, classes=tmp_path / "out/classes.txt")
-        manifest = prepare_named(workspace, "again", again, Log(), Options(**QUICK))
+        files = {"labels": lists, "classes": tmp_path / "out/classes.txt"}
+        manifest = prepare_from(workspace, source, name="again", **files, **QUICK)
         assert described(manifest) == described(first)
 
 
 def test_a_copy_across_the_validation_side_is_named(tmp_path, workspace):
-    given = three_lists(tmp_path, train=0, val=1, test=2)
+    videos, files = three_lists(tmp_path, train=0, val=1, test=2)
     shutil.copy(tmp_path / "videos/down/2.avi", tmp_path / "videos/down/1.avi")
     log = Log()
-    manifest = prepare_named(workspace, "mine", given, log, Options(**QUICK))
+    prepare_from(workspace, videos, log=log, **files, **QUICK)
     leak = "Split 1 validates on down/1 and tests on down/2, the same bytes."
     assert leak in log.text
-    assert [fault.text for fault in verify(workspace, manifest, Log())] == [leak]
+    assert [fault.text for fault in actbench.verify(progress=False).faults] == [leak]
     with pytest.raises(InputError, match=leak):
         actbench.run("majority", protocol="validation")
 

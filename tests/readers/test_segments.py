@@ -3,13 +3,9 @@
 import numpy as np
 import pytest
 
-from actbench import ActbenchError, open_dataset, run
+from actbench import ActbenchError, export, import_flow, open_dataset, run, verify
 from actbench.cache.builder import build
 from actbench.datasets.own import find_own
-from actbench.datasets.staleness import check_current
-from actbench.datasets.verify import verify
-from actbench.interop.denseflow import export
-from actbench.interop.flow_folders import import_flow
 from actbench.readers.labels.listing import ROLES, Folders
 from actbench.readers.roles import Roles
 from actbench.representations.frames import Jpegs
@@ -117,18 +113,18 @@ def test_each_file_is_decoded_once_and_only_its_segments_are_cached(
     for video_id, wanted in {"x/b@1-3s": range(125, 175), "y/c@2.8-3.2s": range(270, 280)}.items():
         assert numbers_in(dataset.videos[video_id].rgb()) == list(wanted)
         assert len(dataset.videos[video_id].flow()) == len(wanted) - 1
-    assert verify(workspace, manifest, Log()) == []
+    assert not verify(progress=False).faults
     assert len(set(stills(manifest, dataset.videos).values())) == 15
 
-    export(dataset, tmp_path / "out", 20, 0, Log())
+    export(tmp_path / "out", progress=False)
     assert len(list((tmp_path / "out/rawframes/y/c@2.8-3.2s").glob("img_*"))) == 10
-    import_flow(dataset, tmp_path / "out/rawframes", "back", 20, False, False, Log())
+    import_flow(tmp_path / "out/rawframes", 20, "back", progress=False)
     assert len(open_dataset(flow="back").videos["x/b@1-3s"].flow()) == 49
 
     labels = tmp_path / "labels.csv"
     labels.write_text(labels.read_text().replace("a.mp4,x,1,3", "a.mp4,x,1,2"))
     with pytest.raises(ActbenchError, match="x/a@1-3s is no longer listed"):
-        check_current(workspace, manifest)
+        run("majority", progress=False)
     prepare_from(workspace, log=(log := Log()))
     assert "for 1 video on" in log.text
 
