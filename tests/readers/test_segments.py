@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from actbench import ActbenchError, export, import_flow, open_dataset, run, verify
+import actbench
+from actbench import ActbenchError, open_dataset, run
 from actbench.cache.builder import build
 from actbench.datasets.own import find_own
 from actbench.readers.labels.listing import ROLES, Folders
@@ -113,12 +114,12 @@ def test_each_file_is_decoded_once_and_only_its_segments_are_cached(
     for video_id, wanted in {"x/b@1-3s": range(125, 175), "y/c@2.8-3.2s": range(270, 280)}.items():
         assert numbers_in(dataset.videos[video_id].rgb()) == list(wanted)
         assert len(dataset.videos[video_id].flow()) == len(wanted) - 1
-    assert not verify(progress=False).faults
+    assert not actbench.verify(progress=False).faults
     assert len(set(stills(manifest, dataset.videos).values())) == 15
 
-    export(tmp_path / "out", progress=False)
+    actbench.export(tmp_path / "out", progress=False)
     assert len(list((tmp_path / "out/rawframes/y/c@2.8-3.2s").glob("img_*"))) == 10
-    import_flow(tmp_path / "out/rawframes", 20, "back", progress=False)
+    actbench.import_flow(tmp_path / "out/rawframes", 20, "back", progress=False)
     assert len(open_dataset(flow="back").videos["x/b@1-3s"].flow()) == 49
 
     labels = tmp_path / "labels.csv"
