@@ -95,7 +95,7 @@ def test_a_doubtful_file_stops_with_options_that_work(read, columns, name, role,
 def test_the_column_of_videos_is_found_by_its_heading_or_asked_for(read):
     columns = {"id": range(6), "pred": names(GUESSED)}
     assert read(columns, video="File name")[0] == GUESSED
-    assert read(one_each("{}"), video="")[0] == GUESSED
+    assert read({"pred": names(GUESSED)}, video="")[0] == GUESSED
     with pytest.raises(InputError, match=r"{'COLUMN': 'video'}"):
         read(columns, video="Datei")
     with pytest.raises(InputError, match=r"{'Datei': 'video'}"):

@@ -31,6 +31,7 @@ from actbench.readers.table import (
     checked_numbers,
     describe_lines,
     find_header,
+    frame_text,
     is_json,
     is_number,
     is_units,
@@ -131,7 +132,7 @@ def read_results_table(
         the blocks are, in the plural.
     """
     roles = Roles(mapping, ROLES)
-    with wrap_errors(source if isinstance(source, Path) else Path("the DataFrame"), "table"):
+    with wrap_errors(source if isinstance(source, Path) else "the DataFrame", "table"):
         sheet = _read_sheet(source, roles)
         cells = sheet.frame.map(_bare_number).astype(object)
         layout = _find_layout(cells, roles)
@@ -176,12 +177,6 @@ def _understood(scores: pd.DataFrame, layout: _Layout) -> str:
 
 
 # The header and the cells
-
-
-def frame_text(frame: pd.DataFrame) -> str:
-    """Return a DataFrame as the text of a table. An unnamed index of numbers is left out."""
-    has_index = any(frame.index.names) or frame.index.dtype.kind not in "iu"
-    return str(frame.to_csv(sep="\t", index=has_index, lineterminator="\n"))
 
 
 def _read_sheet(source: Path | pd.DataFrame, roles: Roles) -> Sheet:

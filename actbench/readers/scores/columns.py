@@ -127,7 +127,7 @@ def read_scores(
     class_names = _ClassNames(classes, roles)
     in_memory = "the array" if isinstance(source, np.ndarray) else "the DataFrame"
     where = str(source) if isinstance(source, Path) else in_memory
-    with wrap_errors(Path(where), "scores"):
+    with wrap_errors(where, "scores"):
         table = open_scores(source, videos, len(classes), finder.is_known, roles)
         headings = list(table.cells.columns)
         sets = _column_sets(headings, class_names.index, roles)

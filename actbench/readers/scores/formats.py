@@ -19,12 +19,12 @@ from actbench._utils.arrays import Array, float32_in_order, from_logits, softmax
 from actbench._utils.progress import pluralise
 from actbench.errors import InputError, abbreviate, option
 from actbench.readers.labels.plain_list import list_lines
-from actbench.readers.results_table import frame_text
 from actbench.readers.roles import IGNORE, Headings, Roles, heading_key, map_option
 from actbench.readers.table import (
     Line,
     Sheet,
     checked_numbers,
+    frame_text,
     parse_table,
     read_table,
     read_text,
@@ -244,9 +244,7 @@ def _listed_videos(videos: VideoList, is_video: Callable[[str], bool], roles: Ro
             columns = {"video": [item.video for item in listed]}
             if any(item.cells for item in listed):
                 columns["true label"] = ["".join(item.cells[-1:]) for item in listed]
-            return Sheet(
-                [item.line for item in listed], columns, [Line(*title) for title in titles]
-            )
+            return Sheet([item.line for item in listed], columns, titles)
         if any(separator in text for separator in ",;\t|"):
             return parse_table(text, lambda cell: _VIDEO.is_heading(cell, roles))
     names = {line: name.strip() for line, name in enumerate(text.split("\n"), 1) if name.strip()}
