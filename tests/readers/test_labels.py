@@ -144,6 +144,11 @@ def test_columns_that_cannot_matter_are_named_as_unused(read):
     assert f"Unused: {unused}" in log.text
 
 
+def test_given_groups_settle_columns_that_cannot_split_them(read):
+    text = six(subject="p p q q r r", initials="P P Q Q R R", camera="1 1 1 2 2 2")
+    assert read(text.replace("camera", "camera,action")).group_column == "subject"
+
+
 @pytest.mark.parametrize(
     ("columns", "options", "groups", "tests"),
     [
@@ -152,6 +157,10 @@ def test_columns_that_cannot_matter_are_named_as_unused(read):
         ({"the rat": "1 1 2 2 3 3"}, "--map 'the rat=group'", 3, []),
         ({"Verwendung": "train train train train val val"}, "--map Verwendung=split", 6, ["45"]),
         ({"side": "train test " * 3}, "--map side=split", 6, ["135"]),
+        ({"group": "train train train train test test"}, "--map group=split", 6, ["45"]),
+        ({"notes": "train train train train test test"}, "--map notes=split", 6, ["45"]),
+        ({"rat": "p p q q r r", "fold": "1 1 2 2 3 3"}, "--map rat=group", 3, ["01", "23", "45"]),
+        ({"subject": "p p q q r r", "lab": "x x x x y y"}, "--map lab=fold", 3, ["0123", "45"]),
         ({"round": "1 1 2 2 3 3"}, "--map round=fold", 6, ["01", "23", "45"]),
         ({"part": "A A A A B B"}, "--map A=train --map B=test", 6, ["45"]),
         ({"is_test": "0 0 0 0 1 1"}, "--map 0=train --map 1=test", 6, ["45"]),

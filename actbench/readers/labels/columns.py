@@ -82,6 +82,18 @@ class ColumnRoles:
     times: TimeColumns | None
 
 
+@dataclass(frozen=True)
+class _Settled:
+    """The columns that have found their roles, while others may still be asked about."""
+
+    label: Column | None
+    label_is_mapped: bool
+    split: Column | None
+    is_folds: bool
+    group: Column | None
+    lacks_group: bool  # and the user has not ignored one
+
+
 @dataclass
 class Doubts:
     """Gathers all that is unclear about the columns, so that the user is asked only once."""
@@ -154,22 +166,28 @@ def interpret(listing: Listing, roles: Roles, default_label: str | None = None) 
     label = take("label", labels or [column for column in free if column.name == default_label])
     split = take("split", [column for column in free if _gives_split(column, assigned, roles)])
     group = take("group", [column for column in free if _gives_groups(column, assigned, roles)])
-    free = [column for column in free if column not in doubts and not _is_descriptive(column)]
+    free = [column for column in free if column.distinct and column not in doubts]
     is_only_leftovers = label is not None and not doubts.causes
-
     if label is None:
         doubts.causes.append("no column is named label")
         for column in free:
-            if len(column.distinct) > 1:
+            if len(column.distinct) > 1 and not _is_descriptive(column):
                 doubts.offer_roles(column, "label")
+
     has_declined_groups = any(
         role == IGNORE and HEADINGS.role(name) == "group" for name, role in assigned.items()
     )
-    lacks_group = group is None and not has_declined_groups
+    settled = _Settled(
+        label=label,
+        label_is_mapped=label is not None and label.name in assigned,
+        split=split,
+        is_folds=split is not None and _holds_folds(split, assigned.get(split.name), roles),
+        group=group,
+        lacks_group=group is None and not has_declined_groups,
+    )
     unclear = []
     for column in free:
-        answers = _possible_roles(column, listing, label, split, lacks_group, roles)
-        if answers:
+        if answers := _possible_roles(column, listing, settled):
             doubts.offer(column, *answers)
             unclear.append(column.title)
     if unclear:
@@ -181,7 +199,7 @@ def interpret(listing: Listing, roles: Roles, default_label: str | None = None) 
     return ColumnRoles(
         label=label.name,
         split=split.name if split else None,
-        is_folds=split is not None and _holds_folds(split, assigned.get(split.name), roles),
+        is_folds=settled.is_folds,
         group=group.name if group else None,
         times=times,
     )
@@ -236,6 +254,8 @@ def _is_explicit(column: Column, role: str, roles: Roles) -> bool:
 def _gives_groups(column: Column, assigned: Mapping[str, str], roles: Roles) -> bool:
     if assigned.get(column.name) != "group":
         return False
+    if _names_sides(column) and not roles.peek(column.name):
+        return False  # a `group` of train and test is asked about
     return len(column.distinct) > 1 or _is_explicit(column, "group", roles)
 
 
@@ -264,38 +284,42 @@ def _is_descriptive(column: Column) -> bool:
     return bool(_DESCRIPTIVE_WORDS.intersection(words(column.name)) or time_role_named(column.name))
 
 
-def _divides_anew(column: Column, listing: Listing, settled: Sequence[Column | None]) -> bool:
-    """Return whether a column ties files together in a way that no settled column accounts for."""
+def _names_sides(column: Column) -> bool:
+    sides = set(map(side_named, column.distinct[: 2 * MAX_FOLDS]))
+    return "train" in sides and not sides.isdisjoint(["val", "test"])
+
+
+def _divides_anew(column: Column, listing: Listing, settled: _Settled) -> bool:
+    """Return whether a column ties files together in a way that the class and the sides do not."""
     files = ((video.folder, video.parts) for video in listing.videos)
     sharers = Counter(value for value, _ in set(zip(column.values, files, strict=True)) if value)
     is_shared = max(sharers.values()) > 1
     is_constant = len(set(column.values)) == 1
-    is_implied = any(other.determines(column) for other in settled if other)
+    # One that follows from folds still matters, as settings are chosen by group inside each.
+    implying = [settled.label, None if settled.is_folds else settled.split]
+    is_implied = any(other.determines(column) for other in implying if other)
     return is_shared and not is_constant and not is_implied
 
 
-def _possible_roles(
-    column: Column,
-    listing: Listing,
-    label: Column | None,
-    split: Column | None,
-    lacks_group: bool,
-    roles: Roles,
-) -> list[dict[str, str]]:
+def _possible_roles(column: Column, listing: Listing, settled: _Settled) -> list[dict[str, str]]:
     """Return the mappings by which a column that has no role could change the result."""
-    sides = set(map(side_named, column.distinct[: 2 * MAX_FOLDS]))
-    names_sides = "train" in sides and not sides.isdisjoint(["val", "test"])
-    if names_sides and not column.is_level and not (split and split.determines(column)):
-        return [{column.name: "split"}]
-    if not _divides_anew(column, listing, [label, split]):
+    label = settled.label
+    split = settled.split
+    group = settled.group
+    as_group = [{column.name: "group"}] if settled.lacks_group else []
+    repeats_split = split is not None and split.determines(column)
+    if _names_sides(column) and not column.is_level and not repeats_split:
+        return [{column.name: "split"}, *as_group]
+    if _is_descriptive(column) or not _divides_anew(column, listing, settled):
         return []
-    answers = [{column.name: "group"}] if lacks_group else []
-    if split is None and len(column.distinct) <= MAX_FOLDS:
+    answers = as_group
+    joins_whole_groups = group is None or (group.determines(column) and not column.repeats(group))
+    if split is None and joins_whole_groups and len(column.distinct) <= MAX_FOLDS:
         answers += [{column.name: "fold"}, *_as_sides(column)]
-    if label and label.is_level and column.name > label.name and not roles.peek(label.name):
+    if label and label.is_level and not settled.label_is_mapped and column.name > label.name:
         # The classes may be this deeper level of folders.
         as_label = {column.name: "label"}
-        answers.append(as_label | {label.name: "group" if lacks_group else IGNORE})
+        answers.append(as_label | {label.name: "group" if settled.lacks_group else IGNORE})
         if split is None:
             answers += [as_label | answer for answer in _as_sides(label)]
     return answers

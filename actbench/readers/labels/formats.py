@@ -190,9 +190,11 @@ def _video_column(sheet: Sheet, roles: Roles) -> str:
 
     doubts = Doubts(["it is not clear which column holds the videos"])
     has_label = "label" in HEADINGS.assign(sheet.columns, roles).values()
+    other_roles = ["group", "split"] if has_label else ["label", "group", "split"]
     for name in named or unknown:
-        possible = ["video"] if named else ["video", *([] if has_label else ["label"]), "group"]
-        doubts.offer_roles(Column(name, sheet.columns[name]), *possible)
+        doubts.offer_roles(
+            Column(name, sheet.columns[name]), "video", *([] if named else other_roles)
+        )
     raise doubts.error()
 
 
