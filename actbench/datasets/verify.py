@@ -75,7 +75,7 @@ class Verification:
         dataset: Its name, as results show it.
         videos: How many it has.
         faults: What is wrong, in the order of their kinds.
-        warnings: What may be meant: videos left out, or with two labels, and possible leaks.
+        warnings: What need not be a fault: videos left out or with two labels, and possible leaks.
         remedies: What to do about the faults.
     """
 

@@ -30,7 +30,8 @@ from actbench._utils.progress import Reporter
 from actbench.workspace import Workspace
 from tests.helpers import catalogue_of
 videos, home = map(pathlib.Path, sys.argv[1:])
-prepare(Workspace(home), catalogue_of(videos), Reporter(), Options("fast", ["mos"], "cpu", 2))
+options = Options("fast", ["mos"], "cpu", 2)
+prepare(Workspace(home), catalogue_of(videos), Reporter(), options)
 """
 
 
