@@ -1,6 +1,7 @@
 """Turns a dataset's name and a user's options into its catalogue."""
 
 import re
+from collections import defaultdict
 from collections.abc import Container, Hashable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,7 +10,7 @@ from actbench._utils.progress import Reporter
 from actbench.cache.video import moved_text
 from actbench.datasets.catalogue import Catalogue, Lists
 from actbench.datasets.download.sources import Sources, Unpacked
-from actbench.datasets.manifest import Manifest, Origin, Split, manifest_paths
+from actbench.datasets.manifest import Manifest, Origin, manifest_paths
 from actbench.datasets.official import find_official
 from actbench.datasets.own import find_own
 from actbench.datasets.spec import load_spec, official_names
@@ -139,18 +140,20 @@ def _is_unedited(before: Manifest, origin: Origin, folders: Folders, given: Data
     return before.labels_sha256 is not None and before.labels_sha256 == origin.labels_sha256()
 
 
-def _stored_workbook(manifest: Manifest) -> Catalogue | None:
-    """Return the catalogue of an unedited workbook from its manifest, if that holds all of it.
+def _can_skip_workbook(manifest: Manifest) -> bool:
+    """Return whether an unedited workbook says nothing that its manifest lacks.
 
     This spares an idle `prepare` from loading pandas, which text files never need.
     """
-    origin = manifest.origin
-    suffixes = {path.suffix.lower() for path in (*origin.label_files, origin.classes) if path}
-    if suffixes.isdisjoint(WORKBOOK_SUFFIXES) or manifest.absent or manifest.excluded:
-        return None
+    paths = filter(None, (*manifest.origin.label_files, manifest.origin.classes))
+    has_workbook = any(path.suffix.lower() in WORKBOOK_SUFFIXES for path in paths)
+    is_whole = not manifest.absent and not manifest.excluded
+    return has_workbook and is_whole and all(video.path.exists() for video in manifest.videos)
+
+
+def _stored_catalogue(manifest: Manifest) -> Catalogue:
+    """Return what the labels said of a dataset's videos when it was prepared."""
     videos = manifest.videos
-    if not all(video.path.exists() for video in videos):
-        return None
     groups_given = manifest.group_source == "given"
     labels = {video.id: manifest.classes[video.label] for video in videos}
     lists = Lists(
@@ -165,7 +168,7 @@ def _stored_workbook(manifest: Manifest) -> Catalogue | None:
         lists,
         {video.id: video.path for video in videos},
         manifest.folders,
-        origin,
+        manifest.origin,
         own=True,
         groups_given=groups_given,
         group_column=manifest.group_column,
@@ -174,37 +177,28 @@ def _stored_workbook(manifest: Manifest) -> Catalogue | None:
     )
 
 
-def _sides(splits: Sequence[Split]) -> dict[str, tuple[str, ...]]:
-    """Return each video's side in every split that has it."""
-    sides: dict[str, tuple[str, ...]] = {}
-    for number, split in enumerate(splits):
-        for side in ("train", "validation", "test"):
-            for video_id in getattr(split, side):
-                sides[video_id] = (*sides.get(video_id, ()), f"{side} {number}")
-    return sides
+def _by_clip(catalogue: Catalogue) -> dict[Hashable, ClipLabels]:
+    """Return what a catalogue says of each clip, by its file and segment, as ids hold classes."""
+    lists = catalogue.lists
+    sides = defaultdict(list)
+    for number, split in enumerate(lists.splits):
+        for side, ids in enumerate((split.train, split.validation, split.test)):
+            for video_id in ids:
+                sides[video_id].append((number, side))
+    return {
+        (path, catalogue.segments.get(video_id)): ClipLabels(
+            label=lists.class_of(video_id),
+            group=lists.groups[video_id] if catalogue.groups_given else None,
+            split=sides[video_id],
+        )
+        for video_id, path in catalogue.paths.items()
+    }
 
 
 def _check_same_meaning(manifest: Manifest, catalogue: Catalogue) -> None:
     """Raise if unedited labels would now give the same clips other classes, groups or sides."""
-    lists = catalogue.lists
-    old_sides = _sides(manifest.splits if manifest.split_given else ())
-    new_sides = _sides(lists.splits)
-    stored: dict[Hashable, ClipLabels] = {
-        (video.path, video.reading.segment): ClipLabels(
-            manifest.classes[video.label],
-            video.group if manifest.group_source == "given" else None,
-            old_sides.get(video.id, ()),
-        )
-        for video in manifest.videos
-    }
-    now: dict[Hashable, ClipLabels] = {
-        (path, catalogue.segments.get(video_id)): ClipLabels(
-            lists.class_of(video_id),
-            lists.groups[video_id] if catalogue.groups_given else None,
-            new_sides.get(video_id, ()),
-        )
-        for video_id, path in catalogue.paths.items()
-    }
+    stored = _by_clip(_stored_catalogue(manifest))
+    now = _by_clip(catalogue)
     has_same_clips = stored.keys() <= now.keys() and len(now) == len(manifest.every_video)
     changed = changed_roles(stored, now) if has_same_clips else []
     if not changed:
@@ -248,9 +242,9 @@ def _locate_own(
     folders = Folders(sources.local(origin.sources), workspace.root, _archives(workspace, name))
     origin = _with_labels_inside(origin, folders, before, roles, reporter)
     unedited = before if before and _is_unedited(before, origin, folders, given) else None
-    if unedited and (stored := _stored_workbook(unedited)):
+    if unedited and _can_skip_workbook(unedited):
         reporter.note(f"The labels in {labels} have not changed.")
-        return stored
+        return _stored_catalogue(unedited)
     catalogue = find_own(
         name, folders, origin.label_files, reporter, classes=origin.classes, roles=roles
     )

@@ -12,7 +12,7 @@ class ClipLabels(NamedTuple):
 
     label: str
     group: str | None  # None unless the file gives groups
-    split: tuple[str, ...]  # its side in each split that the file gives
+    split: list[tuple[int, int]]  # each split that has it, with its side there
 
 
 def changed_roles(
