@@ -106,15 +106,15 @@ class Listing:
 
 def joined(listings: Sequence[Listing]) -> Listing:
     """Return the rows of all. A column that a file lacks is empty in its rows."""
-    names = {folded(column.name): column.name for listing in listings for column in listing.columns}
-    values: dict[str, list[str]] = {key: [] for key in names}
+    columns = {folded(column.name): column for listing in listings for column in listing.columns}
+    values: dict[str, list[str]] = {key: [] for key in columns}
     for listing in listings:
         own = {folded(column.name): column.values for column in listing.columns}
-        for key in names:
+        for key in columns:
             values[key] += own.get(key, [""] * len(listing.videos))
     return Listing(
         videos=[video for listing in listings for video in listing.videos],
-        columns=[Column(name, values[key]) for key, name in names.items()],
+        columns=[replace(column, values=values[key]) for key, column in columns.items()],
         unused=list(dict.fromkeys(text for listing in listings for text in listing.unused)),
         notes=list(dict.fromkeys(text for listing in listings for text in listing.notes)),
     )
