@@ -55,12 +55,17 @@ def check_fits_svm(labels: Array, method: str) -> None:
 
 
 def group_folds(groups: Array, seed: int) -> list[Array]:
-    """Return a mask of the examples to hold out for each fold. No group is split.
+    """Return a mask of the examples to hold out for each fold, with the groups in random order.
 
     These folds are for choices made within a training set.
     """
-    numbers = np.unique(groups, return_inverse=True)[1]
-    folds = np.random.default_rng(seed).permutation(numbers.max() + 1)[numbers] % _INNER_FOLDS
+    turns = np.random.default_rng(seed).permutation(len(np.unique(groups)))
+    return _deal_groups(groups, turns, _INNER_FOLDS)
+
+
+def _deal_groups(groups: Array, turns: Array, fold_count: int) -> list[Array]:
+    """Return each fold's mask, after dealing out whole groups. `turns` has each group's place."""
+    folds = turns[np.unique(groups, return_inverse=True)[1]] % fold_count
     return [folds == fold for fold in np.unique(folds)]
 
 
@@ -81,13 +86,6 @@ def held_out_groups(labels: Array, groups: Array, share: float, seed: int) -> Ar
             held += counts
             mask |= members
     return mask
-
-
-def _stratified_group_folds(labels: Array, groups: Array) -> Array:
-    """Return each example's fold. A group stays whole, and each class's groups take turns."""
-    _, firsts, numbers = np.unique(groups, return_index=True, return_inverse=True)
-    turns = np.argsort(np.argsort(labels[firsts], kind="stable"))
-    return np.asarray(turns[numbers] % _PENALTY_FOLDS)
 
 
 @dataclass(frozen=True)
@@ -129,11 +127,12 @@ def fit_logistic(features: Array, labels: Array, class_count: int, c: float) -> 
 
 def choose_penalty(features: Array, labels: Array, groups: Array, class_count: int) -> float:
     """Return the C with the lowest log loss on held-out examples, in folds that split no group."""
-    folds = _stratified_group_folds(labels, groups)
+    group_labels = labels[np.unique(groups, return_index=True)[1]]
+    class_by_class = np.argsort(np.argsort(group_labels, kind="stable"))
     losses = []
-    for fold in np.unique(folds):
-        train = folds != fold
-        held_out = ~train & np.isin(labels, labels[train])
+    for fold in _deal_groups(groups, class_by_class, _PENALTY_FOLDS):
+        train = ~fold
+        held_out = fold & np.isin(labels, labels[train])
         if not held_out.any() or len(np.unique(labels[train])) < 2:
             continue
         row = []

@@ -1,0 +1,310 @@
+"""What there is to run and what a workspace holds, or the settings of one method."""
+
+import io
+from collections.abc import Mapping
+from dataclasses import MISSING, Field, dataclass, field, fields
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal, get_args, get_origin, get_type_hints, overload
+
+from pydantic.fields import FieldInfo
+from rich.console import Console
+from rich.filesize import decimal
+
+from actbench._utils.registry import names_a_file
+from actbench._utils.resources import shipped_files
+from actbench._utils.terminal import out, plain_console, print_table, say
+from actbench._utils.terms import parse_terms
+from actbench.api.arguments import PathLike, method_name
+from actbench.datasets.cleanup import Usage, disk_usage
+from actbench.datasets.manifest import find_manifest, manifest_paths
+from actbench.datasets.spec import load_spec
+from actbench.errors import command, lookup
+from actbench.experiment.names import DEFAULT_RECIPE, MethodChoice
+from actbench.experiment.tasks import load_task
+from actbench.flow.presets import PRESETS
+from actbench.flow.registry import ESTIMATORS
+from actbench.methods.base import FUSIONS, METHODS, Method, NoParameters
+from actbench.protocols.registry import PROTOCOLS
+from actbench.representations.imported import imported_flows
+from actbench.workspace import Workspace
+
+
+@overload
+def describe(name: None = None, *, home: PathLike | None = None) -> "Overview": ...
+@overload
+def describe(name: MethodChoice, *, home: PathLike | None = None) -> "Description": ...
+
+
+def describe(
+    name: MethodChoice | None = None, *, home: PathLike | None = None
+) -> "Overview | Description":
+    """Return what there is to run and what a workspace holds, or the settings of one thing.
+
+    Args:
+        name: A method, a protocol or a flow estimator by its name, or a method as its class or
+            `"FILE.py:CLASS"`.
+        home: The workspace, which is read only without a name.
+
+    Returns:
+        Without a name, an `Overview` with `datasets`, `methods`, `protocols`, `estimators` and
+        `tasks` by name, `disk` and `runs`. With one, a `Description` with `summary`, `recipes` and
+        `settings`. Either prints as the tables of `actbench list`.
+
+    Example:
+        >>> actbench.describe().datasets["demo"].is_prepared
+        True
+        >>> classifier = actbench.describe("hof").settings["classifier"]
+        >>> classifier.default, classifier.choices
+        ('forest', ('lda', 'knn', 'forest'))
+        >>> actbench.describe("majority")
+        majority: Always the commonest training class. It has no settings.
+    """
+    if name is None:
+        return _overview(Workspace.locate(home))
+    name = method_name(name)
+    if not names_a_file(name):
+        name = name.lower()
+        others: dict[str, Any] = {**PROTOCOLS.all(), **ESTIMATORS.all()}
+        known = [*METHODS.all(), *METHODS.broken, *FUSIONS, *others]
+        lookup(dict.fromkeys(known), name, "method, protocol or flow estimator")
+        if name in FUSIONS:
+            return _describe_fusion(name)
+        if name in others and name not in METHODS.all():
+            return _describe_dataclass(others[name])
+    return _describe_method(METHODS.get(name))
+
+
+class _Printable:
+    """Data that shows as tables, in a terminal and in a notebook."""
+
+    def print(self, console: Console = out) -> None:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        text = io.StringIO()
+        self.print(plain_console(file=text, force_terminal=False))
+        return "\n".join(line.rstrip() for line in text.getvalue().rstrip().splitlines())
+
+
+@dataclass(frozen=True)
+class Setting:
+    """One parameter of a method, a protocol or a flow estimator."""
+
+    default: Any  # under the default recipe, or `dataclasses.MISSING` if it must be given
+    by_recipe: dict[str, Any]  # its value in each recipe that has another
+    description: str
+    choices: tuple[Any, ...]  # empty if it is not one of a few values
+    limits: tuple[float, float] | None  # the lowest and the highest value
+
+
+@dataclass(frozen=True, repr=False)
+class Description(_Printable):
+    """A method, a named fusion, a protocol or a flow estimator."""
+
+    name: str
+    summary: str
+    parameter_class: type[Any] = NoParameters
+    recipes: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # what each one sets
+    control: bool = False
+    parts: tuple["Description", ...] = ()  # of a fusion, which has their settings
+
+    @cached_property
+    def settings(self) -> dict[str, Setting]:
+        """Its parameters, by name."""
+        annotations = get_type_hints(self.parameter_class, include_extras=True)
+        return {
+            declared.name: _setting(declared, annotations[declared.name], self.recipes)
+            for declared in fields(self.parameter_class)
+        }
+
+    def print(self, console: Console = out) -> None:
+        """Print its settings with their defaults and meanings."""
+        title = f"{self.name}: {self.summary}." if self.summary else f"{self.name}."
+        if self.parts:
+            say(f"{title} A setting goes to each part that has it.\n", console)
+            for part in self.parts:
+                part.print(console)
+            return
+        if not self.settings:
+            say(f"{title} It has no settings.", console, wrap=True)
+            return
+        rows = [
+            [name, _defaults_text(setting), _meaning_text(setting)]
+            for name, setting in self.settings.items()
+        ]
+        notes = [f"Change one as in '{self.name}[{rows[0][0]}=VALUE]'."]
+        if DEFAULT_RECIPE in self.recipes:
+            notes.append(
+                f"The defaults are those of the recipe {DEFAULT_RECIPE}."
+                " Under each are the other recipes'."
+            )
+        print_table(title, ["Setting", "Default", "Meaning"], rows, 3, notes, console)
+
+
+@dataclass(frozen=True)
+class DatasetStatus:
+    """A dataset that is prepared, or a published one that could be."""
+
+    class_count: int
+    video_count: int
+    is_prepared: bool = False
+    state: str = "not prepared"  # in words, such as "prepared, partial"
+    flows: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, repr=False)
+class Overview(_Printable):
+    """All that can be run, and what one workspace holds."""
+
+    workspace: Path
+    datasets: dict[str, DatasetStatus]
+    methods: dict[str, Description]  # with the named fusions
+    protocols: dict[str, Description]
+    estimators: dict[str, Description]
+    tasks: dict[str, str]  # the summary of each
+    disk: list[Usage]
+    broken: dict[str, list[str]]  # why packages' "methods", "protocols" or "estimators" fail to load
+
+    def print(self, console: Console = out) -> None:
+        """Print a table of each kind."""
+        say(f"Workspace: {self.workspace}\n", console)
+        rows = [
+            [name, data.state, ", ".join(data.flows), str(data.class_count), f"{data.video_count:,}"]
+            for name, data in self.datasets.items()
+        ]
+        headers = ["Name", "State", "Flow", "Classes", "Videos"]
+        print_table("Datasets", headers, rows, 3, console=console)
+
+        rows = [
+            [name, ", ".join(method.recipes), "Control. " * method.control + method.summary]
+            for name, method in self.methods.items()
+        ]
+        hint = f"`{command('list', 'METHOD', function='describe')}` shows a method's settings."
+        notes = [hint, *self.broken["methods"]]
+        print_table("Methods", ["Name", "Recipes", "What it is"], rows, 3, notes, console)
+
+        _print_with_settings("Protocols", self.protocols, self.broken["protocols"], console)
+        notes = [f"The presets are {', '.join(PRESETS)}.", *self.broken["estimators"]]
+        _print_with_settings("Flow estimators", self.estimators, notes, console)
+        print_table("Tasks", ["Name", "What it is"], self.tasks.items(), 2, console=console)
+
+        if self.disk:
+            rows = [
+                [usage.name, usage.summary, ", ".join(usage.datasets), decimal(usage.size_bytes)]
+                for usage in self.disk
+            ]
+            headers = ["Name for `clean`", "What it is", "Dataset", "Size"]
+            print_table("Disk", headers, rows, 3, console=console)
+
+
+def _overview(workspace: Workspace) -> Overview:
+    dataset_names = sorted({*shipped_files("splits"), *manifest_paths(workspace)})
+    methods = {name: _describe_method(method) for name, method in METHODS.all().items()}
+    return Overview(
+        workspace=workspace.root,
+        datasets={name: _dataset_status(workspace, name) for name in dataset_names},
+        methods=methods | {name: _describe_fusion(name) for name in FUSIONS},
+        protocols={name: _describe_dataclass(cls) for name, cls in PROTOCOLS.all().items()},
+        estimators={name: _describe_dataclass(cls) for name, cls in ESTIMATORS.all().items()},
+        tasks={name: load_task(name).summary for name in shipped_files("tasks")},
+        disk=disk_usage(workspace),
+        broken={
+            "methods": list(METHODS.broken.values()),
+            "protocols": list(PROTOCOLS.broken.values()),
+            "estimators": list(ESTIMATORS.broken.values()),
+        },
+    )
+
+
+def _dataset_status(workspace: Workspace, name: str) -> DatasetStatus:
+    if not (manifest := find_manifest(workspace, name)):
+        spec = load_spec(name)
+        return DatasetStatus(spec.classes, spec.videos)
+    states = ["prepared" if manifest.is_ready else "no flow yet"]
+    if manifest.partial:
+        states.append("partial")
+    if manifest.generated:
+        states.append("generated")
+    if manifest.excluded:
+        states.append(f"{len(manifest.excluded):,} left out")
+    return DatasetStatus(
+        class_count=len(manifest.classes),
+        video_count=len(manifest.videos),
+        is_prepared=manifest.is_ready,
+        state=", ".join(states),
+        flows=(*manifest.flows, *imported_flows(workspace, name)),
+    )
+
+
+def _describe_method(method: type[Method[Any]]) -> Description:
+    recipes = {recipe: method.recipe_values(recipe, {}) for recipe in method.recipes}
+    return Description(method.name, method.summary, method.parameter_class, recipes, method.control)
+
+
+def _describe_fusion(name: str) -> Description:
+    parts = tuple(_describe_method(METHODS.get(term.name)) for term in parse_terms(FUSIONS[name]))
+    return Description(name, f"The fusion {FUSIONS[name]}", parts=parts)
+
+
+def _describe_dataclass(cls: type[Any]) -> Description:
+    """Describe a protocol or a flow estimator, whose own fields are its settings."""
+    return Description(cls.name, cls.summary, cls)
+
+
+def _setting(
+    declared: Field[Any], annotation: Any, recipes: Mapping[str, Mapping[str, Any]]
+) -> Setting:
+    has_factory = declared.default_factory is not MISSING
+    own = declared.default_factory() if has_factory else declared.default  # type: ignore[misc]
+    values = {name: recipe.get(declared.name, own) for name, recipe in recipes.items()}
+    default = values.get(DEFAULT_RECIPE, own)
+    info = FieldInfo.from_annotation(annotation)
+    bounds = {
+        name: getattr(constraint, name)
+        for constraint in info.metadata
+        for name in ("ge", "le")
+        if hasattr(constraint, name)
+    }
+    return Setting(
+        default=default,
+        by_recipe={name: value for name, value in values.items() if value != default},
+        description=info.description or "",
+        choices=get_args(info.annotation) if get_origin(info.annotation) is Literal else (),
+        limits=(bounds["ge"], bounds["le"]) if len(bounds) == 2 else None,
+    )
+
+
+def _value_text(value: Any) -> str:
+    """Return a value as a user types it."""
+    if value is MISSING:
+        return "required"
+    if isinstance(value, bool):
+        return str(value).lower()
+    return ",".join(map(str, value)) if isinstance(value, tuple) else str(value)
+
+
+def _defaults_text(setting: Setting) -> str:
+    others = [f"{recipe}: {_value_text(value)}" for recipe, value in setting.by_recipe.items()]
+    return "\n".join([_value_text(setting.default), *others])
+
+
+def _meaning_text(setting: Setting) -> str:
+    """Return a setting's description, with its choices or its range."""
+    sentences = [setting.description.rstrip(".")] if setting.description else []
+    if setting.choices:
+        sentences.append(f"Choices: {', '.join(map(str, setting.choices))}")
+    if setting.limits:
+        lowest, highest = setting.limits
+        sentences.append(f"From {lowest:,} to {highest:,}")
+    return " ".join(f"{sentence}." for sentence in sentences)
+
+
+def _print_with_settings(
+    title: str, descriptions: Mapping[str, Description], notes: list[str], console: Console
+) -> None:
+    rows = []
+    for name, description in descriptions.items():
+        settings = ", ".join(declared.name for declared in fields(description.parameter_class))
+        rows.append([name, settings, description.summary])
+    print_table(title, ["Name", "Settings", "What it is"], rows, 3, notes, console)
