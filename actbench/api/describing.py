@@ -1,11 +1,12 @@
 """What there is to run and what a workspace holds, or the settings of one method."""
 
 import io
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import MISSING, Field, dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, get_args, get_origin, get_type_hints, overload
+from typing import TYPE_CHECKING, Any, Literal, get_args, get_origin, get_type_hints, overload
 
 from pydantic.fields import FieldInfo
 from rich.console import Console
@@ -16,18 +17,22 @@ from actbench._utils.resources import shipped_files
 from actbench._utils.terminal import out, plain_console, print_table, say
 from actbench._utils.terms import parse_terms
 from actbench.api.arguments import PathLike, method_name
+from actbench.api.saved_runs import list_runs
 from actbench.datasets.cleanup import Usage, disk_usage
 from actbench.datasets.manifest import find_manifest, manifest_paths
 from actbench.datasets.spec import load_spec
 from actbench.errors import command, lookup
-from actbench.experiment.names import DEFAULT_RECIPE, MethodChoice
 from actbench.experiment.tasks import load_task
+from actbench.experiment.variants import DEFAULT_RECIPE, MethodChoice
 from actbench.flow.presets import PRESETS
 from actbench.flow.registry import ESTIMATORS
 from actbench.methods.base import FUSIONS, METHODS, Method, NoParameters
 from actbench.protocols.registry import PROTOCOLS
 from actbench.representations.imported import imported_flows
 from actbench.workspace import Workspace
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @overload
@@ -75,11 +80,12 @@ def describe(
     return _describe_method(METHODS.get(name))
 
 
-class _Printable:
+class _Printable(ABC):
     """Data that shows as tables, in a terminal and in a notebook."""
 
+    @abstractmethod
     def print(self, console: Console = out) -> None:
-        raise NotImplementedError
+        """Print what `actbench list` does."""
 
     def __repr__(self) -> str:
         text = io.StringIO()
@@ -148,12 +154,12 @@ class DatasetStatus:
 
     class_count: int
     video_count: int
-    is_prepared: bool = False
+    is_prepared: bool = False  # so that methods can run on it
     state: str = "not prepared"  # in words, such as "prepared, partial"
     flows: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Overview(_Printable):
     """All that can be run, and what one workspace holds."""
 
@@ -164,22 +170,25 @@ class Overview(_Printable):
     estimators: dict[str, Description]
     tasks: dict[str, str]  # the summary of each
     disk: list[Usage]
-    broken: dict[str, list[str]]  # why packages' "methods", "protocols" or "estimators" fail to load
+    runs: "pd.DataFrame"  # as `list_runs` gives them
+    broken: dict[str, list[str]]  # why packages' methods, protocols and estimators do not load
 
     def print(self, console: Console = out) -> None:
         """Print a table of each kind."""
+        from actbench.results.manage import runs_tables  # it imports pandas
+
         say(f"Workspace: {self.workspace}\n", console)
         rows = [
-            [name, data.state, ", ".join(data.flows), str(data.class_count), f"{data.video_count:,}"]
-            for name, data in self.datasets.items()
+            [name, ds.state, ", ".join(ds.flows), str(ds.class_count), f"{ds.video_count:,}"]
+            for name, ds in self.datasets.items()
         ]
         headers = ["Name", "State", "Flow", "Classes", "Videos"]
         print_table("Datasets", headers, rows, 3, console=console)
 
-        rows = [
-            [name, ", ".join(method.recipes), "Control. " * method.control + method.summary]
-            for name, method in self.methods.items()
-        ]
+        rows = []
+        for name, method in self.methods.items():
+            summary = f"Control. {method.summary}" if method.control else method.summary
+            rows.append([name, ", ".join(method.recipes), summary])
         hint = f"`{command('list', 'METHOD', function='describe')}` shows a method's settings."
         notes = [hint, *self.broken["methods"]]
         print_table("Methods", ["Name", "Recipes", "What it is"], rows, 3, notes, console)
@@ -197,6 +206,13 @@ class Overview(_Printable):
             headers = ["Name for `clean`", "What it is", "Dataset", "Size"]
             print_table("Disk", headers, rows, 3, console=console)
 
+        for table in runs_tables(self.runs):
+            print_table(
+                table.title, table.headers, table.rows, table.text_columns, table.notes, console
+            )
+        if self.runs.empty:
+            say("No runs yet.", console)
+
 
 def _overview(workspace: Workspace) -> Overview:
     dataset_names = sorted({*shipped_files("splits"), *manifest_paths(workspace)})
@@ -209,6 +225,7 @@ def _overview(workspace: Workspace) -> Overview:
         estimators={name: _describe_dataclass(cls) for name, cls in ESTIMATORS.all().items()},
         tasks={name: load_task(name).summary for name in shipped_files("tasks")},
         disk=disk_usage(workspace),
+        runs=list_runs(home=workspace.root),
         broken={
             "methods": list(METHODS.broken.values()),
             "protocols": list(PROTOCOLS.broken.values()),
@@ -255,8 +272,7 @@ def _describe_dataclass(cls: type[Any]) -> Description:
 def _setting(
     declared: Field[Any], annotation: Any, recipes: Mapping[str, Mapping[str, Any]]
 ) -> Setting:
-    has_factory = declared.default_factory is not MISSING
-    own = declared.default_factory() if has_factory else declared.default  # type: ignore[misc]
+    own = declared.default if declared.default_factory is MISSING else declared.default_factory()
     values = {name: recipe.get(declared.name, own) for name, recipe in recipes.items()}
     default = values.get(DEFAULT_RECIPE, own)
     info = FieldInfo.from_annotation(annotation)

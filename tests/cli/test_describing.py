@@ -1,14 +1,12 @@
-"""`actbench list NAME`."""
+"""`actbench list` and `actbench.describe`."""
 
-from dataclasses import fields
-from typing import get_type_hints
+from dataclasses import dataclass
 
 import pytest
-from pydantic.fields import FieldInfo
 
-from actbench import ActbenchError
-from actbench.methods.base import METHODS
-from actbench.protocols.registry import PROTOCOLS
+from actbench import ActbenchError, describe
+from actbench.plugin import Method
+from tests.helpers import run_methods, run_python
 
 
 def test_a_method_shows_its_settings_with_the_defaults_of_each_recipe(command):
@@ -24,8 +22,55 @@ def test_a_method_shows_its_settings_with_the_defaults_of_each_recipe(command):
 
 
 def test_every_built_in_setting_says_what_it_means():
-    classes = [method.parameter_class for method in METHODS.all().values()]
-    for cls in (*classes, *PROTOCOLS.all().values()):
-        hints = get_type_hints(cls, include_extras=True)
-        for field in fields(cls):
-            assert FieldInfo.from_annotation(hints[field.name]).description, (cls, field.name)
+    overview = describe()
+    for name, description in (overview.methods | overview.protocols).items():
+        for setting_name, setting in description.settings.items():
+            assert setting.description, (name, setting_name)
+
+
+def test_settings_are_data():
+    settings = describe("mos").settings
+    assert (settings["threshold"].default, settings["threshold"].limits) == (136, (0, 255))
+    assert settings["optimiser"].choices == ("adamw", "sgd")
+    assert settings["optimiser"].by_recipe == {"paper": "sgd"}
+    assert [part.name for part in describe("two-stream").parts] == ["spatial", "temporal"]
+
+
+def test_a_class_is_described_as_a_name_is():
+    @dataclass(frozen=True)
+    class Parameters:
+        depth: int = 3
+
+    class Described(Method):
+        parameter_class = Parameters
+        fit = predict = state = restore = None
+
+    assert describe(Described).settings["depth"].default == 3
+
+
+def test_the_overview_holds_what_the_command_prints(demo, workspace, command):
+    assert describe().runs.empty
+    assert str(describe()).endswith("No runs yet.")
+    run_methods(demo, "majority")
+    overview = describe(home=workspace.root)
+    assert overview.datasets["demo"].video_count == len(demo.videos)
+    assert overview.datasets["demo"].is_prepared
+    assert not overview.datasets["ucf101"].is_prepared
+    assert overview.methods["majority"].control
+    assert overview.runs.method.tolist() == ["majority"]
+    assert "runs and models" in [usage.summary for usage in overview.disk]
+    text = str(overview)
+    assert "actbench.describe('METHOD')" in text
+    assert (
+        text.partition("Protocols")[2].split() == command("list").partition("Protocols")[2].split()
+    )
+
+
+@pytest.mark.slow
+def test_listing_the_methods_imports_no_heavy_library():
+    code = (
+        "import sys, actbench\n"
+        "str(actbench.describe())\n"
+        "print({'torch', 'numba', 'sklearn', 'transformers'} & set(sys.modules))"
+    )
+    assert run_python(code).stdout == "set()\n"

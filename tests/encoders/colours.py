@@ -26,7 +26,7 @@ def prepare_colours(folder, workspace):
             frames = np.random.default_rng([channel, number]).integers(90, size=(3, 32, 48, 3))
             frames[..., 2 - channel] += 150
             write_video(folder / name / f"{name}{number}.avi", frames.astype(np.uint8))
-    prepare_from(workspace, folder, preset="none")
+    prepare_from(workspace, folder, flow="none")
     return actbench.open_dataset()
 
 

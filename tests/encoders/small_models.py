@@ -15,7 +15,7 @@ TOWER = {
 }
 VISION = TOWER | {"image_size": 32, "patch_size": 16}
 LETTERS = [*string.ascii_lowercase, "."]
-TOKENS = [*LETTERS, *(f"{each}</w>" for each in LETTERS), "<|startoftext|>", "<|endoftext|>"]
+TOKENS = [*LETTERS, *(f"{letter}</w>" for letter in LETTERS), "<|startoftext|>", "<|endoftext|>"]
 TEXT = TOWER | {
     "vocab_size": len(TOKENS),
     "bos_token_id": len(TOKENS) - 2,

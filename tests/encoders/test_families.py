@@ -123,7 +123,7 @@ def test_it_can_be_fine_tuned_and_then_predicts(tmp_path, capsys, family):
 @pytest.mark.parametrize(
     ("classes", "settings", "message"),
     [
-        (["0", "1", "2"], {}, "no names for 0, 1, 2.*--classes.*class_names"),
+        (["0", "1", "2"], {}, "no names for 0, 1, 2.*classes.*class_names"),
         (["7", "other"], {"class_names": "verbatim"}, "no names for 7. "),
         (["c001", "c002"], {}, "no names for c001, c002"),
         (["SitUp", "run", "sit_up"], {}, r"same text for the classes SitUp \('sit up'\), sit_up"),

@@ -97,7 +97,7 @@ def test_a_folder_is_known_by_its_bytes(tmp_path, folder):
     assert key(str(shutil.copytree(folder, tmp_path / "copy"))) == before
     assert key(str(folder), frames=5, stride=0) == before
     settings = [{"frames": 4}, {"stride": 1}, {"clips": 2}, {"crops": 3}, {"precision": "float32"}]
-    assert len({before, *(key(str(folder), **each) for each in settings)}) == 6
+    assert len({before, *(key(str(folder), **changed) for changed in settings)}) == 6
     assert key(save_small_model("vit", folder, seed=1)) != before
 
 
@@ -197,7 +197,7 @@ def test_threads_that_share_batches_get_their_own_rows_even_when_memory_runs_out
 
 def test_a_key_needs_neither_torch_nor_transformers(folder):
     code = (
-        "import sys\nfrom actbench.experiment.names import make_entries\n"
+        "import sys\nfrom actbench.experiment.variants import make_entries\n"
         "make_entries(['knn'], settings={'backbone': sys.argv[1]})[0].parameters.embeddings.key\n"
         "print({'torch', 'transformers'} & set(sys.modules))"
     )

@@ -7,7 +7,7 @@ import pytest
 
 from actbench._utils.records import digest, key_values
 from actbench.encoders.build import resolve
-from actbench.experiment.names import make_entries
+from actbench.experiment.variants import make_entries
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ def two_classes(channels=12, clips=20, frames=50):
     mixing = random.normal(size=(channels, channels))
     sources = random.normal(size=(clips, frames, channels))
     sources[np.arange(clips), :, labels] *= 4
-    return [csp.normalised(each @ mixing) for each in sources], labels, mixing
+    return [csp.normalised(source @ mixing) for source in sources], labels, mixing
 
 
 def fitted(signals, labels, shrinkage, q):
@@ -91,8 +91,8 @@ def test_a_sum_of_squares_does_not_tell_how_often_frames_were_repeated():
 
     def gap(power):
         short, padded = (
-            csp.describe(csp.normalised(each, centre=False), filters, power=power)
-            for each in (clip, clip.repeat(5, axis=0))
+            csp.describe(csp.normalised(signal, centre=False), filters, power=power)
+            for signal in (clip, clip.repeat(5, axis=0))
         )
         return short - padded
 

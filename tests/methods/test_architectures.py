@@ -8,9 +8,8 @@ import torch
 
 from actbench import ActbenchError
 from actbench._utils.progress import Reporter
-from actbench.experiment.clips import build_inputs
-from actbench.experiment.model import Model
-from actbench.experiment.names import make_entries
+from actbench.experiment.model import Model, build_inputs
+from actbench.experiment.variants import make_entries
 from actbench.features import svm
 from actbench.methods.base import Context
 from actbench.methods.composite_lstm import Pretraining
@@ -43,7 +42,7 @@ def random_views(*shape):
 
 def fitted(name, demo):
     (variant,) = make_entries([name])
-    ids = [each for each in demo.splits[1].train if demo.videos[each].label < 3]
+    ids = [video_id for video_id in demo.splits[1].train if demo.videos[video_id].label < 3]
     videos = [video for video in demo.manifest.videos if video.id in ids]
     build_inputs(demo.cache, variant.inputs(demo.flow).values(), videos, Reporter())
     return Model.fit(variant, demo, ids, CONTEXT)
@@ -69,7 +68,7 @@ def test_the_papers_networks_have_their_size(name, parameters):
     assert model.fc6.out_features == 4096
     assert model.fc6.in_features == (8192 if parameters else 256 * 7 * 7)
     if parameters:
-        assert sum(each.numel() for each in model.parameters()) == parameters
+        assert sum(weights.numel() for weights in model.parameters()) == parameters
 
 
 @pytest.mark.slow
@@ -101,8 +100,8 @@ def test_fstcn_is_factorised_and_its_motion_branch_sees_only_differences():
     model.motion.register_forward_hook(lambda _, __, output: seen.append(output))
     views = random_views(1, 10, 3, 32, 32) // 2
     order = [4, 3, 2, 1, 0, 9, 8, 7, 6, 5]
-    for each in (views, views + 100, views[:, order]):
-        model(each)
+    for batch in (views, views + 100, views[:, order]):
+        model(batch)
     plain, brighter, reordered = seen
     torch.testing.assert_close(plain, brighter)
     assert not torch.allclose(plain, reordered)
@@ -207,7 +206,7 @@ def test_the_2014_svm_is_fitted_on_sources_that_neither_stream_saw(demo, monkeyp
     model = fitted("two-stream-2014[tiny,epochs=1]", demo)
     assert groups["spatial"] == groups["temporal"] == set(model.training.groups) - groups["svm"]
     spatial = model.method._streams[0].model
-    trainable = [name for name, each in spatial.named_parameters() if each.requires_grad]
+    trainable = [name for name, weights in spatial.named_parameters() if weights.requires_grad]
     assert trainable == ["backbone.fc.weight", "backbone.fc.bias"]
 
 

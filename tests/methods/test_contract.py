@@ -7,16 +7,13 @@ import pytest
 
 from actbench import ActbenchError, open_dataset
 from actbench._utils.progress import Reporter
-from actbench.datasets.dataset import Dataset
 from actbench.datasets.manifest import Split
-from actbench.experiment.clips import build_inputs
-from actbench.experiment.model import Model
-from actbench.experiment.names import make_entries
-from actbench.experiment.variants import setting_names
+from actbench.experiment.model import Model, build_inputs
+from actbench.experiment.variants import make_entries, setting_names
 from actbench.methods.base import METHODS, Context
 from actbench.results.render.as_data import as_json
 from tests.encoders.small_models import save_small_model
-from tests.helpers import compared, predicted, run_entries
+from tests.helpers import compared, predicted, run_methods
 
 QUICK = {
     "epochs": 1,
@@ -65,13 +62,13 @@ def fit(variant, dataset, ids):
 @pytest.mark.slow
 def test_scores_are_probabilities_that_repeat_and_ignore_test_labels(demo, variant):
     split = demo.splits[1]
-    without_a_class = [each for each in split.train if demo.videos[each].label != 2]
+    without_a_class = [video_id for video_id in split.train if demo.videos[video_id].label != 2]
     scores = fit(variant, demo, without_a_class).score(demo, split.test)
     assert scores.shape == (len(split.test), len(demo.classes))
     assert scores.min() >= 0
     np.testing.assert_allclose(scores.sum(axis=1), 1, atol=1e-5)
-    for each in split.test:
-        demo.videos[each] = replace(demo.videos[each], label=0)
+    for video_id in split.test:
+        demo.videos[video_id] = replace(demo.videos[video_id], label=0)
     model = fit(variant, demo, without_a_class)
     np.testing.assert_array_equal(model.score(demo, split.test[::-1])[::-1], scores)
     with pytest.raises(ActbenchError, match="was trained on the test videos"):
@@ -83,10 +80,10 @@ def test_scores_are_probabilities_that_repeat_and_ignore_test_labels(demo, varia
 
 @pytest.mark.slow
 def test_a_row_says_how_it_was_made_and_its_saved_model_gives_its_scores(demo, workspace, variant):
-    (run,) = run_entries(Dataset(workspace, demo.manifest, "fast"), [variant], [2])
+    (run,) = run_methods(demo, variant.row_name(), splits=2, flow="fast")
     (row,) = as_json(compared(workspace))["leaderboard"]
     assert (row["splits"], row["recipe"], row["pretraining"]) == ([2], variant.recipe, None)
     assert ("flow=fast" in row["name"]) == (row["flow"] == "fast") == variant.uses_flow
     assert run.record.training_ids == demo.splits[2].train
-    paths = [demo.videos[each].path for each in run.record.ids[::5]]
+    paths = [demo.videos[video_id].path for video_id in run.record.ids[::5]]
     np.testing.assert_allclose(predicted(workspace, run, paths), run.scores[::5], atol=1e-5)

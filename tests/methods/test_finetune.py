@@ -11,7 +11,7 @@ import torchvision
 from torch import nn
 
 import actbench
-from actbench.experiment.names import make_entries
+from actbench.experiment.variants import make_entries
 from actbench.methods.base import Context
 from actbench.nn import trainer
 from actbench.nn.recipe import Recipe
@@ -25,7 +25,7 @@ QUICK = {"steps": 2, "batch": 2, "test_samples": 1, "precision": "float32"}
 
 @pytest.fixture
 def mine(tmp_path, workspace):
-    prepare_from(workspace, class_folders(tmp_path / "videos"), preset="dis")
+    prepare_from(workspace, class_folders(tmp_path / "videos"), flow="dis")
     return actbench.open_dataset()
 
 
@@ -89,7 +89,7 @@ class Whole(nn.Module):
 @pytest.mark.slow
 def test_a_class_that_takes_the_number_of_classes_is_the_whole_network(mine):
     model = new_model(backbone=Whole, input="xy")
-    assert [tuple(each.shape) for each in model.parameters()] == [(3, 6), (3,)]
+    assert [tuple(weights.shape) for weights in model.parameters()] == [(3, 6), (3,)]
     settings = {**QUICK, "backbone": Whole, "input": "xy", "epochs": 0, "steps": 30}
     (run,) = run_methods(mine, "finetune[learning_rate=0.1]", settings=settings)
     np.testing.assert_array_equal(run.scores.argmax(axis=1), run.record.labels)

@@ -10,8 +10,8 @@ from torch import nn
 import actbench
 from actbench import ActbenchError
 from actbench._utils.progress import Reporter
-from actbench.experiment.clips import build_inputs, make_clip
-from actbench.experiment.names import make_entries
+from actbench.experiment.model import build_inputs, make_clip
+from actbench.experiment.variants import make_entries
 from actbench.methods.base import Context, TrainingSet
 from tests.encoders.colours import COLOURS, MODULE, colour_backbone, prepare_colours
 from tests.helpers import Log, run_methods

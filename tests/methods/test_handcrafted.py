@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from actbench import ActbenchError
-from actbench.experiment.names import make_entries
+from actbench.experiment.variants import make_entries
 from actbench.protocols.pairs import Pairs
 from actbench.representations import descriptors
 from actbench.representations.descriptors import Descriptors, DescriptorSample
-from tests.helpers import Log, run_entries, run_methods
+from tests.helpers import Log, run_methods
 
 SMALL = {"samples": 2000, "words": 8}
 
@@ -20,11 +20,10 @@ def stored(workspace, name):
 @pytest.mark.slow
 @pytest.mark.long
 def test_streamed_descriptors_give_the_scores_of_stored_ones(demo, workspace, monkeypatch):
-    entries, scores = make_entries(["dt-fv"], None, SMALL), []
-    assert pickle.loads(pickle.dumps(entries)) == entries
+    scores = []
     for limit, videos_stored in ((1000, 0), (10**9, 96)):
         monkeypatch.setattr(descriptors, "_MAX_TRAJECTORY_BYTES", limit)
-        (run,) = run_entries(demo, entries, log=(log := Log()))
+        (run,) = run_methods(demo, "dt-fv", settings=SMALL, log=(log := Log()))
         assert len(stored(workspace, "dt")) == videos_stored
         assert ("so they are streamed" in log.text) == (not videos_stored)
         assert stored(workspace, "sample") == {demo.videos[i].sha256 for i in demo.splits[1].train}
@@ -36,6 +35,11 @@ def test_streamed_descriptors_give_the_scores_of_stored_ones(demo, workspace, mo
         ):
             folder.rename(workspace.root / f"{limit}-{folder.name}")
     np.testing.assert_array_equal(*scores)
+
+
+def test_a_method_that_is_made_from_the_table_can_go_to_another_process():
+    entries = make_entries(["dt-fv"], None, SMALL)
+    assert pickle.loads(pickle.dumps(entries)) == entries
 
 
 def test_a_sample_is_drawn_evenly_from_a_whole_video():

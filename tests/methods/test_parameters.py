@@ -7,7 +7,7 @@ import pytest
 from pydantic import TypeAdapter
 
 from actbench import ActbenchError
-from actbench.experiment.names import make_entries
+from actbench.experiment.variants import make_entries
 from actbench.methods.base import METHODS
 from tests.helpers import run_methods
 

@@ -4,7 +4,7 @@ import torch
 from safetensors.torch import save_file
 
 from actbench import ActbenchError
-from actbench.experiment.names import make_entries
+from actbench.experiment.variants import make_entries
 from actbench.nn.backbone import classifier_parameters, make_backbone
 from actbench.nn.recipe import Recipe
 from tests.helpers import Trap

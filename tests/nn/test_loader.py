@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from actbench.errors import CacheError
-from actbench.experiment.clips import make_clip
+from actbench.experiment.model import make_clip
 from actbench.flow.encodings import XY
 from actbench.nn import loader
 from actbench.nn.loader import EvaluationViews, Loader, TrainingViews
@@ -32,8 +32,8 @@ def test_worker_processes_give_the_same_bytes_and_the_same_errors(demo, monkeypa
     assert [views.shape for views, _ in wanted] == [(20, 1, 10, 2, 32, 32)] * 3
     np.testing.assert_array_equal(wanted[1][0][17], dataset[3 * 20 + 17][0])
     tested = Loader("cpu").evaluation_batches(EvaluationViews(sampler, items))
-    for views, each in zip(tested, items, strict=True):
-        by_start = [sampler.test_views(each, sample) for sample in range(5)]
+    for views, clip in zip(tested, items, strict=True):
+        by_start = [sampler.test_views(clip, sample) for sample in range(5)]
         np.testing.assert_array_equal(views, np.concatenate(by_start))
     read_here = videos[dataset[0][1]]  # for the shape of a sample
     for video in videos:

@@ -14,7 +14,7 @@ from actbench import open_dataset
 from actbench._utils.progress import Reporter
 from actbench.experiment.staleness import installed_variant
 from actbench.methods.base import Clip, Context
-from actbench.runs.files import read_run
+from actbench.runs.store import read_run
 from tests.helpers import ROOT, run_methods
 from tests.nn.micro_net import MicroNet
 
@@ -71,7 +71,7 @@ def test_an_old_model_gives_its_old_scores(toy, method, old_run):
     def read(video, name, *arguments):
         return toy.cache.read(flow, video.sha256, *arguments)
 
-    videos = [toy.videos[each] for each in run.record.ids]
+    videos = [toy.videos[video_id] for video_id in run.record.ids]
     model = variant.method(variant.parameters, Context(1, "cpu", Reporter()))
     model.restore(dict(np.load(old_run / "model.npz")), 2)
     scores = model.predict([Clip(video.frames, partial(read, video)) for video in videos])

@@ -3,7 +3,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from actbench.experiment.names import make_entries
+from actbench.experiment.variants import make_entries
 from actbench.flow.encodings import XY, MagnitudeOrientation
 from actbench.nn.loader import Loader, TrainingViews
 from actbench.nn.recipe import Recipe
@@ -54,7 +54,7 @@ def test_tsn_takes_a_snippet_from_each_third(random):
     drawn = [sampler.training_views(numbered(13), random) for _ in range(60)]
     assert np.shape(drawn)[1:] == (3, 5, 2, 32, 32)
     starts = np.array(drawn)[:, :, 0, 1, 0, 0].T
-    assert [set(each) for each in starts] == [{0, 1, 2}, {3, 4, 5}, {6, 7, 8}]
+    assert [set(segment) for segment in starts] == [{0, 1, 2}, {3, 4, 5}, {6, 7, 8}]
 
 
 def window(view):
@@ -123,6 +123,6 @@ def test_batches_follow_the_videos_or_the_classes(balanced, share):
     clips = [clip_of(np.full((1, 8, 9, 3), label, "u1")) for label in labels]
     sampler = ViewSampler(Recipe(input_px=32, balanced=balanced), None, 1)
     batches = Loader("cpu").training_batches(TrainingViews(sampler, clips, labels, seed=0))
-    views, drawn = (np.concatenate(each) for each in zip(*batches, strict=True))
+    views, drawn = (np.concatenate(arrays) for arrays in zip(*batches, strict=True))
     np.testing.assert_array_equal(views[:, 0, 0, 0, 0, 0], drawn)
     assert (drawn == 3).mean() == pytest.approx(share, abs=0.07 * balanced + 1e-9)

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from actbench import ActbenchError
-from actbench.experiment.names import make_entries
+from actbench.experiment.variants import make_entries
 from actbench.nn import trainer
 from actbench.nn.recipe import Recipe
 from actbench.nn.trainer import Checkpoints, make_scheduler

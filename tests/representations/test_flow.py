@@ -18,8 +18,10 @@ def test_the_key_holds_the_whole_definition():
     flows = [Flow(preset) for preset in presets] + [Flow(usual, GreyFrames(128))]
     sources = flows + [Shrunk(flow, 8, width) for flow in flows for width in (8, 9)]
     encodings = [XY(), XY(15), MagnitudeOrientation(), MagnitudeOrientation(threshold=130)]
-    everything = sources + [Encoded(source, each) for source in sources for each in encodings]
-    assert len({each.key for each in everything}) == len(everything)
+    everything = sources + [
+        Encoded(source, encoding) for source in sources for encoding in encodings
+    ]
+    assert len({representation.key for representation in everything}) == len(everything)
 
 
 def test_a_new_version_changes_the_keys_of_all_that_follows(monkeypatch):

@@ -15,7 +15,7 @@ def test_frames_are_read_by_exact_index_by_us_and_by_plain_zarr(tmp_path, worksp
     grey = shifting(300, (3, 1), (64, 80))
     frames = np.stack([grey, grey // 2 + 60, np.full_like(grey, 30)], axis=-1)
     write_video(tmp_path / "videos" / "a" / "b.avi", frames)
-    manifest = prepare_from(workspace, tmp_path / "videos", preset="fast")
+    manifest = prepare_from(workspace, tmp_path / "videos", flow="fast")
     video = (dataset := open_dataset()).videos["a/b"]
     with pytest.raises(ActbenchError, match="cache lacks"):
         video.rgb()
