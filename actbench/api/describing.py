@@ -12,13 +12,13 @@ from pydantic.fields import FieldInfo
 from rich.console import Console
 from rich.filesize import decimal
 
+from actbench._utils.files import shipped_files
 from actbench._utils.registry import names_a_file
-from actbench._utils.resources import shipped_files
 from actbench._utils.terminal import out, plain_console, print_table, say
 from actbench._utils.terms import parse_terms
 from actbench.api.arguments import PathLike, method_name
 from actbench.api.saved_runs import list_runs
-from actbench.datasets.cleanup import Usage, disk_usage
+from actbench.datasets.cleanup import DiskUsage, disk_usage
 from actbench.datasets.manifest import find_manifest, manifest_paths
 from actbench.datasets.spec import load_spec
 from actbench.errors import command, lookup
@@ -169,7 +169,7 @@ class Overview(_Printable):
     protocols: dict[str, Description]
     estimators: dict[str, Description]
     tasks: dict[str, str]  # the summary of each
-    disk: list[Usage]
+    disk: list[DiskUsage]
     runs: "pd.DataFrame"  # as `list_runs` gives them
     broken: dict[str, list[str]]  # why packages' methods, protocols and estimators do not load
 

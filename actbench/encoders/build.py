@@ -44,7 +44,6 @@ _FAMILIES_OF_FIXED_LENGTH = ("videomae", "videoprism", "videoprism_vision_model"
 _CLASSIFIERS = ("ForImageClassification", "ForVideoClassification")
 _HUB_ADDRESS = re.compile(r"((https?://)?(huggingface|hf)\.co/|hf[-_]hub:)(?P<name>[^/]+/[^/?#]+)")
 
-
 _TRIAL_FRAME_SHAPE = (240, 320, 3)
 
 

@@ -23,9 +23,7 @@ _CUDA_FRAMES_PER_BATCH = 256  # halved until it fits
 _FRAMES_PER_BATCH = 32
 _AUTOCAST_LAYERS = (nn.Linear, nn.Conv2d, nn.Conv3d)
 
-
 _TEXTS_PER_BATCH = 64
-
 
 _loading_lock = threading.Lock()
 _loaded: dict[str, "FrozenEncoder"] = {}  # one for each device

@@ -26,7 +26,6 @@ IMAGE_SAMPLING = Sampling(frames=5, stride=0)
 DEFAULT_INPUT_PX = 224
 PERCEPTION_FAMILIES = ("pe_audio_video", "pe_video")
 
-
 # As torchvision evaluates each. Its frame rates are turned into steps at 30 frames a second.
 TORCHVISION_MODELS = {
     "mc3_18": Sampling(16, 2),
@@ -43,10 +42,8 @@ TORCHVISION_MODELS = {
 _KINETICS_CLASS = "abseiling"  # it is in every edition, and in no other common dataset
 _KINETICS_CLASS_COUNT = 400
 
-
 _WITHOUT_PUNCTUATION = str.maketrans(dict.fromkeys(string.punctuation, "") | {"_": " "})
 _PUNCTUATION_AS_SPACES = str.maketrans(dict.fromkeys(string.punctuation, " "))
-
 
 _FROM_PYTHON = "python:"
 _given: dict[str, Any] = {}  # the last module that this process was given under each name

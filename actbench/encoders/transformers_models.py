@@ -25,9 +25,7 @@ from actbench.errors import ActbenchError, InputError, abbreviate
 
 _PIXEL_ARGUMENTS = ("pixel_values", "pixel_values_videos")
 
-
 _OTHER_PARTS = ("text_model", "prompts_generator", "predictor")
-
 
 _TOKENIZER_FILES = ("tokenizer.json", "vocab.json", "vocab.txt", "spiece.model", "tokenizer.model")
 

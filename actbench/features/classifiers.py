@@ -22,14 +22,12 @@ _PAPER_NEIGHBOURS = 5
 _INNER_FOLDS = 3
 MAX_SVM_VIDEOS = 30_000  # the kernel has a number for each two
 
-
 PENALTY_GRID = (1e-4, 1e-3, 1e-2, 1e-1, 1.0, 10.0, 100.0)  # of C, from the strongest penalty
 
 _PENALTY_FOLDS = 5
 _MAX_NEWTON_UNKNOWNS = 200  # past this, scikit-learn's L-BFGS is faster
 _MAX_NEWTON_STEPS = 100
 _NEWTON_TOLERANCE = 1e-9  # of the fall in loss that a step promises, relative to the loss
-
 
 _QUERIES_PER_BATCH = 1024
 

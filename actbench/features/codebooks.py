@@ -11,14 +11,12 @@ from actbench._utils.arrays import Array, softmax, unit_length
 
 CodebookKind = Literal["bow", "fv"]
 
-
 _ROWS_PER_PRODUCT = 2048
 _K_MEANS_STEPS = 8
 _EM_STEPS = 25
 _MIN_EM_GAIN = 0.01
 _MIN_VARIANCE = 0.01  # of whitened data
 _MIN_LOG_RATIO = -30  # smaller posteriors would be denormal numbers, which are slow
-
 
 _HYBRID_NEIGHBOURS = 5
 _COUNT_WEIGHT = 0.1  # beside the residuals

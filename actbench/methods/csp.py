@@ -34,9 +34,7 @@ _SHRINKAGES = (0.5, 0.9, 0.1)  # the first wins a tie
 _INNER_Q = 5  # while a shrinkage is chosen
 _PATTERNS_SHOWN = 3
 
-
 _MIN_SIZE_PX = 8
-
 
 ClassifierChoice = Annotated[
     ClassifierKind,

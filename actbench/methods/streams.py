@@ -37,15 +37,12 @@ if TYPE_CHECKING:  # torch takes seconds to import, and most commands do not nee
 R = TypeVar("R", bound=Recipe)
 S = TypeVar("S", bound="StackedFrameClassifier")
 
-
 _IMAGENET_STD = 0.226 * 255
 _ORIENTATION_WEIGHT = 0.25  # it is noise wherever little moves
-
 
 _TSN_SEGMENTS = 3
 _TSN_FLOWS = 5
 _STREAM_RECIPES = {"rgb": SPATIAL_RECIPES, "xy": TEMPORAL_RECIPES, "mos": MOS_RECIPES}
-
 
 BoundPx = Annotated[
     float, Field(gt=0, allow_inf_nan=False, description="Flow is clipped to this many pixels")

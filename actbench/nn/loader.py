@@ -34,7 +34,6 @@ from actbench.parallel.devices import core_count
 _ORDER_STREAM = 0
 _SAMPLE_STREAM = 1
 
-
 _MAX_WORKERS = 24
 _SAMPLES_PER_CHUNK = 16
 _MIN_BYTES_PER_WORKER = 10**9  # a core makes about that much in the time a worker takes to start

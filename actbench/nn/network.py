@@ -17,7 +17,6 @@ _CUDA_MICRO_BATCH_SIZE = 512  # the trainer halves it until it fits
 # Off CUDA, running out of memory cannot be caught, so a pass holds about 3 GB of VGG-16.
 _PIXELS_PER_MICRO_BATCH = 32 * 224**2
 
-
 # Of a convolution's output. On wider maps, gathering the patches costs more than it saves.
 _MAX_SMALL_MAP_WIDTH = 6
 

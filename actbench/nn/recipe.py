@@ -224,7 +224,6 @@ MOS_RECIPES: Recipes = {
     "paper": _PAPER_FLOW | {"steps": 15_000, "decay_every": 5_000, "smallest_crop_px": 168},
 }
 
-
 # With no pretraining, a network would learn a few hundred scenes by heart. Motion it cannot.
 SMALL_CLIPS: dict[str, Any] = {
     "frame_px": 64,

@@ -32,7 +32,6 @@ Batches = Callable[[int], Iterator[tuple[Tensor, Tensor]]]
 """Yields this process's share of each batch, from the given step on: the views, as uint8
 (n, segment, time, channel, height, width), and the labels, both on the model's device."""
 
-
 _DROPOUT_STREAM = 2  # keeps dropout's random numbers apart from those of nn/loader.py
 _SECONDS_BEFORE_ESTIMATE = 5
 _STEPS_IN_SHOWN_LOSS = 20
@@ -41,16 +40,13 @@ _MAX_LOSS_RATIO = 100
 _MAX_FINAL_LOSS_RATIO = 3
 _SPARE_COPIES_OF_WEIGHTS = 3  # AdamW's two moments, and DistributedDataParallel's buckets
 
-
 _MOMENTUM = 0.9
 _WARMUP_SHARE = 0.3  # of the steps
 _WARMUP_START_FACTOR = 0.04
 
-
 CHECKPOINT_FORMAT = 2  # 1 also had a factor for each group's learning rate, which is not read
 MIN_INTERVAL_S = 30.0
 WORK_PER_SAVE = 30  # so that saving takes about 3% of the time at most
-
 
 _TIME_AXIS = -3  # in a 3D convolution's input, and in its weights
 

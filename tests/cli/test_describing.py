@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import pytest
 
-from actbench import ActbenchError, describe
+import actbench
+from actbench import ActbenchError
 from actbench.plugin import Method
 from tests.helpers import run_methods, run_python
 
@@ -22,18 +23,18 @@ def test_a_method_shows_its_settings_with_the_defaults_of_each_recipe(command):
 
 
 def test_every_built_in_setting_says_what_it_means():
-    overview = describe()
+    overview = actbench.describe()
     for name, description in (overview.methods | overview.protocols).items():
         for setting_name, setting in description.settings.items():
             assert setting.description, (name, setting_name)
 
 
 def test_settings_are_data():
-    settings = describe("mos").settings
+    settings = actbench.describe("mos").settings
     assert (settings["threshold"].default, settings["threshold"].limits) == (136, (0, 255))
     assert settings["optimiser"].choices == ("adamw", "sgd")
     assert settings["optimiser"].by_recipe == {"paper": "sgd"}
-    assert [part.name for part in describe("two-stream").parts] == ["spatial", "temporal"]
+    assert [part.name for part in actbench.describe("two-stream").parts] == ["spatial", "temporal"]
 
 
 def test_a_class_is_described_as_a_name_is():
@@ -49,10 +50,10 @@ def test_a_class_is_described_as_a_name_is():
 
 
 def test_the_overview_holds_what_the_command_prints(demo, workspace, command):
-    assert describe().runs.empty
-    assert str(describe()).endswith("No runs yet.")
+    assert actbench.describe().runs.empty
+    assert str(actbench.describe()).endswith("No runs yet.")
     run_methods(demo, "majority")
-    overview = describe(home=workspace.root)
+    overview = actbench.describe(home=workspace.root)
     assert overview.datasets["demo"].video_count == len(demo.videos)
     assert overview.datasets["demo"].is_prepared
     assert not overview.datasets["ucf101"].is_prepared

@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 import zarr
 
+import actbench
 from actbench import ActbenchError, open_dataset
 from actbench.cache.builder import build
-from actbench.datasets.verify import verify
 from actbench.representations.frames import Jpegs
 from tests.helpers import Log, flip_a_bit, prepare_from, shifting, write_video
 
@@ -26,6 +26,5 @@ def test_frames_are_read_by_exact_index_by_us_and_by_plain_zarr(tmp_path, worksp
     picture = cv2.imdecode(np.frombuffer(stored[257:258][0], np.uint8), cv2.IMREAD_COLOR)
     np.testing.assert_array_equal(picture[..., ::-1], video.rgb(257, 258)[0])
     flip_a_bit(path / "c.1", 50)
-    assert ["chunk 256 fails" in fault.text for fault in verify(workspace, manifest, Log())] == [
-        True
-    ]
+    (fault,) = actbench.verify(progress=False).faults
+    assert "chunk 256 fails" in fault.text

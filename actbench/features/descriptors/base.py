@@ -10,7 +10,6 @@ from actbench._utils.opencv import cv2
 
 ORIENTATIONS = 8
 
-
 Describe = Callable[..., Iterator[Bytes]]
 
 

@@ -20,7 +20,6 @@ _FLOWS = 9
 _OFFSETS = ((0, 1), (1, 1), (1, 0), (1, -1))  # down and across
 _SLOWEST_OCTAVE = -3  # level 0 is under 1/4 px, and level 7 is 16 px or more
 
-
 LEVELS = 8
 _STATISTIC_COUNT = 12
 _SPAN = LEVELS - 1

@@ -62,7 +62,6 @@ _MARGINS = (0.2, 0.1)  # as shares of the width, and of the height
 _STILL_CAMERA_PX = 0.1
 _NO_MATCHES = np.empty((0, 2, 2), np.float32)
 
-
 WithoutCamera = Callable[..., Iterator[Array]]
 
 

@@ -30,15 +30,12 @@ _PARTS = 8
 
 MAX_VOTE = 65535.0  # votes are uint16
 
-
 _GBH_BLUR_PX = 1.0  # 2 px of the whole frame
-
 
 _HOFM_SECTORS = 4
 _HOFM_SPEEDS = 7  # the last is for all flow over _HOFM_MAX_PX
 _HOFM_MIN_PX = 0.1
 _HOFM_MAX_PX = 15
-
 
 _GOLDEN = (1 + math.sqrt(5)) / 2
 _CORNERS = [

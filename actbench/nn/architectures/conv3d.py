@@ -14,7 +14,6 @@ from actbench.nn.recipe import ClipRecipe
 
 _MOTION_GAIN = 4  # what changes within a clip has about a quarter of a frame's deviation
 
-
 _C3D_STAGES = ((64,), (128,), (256, 256), (512, 512), (512, 512))
 _SPORTS_1M_MEAN = (104, 117, 128)  # with which mmaction2 feeds that checkpoint, unscaled
 _C3D_HEADS = ("cls_head.", "fc8.", "head.")
