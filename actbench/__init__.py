@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from actbench.api.checking import audit, compare_on_hard_clips, diagnose
     from actbench.api.datasets import prepare
     from actbench.api.interop import write_flow
-    from actbench.api.results import Results, load_results
+    from actbench.api.results import Results, compare_table, load_results
     from actbench.api.running import evaluate, run
     from actbench.api.saved_runs import predict
     from actbench.datasets.dataset import open_dataset

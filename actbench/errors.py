@@ -13,6 +13,7 @@ T = TypeVar("T")
 COMMAND_LINE = "ACTBENCH_COMMAND_LINE"
 _FLAGS = {  # where an option is not called as its argument is
     "mapping": "--map",
+    "methods": "",
     "mirrors": "--mirror",
     "seeds": "--seed",
     "settings": "--set",
@@ -79,6 +80,10 @@ def abbreviate(names: Iterable[str], most: int = 3) -> str:
     return ", ".join(names[:most]) + rest
 
 
+def _comma_separated(value: object) -> str:
+    return ",".join(map(str, value)) if isinstance(value, list) else str(value)
+
+
 def option(name: str, value: object = None) -> str:
     """Return an argument of the API in the caller's own terms, for a message.
 
@@ -96,13 +101,13 @@ def option(name: str, value: object = None) -> str:
         return f"`{name}`" if value is None else f"{name}={value!r}"
     flag = _FLAGS.get(name, "--" + name.replace("_", "-"))
     if value is None or value is True:
-        return flag
+        return flag or name
     if value is False:
         return "--no-" + flag.removeprefix("--")
     if isinstance(value, Mapping):
-        value = [f"{key}={item}" for key, item in value.items()]
+        value = [f"{key}={_comma_separated(item)}" for key, item in value.items()]
     values = value if isinstance(value, list) else [value]
-    return " ".join(f"{flag} {shlex.quote(str(item))}" for item in values)
+    return " ".join(f"{flag} {shlex.quote(str(item))}".lstrip() for item in values)
 
 
 def command(name: str, *arguments: object, function: str = "", **options: object) -> str:

@@ -1,7 +1,6 @@
 """Saved runs, as the Python API hands them over."""
 
-import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -9,16 +8,26 @@ from typing import TYPE_CHECKING, Any
 
 from actbench._utils.code_digest import reading_code_anew
 from actbench._utils.records import write_whole
-from actbench.api.arguments import PathLike, listed, method_name, split_numbers_of
+from actbench.api.arguments import (
+    PathLike,
+    listed,
+    map_entries,
+    method_name,
+    reporter_for,
+    split_numbers_of,
+)
 from actbench.datasets.manifest import Manifest
-from actbench.errors import InputError
+from actbench.errors import InputError, option
 from actbench.experiment.tasks import load_task
-from actbench.metrics.accuracy import mean_class_accuracy, top1
+from actbench.metrics.base import METRICS
+from actbench.metrics.row import Row
+from actbench.protocols.base import all_metrics
 from actbench.protocols.registry import ProtocolChoice, protocol_of
 from actbench.results.across_datasets import shared_leaderboard, with_shared_names
 from actbench.results.comparison import Comparison, TestName, compare
-from actbench.results.leaderboard import Leaderboard, runs_leaderboard
-from actbench.results.rows import Row, make_rows
+from actbench.results.leaderboard import Leaderboard, runs_leaderboard, table_leaderboard
+from actbench.results.render.as_data import class_lines
+from actbench.results.rows import make_rows
 from actbench.results.selection import DatasetRuns, Selection
 from actbench.runs.record import Run
 from actbench.runs.store import folder_of, related_runs
@@ -28,31 +37,51 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from actbench.experiment.names import MethodChoice
+    from actbench.results.render.page import CheckSections
 
-_COLUMNS = ["method", "dataset", "protocol", "split", "seed", "top1", "mean_class_accuracy"]
+_KEY_COLUMNS = ["method", "dataset", "protocol", "split", "seed"]
 _PICKED_COLUMN = "picked_on_test"
 
 
 def _line(row: Row, run: Run) -> dict[str, Any]:
     record = run.record
+    protocol = protocol_of(record)
     line = {
         "method": row.name,
         "dataset": run.dataset,
-        "protocol": protocol_of(record).full_name,
+        "protocol": protocol.full_name,
         "split": record.split,
         "seed": record.seed,
-        "top1": top1(run),
-        "mean_class_accuracy": mean_class_accuracy(run),
     }
-    line |= {name: metric(run) for name, metric in protocol_of(record).metrics().items()}
+    line |= {name: metric(run) for name, metric in all_metrics(protocol).items()}
     if record.chosen:
         line["chosen"] = record.chosen
     return line | {_PICKED_COLUMN: record.split in row.picked_splits}
 
 
+def _check_sections(workspace: Workspace, leaderboard: Leaderboard) -> "CheckSections":
+    from actbench.checks import sections
+    from actbench.results.render.page import CheckSections
+
+    audit = sections.saved_audit(workspace, leaderboard)
+    suspects = audit.suspects() if audit else ()
+    return CheckSections(
+        audit=audit,
+        suspect_pairs=((suspect.test, suspect.train) for _, _, suspect in suspects),
+        diagnoses=sections.saved_diagnoses(workspace, leaderboard),
+        on_hard_clips=sections.on_hard_clips(leaderboard),
+    )
+
+
 @dataclass(frozen=True, repr=False)
 class Results:
-    """Some saved runs, from `actbench.run` or `actbench.load_results`."""
+    """Some saved runs, from `actbench.run` or `actbench.load_results`.
+
+    Example:
+        >>> results = actbench.load_results("demo", methods="hof")
+        >>> len(results), results.runs[0].scores.ndim
+        (3, 2)
+    """
 
     _workspace: Workspace
     _datasets: Sequence[tuple[DatasetRuns, Selection]]
@@ -82,12 +111,17 @@ class Results:
         return [run for _, runs in self._runs_by_dataset for run in runs]
 
     def to_dataframe(self) -> "pd.DataFrame":
-        """Return a line for each run, with its accuracies as fractions.
+        """Return a line for each run, with its scores as fractions.
 
-        The columns are `method`, `dataset`, `protocol`, `split`, `seed`, `top1` and
-        `mean_class_accuracy`, then any metrics that the protocol adds, `chosen` if any run chose
-        among several settings, and last `picked_on_test`: whether the run's test videos helped
-        to choose its setting.
+        The columns are `method`, `dataset`, `protocol`, `split` and `seed`, then `top1`,
+        `mean_class_accuracy`, `top5`, `macro_f1`, `map` and any metrics that the protocol adds.
+        `chosen` follows if any run chose among several settings. The last is `picked_on_test`:
+        whether the run's test videos helped to choose its setting.
+
+        Example:
+            >>> scores = actbench.load_results().to_dataframe()
+            >>> scores.groupby("method").macro_f1.mean().idxmax()
+            'hof'
         """
         import pandas as pd
 
@@ -95,17 +129,44 @@ class Results:
         for dataset, runs in self._runs_by_dataset:
             rows = dataset.picks.marked(make_rows(runs))
             lines += [_line(row, run) for row in rows for run in row.runs]
-        frame = pd.DataFrame(lines) if lines else pd.DataFrame(columns=[*_COLUMNS, _PICKED_COLUMN])
+        columns = None if lines else [*_KEY_COLUMNS, *METRICS, _PICKED_COLUMN]
+        frame = pd.DataFrame(lines, columns=columns)
         frame[_PICKED_COLUMN] = frame.pop(_PICKED_COLUMN)  # after every protocol's metrics
-        return frame.sort_values(_COLUMNS[:5], ignore_index=True)
+        return frame.sort_values(_KEY_COLUMNS, ignore_index=True)
 
-    def _leaderboard(self, protocol: ProtocolChoice | None) -> Leaderboard:
+    def by_class(self, protocol: ProtocolChoice | None = None) -> "pd.DataFrame":
+        """Return a line for each row and class: `method`, `class`, `precision`, `recall`, `f1`.
+
+        The scores are averaged as a leaderboard's are, and `count` is the class's test videos.
+
+        Args:
+            protocol: As for `compare`.
+
+        Example:
+            >>> list(actbench.load_results().by_class().columns)
+            ['method', 'class', 'precision', 'recall', 'f1', 'count']
+        """
+        import pandas as pd
+
+        self._check_one_dataset("A table by class")
+        return pd.DataFrame(class_lines(self._leaderboard(protocol, None).rows))
+
+    def _check_one_dataset(self, what: str) -> None:
+        if len(self._datasets) > 1:
+            raise InputError(f"{what} covers one dataset. Name only one with {option('dataset')}.")
+
+    def _selected(
+        self, protocol: ProtocolChoice | None = None, metric: str | None = None
+    ) -> list[tuple[DatasetRuns, Selection]]:
         if not self._datasets:
             raise InputError("There are no runs to compare.")
-        selected = [
-            (dataset, replace(wanted, protocol=protocol or wanted.protocol))
+        return [
+            (dataset, replace(wanted, protocol=protocol or wanted.protocol, metric=metric))
             for dataset, wanted in self._datasets
         ]
+
+    def _leaderboard(self, protocol: ProtocolChoice | None, metric: str | None) -> Leaderboard:
+        selected = self._selected(protocol, metric)
         if len(selected) == 1:
             return runs_leaderboard(*selected[0])
         return shared_leaderboard(self._workspace, selected)
@@ -114,56 +175,93 @@ class Results:
         self,
         test: TestName = "paired",
         *,
+        metric: str | None = None,
         alpha: float = 0.05,
         against: str | None = None,
         protocol: ProtocolChoice | None = None,
+        by_class: bool = False,
     ) -> Comparison:
         """Return the leaderboard with a significance test.
 
         It prints as `actbench compare` does, and a notebook shows it as tables.
 
         Args:
-            test: `paired`, `nemenyi` or `wilcoxon`.
+            test: `"paired"`, `"nemenyi"` or `"wilcoxon"`.
+            metric: What to rank and test by: `"top1"`, `"top5"`, `"mean_class_accuracy"`,
+                `"macro_f1"`, `"map"`, or one of the protocol's own. Default: the task's, or top-1.
             alpha: The chance of any false verdict.
             against: A row. Only the others' differences from it are then tested.
             protocol: The one to compare under, if there are runs under several.
+            by_class: Whether to add each class's precision, recall, F1 and count.
+
+        Example:
+            >>> results = actbench.load_results(methods=["hof", "majority"])
+            >>> results.compare(metric="macro_f1").summary
+            'hof gets ... macro F1, on ... test videos ...'
         """
-        return compare(self._leaderboard(protocol), test, alpha, against)
+        if by_class:
+            self._check_one_dataset("A table by class")
+        return compare(self._leaderboard(protocol, metric), test, alpha, against, by_class)
 
     def report(
         self,
-        out: str | os.PathLike[str],
+        out: PathLike,
         *,
-        plots: str | os.PathLike[str] | None = None,
+        plots: PathLike | None = None,
         test: TestName = "paired",
+        metric: str | None = None,
         alpha: float = 0.05,
         against: str | None = None,
         protocol: ProtocolChoice | None = None,
     ) -> None:
-        """Write the page of `actbench report` to `out`, and any plots to the folder `plots`."""
+        """Write the page of `actbench report`.
+
+        Args:
+            out: The HTML file.
+            plots: A folder in which to save each plot too, as PDF, SVG and PNG.
+            test, metric, alpha, against, protocol: As for `compare`.
+
+        Example:
+            >>> actbench.load_results().report("report.html", metric="map")
+        """
         from actbench.results.render.page import make_page
 
-        if len(self._datasets) > 1:
-            raise InputError("A report covers one dataset. Load the results of one.")
-        comparison = self.compare(test, alpha=alpha, against=against, protocol=protocol)
-        page = make_page(self._workspace, comparison, Path(plots) if plots else None)
+        self._check_one_dataset("A report")
+        comparison = self.compare(
+            test, metric=metric, alpha=alpha, against=against, protocol=protocol
+        )
+        with self._workspace.using(reporter_for(progress=True)):
+            checks = _check_sections(self._workspace, comparison.leaderboard)
+            page = make_page(self._workspace, comparison, checks, Path(plots) if plots else None)
         Path(out).parent.mkdir(parents=True, exist_ok=True)
         write_whole(Path(out), page)
 
-    def regressions(self, baseline: str | os.PathLike[str], tolerance: float = 1.0) -> list[str]:
-        """Return a sentence for each row that fails the gate of `compare --baseline`.
+    def regressions(
+        self, baseline: PathLike, tolerance: float = 1.0, metric: str | None = None
+    ) -> list[str]:
+        """Return a sentence for each row that fails the gate against a saved comparison.
 
         Args:
-            baseline: A file of what `compare --format json` printed.
+            baseline: A JSON file of a comparison's `to_dict()`.
             tolerance: The fall that is forgiven, in points.
+            metric: As for `compare`. Default: the one that ranks the baseline.
+
+        Example:
+            >>> import json, pathlib
+            >>> results = actbench.load_results()
+            >>> text = json.dumps(results.compare().to_dict())
+            >>> _ = pathlib.Path("baseline.json").write_text(text)
+            >>> results.regressions("baseline.json", metric="macro_f1")
+            []
         """
         from actbench.results.gate import load_baseline
 
-        if len(self._datasets) != 1:
-            raise InputError("A baseline covers one dataset. Give --dataset once.")
-        ((dataset, wanted),) = self._datasets
+        self._check_one_dataset("A baseline")
+        ((dataset, wanted),) = self._selected()
         rows, _ = dataset.rows(wanted)
         recorded = load_baseline(Path(baseline))
+        if metric:
+            recorded = recorded.model_copy(update={"ranked_by": metric})
         if wanted.names:
             recorded = recorded.only(wanted.row_names, rows)
         return recorded.faults(rows, self._workspace, tolerance / 100)
@@ -198,13 +296,21 @@ def load_results(
         splits: Default: all.
         task: A task's name or file, for its dataset, protocol, methods and published figures.
         home: The workspace.
+
+    Example:
+        >>> print(actbench.load_results("demo", splits=1).compare())
+        Leaderboard: demo (generated), by top-1
+        ...
     """
     workspace = Workspace.locate(home)
     datasets: list[str | None] = list(dict.fromkeys(name.lower() for name in listed(dataset)))
     chosen_task = load_task(task) if task else None
     if chosen_task:
         if any(name and name.partition("@")[0] != chosen_task.dataset for name in datasets):
-            raise InputError("A task names its own dataset. Give --task or --dataset, not both.")
+            raise InputError(
+                f"A task names its own dataset. Give {option('task')} or {option('dataset')},"
+                " not both."
+            )
         datasets = datasets or [chosen_task.dataset]
         protocol = protocol or chosen_task.protocol
     names = [method_name(method) for method in listed(methods)]
@@ -223,3 +329,33 @@ def load_results(
     for runs, wanted in loaded:
         runs.matching(wanted)  # so that a wrong name fails here
     return Results(workspace, loaded)
+
+
+def compare_table(
+    table: PathLike,
+    methods: str | Iterable[str] | None = None,
+    test: TestName = "paired",
+    *,
+    lower_is_better: bool = False,
+    mapping: Mapping[str, str] | Iterable[str] = (),
+    alpha: float = 0.05,
+    against: str | None = None,
+) -> Comparison:
+    """Rank and test the methods in a table of your own, which needs no workspace.
+
+    Args:
+        table: A file with a line for each block, such as a dataset, and a column for each method.
+        methods: The columns to compare. Default: all.
+        test, alpha, against: As for `Results.compare`.
+        lower_is_better: Whether the table holds errors or times.
+        mapping: The role of each column or line that would be unclear, by its name.
+
+    Example:
+        >>> import pathlib
+        >>> _ = pathlib.Path("table.csv").write_text("dataset,a,b\\nx,71,65\\ny,80,78\\nz,55,51")
+        >>> actbench.compare_table("table.csv", test="wilcoxon").summary
+        'a leads with a mean of 68.67, on 3 ...'
+    """
+    names = listed(methods)
+    leaderboard = table_leaderboard(Path(table), names, lower_is_better, map_entries(mapping))
+    return compare(leaderboard, test, alpha, against)

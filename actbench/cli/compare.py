@@ -45,6 +45,16 @@ OutputFormat = Annotated[
 ]
 
 
+MetricName = Annotated[
+    str | None,
+    typer.Option(
+        "--metric",
+        metavar="NAME",
+        help="Rank by top1, top5, mean_class_accuracy, macro_f1, map, or a protocol's own.",
+    ),
+]
+
+
 def print_comparison(comparison: "Printable", output: Format = Format.TABLE) -> None:
     """Print a comparison, or another result with tables, to standard output."""
     if output is Format.JSON:
@@ -75,7 +85,9 @@ def compare(
     task: TaskName = None,
     table: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Test your own CSV of blocks (rows) by methods instead."),
+        typer.Option(
+            metavar="FILE", help="Test your own table of blocks (rows) by methods instead."
+        ),
     ] = None,
     lower_is_better: Annotated[
         bool, typer.Option("--lower-is-better", help="The table holds errors or times.")
@@ -85,6 +97,10 @@ def compare(
     protocol: ProtocolName = None,
     validation: Validation = False,
     pairs: PairChoice = None,
+    metric: MetricName = None,
+    by_class: Annotated[
+        bool, typer.Option("--by-class", help="Add each class's precision, recall, F1 and count.")
+    ] = False,
     test: TestChoice = Test.PAIRED,
     alpha: Alpha = 0.05,
     against: Against = None,
@@ -102,15 +118,22 @@ def compare(
     from actbench.results.gate import load_baseline
 
     if table:
-        from actbench.results.comparison import compare as test_leaderboard
-        from actbench.results.leaderboard import table_leaderboard
-
         if datasets or task or split or protocol or validation or pairs or baseline:
             raise InputError(
                 "--table is tested by itself, so leave out the options that choose runs."
             )
-        leaderboard = table_leaderboard(table, methods or [], lower_is_better, mapping or [])
-        print_comparison(test_leaderboard(leaderboard, test.value, alpha, against), output)
+        if metric or by_class:
+            raise InputError("A table has its own scores, so leave out --metric and --by-class.")
+        comparison = actbench.compare_table(
+            table,
+            methods,
+            test.value,
+            lower_is_better=lower_is_better,
+            mapping=mapping or [],
+            alpha=alpha,
+            against=against,
+        )
+        print_comparison(comparison, output)
         return
     if lower_is_better or mapping:
         raise InputError("--lower-is-better and --map go with --table.")
@@ -124,8 +147,11 @@ def compare(
         task=task,
         home=chosen_home(context, home),
     )
-    faults = results.regressions(baseline, tolerance) if baseline else []
-    print_comparison(results.compare(test.value, alpha=alpha, against=against), output)
+    faults = results.regressions(baseline, tolerance, metric) if baseline else []
+    comparison = results.compare(
+        test.value, metric=metric, alpha=alpha, against=against, by_class=by_class
+    )
+    print_comparison(comparison, output)
     if baseline:
         for line in faults or [f"No row is worse than in {baseline}."]:
             say(line, err)

@@ -7,6 +7,7 @@ import typer
 
 import actbench
 from actbench._utils.terminal import say
+from actbench.cli.compare import MetricName
 from actbench.cli.options import (
     Against,
     Alpha,
@@ -44,13 +45,13 @@ def report(
     protocol: ProtocolName = None,
     validation: Validation = False,
     pairs: PairChoice = None,
+    metric: MetricName = None,
     test: TestChoice = Test.PAIRED,
     alpha: Alpha = 0.05,
     against: Against = None,
     home: Home = None,
 ) -> None:
     """Write the leaderboard, tests and plots as one HTML file."""
-
     if out is None:
         out = Path("report.html")
         if out.exists() and _OWN_TITLE not in out.read_bytes():
@@ -63,5 +64,5 @@ def report(
         task=task,
         home=chosen_home(context, home),
     )
-    results.report(out, plots=plots, test=test.value, alpha=alpha, against=against)
+    results.report(out, plots=plots, test=test.value, metric=metric, alpha=alpha, against=against)
     say(f"Wrote {out}, and its plots in {plots}" if plots else f"Wrote {out}")

@@ -7,12 +7,14 @@ from pathlib import Path
 
 from actbench._utils.progress import Reporter, pluralise
 from actbench._utils.text_table import percent
+from actbench.errors import option
 from actbench.experiment.executor import Finished
 from actbench.experiment.plan import Experiment
-from actbench.metrics.accuracy import mean_class_accuracy, top1
+from actbench.metrics.base import MEAN_CLASS_ACCURACY, TOP1, Metric
+from actbench.metrics.row import Row
+from actbench.protocols.base import own_metrics
 from actbench.protocols.registry import dataset_title, protocol_of, split_title
 from actbench.results.picking import Picks, picked_notes
-from actbench.results.rows import Row
 from actbench.runs.record import Run
 from actbench.runs.store import folder_of, related_runs
 
@@ -20,7 +22,11 @@ from actbench.runs.store import folder_of, related_runs
 def run_summary(run: Run, name: str = "") -> str:
     """Return a line with a run's accuracies, and its protocol's own metrics."""
     record = run.record
-    scores = {"top-1": top1, "mean class": mean_class_accuracy, **protocol_of(record).metrics()}
+    scores: dict[str, Metric] = {
+        "top-1": TOP1,
+        "mean class": MEAN_CLASS_ACCURACY,
+        **own_metrics(protocol_of(record)),
+    }
     values = {name: metric(run) for name, metric in scores.items()}
     figures = ", ".join(f"{name} {percent(v)}" for name, v in values.items() if not isnan(v))
     where = f"{dataset_title(run)}, {split_title(record)}, seed {record.seed}"
@@ -34,7 +40,7 @@ def _splits_summary(row: Row) -> str:
     splits = pluralise(len(row.runs), protocol_of(record).split_noun)
     return (
         f"{row.marked_name} on {dataset_title(row.runs[0])}, seed {record.seed}:"
-        f" top-1 {percent(row.score('top1'))} over {splits}{', pooled' if row.pooled else ''}"
+        f" top-1 {percent(row.score(TOP1))} over {splits}{', pooled' if row.pooled else ''}"
     )
 
 
@@ -89,7 +95,8 @@ def reported(
         rows.append(row)
         reused += sum(item.reused for item in together)
     if reused:
-        reporter.note(f"Reused {pluralise(reused, 'saved run')}. To train again, give --force.")
+        remedy = f"To train again, give {option('force', True)}."
+        reporter.note(f"Reused {pluralise(reused, 'saved run')}. {remedy}")
     if any(row.record.chosen for row in rows):
         reporter.note("Each setting was chosen on the training videos of its own split.")
     for note in picked_notes(rows):

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     ConfigDict,
     Field,
@@ -21,8 +22,8 @@ from actbench._utils.registry import names_a_file
 from actbench._utils.resources import shipped_files
 from actbench._utils.terms import Term, parse_terms, sum_text
 from actbench.errors import InputError, lookup
-from actbench.metrics.accuracy import Metric
-from actbench.protocols.base import Protocol
+from actbench.metrics.base import METRICS, get_metric
+from actbench.protocols.base import Protocol, all_metrics
 from actbench.protocols.registry import get_protocol, task_protocol
 from actbench.runs.record import RunConfig
 
@@ -40,7 +41,7 @@ class Published(BaseModel):
     model_config = _STRICT
 
     source: str
-    metric: Metric
+    metric: Annotated[str, AfterValidator(lambda name: get_metric(name).name)]
     mean: dict[str, float]  # over all the splits, by method
     by_split: dict[str, list[float]] = {}
 
@@ -83,7 +84,7 @@ class Task(BaseModel):
     protocol: Any  # its name, or a Protocol
     splits: list[int] | None = Field(default=None, min_length=1)  # None is all
     seeds: list[Annotated[int, Field(ge=0, le=MAX_SEED)]] = Field(default=[0], min_length=1)
-    rank_by: Metric = "top1"
+    rank_by: str = "top1"  # a metric, which may be one of its protocol's own
     published: Published | None = None
     references: list[Reference] = []
     findings: list[str] = []  # what its paper says in words
@@ -147,4 +148,9 @@ def load_task(name_or_file: str | os.PathLike[str]) -> Task:
         raise InputError(f"The task {path} is not TOML in UTF-8: {error}.") from error
     methods = [_beside(text, path.parent) for text in task.methods]
     protocol = _beside(task.protocol, path.parent)
+    if task.rank_by not in METRICS:  # so that a slip shows before anything is trained
+        try:
+            get_metric(task.rank_by, all_metrics(get_protocol(protocol)))
+        except InputError as error:
+            raise InputError(f"The task {path} is not valid: rank_by: {error}") from error
     return task.model_copy(update={"methods": methods, "protocol": protocol})

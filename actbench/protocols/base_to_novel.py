@@ -1,26 +1,28 @@
 """Training on half of the classes, and testing on each half apart (Rasheed et al., 2023)."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import harmonic_mean
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from actbench._utils.arrays import Array
 from actbench._utils.records import digest
 from actbench.datasets.manifest import Manifest, Split
 from actbench.datasets.spec import PaperList
 from actbench.errors import InputError
+from actbench.metrics.base import Metric, VideoMean
+from actbench.metrics.row import Row
 from actbench.protocols.base import EvalSplit
 from actbench.protocols.draws import Draws, listed_videos, paper_list
 from actbench.protocols.few_shot import fewer_shots
 from actbench.protocols.registry import register
+from actbench.runs.record import Run
 
 if TYPE_CHECKING:
     from actbench.datasets.dataset import Dataset
-    from actbench.results.rows import Row
-    from actbench.runs.record import Run
 
 _PAPERS_SHOTS = 16
 _PAPERS_DRAWS = 3
@@ -38,14 +40,25 @@ class _TwoSides(EvalSplit):
         return range(base) if label < base else range(base, len(self.classes))
 
 
-def _accuracy(run: "Run", on_base: bool) -> float:
-    chosen = (run.labels < _base_count(run.record.classes)) == on_base
-    return float(run.correct[chosen].mean()) if chosen.any() else np.nan
+def _correct_on(base: bool, run: Run) -> Array:
+    is_base = run.labels < _base_count(run.record.classes)
+    return np.where(is_base == base, run.correct, np.nan)
 
 
-def _harmonic_mean(run: "Run") -> float:
-    both = [_accuracy(run, on_base=True), _accuracy(run, on_base=False)]
-    return np.nan if np.isnan(both).any() else float(harmonic_mean(both))
+_BASE = VideoMean("base", "base accuracy", partial(_correct_on, True))
+_NOVEL = VideoMean("novel", "novel accuracy", partial(_correct_on, False))
+
+
+def _harmonic_mean(first: Array | float, second: Array | float) -> Array:
+    return np.asarray(2 * first * second / np.maximum(first + second, np.finfo(float).tiny))
+
+
+class _HarmonicMean(Metric):
+    def __call__(self, run: Run) -> float:
+        return float(_harmonic_mean(_BASE(run), _NOVEL(run)))
+
+    def without_each(self, run: Run, groups: Array) -> Array:
+        return _harmonic_mean(_BASE.without_each(run, groups), _NOVEL.without_each(run, groups))
 
 
 @register
@@ -83,13 +96,10 @@ class BaseToNovel(Draws):
         base_first = sorted(dataset.classes, key=lambda name: name not in base)
         return _TwoSides([Split(train, test)], base_first)
 
-    def shortfall(self, row: "Row", manifest: Manifest | None) -> str:
+    def shortfall(self, row: Row, manifest: Manifest | None) -> str:
         classes = row.record.classes
         return fewer_shots(self.k, row, classes[: _base_count(classes)])
 
-    def metrics(self) -> dict[str, Callable[["Run"], float]]:
-        return {
-            "base": lambda run: _accuracy(run, on_base=True),
-            "novel": lambda run: _accuracy(run, on_base=False),
-            "harmonic mean": _harmonic_mean,
-        }
+    def metrics(self) -> dict[str, Metric]:
+        metrics = (_BASE, _NOVEL, _HarmonicMean("harmonic mean", "harmonic mean"))
+        return {metric.name: metric for metric in metrics}

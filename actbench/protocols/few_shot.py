@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING
 from actbench._utils.progress import pluralise
 from actbench.datasets.manifest import Manifest, Split
 from actbench.datasets.spec import PaperList
+from actbench.metrics.row import Row
 from actbench.protocols.base import EvalSplit
 from actbench.protocols.draws import Draws, listed_videos, paper_list
 from actbench.protocols.registry import register
 
 if TYPE_CHECKING:
     from actbench.datasets.dataset import Dataset
-    from actbench.results.rows import Row
 
 
-def fewer_shots(k: int, row: "Row", classes: Sequence[str]) -> str:
+def fewer_shots(k: int, row: Row, classes: Sequence[str]) -> str:
     """Return how many videos of those classes a row trained on, in words, if some had under k."""
     counts = [
         sum(video_id.startswith(f"{name}/") for video_id in training_ids)
@@ -51,5 +51,5 @@ class FewShot(Draws):
         test = dataset.splits[self.dataset_split(dataset, number)].test
         return EvalSplit([Split(train, test)])
 
-    def shortfall(self, row: "Row", manifest: Manifest | None) -> str:
+    def shortfall(self, row: Row, manifest: Manifest | None) -> str:
         return fewer_shots(self.k, row, row.record.classes)

@@ -1,19 +1,15 @@
 """The CSP paper's tables, for runs on pairs of classes."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import combinations
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from actbench._utils.text_table import Table, best_in_bold, p_text, points
 from actbench.errors import abbreviate
-
-if TYPE_CHECKING:
-    from actbench.results.comparison import Comparison
-    from actbench.results.leaderboard import Leaderboard
-    from actbench.results.rows import Row
+from actbench.metrics.base import TOP1
+from actbench.metrics.row import PICKED, Row
+from actbench.protocols.base import PValues, Ranking
 
 _STAR_LEVELS = (0.05, 0.01)
 _MAX_COLUMNS = 7  # and the controls
@@ -45,8 +41,6 @@ def _in_order(rows: Sequence[Row]) -> list[Row]:
 
 def _label(row: Row, among: Sequence[Row], without: Sequence[str] = ()) -> list[str]:
     """Return a row's method, and the parameters that tell it from that method's other rows."""
-    from actbench.results.rows import PICKED  # whose runs import the protocols
-
     method = row.record.config.method
     own = _parameters(row)
     fixed = [other for other in among if not other.record.chosen]
@@ -55,13 +49,13 @@ def _label(row: Row, among: Sequence[Row], without: Sequence[str] = ()) -> list[
         return [row.marked_name]
     words = [method]
     for name, value in sorted(own.items()):
-        if name not in without and any(each.get(name) != value for each in siblings):
+        if name not in without and any(other.get(name) != value for other in siblings):
             words.append(value if isinstance(value, str) else f"{name}={value}")
     return [*words, f"({PICKED})"] if row.picked else words
 
 
 def _summary(
-    leaderboard: Leaderboard, families: dict[str, list[Row]], indices: dict[str, int]
+    leaderboard: Ranking, families: dict[str, list[Row]], indices: dict[str, int]
 ) -> Table:
     """Return the best accuracy over q of each classifier and kind of feature."""
     lines = []
@@ -87,7 +81,7 @@ def _summary(
     )
 
 
-def class_sizes(leaderboard: Leaderboard) -> Iterator[Table]:
+def class_sizes(leaderboard: Ranking) -> Iterator[Table]:
     """Yield the paper's Table 1, unless the dataset has changed since the runs."""
     manifest = leaderboard.manifest
     if manifest is None:
@@ -103,7 +97,7 @@ def class_sizes(leaderboard: Leaderboard) -> Iterator[Table]:
     )
 
 
-def accuracies(leaderboard: Leaderboard) -> Iterator[Table]:
+def accuracies(leaderboard: Ranking) -> Iterator[Table]:
     """Yield a table of accuracy by pair for each classifier, and a summary of them."""
     indices = {row.name: index for index, row in enumerate(leaderboard.rows)}
     controls = [row for row in _in_order(leaderboard.rows) if row.record.control]
@@ -112,7 +106,8 @@ def accuracies(leaderboard: Leaderboard) -> Iterator[Table]:
         if not row.record.control:
             families[str(_parameters(row).get("classifier", ""))].append(row)
     for classifier, rows in families.items() or [("", [])]:
-        title = f"Accuracy by pair with {classifier}" if classifier else "Accuracy by pair"
+        title = "Accuracy" if leaderboard.metric is TOP1 else leaderboard.metric.heading
+        title += f" by pair with {classifier}" if classifier else " by pair"
         for start in range(0, max(len(rows), 1), _MAX_COLUMNS):
             shown = rows[start : start + _MAX_COLUMNS] + controls
             values = leaderboard.blocks.values[:, [indices[row.name] for row in shown]]
@@ -134,15 +129,12 @@ def _starred(p: float) -> str:
     return p_text(p) + "*" * sum(p < level for level in _STAR_LEVELS)
 
 
-def csp_against_hof(comparison: Comparison, title: str) -> Table | None:
+def csp_against_hof(leaderboard: Ranking, p_values: PValues, title: str) -> Table | None:
     """Return the paper's table of p-values, or None unless the rows are those of CSP and HOF."""
-    test = comparison.test
-    assert test
-    indices = {name: index for index, name in enumerate(comparison.tested)}
-    rows = _in_order([row for row in comparison.leaderboard.rows if row.name in indices])
+    rows = _in_order([row for row in leaderboard.rows if row.name in p_values])
     csp = [row for row in rows if row.record.config.method == "csp"]
     hof = [row for row in rows if row.record.config.method == "hof"]
-    if comparison.against or not csp or not hof or len(csp) + len(hof) < len(rows):
+    if not csp or not hof or len(csp) + len(hof) < len(rows):
         return None
     return Table(
         f"{title}. The paper's p-values, of CSP against HOF",
@@ -150,12 +142,12 @@ def csp_against_hof(comparison: Comparison, title: str) -> Table | None:
         [
             [
                 " ".join(_label(a, rows)),
-                *(_starred(test.p_values[indices[a.name], indices[b.name]]) for b in hof),
+                *(_starred(p_values[a.name][b.name]) for b in hof),
             ]
             for a in csp
         ],
         notes=[
             "As the paper marks them, * is under 0.05 and ** is under 0.01.",
-            *comparison.leaderboard.caveats,
+            *leaderboard.caveats,
         ],
     )

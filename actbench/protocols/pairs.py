@@ -12,26 +12,19 @@ from pydantic import BeforeValidator, ConfigDict, Field, with_config
 from actbench._utils.records import digest
 from actbench._utils.text_table import Table
 from actbench.datasets.folds import make_folds
-from actbench.errors import InputError, lookup
+from actbench.errors import InputError, lookup, option
+from actbench.metrics.base import Metric
+from actbench.metrics.row import Row
 from actbench.protocols import pair_tables
-from actbench.protocols.base import Blocks, EvalSplit, Protocol
+from actbench.protocols.base import Blocks, EvalSplit, Protocol, PValues, Ranking
 from actbench.protocols.padding import PaddedSplit
 from actbench.protocols.registry import register
 
 if TYPE_CHECKING:
     from actbench.datasets.dataset import Dataset
     from actbench.datasets.manifest import Manifest
-    from actbench.metrics.accuracy import Metric
-    from actbench.results.comparison import Comparison
-    from actbench.results.leaderboard import Leaderboard
-    from actbench.results.rows import Row
 
 MAX_CLASSES = 200
-
-_DEPENDENCE = (
-    "Rodríguez-Moreno et al. (2020) take the pairs as blocks. But pairs share classes, so these"
-    " p-values are too small, and give no verdict. For verdicts use --test paired."
-)
 
 
 def _listed(names: Any) -> Any:
@@ -92,14 +85,14 @@ class Pairs(Protocol):
         if not self.grouped:
             videos = [replace(video, group=video.id) for video in videos]
         folds = [fold for fold in make_folds(videos, self.folds, self.seed) if fold.test]
-        trained = [{pair.videos[each].label for each in fold.train} for fold in folds]
+        trained = [{pair.videos[video_id].label for video_id in fold.train} for fold in folds]
         if not folds or min(map(len, trained)) < 2:
             raise InputError(
                 f"{' and '.join(classes)} cannot be cut into folds that all train on both."
                 " Each class needs videos from at least 2 source groups."
             )
         if self.padded:
-            longest = [max(video.frames or 0 for video in each) for each in by_label]
+            longest = [max(video.frames or 0 for video in own) for own in by_label]
             return PaddedSplit(folds, classes, longest)
         return EvalSplit(folds, classes)
 
@@ -119,26 +112,27 @@ class Pairs(Protocol):
     def split_title(self, number: int, classes: Sequence[str]) -> str:
         return " / ".join(classes)
 
-    def split_classes(self, row: "Row") -> dict[int, tuple[str, ...]]:
+    def split_classes(self, row: Row) -> dict[int, tuple[str, ...]]:
         return {run.record.split: run.record.classes for run in row.runs}
 
-    def shortfall(self, row: "Row", manifest: "Manifest | None") -> str:
+    def shortfall(self, row: Row, manifest: "Manifest | None") -> str:
         every_class = manifest.classes if manifest else ()
         return pair_tables.missing_pairs(row, self.classes or every_class)
 
-    def blocks(self, rows: Sequence["Row"], metric: "Metric") -> Blocks:
+    def blocks(self, rows: Sequence[Row], metric: Metric) -> Blocks:
         pairs = self.split_classes(rows[0])
         names = [self.split_title(number, pairs[number]) for number in rows[0].splits]
         values = np.column_stack([row.by_split(metric) for row in rows])
-        return Blocks("class pairs", names, values, _DEPENDENCE)
+        dependence = (
+            "Rodríguez-Moreno et al. (2020) take the pairs as blocks. But pairs share classes, so"
+            " these p-values are too small, and give no verdict. For verdicts use"
+            f" {option('test', 'paired')}."
+        )
+        return Blocks("class pairs", names, values, dependence)
 
-    def tables(self, leaderboard: "Leaderboard") -> Iterator[Table]:
+    def tables(self, leaderboard: Ranking) -> Iterator[Table]:
         yield from pair_tables.class_sizes(leaderboard)
         yield from pair_tables.accuracies(leaderboard)
 
-    def test_table(self, comparison: "Comparison", title: str) -> Table | None:
-        return (
-            pair_tables.csp_against_hof(comparison, title)
-            if comparison.test_name == "nemenyi"
-            else None
-        )
+    def test_table(self, leaderboard: Ranking, p_values: PValues, title: str) -> Table | None:
+        return pair_tables.csp_against_hof(leaderboard, p_values, title)

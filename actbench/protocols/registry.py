@@ -9,7 +9,7 @@ from actbench._utils.records import adapter, key_values, neutral_values
 from actbench._utils.registry import Registry
 from actbench._utils.terms import configured, parse_name, validated
 from actbench.datasets.manifest import marks
-from actbench.errors import InputError
+from actbench.errors import InputError, option
 from actbench.protocols.base import EvalSplit, Protocol
 from actbench.runs.record import DEFAULT_PROTOCOL, ProtocolConfig, Record, Run
 
@@ -94,7 +94,9 @@ def _pair_classes(text: str) -> Sequence[str]:
         return names
     if names and names[0].lower() == "all":
         return []
-    raise InputError(f"--pairs takes 2 classes or more, as in golf,walk, or all: not {text!r}.")
+    raise InputError(
+        f"{option('pairs')} takes 2 classes or more, as in golf,walk, or all: not {text!r}."
+    )
 
 
 def chosen_protocol(

@@ -1,6 +1,6 @@
 """Nearest-neighbour retrieval: each test video queries the training videos, by cosine."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -10,13 +10,14 @@ import numpy as np
 from actbench._utils.arrays import Array
 from actbench.errors import InputError
 from actbench.features.neighbours import unit_length
+from actbench.metrics.base import Metric, VideoMean
 from actbench.protocols.base import EvalSplit, Protocol
 from actbench.protocols.registry import register
+from actbench.runs.record import Run
 
 if TYPE_CHECKING:
     from actbench.datasets.dataset import Dataset
     from actbench.methods.base import Clip, Method, TrainingSet
-    from actbench.runs.record import Run
 
 RECALL_AT = (1, 5, 10, 20, 50)
 
@@ -49,13 +50,14 @@ class _Queries(EvalSplit):
         return np.asarray(inverse / inverse.sum(axis=1, keepdims=True))
 
 
-def _recall(k: int, run: "Run") -> float:
-    if run.record.config.parts and k > 1:
-        return np.nan  # a fusion has an order of classes, but none of videos
+def _is_retrieved(k: int, run: Run) -> Array:
+    """Return whether each test video has one of its class among its k nearest."""
     if k == 1:
-        return float(run.correct.mean())
+        return run.correct
+    if run.record.config.parts:  # a fusion has an order of classes, but none of videos
+        return np.full(len(run.labels), np.nan)
     own = run.scores[np.arange(len(run.labels)), run.labels]
-    return float(np.mean(own * (k + 0.5) > run.scores.max(axis=1)))
+    return np.asarray(own * (k + 0.5) > run.scores.max(axis=1))
 
 
 @register
@@ -78,5 +80,6 @@ class Retrieval(Protocol):
     def split(self, dataset: "Dataset", number: int) -> EvalSplit:
         return _Queries([dataset.splits[number]])
 
-    def metrics(self) -> dict[str, Callable[["Run"], float]]:
-        return {f"R@{k}": partial(_recall, k) for k in RECALL_AT}
+    def metrics(self) -> dict[str, Metric]:
+        metrics = (VideoMean(f"R@{k}", f"R@{k}", partial(_is_retrieved, k)) for k in RECALL_AT)
+        return {metric.name: metric for metric in metrics}

@@ -1,48 +1,25 @@
-"""A leaderboard's significance test, and the verdicts that it gives."""
+"""What `compare` returns: a leaderboard with its test, in every format."""
 
-import shlex
-from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any, Literal, get_args
+from typing import Any
 
-import numpy as np
-
-from actbench._utils.arrays import Array
-from actbench._utils.progress import pluralise
 from actbench._utils.text_table import Table
-from actbench.errors import InputError, abbreviate, lookup
-from actbench.results.leaderboard import Leaderboard, LeaderboardEntry
+from actbench.results.leaderboard import Leaderboard
 from actbench.results.printable import Printable
+from actbench.results.render import as_data, comparison_tables
 from actbench.results.render.markup import as_latex
-from actbench.results.rows import row_names
+from actbench.results.render.paper_table import paper_table
+from actbench.results.significance import TestedLeaderboard, run_test
+from actbench.results.significance import TestName as TestName
 from actbench.results.verdict import verdict
-from actbench.stats.nemenyi import Nemenyi, nemenyi
-from actbench.stats.outcomes import POWER
-from actbench.stats.paired import paired
-from actbench.stats.pairwise import Pairwise
-from actbench.stats.wilcoxon import wilcoxon
-
-TestName = Literal["paired", "nemenyi", "wilcoxon"]
-MAX_TESTED = 500
-MIN_ALPHA = 1e-6
-MAX_ALPHA = 0.5
-TRAINED_MODELS = "these trained models"
 
 
 @dataclass(frozen=True, repr=False)
-class Comparison(Printable):
-    """A leaderboard with its test. Methods are given by their indices in `tested`."""
+class Comparison(TestedLeaderboard, Printable):
+    """A leaderboard with its test. It prints as `actbench compare` does."""
 
-    leaderboard: Leaderboard
-    test_name: TestName
-    tested: list[str]  # in the order of the test's arrays
-    test: Pairwise | None  # None with too little to test
-    block_kind: str
-    notes: list[str]
-    against: str | None = None  # the row that the others are tested against
-    alpha: float = 0.05
+    by_class: bool = False  # whether it shows each class's precision, recall and F1
 
     @cached_property
     def summary(self) -> str:
@@ -54,195 +31,26 @@ class Comparison(Printable):
         return [*self.notes, self.summary]
 
     @property
-    def has_verdicts(self) -> bool:
-        """Whether the test gives verdicts, which it cannot on blocks that are not independent."""
-        return self.test_name == "paired" or not self.leaderboard.blocks.dependence
-
-    @cached_property
-    def one_seed(self) -> list[str]:
-        """The tested rows whose single seed cannot show how much their training varies."""
-        names = {entry.name for entry in self.leaderboard.entries if entry.one_seed}
-        return [name for name in self.tested if name in names]
-
-    @cached_property
-    def about_models(self) -> Array:
-        """A matrix that is true where a verdict is about the trained models, not their methods."""
-        has_one_seed = np.isin(self.tested, self.one_seed)
-        return np.asarray(has_one_seed[:, None] | has_one_seed | self.within_seed_noise)
-
-    @cached_property
-    def within_seed_noise(self) -> Array:
-        """A matrix that is true where trained models differ, by no more than seeds might give."""
-        assert self.test
-        only_models = self.test.better_models & ~self.test.better
-        return np.asarray(only_models | only_models.T)
-
-    @cached_property
-    def deciding_p_values(self) -> Array:
-        """A matrix of the p-values that the verdicts rest on."""
-        assert self.test
-        test = self.test
-        return np.where(
-            self.within_seed_noise, test.p_values_without_seeds, test.p_values_with_seeds
-        )
-
-    @cached_property
-    def marked_names(self) -> list[str]:
-        """The names in `tested`, as tables print them."""
-        marked = {entry.name: entry.marked_name for entry in self.leaderboard.entries}
-        return [marked[name] for name in self.tested]
-
-    @cached_property
-    def verdicts(self) -> Array:
-        """A matrix of what the test says of the row's method against the column's, in words."""
-        assert self.test
-        better = self.test.better_models
-        words = np.select([better, better.T], ["better", "worse"], "unclear").astype(object)
-        words[(better | better.T) & self.about_models] += f" ({TRAINED_MODELS})"
-        return np.asarray(words)
-
-    @cached_property
-    def detectable_gaps(self) -> Array:
-        """A matrix of the smallest gaps in score that the test could detect, or NaN for none."""
-        assert self.test
-        if self.test.too_few_blocks or not self.has_verdicts:
-            return np.full_like(self.test.detectable_gaps, np.nan)
-        gaps = self.test.detectable_gaps
-        return np.where(gaps <= self.leaderboard.widest_gap, gaps, np.nan)
-
-    @cached_property
-    def gap_intervals(self) -> Array:
-        """The (methods, methods, 2) ends of the 95% interval of each gap, for the paired test."""
-        assert self.test
-        gaps = self.leaderboard.sign * self.test.leads
-        ends = np.dstack([gaps - self.test.margins, gaps + self.test.margins])
-        widest = self.leaderboard.widest_gap
-        return np.asarray(np.clip(ends, -widest, widest))
-
-    # The renderers import this module, so each is imported when it is used.
-
-    @property
     def tables(self) -> list[Table]:
         """Its tables, in the order in which they are printed."""
-        from actbench.results.render.comparison_tables import tables
-
-        return list(tables(self))
+        tables = list(comparison_tables.tables(self))
+        if self.by_class:
+            tables += map(comparison_tables.class_table, self.leaderboard.rows)
+        return tables
 
     def to_latex(self) -> str:
-        """Return what `compare --format latex` prints, whose first table is set for a paper."""
-        from actbench.results.render.paper_table import paper_table
-
+        """Return it as LaTeX, with its first table set for a paper."""
         return as_latex([paper_table(self), *self.tables[1:]], self.closing)
 
     def to_dict(self) -> dict[str, Any]:
-        """Return what `compare --format json` prints, as plain data."""
-        from actbench.results.render.as_data import as_json
-
-        return as_json(self)
+        """Return it as plain data, with the keys that docs/comparing.md lists."""
+        return as_data.as_json(self, self.by_class) | {"summary": self.summary}
 
     def to_csv(self) -> str:
-        """Return what `compare --format csv` prints."""
-        from actbench.results.render.as_data import as_csv
-
-        return as_csv(self)
-
-
-def _find_baseline(entries: Sequence[LeaderboardEntry], name: str) -> str:
-    """Return the name of the one row that a row's or a method's name stands for."""
-    choices = defaultdict(list)
-    for entry in entries:
-        for alias in {alias for row in entry.rows for alias in row_names(row.runs[0])}:
-            choices[alias].append(entry.name)
-    choices.update({entry.name: [entry.name] for entry in entries})
-    found = lookup(choices, name, "row to test against")
-    if len(found) > 1:
-        raise InputError(
-            f"{name} has several rows: {abbreviate(found, 10)}. Test against one of them."
-        )
-    return found[0]
-
-
-def _run_test(
-    leaderboard: Leaderboard,
-    test_name: TestName,
-    *,
-    columns: Sequence[int],
-    alpha: float,
-    baseline: int | None,
-) -> Pairwise:
-    if test_name == "paired":
-        return paired(leaderboard.outcomes.select(columns), alpha, baseline=baseline)
-    rank_test = nemenyi if test_name == "nemenyi" else wilcoxon
-    return rank_test(
-        leaderboard.sign * leaderboard.blocks.values[:, columns],
-        alpha,
-        seeds=leaderboard.block_seeds.select(columns),
-        baseline=baseline,
-    )
-
-
-def _seed_notes(comparison: Comparison) -> list[str]:
-    """Return what the verdicts are about, and whether they allow for seeds."""
-    entries = [each for each in comparison.leaderboard.entries if each.name in comparison.tested]
-    notes = []
-    if comparison.one_seed:
-        seeds = "one seed"
-        if comparison.one_seed != comparison.tested:
-            seeds += f" for {abbreviate(comparison.one_seed)}"
-        notes.append(
-            f"With {seeds}, a verdict is about {TRAINED_MODELS} only, not about their methods."
-            " To compare methods, run three seeds or more."
-        )
-    if any(len(entry.seed_scores) > 1 for entry in entries):
-        notes.append("The verdicts allow for the variance between seeds.")
-    if comparison.within_seed_noise.any():
-        notes.append(
-            f"Where seeds vary enough to explain a gap, its verdict is about {TRAINED_MODELS} only."
-            " More seeds may settle it for their methods."
-        )
-    return notes
-
-
-def _detectable_gap_notes(comparison: Comparison) -> list[str]:
-    """Return the range of the smallest gaps that the test could detect, if any is known."""
-    test = comparison.test
-    assert test
-    leaderboard = comparison.leaderboard
-    gaps = comparison.detectable_gaps[np.isfinite(comparison.detectable_gaps)]
-    is_blind = not test.too_few_blocks and (test.detectable_gaps > leaderboard.widest_gap).any()
-    if not gaps.size:
-        blind = f"With so few {comparison.block_kind} or seeds, this test would detect no gap"
-        return [f"{blind} {POWER:.0%} of the time."] if is_blind else []
-    ends = dict.fromkeys(leaderboard.score_text(gap) for gap in (gaps.min(), gaps.max()))
-    note = f"The smallest gap that this test would detect {POWER:.0%} of the time is about "
-    note += " to ".join(ends)
-    if leaderboard.rank_by:
-        note += " points"
-    if len(ends) > 1:
-        note += ", depending on the pair"
-    if isinstance(comparison.test, Nemenyi) and len(comparison.tested) > 2:
-        note += ", if the other rows score about as well"
-    if is_blind:
-        note += ". For some pairs, no gap is wide enough"
-    return [f"{note}."]
-
-
-def _test_notes(comparison: Comparison) -> list[str]:
-    """Return what a reader needs to know about a test's verdicts."""
-    assert comparison.test
-    notes = []
-    if len(comparison.tested) < len(comparison.leaderboard.entries):
-        notes.append("Controls are tested only when named, as each added row weakens the test.")
-    if not comparison.has_verdicts:
-        return [*notes, comparison.leaderboard.blocks.dependence]
-    notes += _seed_notes(comparison)
-    notes += _detectable_gap_notes(comparison)
-    if comparison.test.too_few_blocks:
-        notes.append(
-            f"With only {comparison.test.blocks} {comparison.block_kind} for"
-            f" {pluralise(len(comparison.tested), 'method')}, no pair can differ significantly."
-        )
-    return notes
+        """Return a line for each row or, if it is by class, for each row and class."""
+        if self.by_class:
+            return as_data.csv_text(as_data.class_lines(self.leaderboard.rows))
+        return as_data.as_csv(self)
 
 
 def compare(
@@ -250,57 +58,9 @@ def compare(
     test_name: TestName = "paired",
     alpha: float = 0.05,
     against: str | None = None,
+    by_class: bool = False,
 ) -> Comparison:
-    """Test whether the rows of a leaderboard differ.
-
-    Args:
-        leaderboard: the rows. Its controls are left out of the test unless they were named.
-        test_name: `paired` works on source groups, and the other two on blocks.
-        alpha: the chance of any false verdict.
-        against: a row, or a method with one row. Only its pairs are tested and corrected for.
-    """
-    lookup(dict.fromkeys(get_args(TestName)), test_name, "test")
-    if not MIN_ALPHA <= alpha <= MAX_ALPHA:
-        raise InputError(f"alpha must be from {MIN_ALPHA:f} to {MAX_ALPHA}, not {alpha}.")
-    entries = leaderboard.entries
-    if against is not None:
-        against = _find_baseline(entries, against)
-    columns = [index for index, each in enumerate(entries) if each.tested or each.name == against]
-    if len(columns) > MAX_TESTED:
-        raise InputError(
-            f"A test takes {MAX_TESTED} methods at most, not {len(columns):,}. Name some."
-        )
-    if test_name == "paired" and leaderboard.rows:
-        block_kind = "source groups"
-        blocks = len(leaderboard.outcomes.weights)
-    else:
-        block_kind = leaderboard.blocks.kind
-        blocks = len(leaderboard.blocks.names)
-    untested = Comparison(
-        leaderboard=leaderboard,
-        test_name=test_name,
-        tested=[],
-        test=None,
-        block_kind=block_kind,
-        notes=leaderboard.notes,
-        against=against,
-        alpha=alpha,
-    )
-    if len(columns) < 2:
-        note = "Nothing was tested, as a test needs two rows. Run another method."
-        if len(entries) > 1:
-            names = " ".join(shlex.quote(each.name) for each in entries[:2])
-            note = (
-                "Nothing was tested, as a control is tested only when it is named, as in"
-                f" `actbench compare {names}`."
-            )
-        return replace(untested, notes=[*leaderboard.notes, note])
-    if blocks < 2:
-        note = f"Nothing was tested, as this test needs 2 or more {block_kind}, and there is one."
-        return replace(untested, notes=[*leaderboard.notes, note])
-
-    tested = [entries[index].name for index in columns]
-    baseline = None if against is None else tested.index(against)
-    test = _run_test(leaderboard, test_name, columns=columns, alpha=alpha, baseline=baseline)
-    comparison = replace(untested, tested=tested, test=test)
-    return replace(comparison, notes=leaderboard.notes + _test_notes(comparison))
+    """Test whether the rows of a leaderboard differ, as `run_test` does."""
+    tested = run_test(leaderboard, test_name, alpha, against)
+    values = {field.name: getattr(tested, field.name) for field in fields(tested)}
+    return Comparison(**values, by_class=by_class)

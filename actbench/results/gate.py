@@ -1,5 +1,6 @@
 """A gate for continuous integration: has any method got worse than a saved comparison?"""
 
+import math
 import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -10,9 +11,10 @@ from actbench._utils.progress import ranges_text
 from actbench._utils.records import first_problem
 from actbench._utils.text_table import percent, points
 from actbench.errors import InputError
-from actbench.metrics.accuracy import METRIC_TITLES, Metric
+from actbench.metrics.base import METRICS, get_metric
+from actbench.metrics.row import Row
+from actbench.protocols.base import all_metrics
 from actbench.protocols.registry import protocol_of
-from actbench.results.rows import Row
 from actbench.workspace import Workspace
 
 _ROUNDING = 1e-9
@@ -32,11 +34,20 @@ class Recorded(BaseModel):
     pooled: bool = False  # an earlier release took the mean of folds too
     top1: float = Field(ge=0, le=1)
     mean_class_accuracy: float | None = Field(default=None, ge=0, le=1)
+    top5: float | None = Field(default=None, ge=0, le=1)
+    macro_f1: float | None = Field(default=None, ge=0, le=1)
+    map: float | None = Field(default=None, ge=0, le=1)
+    metrics: dict[str, float | None] = {}  # its protocol's own
     protocol: str | None = None  # a file that lacks it has the next three
     validation: bool = False
     pairs: dict[int, tuple[str, ...]] | None = None
     uses_test_labels: bool = False
     tolerance: float | None = Field(default=None, ge=0, lt=1)
+
+    def score(self, metric: str) -> float | None:
+        """Return its score by the metric of that name, if the file has it."""
+        scores = self.model_dump(include=set(METRICS)) | self.metrics
+        return scores.get(metric)
 
     def fits(self, row: Row) -> bool:
         """Return whether a row was scored on the same videos, in the same way."""
@@ -71,7 +82,7 @@ class Baseline(BaseModel):
     """What `compare --format json` prints."""
 
     leaderboard: list[Recorded] = Field(min_length=1)
-    ranked_by: Metric = "top1"
+    ranked_by: str = "top1"
 
     def only(self, names: Collection[str], rows: Sequence[Row] = ()) -> "Baseline":
         """Return its rows that have one of those names or methods, or are among those rows."""
@@ -135,16 +146,20 @@ class Baseline(BaseModel):
             return f"{old.name} has not been run on the {old.dataset} now prepared."
         if not old.fits(row):
             return f"{old.name} was recorded on other videos, or by another protocol."
-        metric = "top1" if old.mean_class_accuracy is None else self.ranked_by
-        was = getattr(old, metric)
+        metric = get_metric(self.ranked_by, all_metrics(protocol_of(row.record)))
+        was = old.score(metric.name)
+        if was is None:
+            return f"The baseline has no {metric.title} for {old.name}. Save it again."
         now = row.score(metric) if old.pooled else float(row.by_split(metric).mean())
+        if math.isnan(now):
+            return f"{old.name} no longer has a score by {metric.title}."
         allowed = tolerance if old.tolerance is None else old.tolerance
         change = abs(was - now) if either_way else was - now
         if change <= allowed + _ROUNDING:
             return None
         return (
             f"{old.name} has gone from {percent(was)} to {percent(now)}"
-            f" {METRIC_TITLES[metric]}, past its tolerance of {points(allowed)} points."
+            f" {metric.title}, past its tolerance of {points(allowed)} points."
         )
 
     def faults(
@@ -171,5 +186,5 @@ def load_baseline(path: Path) -> Baseline:
     except ValueError as error:
         cause = first_problem(error) if isinstance(error, ValidationError) else "it is not UTF-8"
         raise InputError(
-            f"{path} is not a baseline: {cause}. Save one with `actbench compare --format json`."
+            f"{path} is not a baseline: {cause}. Save a comparison in the format JSON."
         ) from error

@@ -6,8 +6,9 @@ import numpy as np
 
 from actbench._utils.text_table import percent
 from actbench.datasets.spec import load_papers
+from actbench.metrics.base import RunFunction
+from actbench.metrics.row import Row
 from actbench.protocols.registry import protocol_of
-from actbench.results.rows import Row
 from actbench.runs.record import Run
 
 MARK = "seen Kinetics"
@@ -32,7 +33,7 @@ def score_outside_kinetics(row: Row) -> float | None:
     record = row.record
     if not record.provenance.kinetics_zero_shot or protocol_of(record).limits_candidates:
         return None
-    score = row.mean_of(_unseen_accuracy)
+    score = row.score(RunFunction("top1_outside_kinetics", "top-1", _unseen_accuracy))
     return None if np.isnan(score) else score
 
 

@@ -9,15 +9,15 @@ import numpy as np
 
 from actbench._utils.text_table import points
 from actbench.datasets.manifest import Manifest
-from actbench.errors import lookup
+from actbench.errors import InputError, abbreviate, lookup
 from actbench.experiment.tasks import Published, Reference
-from actbench.metrics.accuracy import Metric
-from actbench.protocols.base import Blocks, Protocol
+from actbench.metrics.base import MAP, MEAN_CLASS_ACCURACY, TOP1, TOP5, Metric, get_metric
+from actbench.metrics.by_group import outcomes_of, seed_noise
+from actbench.protocols.base import Blocks, Protocol, all_metrics
 from actbench.protocols.registry import dataset_title, protocol_of
 from actbench.readers.results_table.user_table import read_table
-from actbench.results.evidence import outcomes_of, seed_noise
 from actbench.results.kinetics import kinetics_notes
-from actbench.results.picking import PICKED_NOTE, picked_notes
+from actbench.results.picking import picked_notes
 from actbench.results.rows import Row, rank, splits_text, with_marks, with_splits
 from actbench.results.selection import DatasetRuns, Selection
 from actbench.stats.outcomes import Outcomes, accuracy_interval, mean_interval
@@ -75,6 +75,22 @@ class Leaderboard:
         return [entry.row for entry in self.entries if entry.row]
 
     @property
+    def metric(self) -> Metric:
+        """What ranks its runs."""
+        assert self.rank_by
+        return self.rank_by
+
+    @property
+    def shown_metrics(self) -> list[Metric]:
+        """The two accuracies, and then the metric that ranks it if that is another."""
+        return list(dict.fromkeys([TOP1, MEAN_CLASS_ACCURACY, self.rank_by or TOP1]))
+
+    @property
+    def block_title(self) -> str:
+        """What the score in one of its blocks is called."""
+        return self.metric.class_title or self.metric.heading
+
+    @property
     def protocol(self) -> Protocol | None:
         """The protocol of its runs, if it has any."""
         return protocol_of(self.rows[0].record) if self.rows else None
@@ -101,13 +117,28 @@ class Leaderboard:
         return self.published.figure(row.record.config.method, row.splits)
 
 
+def _metric_notes(rows: Sequence[Row], metric: Metric) -> list[str]:
+    """Return why a metric says little of some rows, if it does."""
+    if metric is TOP5 and all(len(run.record.classes) <= 5 for run in rows[0].runs):
+        return ["With 5 classes or fewer, every row's top-5 is 100%."]
+    if metric not in (TOP5, MAP):
+        return []
+    unscored = [row.name for row in rows if np.isin(row.runs[0].scores, (0, 1)).all()]
+    if not unscored:
+        return []
+    return [
+        f"These rows give each video a class but no scores, so their {metric.title} rests on ties:"
+        f" {abbreviate(unscored, 10)}."
+    ]
+
+
 def rows_leaderboard(
-    rows: Sequence[Row], splits: Sequence[int] | None = None, rank_by: Metric = "top1"
+    rows: Sequence[Row], splits: Sequence[int] | None = None, rank_by: Metric = TOP1
 ) -> Leaderboard:
     """Return the leaderboard of one dataset's rows, on `splits` or else on all that they share."""
     rows, notes = rank(rows, splits, rank_by)
     outcomes = outcomes_of(rows, rank_by)
-    videos = len({video_id for run in rows[0].runs for video_id in run.record.ids})
+    videos = rows[0].video_count
     entries = [
         LeaderboardEntry(
             name=row.name,
@@ -124,9 +155,9 @@ def rows_leaderboard(
         title=dataset_title(rows[0].runs[0]),
         entries=entries,
         blocks=protocol_of(rows[0].record).blocks(rows, rank_by),
-        block_seeds=seed_noise([[row] for row in rows], "mean_class_accuracy"),
+        block_seeds=seed_noise([[row] for row in rows], rank_by.class_mean or rank_by),
         outcomes=outcomes,
-        notes=notes + kinetics_notes(rows) + picked_notes(rows),
+        notes=notes + _metric_notes(rows, rank_by) + kinetics_notes(rows) + picked_notes(rows),
         rank_by=rank_by,
     )
 
@@ -141,11 +172,15 @@ def selected_leaderboard(
 ) -> Leaderboard:
     """Return the leaderboard of some of the rows that a selection asks for."""
     task = wanted.task
+    protocol = protocol_of(rows[0].record)
+    metric = get_metric(
+        wanted.metric or (task.rank_by if task else TOP1.name), all_metrics(protocol)
+    )
     rows, split_notes = with_splits(rows, wanted.splits or ())
-    rows = dataset.picks.marked(rows)  # again, as a rival may have been left out since
-    leaderboard = rows_leaderboard(rows, wanted.splits, task.rank_by if task else "top1")
+    rows = dataset.picks.marked(rows, metric=metric)  # again, as a rival may have been left out
+    leaderboard = rows_leaderboard(rows, wanted.splits, metric)
     manifest = None if rows[0].runs[0].on_other_version else dataset.manifest
-    shortfall = protocol_of(rows[0].record).shortfall(leaderboard.rows[0], manifest)
+    shortfall = protocol.shortfall(leaderboard.rows[0], manifest)
     leaderboard = replace(leaderboard, shortfall=shortfall)
     entries = leaderboard.entries
     if wanted.names:
@@ -155,8 +190,8 @@ def selected_leaderboard(
         title=f"{leaderboard.title}, with {shortfall}" if shortfall else leaderboard.title,
         entries=entries,
         notes=list(dict.fromkeys([*notes, *split_notes, *leaderboard.notes, *leaderboard.caveats])),
-        published=task.published_for(protocol_of(rows[0].record)) if task else None,
-        references=task.references_for(protocol_of(rows[0].record)) if task else (),
+        published=task.published_for(protocol) if task else None,
+        references=task.references_for(protocol) if task else (),
         findings=task.findings if task else (),
         manifest=manifest,
     )
@@ -197,10 +232,7 @@ def table_leaderboard(
     lower_is_better: bool = False,
     mapping: Sequence[str] = (),
 ) -> Leaderboard:
-    """Return the leaderboard of a user's table of blocks by methods, or of its named columns.
-
-    `mapping` holds each `--map NAME=ROLE`.
-    """
+    """Return the leaderboard of a user's table of blocks by methods, or of its named columns."""
     methods, blocks, notes = read_table(path, mapping)
     columns = {name: column for column, name in enumerate(methods)}
     chosen = list(dict.fromkeys(names or methods))
@@ -236,23 +268,26 @@ def datasets_leaderboard(
 ) -> Leaderboard:
     """Return a leaderboard with datasets as blocks. `keys` has each name's row on each of them."""
     by_key = [
-        {row.key: entry for entry in each.entries for row in entry.rows} for each in leaderboards
+        {row.key: entry for entry in board.entries for row in entry.rows} for board in leaderboards
     ]
     shared = {
         name: [entries[key] for entries, key in zip(by_key, own, strict=True)]
         for name, own in keys.items()
+        if all(key in entries for entries, key in zip(by_key, own, strict=True))
     }
+    metric = leaderboards[0].metric
+    if not shared:
+        raise InputError(f"No row has a score by {metric.title} on all of these datasets.")
     notes = [
         f"{leaderboard.title}: {note}"
         for leaderboard in leaderboards
         for note in leaderboard.notes
-        if note != PICKED_NOTE
+        if note not in picked_notes(leaderboard.rows)
     ]
     notes += picked_notes(row for leaderboard in leaderboards for row in leaderboard.rows)
-    titles = [f"{each.title}, {splits_text(each.rows[0])}" for each in leaderboards]
+    titles = [f"{board.title}, {splits_text(board.rows[0])}" for board in leaderboards]
     scores = np.column_stack([[part.score for part in parts] for parts in shared.values()])
     rows = [[part.row for part in parts if part.row] for parts in shared.values()]
-    metric = leaderboards[0].rank_by or "top1"
     merged = _blocks_leaderboard(
         "; ".join(titles),
         list(shared),

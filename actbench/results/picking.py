@@ -4,14 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
+from actbench.errors import option
+from actbench.metrics.base import TOP1, Metric
+from actbench.metrics.row import PICKED, Row, has_published_splits
 from actbench.protocols.registry import protocol_of
-from actbench.results.rows import PICKED, Row, has_published_splits, make_rows
+from actbench.results.rows import make_rows
 from actbench.runs.record import Record, Run, RunConfig
-
-PICKED_NOTE = (
-    f"A row that is {PICKED} had its setting chosen on videos that it is tested on, so it may"
-    " score too high. To choose inside each split, run it with --set KEY=A,B."
-)
 
 _Source = tuple[str, str]  # ("video", its id) or ("group", its name)
 
@@ -57,8 +55,8 @@ def _tuned_on(family: Sequence[Row], run: Run) -> bool:
     return False
 
 
-def _wins(winner: Row, rivals: Sequence[Row]) -> Iterator[Run]:
-    """Yield a row's runs on the splits where it beat one of its rivals."""
+def _wins(winner: Row, rivals: Sequence[Row], metric: Metric) -> Iterator[Run]:
+    """Yield a row's runs on the splits where it beat one of its rivals, by top-1 or the metric."""
     config = winner.record.config
     won: set[int] = set()
     for rival in rivals:
@@ -72,7 +70,9 @@ def _wins(winner: Row, rivals: Sequence[Row]) -> Iterator[Run]:
         if not is_comparable or won.issuperset(shared):
             continue
         ours = winner.on(shared)
-        if round(ours.score("top1") - rival.on(shared).score("top1"), 12) > 0:
+        theirs = rival.on(shared)
+        leads = (ours.score(by) - theirs.score(by) for by in {TOP1, metric})
+        if any(round(lead, 12) > 0 for lead in leads):
             won.update(shared)
             yield from ours.runs
 
@@ -90,7 +90,7 @@ class Picks:
         keys = [config.key, *(part.key for part in config.parts)]
         return [self._rows[key] for key in keys if key in self._rows]
 
-    def _picked_splits(self, row: Row, shown_names: set[str]) -> Iterator[int]:
+    def _picked_splits(self, row: Row, shown_names: set[str], metric: Metric) -> Iterator[int]:
         for chosen in self._with_parts(row.record.config):
             family = self._families[_family(chosen.record)]
             tested = [other for other in family if not protocol_of(other.record).for_tuning]
@@ -98,24 +98,34 @@ class Picks:
             if len(tested) == len(family) and not hidden:
                 continue
             same = [other for other in tested if other.full_name == chosen.full_name]
-            won_on = _sources(run for winner in same for run in _wins(winner, hidden))
+            won_on = _sources(run for winner in same for run in _wins(winner, hidden, metric))
             for run in {run.record.split: run for run in row.runs}.values():
                 videos = (("video", video_id) for video_id in run.record.ids)
                 if not won_on.isdisjoint(videos) or _tuned_on(family, run):
                     yield run.record.split
 
-    def marked(self, rows: Sequence[Row], beside: Iterable[RunConfig] = ()) -> list[Row]:
+    def marked(
+        self, rows: Sequence[Row], beside: Iterable[RunConfig] = (), metric: Metric = TOP1
+    ) -> list[Row]:
         """Return rows with their `picked_splits`, when shown together and beside those others."""
         configs = [*(row.record.config for row in rows), *beside]
         shown_names = {row.full_name for config in configs for row in self._with_parts(config)}
         return [
             row
             if protocol_of(row.record).for_tuning
-            else replace(row, picked_splits=frozenset(self._picked_splits(row, shown_names)))
+            else replace(
+                row, picked_splits=frozenset(self._picked_splits(row, shown_names, metric))
+            )
             for row in rows
         ]
 
 
 def picked_notes(rows: Iterable[Row]) -> list[str]:
     """Return what the mark means, if any of the rows has it."""
-    return [PICKED_NOTE] if any(row.picked for row in rows) else []
+    if not any(row.picked for row in rows):
+        return []
+    return [
+        f"A row that is {PICKED} had its setting chosen on videos that it is tested on, so it may"
+        " score too high. To choose inside each split, run it with"
+        f" {option('settings', {'KEY': ['A', 'B']})}."
+    ]

@@ -2,198 +2,16 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cache, cached_property
-from statistics import fmean, stdev
-from typing import Literal
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-import numpy as np
-
-from actbench._utils.arrays import Array
 from actbench._utils.progress import ranges_text
-from actbench.datasets.spec import official_names
-from actbench.errors import InputError, abbreviate
-from actbench.metrics.accuracy import Metric, accuracy, class_accuracies
-from actbench.protocols.registry import protocol_of
-from actbench.runs.record import Record, Run
-
-PICKED = "picked on test"
-
-_published_datasets = cache(official_names)
-
-
-def has_published_splits(record: Record) -> bool:
-    """Return whether a run is on a benchmark's own splits, and not on any that its user cut."""
-    return record.config.dataset in _published_datasets() and not record.config.protocol.code
-
-
-@dataclass(frozen=True)
-class Row:
-    """The runs that differ only in split and seed."""
-
-    name: str
-    runs: tuple[Run, ...]
-    version: Literal["newest", "older"] | None = None  # among the rows that share its full name
-    picked_splits: frozenset[int] = frozenset()  # whose test videos helped to choose its setting
-
-    @property
-    def record(self) -> Record:
-        """The record of any one run, for what they all share."""
-        return self.runs[0].record
-
-    @property
-    def key(self) -> str:
-        return self.record.config.key
-
-    @property
-    def full_name(self) -> str:
-        """Its method and settings, which no renaming changes and all its versions share."""
-        return self.record.name
-
-    @property
-    def splits(self) -> list[int]:
-        return sorted({run.record.split for run in self.runs})
-
-    @property
-    def seeds(self) -> list[int]:
-        return sorted({run.record.seed for run in self.runs})
-
-    @property
-    def picked(self) -> bool:
-        """Whether its setting was picked by hand on videos that it is tested on."""
-        return not self.picked_splits.isdisjoint(self.splits)
-
-    @property
-    def marked_name(self) -> str:
-        return with_marks(self.name, [self])
-
-    @property
-    def finished(self) -> str:
-        """When its latest run ended."""
-        return max(run.record.provenance.finished for run in self.runs)
-
-    def on(self, splits: Sequence[int]) -> "Row":
-        """Return the row with only its runs on these splits."""
-        return replace(self, runs=tuple(run for run in self.runs if run.record.split in splits))
-
-    def with_seed(self, seed: int) -> "Row":
-        """Return the row with only this seed's runs."""
-        return replace(self, runs=tuple(run for run in self.runs if run.record.seed == seed))
-
-    @cached_property
-    def _runs_by_split(self) -> list[list[Run]]:
-        grouped = defaultdict(list)
-        for run in self.runs:
-            grouped[run.record.split].append(run)
-        return [grouped[split] for split in sorted(grouped)]
-
-    def by_split(self, metric: Metric) -> Array:
-        """Return the score on each split, as a mean over its seeds."""
-        return np.array(
-            [fmean(accuracy(run, metric) for run in runs) for runs in self._runs_by_split]
-        )
-
-    @cached_property
-    def pooled(self) -> bool:
-        """Whether its splits are folds, which count as one test set and not each the same.
-
-        Folds share no test video, though a protocol may draw several splits from each.
-        """
-        records = [runs[0].record for runs in self._runs_by_split]
-        if has_published_splits(self.record) or len({record.classes for record in records}) > 1:
-            return False
-        folds = {frozenset(record.ids) for record in records}
-        return len(folds) > 1 and sum(map(len, folds)) == len(frozenset().union(*folds))
-
-    @cached_property
-    def _class_sizes(self) -> Array:
-        """The (splits, classes) counts of test videos, for splits that share their classes."""
-        count = len(self.record.classes)
-        return np.array([np.bincount(runs[0].labels, None, count) for runs in self._runs_by_split])
-
-    def video_weights(self, run: Run, metric: Metric) -> Array:
-        """Return the weights of a run's test videos in the score. All splits' add up to 1."""
-        sizes = self._class_sizes.sum(axis=0) if self.pooled else np.bincount(run.labels)
-        if metric == "top1":
-            weights = np.full(len(run.labels), 1 / sizes.sum())
-        else:
-            weights = 1 / (sizes[run.labels] * np.count_nonzero(sizes))
-        return np.asarray(weights if self.pooled else weights / len(self._runs_by_split))
-
-    def _over_splits(self, values: Sequence[float] | Array) -> float:
-        weights = self._class_sizes.sum(axis=1) if self.pooled else None
-        return float(np.average(values, weights=weights))
-
-    def score(self, metric: Metric) -> float:
-        """Return the mean over splits, or the score of pooled folds. More seeds weigh no more."""
-        if self.pooled and metric == "mean_class_accuracy":
-            return float(self.class_accuracies.mean())
-        return self._over_splits(self.by_split(metric))
-
-    def mean_of(self, metric: Callable[[Run], float]) -> float:
-        """Return the same mean of one of its protocol's own metrics."""
-        return self._over_splits([fmean(map(metric, runs)) for runs in self._runs_by_split])
-
-    @property
-    def seeds_per_split(self) -> list[int]:
-        return list(map(len, self._runs_by_split))
-
-    @property
-    def deterministic(self) -> bool:
-        """Whether its runs say that no seed can change their scores."""
-        return all(run.record.deterministic for run in self.runs)
-
-    @property
-    def one_seed(self) -> bool:
-        """Whether it may train at random and has a split with just one seed."""
-        return not self.deterministic and min(self.seeds_per_split) == 1
-
-    def seed_residuals(self, metric: Metric) -> dict[int, float]:
-        """Return each seed's residual, scaled so that the squares add up to the score's variance.
-
-        A seed's residuals are added up over the splits, as it may be as lucky in all of them.
-        """
-        residuals = defaultdict[int, float](float)
-        for runs in self._runs_by_split:
-            if len(runs) == 1:
-                continue
-            scores = np.array([self.video_weights(run, metric) @ run.correct for run in runs])
-            scale = math.sqrt(len(runs) * (len(runs) - 1))
-            for run, residual in zip(runs, (scores - scores.mean()).round(12), strict=True):
-                residuals[run.record.seed] += residual / scale
-        return residuals
-
-    def seed_scores(self, metric: Metric) -> dict[int, float]:
-        """Return the score of each seed that has every split."""
-        by_seed = {seed: self.with_seed(seed) for seed in self.seeds}
-        splits = self.splits
-        return {seed: row.score(metric) for seed, row in by_seed.items() if row.splits == splits}
-
-    def seed_spread(self, metric: Metric) -> float | None:
-        """Return the standard deviation of the seeds' scores, or None with under two."""
-        scores = self.seed_scores(metric)
-        return stdev(scores.values()) if len(scores) > 1 else None
-
-    @property
-    def class_accuracies(self) -> Array:
-        """The accuracy on each class that has a test video in any split."""
-        by_split = np.array(
-            [np.mean([class_accuracies(r) for r in runs], axis=0) for runs in self._runs_by_split]
-        )
-        is_tested = ~np.isnan(by_split).all(axis=0)
-        if self.pooled:
-            sizes = self._class_sizes[:, is_tested]
-            return np.asarray(np.nansum(sizes * by_split[:, is_tested], axis=0) / sizes.sum(axis=0))
-        return np.asarray(np.nanmean(by_split[:, is_tested], axis=0))
-
-
-def with_marks(name: str, rows: Sequence[Row]) -> str:
-    """Return a name with what a reader must know of its row, or of its rows on several datasets."""
-    versions = {row.version for row in rows}
-    if versions & {"older", "newest"}:
-        name += " (older)" if "older" in versions else " (newest)"
-    return f"{name} ({PICKED})" if any(row.picked for row in rows) else name
+from actbench.errors import InputError, abbreviate, option
+from actbench.metrics.base import TOP1, Metric
+from actbench.metrics.row import Row as Row
+from actbench.metrics.row import with_marks as with_marks
+from actbench.protocols.registry import protocol_of, split_title
+from actbench.runs.record import Run
 
 
 def splits_text(row: Row) -> str:
@@ -262,21 +80,52 @@ def with_splits(rows: Sequence[Row], splits: Sequence[int]) -> tuple[list[Row], 
     return complete, [note] if lacking else []
 
 
+def _check_same_videos(rows: Sequence[Row]) -> None:
+    references = {run.record.split: run.record for run in rows[0].runs}
+    for record in (run.record for row in rows for run in row.runs):
+        reference = references[record.split]
+        if (record.split_digest, len(record.ids)) != (reference.split_digest, len(reference.ids)):
+            raise InputError(
+                f"{record.name} and {reference.name} were scored on different videos in"
+                f" {split_title(record)}. Name methods that were not."
+            )
+
+
+def _on_shared_splits(rows: Sequence[Row]) -> tuple[list[Row], list[str]]:
+    """Return the rows on the splits that they all have, and a note if some have more."""
+    splits = sorted(set.intersection(*(set(row.splits) for row in rows)))
+    if not splits:
+        raise InputError(
+            f"These rows share no split: {_splits_by_row(rows)}."
+            f" Run the missing ones, name fewer methods, or choose one with {option('splits')}."
+        )
+    if all(row.splits == splits for row in rows):
+        return list(rows), []
+    fewest_first = _splits_by_row(sorted(rows, key=lambda row: len(row.splits)))
+    note = f"Only the splits that all rows share count: {fewest_first}."
+    return [row.on(set(splits)) for row in rows], [note]
+
+
 def rank(
-    rows: Sequence[Row], splits: Sequence[int] | None, metric: Metric = "top1"
+    rows: Sequence[Row], splits: Sequence[int] | None, metric: Metric = TOP1
 ) -> tuple[list[Row], list[str]]:
     """Return the rows, best first, on `splits` or else all that they share, and any notes."""
-    rows, notes = with_splits(rows, splits or ())
-    if not splits:
-        splits = sorted(set.intersection(*(set(row.splits) for row in rows)))
-        if not splits:
+    if splits:
+        rows, notes = with_splits(rows, splits)
+        rows = [row.on(set(splits)) for row in rows]
+    else:
+        rows, notes = _on_shared_splits(rows)
+    _check_same_videos(rows)
+    scores = {row.name: row.score(metric) for row in rows}
+    if unscored := [name for name, score in scores.items() if math.isnan(score)]:
+        if len(unscored) == len(rows):
+            raise InputError(f"None of these rows has a score by {metric.title}.")
+        notes.append(f"Left out, with no score by {metric.title}: {abbreviate(unscored, 10)}.")
+    for name, score in scores.items():
+        if score < 0 or score > 1 + 1e-9:
             raise InputError(
-                f"These rows share no split: {_splits_by_row(rows)}."
-                " Run the missing ones, name fewer methods, or choose one with --split."
+                f"A metric that ranks must be a fraction from 0 to 1, but the {metric.title} of"
+                f" {name} is {score:g}."
             )
-        if any(row.splits != splits for row in rows):
-            fewest_first = _splits_by_row(sorted(rows, key=lambda row: len(row.splits)))
-            notes.append(f"Only the splits that all rows share count: {fewest_first}.")
-    ranked = [row.on(splits) for row in rows]
-    ranked.sort(key=lambda row: (-row.score(metric), row.name))
-    return ranked, notes
+    ranked = [row for row in rows if row.name not in unscored]
+    return sorted(ranked, key=lambda row: (-scores[row.name], row.name)), notes

@@ -2,22 +2,18 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from actbench._utils.arrays import Array
 from actbench._utils.progress import pluralise
 from actbench._utils.text_table import p_text, percent
-from actbench.errors import abbreviate
-from actbench.metrics.accuracy import METRIC_TITLES
+from actbench.errors import abbreviate, option
 from actbench.protocols.registry import protocol_of
 from actbench.results.leaderboard import Leaderboard, LeaderboardEntry
 from actbench.results.rows import splits_text
+from actbench.results.significance import TestedLeaderboard
 from actbench.stats.paired import paired
-
-if TYPE_CHECKING:
-    from actbench.results.comparison import Comparison
 
 TEST_TITLES = {
     "paired": "the paired test",
@@ -43,7 +39,9 @@ def _is_control(entry: LeaderboardEntry) -> bool:
 
 
 def _tied_with_first(entries: Sequence[LeaderboardEntry]) -> list[LeaderboardEntry]:
-    return [each for each in entries if math.isclose(each.score, entries[0].score, abs_tol=1e-12)]
+    return [
+        entry for entry in entries if math.isclose(entry.score, entries[0].score, abs_tol=1e-12)
+    ]
 
 
 def _lead(leaderboard: Leaderboard, methods: Sequence[LeaderboardEntry]) -> Iterator[str]:
@@ -51,15 +49,14 @@ def _lead(leaderboard: Leaderboard, methods: Sequence[LeaderboardEntry]) -> Iter
     leaders = _tied_with_first(methods)
     score = _score(leaderboard, leaders[0])
     if leaderboard.rank_by:
-        score += f" {METRIC_TITLES[leaderboard.rank_by]}"
+        score += f" {leaderboard.rank_by.title}"
     else:
         score = f"a mean of {score}"
     extent = f"{len(leaderboard.blocks.names):,} {leaderboard.blocks.kind}"
     if leaderboard.rows:
         row = leaderboard.rows[0]
-        videos = len({video_id for run in row.runs for video_id in run.record.ids})
         noun = "validation video" if protocol_of(row.record).for_tuning else "test video"
-        extent = f"{pluralise(videos, noun)} ({splits_text(row)})"
+        extent = f"{pluralise(row.video_count, noun)} ({splits_text(row)})"
     verb = "leads with"
     if len(methods) == 1:
         verb = "gets"
@@ -73,7 +70,7 @@ def _lead(leaderboard: Leaderboard, methods: Sequence[LeaderboardEntry]) -> Iter
 
 
 def _about_models(
-    comparison: "Comparison", row: int, others: Sequence[int] | Array
+    comparison: TestedLeaderboard, row: int, others: Sequence[int] | Array
 ) -> Iterator[str]:
     """Yield what a row's verdicts against some others are about, if not about methods."""
     scope = "holds for these trained models, and not yet for their methods"
@@ -83,7 +80,7 @@ def _about_models(
         yield f"With one seed, that {scope}."
 
 
-def _against_baseline(comparison: "Comparison", test_title: str) -> Iterator[str]:
+def _against_baseline(comparison: TestedLeaderboard, test_title: str) -> Iterator[str]:
     assert comparison.test
     assert comparison.against
     baseline = comparison.tested.index(comparison.against)
@@ -102,21 +99,24 @@ def _against_baseline(comparison: "Comparison", test_title: str) -> Iterator[str
     yield from _about_models(comparison, baseline, np.flatnonzero((better | better.T)[baseline]))
 
 
-def _significance(comparison: "Comparison", methods: Sequence[LeaderboardEntry]) -> Iterator[str]:
+def _significance(
+    comparison: TestedLeaderboard, methods: Sequence[LeaderboardEntry]
+) -> Iterator[str]:
     """Yield whether the lead could be chance, and which rows the leader beats."""
     test = comparison.test
     if not test:
         return
     title = TEST_TITLES[comparison.test_name]
     if not comparison.has_verdicts:
-        yield f"These blocks are not independent, so {title} gives no verdict. Use --test paired."
+        remedy = f"Use {option('test', 'paired')}."
+        yield f"These blocks are not independent, so {title} gives no verdict. {remedy}"
         return
     if comparison.against:
         yield from _against_baseline(comparison, title)
         return
     if len(methods) < 2:
         return
-    first, *others = (comparison.tested.index(each.name) for each in methods)
+    first, *others = (comparison.tested.index(entry.name) for entry in methods)
     if len(_tied_with_first(methods)) == 1:
         p = p_text(comparison.deciding_p_values[first, others[0]])
         p = f"p {p}" if p.startswith("<") else f"p = {p}"
@@ -136,11 +136,11 @@ def _significance(comparison: "Comparison", methods: Sequence[LeaderboardEntry])
     yield from _about_models(comparison, first, beaten)
 
 
-def _controls(comparison: "Comparison", methods: Sequence[LeaderboardEntry]) -> Iterator[str]:
+def _controls(comparison: TestedLeaderboard, methods: Sequence[LeaderboardEntry]) -> Iterator[str]:
     """Yield whether the best method beats the best control, by a paired test of those two."""
     leaderboard = comparison.leaderboard
     entries = leaderboard.entries
-    control = next((index for index, each in enumerate(entries) if _is_control(each)), None)
+    control = next((index for index, entry in enumerate(entries) if _is_control(entry)), None)
     if control is None or _is_control(methods[0]):
         return
     best = entries.index(methods[0])
@@ -164,11 +164,11 @@ def _picked(entries: Sequence[LeaderboardEntry]) -> Iterator[str]:
         yield f"Test videos helped to pick the settings of {_joined(names)}, which inflates scores."
 
 
-def verdict(comparison: "Comparison") -> list[str]:
+def verdict(comparison: TestedLeaderboard) -> list[str]:
     """Return who leads, by how much, whether that is significant, and how the controls did."""
     entries = comparison.leaderboard.entries
-    methods = [each for each in entries if not _is_control(each)] or entries
-    tested = [each for each in methods if each.name in comparison.tested]
+    methods = [entry for entry in entries if not _is_control(entry)] or entries
+    tested = [entry for entry in methods if entry.name in comparison.tested]
     return [
         *_lead(comparison.leaderboard, methods),
         *_significance(comparison, tested),

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -22,6 +22,7 @@ class Outcomes:
     shares: Array  # (groups, methods): a method's score is the sum of its column
     weights: Array  # (groups,): the shares of a method that scores 1 everywhere
     seeds: SeedNoise  # of each method's score
+    kind: str = "source groups"
 
     @classmethod
     def of_blocks(cls, table: Array, seeds: SeedNoise | None = None) -> Self:
@@ -35,7 +36,7 @@ class Outcomes:
 
     def select(self, methods: Sequence[int]) -> "Outcomes":
         """Return the outcomes of the methods at these indices."""
-        return Outcomes(self.shares[:, methods], self.weights, self.seeds.select(methods))
+        return replace(self, shares=self.shares[:, methods], seeds=self.seeds.select(methods))
 
     def group_gaps(self, first: int, second: int) -> Array:
         """Return what each group adds to the first method's lead over the second."""
@@ -115,7 +116,7 @@ def accuracy_interval(shares: Array, weights: Array, videos: int) -> tuple[float
     """Return Wilson's 95% interval for an accuracy, at the groups' effective sample size."""
     if len(weights) < 2:
         return 0.0, 1.0
-    accuracy = min(float(shares.sum()), 1)
+    accuracy = float(np.clip(shares.sum(), 0, 1))
     video_variance = accuracy * (1 - accuracy)
     if video_variance < 1e-9:
         effective_n = _effective_groups(weights)

@@ -10,9 +10,10 @@ import numpy as np
 from scipy import special
 
 from actbench.datasets.official import find_official
+from actbench.metrics.base import MACRO_F1, MAP, TOP1, TOP5, Metric
+from actbench.metrics.row import Row
 from actbench.results.comparison import compare
 from actbench.results.leaderboard import datasets_leaderboard, rows_leaderboard
-from actbench.results.rows import Row
 from actbench.runs.record import Provenance, Record, Run, RunConfig
 from tests.benchmarks.measuring import show
 
@@ -33,6 +34,7 @@ class Case:
     datasets: int = 1
     shared: bool = False  # a seed is as lucky on every split and dataset
     gap: float = 0.0  # the first method's true lead
+    metric: Metric = TOP1
 
     def __str__(self):
         seeds = "v".join(str(count or "D") for count in self.seeds)
@@ -52,7 +54,8 @@ class Simulator:
         indices = {video_id: index for index, video_id in enumerate(videos)}
         self.test_sets = [np.array([indices[each] for each in ids]) for ids in test_sets]
         classes = tuple(map(str, range(max(labels) + 1)))
-        self.one_hot = np.eye(len(classes), dtype=np.float32)
+        self.class_count = len(classes)
+        self.rival_random = np.random.default_rng([seed, 1])  # of what top-1 does not depend on
         self.records = [
             Record(
                 config=RunConfig("simulated", "digest", "method", 1, None, {}, {}),
@@ -79,8 +82,13 @@ class Simulator:
     def _run(self, record, difficulty, accuracy):
         videos = self.test_sets[record.split - 1]
         difficulty = difficulty[videos] + RUN_ON_VIDEO * self.random.normal(size=len(videos))
-        is_wrong = difficulty > special.ndtri(np.clip(accuracy, 0, 1))
-        return Run(record, self.one_hot[(self.labels[videos] + is_wrong) % len(self.one_hot)])
+        margins = special.ndtri(np.clip(accuracy, 1e-9, 1 - 1e-9)) - difficulty
+        # The next class is the best of the wrong ones. The harder a video, the more pass its own.
+        logits = -self.rival_random.uniform(0.01, 4, (len(videos), self.class_count))
+        lines, labels = np.arange(len(videos)), self.labels[videos]
+        logits[lines, (labels + 1) % self.class_count] = 0
+        logits[lines, labels] = margins
+        return Run(record, special.softmax(logits, axis=1))
 
     def _dataset(self, case, shared_luck):
         difficulty = CLASS * self._effect(self.labels) + GROUP * self._effect(self.groups)
@@ -97,7 +105,7 @@ class Simulator:
                 record = replace(record, config=config, seed=seed, deterministic=seeds == FIXED)
                 runs.append(self._run(record, own_difficulty, accuracy + noise * luck))
             rows.append(Row(config.method, tuple(runs)))
-        return rows_leaderboard(rows)
+        return rows_leaderboard(rows, rank_by=case.metric)
 
     def leaderboard(self, case):
         luck = self.random.normal(size=(len(case.seeds), max(*case.seeds, 1)))
@@ -116,6 +124,12 @@ class Simulator:
                 comparison = compare(leaderboard, test, against=against)
                 counts[test] += (comparison.verdicts == "better").any()
         return {test: count / trials for test, count in counts.items()}
+
+    def coverage(self, case, trials):
+        """Return the share of the first method's intervals that hold its mean over all trials."""
+        entries = [self.leaderboard(case).entries[0] for _ in range(trials)]
+        truth = np.mean([entry.score for entry in entries])
+        return np.mean([entry.interval[0] <= truth <= entry.interval[1] for entry in entries])
 
     def printed_gap(self, case, test, trials):
         """Return the mean of the detectable gaps that a test prints for the first pair."""
@@ -152,19 +166,21 @@ def _print_rates(title, rates):
     print(f"{title!s:<58}{cells}", flush=True)
 
 
-def _false_verdicts(simulator, trials):
-    print(f"Percent of {trials} trials with a false verdict about methods: {', '.join(TESTS)}")
+def _false_verdicts(simulator, trials, metric=TOP1, tests=TESTS):
+    print(f"Percent of {trials} trials with a false verdict by {metric.title}: {', '.join(tests)}")
     found = []
     for case in _null_cases():
         # With one seed no verdict may be about methods, and a few trials show that.
-        found.append(simulator.verdict_rates(case, trials // 20 if 1 in case.seeds else trials))
+        count = trials // 20 if 1 in case.seeds else trials
+        found.append(simulator.verdict_rates(replace(case, metric=metric), count, tests))
         _print_rates(case, found[-1])
-    case = Case((3, 3, 3, 3), 0.05, splits=3, shared=True)
-    found.append(simulator.verdict_rates(case, trials, against="method0"))
+    case = Case((3, 3, 3, 3), 0.05, splits=3, shared=True, metric=metric)
+    found.append(simulator.verdict_rates(case, trials, tests, against="method0"))
     _print_rates(f"{case}, against one", found[-1])
-    for test in TESTS:
+    for test in tests:
         worst = 100 * max(rates[test] for rates in found)
-        show(f"{test}: percent of false verdicts, at worst", worst, most=MAX_FALSE_PERCENT)
+        title = f"{metric.title}, {test}: percent of false verdicts, at worst"
+        show(title, worst, most=MAX_FALSE_PERCENT)
 
 
 def _power(simulator, trials):
@@ -185,3 +201,16 @@ def verdicts(data, trials=500):
     simulator = _jhmdb(data)
     _false_verdicts(simulator, trials)
     _power(simulator, trials // 2)
+
+
+def metric_verdicts(data, trials=500, metrics=(TOP5, MACRO_F1, MAP)):
+    """The same cases under the other metrics, with their intervals and their power."""
+    for metric in metrics:
+        simulator = _jhmdb(data)
+        _false_verdicts(simulator, trials, metric)
+        covered = simulator.coverage(Case((FIXED,), 0, metric=metric), trials)
+        show(
+            f"{metric.title}: percent of 95% intervals that hold the truth", 100 * covered, least=92
+        )
+        case = Case((3, 3), 0.03, splits=3, gap=0.1, metric=metric)
+        _print_rates("Found, of gaps of 10 points of top-1", simulator.verdict_rates(case, trials))

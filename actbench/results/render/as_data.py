@@ -1,5 +1,6 @@
 """A comparison for programs and spreadsheets: JSON and CSV."""
 
+from collections.abc import Iterable, Sequence
 from statistics import fmean
 from typing import Any
 
@@ -7,11 +8,13 @@ import numpy as np
 
 from actbench._utils.arrays import Array
 from actbench._utils.text_table import spreadsheet_text
+from actbench.metrics.base import MACRO_F1, MAP, MEAN_CLASS_ACCURACY, TOP1, TOP5, Metric
+from actbench.metrics.row import Row, class_report
+from actbench.protocols.base import own_metrics
 from actbench.protocols.registry import protocol_of
-from actbench.results.comparison import Comparison
 from actbench.results.kinetics import score_outside_kinetics
 from actbench.results.leaderboard import Leaderboard, LeaderboardEntry
-from actbench.results.rows import Row
+from actbench.results.significance import TestedLeaderboard
 from actbench.runs.record import Record
 from actbench.stats.nemenyi import Nemenyi
 
@@ -29,34 +32,33 @@ _NOT_IN_CSV = (
 )
 
 
-def _accuracies(row: Row) -> dict[str, float]:
-    return {metric: row.score(metric) for metric in ("top1", "mean_class_accuracy")}
+def _scores(row: Row, metrics: Iterable[Metric]) -> dict[str, float | None]:
+    """Return a row's scores by the metrics' names, with None for one that it lacks."""
+    scores = {metric.name: row.score(metric) for metric in metrics}
+    return {name: None if np.isnan(score) else score for name, score in scores.items()}
 
 
-def _metrics(row: Row) -> dict[str, float | None]:
-    """Return the protocol's own metrics, with None for one that the row lacks."""
-    means = {
-        name: row.mean_of(metric) for name, metric in protocol_of(row.record).metrics().items()
-    }
-    return {name: None if np.isnan(mean) else mean for name, mean in means.items()}
+def _by_split(row: Row, metrics: Sequence[Metric]) -> dict[str, dict[str, float | None]]:
+    return {str(split): _scores(row.on([split]), metrics) for split in row.splits}
 
 
-def _by_split(row: Row) -> dict[str, dict[str, float]]:
-    return {str(split): _accuracies(row.on([split])) for split in row.splits}
+def class_lines(rows: Iterable[Row]) -> list[dict[str, Any]]:
+    """Return the scores of each class of each row, as a line of values by column."""
+    return [{"method": row.name, **line} for row in rows for line in class_report(row)]
 
 
-def _by_seed(entry: LeaderboardEntry) -> dict[str, dict[str, Any]]:
+def _by_seed(entry: LeaderboardEntry, metrics: Sequence[Metric]) -> dict[str, dict[str, Any]]:
     """Return each seed's scores. A seed that lacks a split has only those by split."""
     if not entry.row:
         return {str(seed): {"score": score} for seed, score in entry.seed_scores.items()}
     by_seed = {}
     for seed in entry.row.seeds:
         runs = entry.row.with_seed(seed)
-        accuracies: dict[str, Any] = _accuracies(runs)
-        if seed not in entry.seed_scores:
-            accuracies = dict.fromkeys(accuracies)
+        scores = dict.fromkeys(metric.name for metric in metrics)
+        if seed in entry.seed_scores:
+            scores = _scores(runs, metrics)
         score = entry.seed_scores.get(seed)
-        by_seed[str(seed)] = {"score": score, **accuracies, "by_split": _by_split(runs)}
+        by_seed[str(seed)] = {"score": score, **scores, "by_split": _by_split(runs, metrics)}
     return by_seed
 
 
@@ -80,11 +82,12 @@ def _choice(record: Record) -> dict[str, Any]:
 
 def _entry(leaderboard: Leaderboard, entry: LeaderboardEntry) -> dict[str, Any]:
     """Return one item of the JSON's `leaderboard`."""
+    shown = leaderboard.shown_metrics
     line = {
         "name": entry.name,
         "score": entry.score,
         "interval": list(entry.interval),
-        "by_seed": _by_seed(entry),
+        "by_seed": _by_seed(entry, shown),
         "one_seed": entry.one_seed,
     }
     row = entry.row
@@ -101,9 +104,9 @@ def _entry(leaderboard: Leaderboard, entry: LeaderboardEntry) -> dict[str, Any]:
         "dataset_digest": config.dataset_digest,
         "splits": row.splits,
         "seeds": row.seeds,
-        **_accuracies(row),
-        "seed_spread": row.seed_spread(leaderboard.rank_by or "top1"),
-        "by_split": _by_split(row),
+        **_scores(row, (TOP1, MEAN_CLASS_ACCURACY)),
+        "seed_spread": row.seed_spread(leaderboard.metric),
+        "by_split": _by_split(row, shown),
         "pairs": {str(k): classes for k, classes in pairs.items()} if pairs else None,
         "flow": record.provenance.flow,
         "pretraining": record.provenance.pretraining,
@@ -115,7 +118,7 @@ def _entry(leaderboard: Leaderboard, entry: LeaderboardEntry) -> dict[str, Any]:
         "uses_test_labels": protocol.uses_test_labels,
         "published": _published(leaderboard, row),
         "protocol": protocol.full_name,
-        "metrics": _metrics(row),
+        "metrics": _scores(row, own_metrics(protocol).values()),
         "seen_kinetics": record.seen_kinetics,
         "kinetics_zero_shot": record.provenance.kinetics_zero_shot,
         "top1_outside_kinetics": score_outside_kinetics(row),
@@ -125,10 +128,11 @@ def _entry(leaderboard: Leaderboard, entry: LeaderboardEntry) -> dict[str, Any]:
         "pooled": row.pooled,
         "picked_on_test": row.picked,
         "choices": [_choice(run.record) for run in row.runs if run.record.chosen],
+        **_scores(row, (TOP5, MACRO_F1, MAP)),
     }
 
 
-def _test(comparison: Comparison) -> dict[str, Any] | None:
+def _test(comparison: TestedLeaderboard) -> dict[str, Any] | None:
     """Return the JSON's `test`."""
     test = comparison.test
     if not test:
@@ -178,16 +182,20 @@ def _test(comparison: Comparison) -> dict[str, Any] | None:
     return found
 
 
-def as_json(comparison: Comparison) -> dict[str, Any]:
-    """Return a comparison as plain data, with the keys that docs/comparing.md lists."""
+def as_json(comparison: TestedLeaderboard, by_class: bool = False) -> dict[str, Any]:
+    """Return a comparison as plain data."""
     leaderboard = comparison.leaderboard
+    entries = [_entry(leaderboard, entry) for entry in leaderboard.entries]
+    if by_class:
+        for entry, row in zip(entries, leaderboard.rows, strict=True):
+            entry["by_class"] = class_report(row)
+    references = leaderboard.references
     return {
-        "leaderboard": [_entry(leaderboard, entry) for entry in leaderboard.entries],
-        "ranked_by": leaderboard.rank_by,
+        "leaderboard": entries,
+        "ranked_by": leaderboard.rank_by and leaderboard.rank_by.name,
         "test": _test(comparison),
-        "references": [each.model_dump(exclude={"protocol"}) for each in leaderboard.references],
+        "references": [reference.model_dump(exclude={"protocol"}) for reference in references],
         "notes": comparison.notes,
-        "summary": comparison.summary,
     }
 
 
@@ -239,7 +247,7 @@ def csv_text(lines: list[dict[str, Any]]) -> str:
     return str(pd.DataFrame(lines).map(_cell).to_csv(index=False, lineterminator="\n"))
 
 
-def as_csv(comparison: Comparison) -> str:
+def as_csv(comparison: TestedLeaderboard) -> str:
     """Return a line for each row: its scores, its test against each other row, and its seeds'."""
     data = as_json(comparison)
     others = [comparison.against] if comparison.against else comparison.tested

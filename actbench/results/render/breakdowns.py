@@ -8,8 +8,8 @@ import pandas as pd
 
 from actbench._utils.arrays import Array
 from actbench._utils.text_table import Table, best_in_bold, points
+from actbench.metrics.row import Row
 from actbench.results.leaderboard import Leaderboard
-from actbench.results.rows import Row
 
 _TAGGED_DATASETS = ("hmdb51", "jhmdb")
 _TAGS = r"_(?P<part>[a-z])_(?P<camera>[a-z]{2})_np\d+_(?P<view>[a-z]+)_(?P<quality>[a-z]+)_\d+$"
@@ -41,9 +41,7 @@ class Mistake:
 
 def confusion(row: Row) -> tuple[list[str], Array]:
     """Return the classes, and the (true, predicted) counts over all of the row's runs."""
-    names = list(dict.fromkeys(name for run in row.runs for name in run.record.classes))
-    if len({run.record.classes for run in row.runs}) > 1:
-        names.sort()
+    names = row.classes
     indices = {name: index for index, name in enumerate(names)}
     counts = np.zeros((len(names), len(names)))
     for run in row.runs:
@@ -92,14 +90,17 @@ def commonest_mistakes(row: Row, count: int) -> list[Mistake]:
 
 
 def block_table(leaderboard: Leaderboard, noun: str, max_rows: int) -> Table:
-    """Return the leading rows' accuracy in each block. Columns go by place, as names are long."""
+    """Return the leading rows' score in each block. Columns go by place, as names are long."""
     names = [row.marked_name for row in leaderboard.rows[:max_rows]]
     places = [f"#{place}" for place in range(1, len(names) + 1)]
     blocks = zip(leaderboard.blocks.names, leaderboard.blocks.values[:, :max_rows], strict=True)
     lines = [[name, *best_in_bold(line, list(map(points, line)))] for name, line in blocks]
     key = "; ".join(f"{place} is {name}" for place, name in zip(places, names, strict=True))
     return Table(
-        f"Accuracy by {noun}, in percent", [noun.capitalize(), *places], lines, notes=[f"{key}."]
+        f"{leaderboard.block_title} by {noun}, in percent",
+        [noun.capitalize(), *places],
+        lines,
+        notes=[f"{key}."],
     )
 
 

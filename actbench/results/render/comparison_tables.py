@@ -8,20 +8,24 @@ import numpy as np
 
 from actbench._utils.progress import ranges_text
 from actbench._utils.text_table import Table, p_text, percent, points
-from actbench.metrics.accuracy import METRIC_TITLES, Metric
-from actbench.protocols.base import Protocol
+from actbench.metrics.base import MEAN_CLASS_ACCURACY, METRICS, Metric
+from actbench.metrics.row import Row, class_report
+from actbench.protocols.base import Protocol, own_metrics
 from actbench.protocols.registry import protocol_of, split_title
 from actbench.results import kinetics
-from actbench.results.comparison import Comparison
 from actbench.results.leaderboard import Leaderboard, LeaderboardEntry
-from actbench.results.rows import Row
+from actbench.results.significance import TestedLeaderboard
 from actbench.stats.nemenyi import Nemenyi
 from actbench.stats.pairwise import Pairwise
 
 _MAX_FOR_ALL_PAIRS = 8
 _MAX_SPLIT_COLUMNS = 10
 PUBLISHED = "Pub-\nlished"
-METRIC_HEADERS: dict[Metric, str] = {"top1": "Top-1", "mean_class_accuracy": "Mean\nclass"}
+
+
+def metric_header(metric: Metric) -> str:
+    """Return the heading of a metric's column, which is kept narrow."""
+    return "Mean\nclass" if metric is MEAN_CLASS_ACCURACY else metric.heading.replace(" ", "\n", 1)
 
 
 def table_of(
@@ -66,18 +70,18 @@ def _runs_table(leaderboard: Leaderboard, title: str) -> Table:
     """Return the leaderboard of one dataset's runs."""
     rows = leaderboard.rows
     pretrainings = [row.record.provenance.pretraining or "none" for row in rows]
-    named = [each for each in dict.fromkeys(pretrainings) if each != "none"]
-    footnotes = {each: f"({number})" for number, each in enumerate(named, 1)}
+    named = [name for name in dict.fromkeys(pretrainings) if name != "none"]
+    footnotes = {name: f"({number})" for number, name in enumerate(named, 1)}
     columns = {
         "Method": list(map(_row_title, rows)),
-        "Pre-\ntrained": [footnotes.get(each, each) for each in pretrainings],
+        "Pre-\ntrained": [footnotes.get(name, name) for name in pretrainings],
         f"{protocol_of(rows[0].record).split_noun.capitalize()}s": [
             ranges_text(r.splits) for r in rows
         ],
         "Seeds": [count_text(row.seeds_per_split) for row in rows],
     }
-    for metric, header in METRIC_HEADERS.items():
-        columns[header] = [percent(row.score(metric)) for row in rows]
+    for metric in leaderboard.shown_metrics:
+        columns[metric_header(metric)] = [percent(row.score(metric)) for row in rows]
         if metric == leaderboard.rank_by:
             columns["95%\ninterval"] = [
                 _interval_text(leaderboard, *entry.interval) for entry in leaderboard.entries
@@ -91,14 +95,14 @@ def _runs_table(leaderboard: Leaderboard, title: str) -> Table:
     published = leaderboard.published
     if published:
         columns[PUBLISHED] = [_optional(leaderboard.published_figure(row)) for row in rows]
-        notes.append(f"Published: {METRIC_TITLES[published.metric]} in {published.source}.")
+        notes.append(f"Published: {METRICS[published.metric].title} in {published.source}.")
     return table_of(title, columns, text_columns=3, notes=notes)
 
 
 def leaderboard_table(leaderboard: Leaderboard) -> Table:
     """Return the leaderboard. The names of pretrained weights are in its notes."""
     if leaderboard.rank_by:
-        order = METRIC_TITLES[leaderboard.rank_by]
+        order = leaderboard.rank_by.title
     elif leaderboard.sign < 0:
         order = "mean, lowest first"
     else:
@@ -122,7 +126,7 @@ def _by_split(leaderboard: Leaderboard) -> Iterator[Table]:
     rows = leaderboard.rows
     if not rows or not 2 <= len(rows[0].splits) <= _MAX_SPLIT_COLUMNS:
         return
-    metric = leaderboard.rank_by or "top1"
+    metric = leaderboard.metric
     headers = ["Method"]
     columns = [[row.marked_name for row in rows]]
     for split in rows[0].splits:
@@ -132,7 +136,7 @@ def _by_split(leaderboard: Leaderboard) -> Iterator[Table]:
         if leaderboard.published and leaderboard.published.by_split:
             headers.append(PUBLISHED)
             columns.append([_optional(leaderboard.published_figure(row)) for row in on_split])
-    yield Table(f"By split: {METRIC_TITLES[metric]}", headers, list(zip(*columns, strict=True)))
+    yield Table(f"By split: {metric.title}", headers, list(zip(*columns, strict=True)))
 
 
 def _choices(leaderboard: Leaderboard) -> Iterator[Table]:
@@ -156,14 +160,14 @@ def _choices(leaderboard: Leaderboard) -> Iterator[Table]:
 def _references(leaderboard: Leaderboard) -> Iterator[Table]:
     """Yield the table of what papers report for their own models, if the task has any."""
     references = leaderboard.references
-    metrics = list(dict.fromkeys(name for each in references for name in each.figures))
+    metrics = list(dict.fromkeys(name for reference in references for name in reference.figures))
     lines = [
         [
-            each.model,
-            each.source,
-            *(_optional(each.figures.get(n), "{:.1f}%".format) for n in metrics),
+            reference.model,
+            reference.source,
+            *(_optional(reference.figures.get(n), "{:.1f}%".format) for n in metrics),
         ]
-        for each in references
+        for reference in references
     ]
     if lines:
         title = "Published for other models on the whole dataset, and not measured here"
@@ -190,15 +194,29 @@ def score_tables(leaderboard: Leaderboard) -> Iterator[Table]:
 
 def _metrics(leaderboard: Leaderboard, protocol: Protocol) -> Iterator[Table]:
     """Yield the table of a protocol's own metrics, if it has any."""
-    if metrics := protocol.metrics():
+    if metrics := own_metrics(protocol):
         lines = [
-            [row.marked_name, *(_optional(row.mean_of(metric)) for metric in metrics.values())]
+            [row.marked_name, *(_optional(row.score(metric)) for metric in metrics.values())]
             for row in leaderboard.rows
         ]
         yield Table(f"The metrics of {protocol.full_name}", ["Method", *metrics], lines)
 
 
-def mean_ranks(comparison: Comparison, test: Nemenyi) -> Table:
+def class_table(row: Row) -> Table:
+    """Return a row's precision, recall and F1 on each class."""
+    lines = [
+        [
+            line["class"],
+            *(_optional(line[score]) for score in ("precision", "recall", "f1")),
+            f"{line['count']:,}",
+        ]
+        for line in class_report(row)
+    ]
+    headers = ["Class", "Precision", "Recall", "F1", "Videos"]
+    return Table(f"By class: {row.marked_name}", headers, lines)
+
+
+def mean_ranks(comparison: TestedLeaderboard, test: Nemenyi) -> Table:
     """Return each method's mean rank, with Friedman's test as a note."""
     f_text = "unbounded" if test.f_statistic is None else f"{test.f_statistic:.2f}"
     exact = "" if test.exact_p is None else f" Exactly, for two methods, p = {test.exact_p:.3g}."
@@ -216,7 +234,7 @@ def mean_ranks(comparison: Comparison, test: Nemenyi) -> Table:
     )
 
 
-def test_title(comparison: Comparison) -> str:
+def test_title(comparison: TestedLeaderboard) -> str:
     """Return the name of a comparison's test, with its level and its correction."""
     test = comparison.test
     assert test
@@ -231,7 +249,7 @@ def test_title(comparison: Comparison) -> str:
 
 
 def _pair_numbers(
-    comparison: Comparison, test: Pairwise, pairs: Sequence[tuple[int, int]]
+    comparison: TestedLeaderboard, test: Pairwise, pairs: Sequence[tuple[int, int]]
 ) -> dict[str, list[str]]:
     """Return the columns of numbers for some pairs of methods, by header."""
     leaderboard = comparison.leaderboard
@@ -251,7 +269,7 @@ def _pair_numbers(
     return columns
 
 
-def pairwise(comparison: Comparison, max_for_all_pairs: int = _MAX_FOR_ALL_PAIRS) -> Table:
+def pairwise(comparison: TestedLeaderboard, max_for_all_pairs: int = _MAX_FOR_ALL_PAIRS) -> Table:
     """Return the verdict and the p-value of each tested pair, or with many only the leader's."""
     test = comparison.test
     assert test
@@ -269,9 +287,7 @@ def pairwise(comparison: Comparison, max_for_all_pairs: int = _MAX_FOR_ALL_PAIRS
         pairs = [(order[0], index) for index in order[1:]]
         columns = {"Against": [names[second] for _, second in pairs]}
         title += f": {names[order[0]]}"
-        notes.append(
-            "Only the leader's pairs are shown. `compare --format csv` and `json` have them all."
-        )
+        notes.append("Only the leader's pairs are shown. The formats CSV and JSON have them all.")
     else:
         pairs = list(combinations(order, 2))
         columns = {
@@ -284,7 +300,7 @@ def pairwise(comparison: Comparison, max_for_all_pairs: int = _MAX_FOR_ALL_PAIRS
     return table_of(title, columns | numbers, text_columns=len(columns), notes=notes)
 
 
-def tables(comparison: Comparison) -> Iterator[Table]:
+def tables(comparison: TestedLeaderboard) -> Iterator[Table]:
     """Yield all the tables of a comparison, in the order in which they are printed."""
     leaderboard = comparison.leaderboard
     test = comparison.test
@@ -292,8 +308,12 @@ def tables(comparison: Comparison) -> Iterator[Table]:
     yield from score_tables(leaderboard)
     if not test:
         return
+    own = None
     if isinstance(test, Nemenyi):
         yield mean_ranks(comparison, test)
-    protocol = leaderboard.protocol
-    own = protocol.test_table(comparison, test_title(comparison)) if protocol else None
+        if leaderboard.protocol and not comparison.against:
+            names = comparison.tested
+            lines = (dict(zip(names, line, strict=True)) for line in test.p_values.tolist())
+            p_values = dict(zip(names, lines, strict=True))
+            own = leaderboard.protocol.test_table(leaderboard, p_values, test_title(comparison))
     yield own or pairwise(comparison)

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from itertools import chain, islice
 from pathlib import Path
@@ -13,11 +13,11 @@ from matplotlib.figure import Figure
 from actbench._utils.arrays import Array
 from actbench._utils.progress import duration_text
 from actbench._utils.text_table import Bold, Table, percent, plain
-from actbench.checks import sections as worth
 from actbench.datasets.manifest import find_manifest
 from actbench.protocols.registry import protocol_of, split_title
 from actbench.results.comparison import Comparison, compare
-from actbench.results.leaderboard import Leaderboard
+from actbench.results.leaderboard import Leaderboard, rows_leaderboard
+from actbench.results.printable import Printable
 from actbench.results.render import breakdowns, comparison_tables, plots, verdict_plots
 from actbench.results.render.downloads import csv_url, latex_url
 from actbench.results.render.markup import header_text
@@ -37,8 +37,18 @@ MAX_BLOCKS_IN_A_PLOT = 400
 PLOT_FORMATS = ("pdf", "svg", "png")
 _MAX_FOR_ALL_PAIRS = 60
 _MISTAKES = 6
-_SHOWN_SUSPECTS = 12
+_SHOWN_PAIRS = 12
 _STILLS_PER_MISTAKE = 3
+
+
+@dataclass(frozen=True)
+class CheckSections:
+    """What `audit` and `diagnose` have found of a leaderboard's runs."""
+
+    audit: Printable | None
+    suspect_pairs: Iterable[tuple[str, str]]  # a test video, and a training video like it
+    diagnoses: Sequence[Printable]
+    on_hard_clips: Leaderboard | None
 
 
 @dataclass(frozen=True)
@@ -48,12 +58,15 @@ class _Detail:
     name: str
     figure: str  # the key of its confusion matrix
     mistakes: list[breakdowns.Mistake]
+    by_class: Table
 
 
 def _detail(place: int, row: Row) -> _Detail:
     stem = re.sub(r"[^\w+.=-]+", "_", row.name, flags=re.ASCII)[:60].strip("_")
     mistakes = breakdowns.commonest_mistakes(row, _MISTAKES)
-    return _Detail(row.marked_name, f"confusion-{place}-{stem}", mistakes)
+    return _Detail(
+        row.marked_name, f"confusion-{place}-{stem}", mistakes, comparison_tables.class_table(row)
+    )
 
 
 def _curves(workspace: Workspace, rows: Sequence[Row]) -> dict[str, dict[int, list[Array]]]:
@@ -70,7 +83,11 @@ def _curves(workspace: Workspace, rows: Sequence[Row]) -> dict[str, dict[int, li
 
 
 def _figures(
-    workspace: Workspace, comparison: Comparison, by_rank: Comparison, details: Sequence[_Detail]
+    workspace: Workspace,
+    comparison: Comparison,
+    by_rank: Comparison,
+    by_block: Leaderboard,
+    details: Sequence[_Detail],
 ) -> Iterator[tuple[str, Figure]]:
     """Yield each figure of the page with its name."""
     leaderboard = comparison.leaderboard
@@ -79,8 +96,8 @@ def _figures(
         yield "significance", verdict_plots.significance(comparison)
     if isinstance(by_rank.test, Nemenyi):
         yield "critical-difference", verdict_plots.critical_difference(by_rank, by_rank.test)
-    if len(leaderboard.blocks.names) <= MAX_BLOCKS_IN_A_PLOT:
-        yield "by-class", plots.by_block(leaderboard)
+    if len(by_block.blocks.names) <= MAX_BLOCKS_IN_A_PLOT:
+        yield "by-class", plots.by_block(by_block)
     for row, detail in zip(leaderboard.rows, details, strict=False):
         classes, counts = breakdowns.confusion(row)
         if len(classes) <= MAX_CLASSES_IN_A_MATRIX:
@@ -108,7 +125,7 @@ def _run_line(record: Record) -> list[str]:
 
 def _setting_text(value: object) -> str:
     if isinstance(value, dict):
-        return ", ".join(f"{key}={each}" for key, each in value.items())
+        return ", ".join(f"{key}={item}" for key, item in value.items())
     return str(value)
 
 
@@ -144,9 +161,9 @@ def _provenance(workspace: Workspace, row: Row) -> tuple[dict[str, str], Table]:
         "pretraining": row.record.provenance.pretraining,
     }
     settings = {key: _setting_text(value) for key, value in shared.items() if value}
-    records = sorted((run.record for run in row.runs), key=lambda each: (each.split, each.seed))
+    records = sorted((run.record for run in row.runs), key=lambda r: (r.split, r.seed))
     headers = ["Videos", "Digest", "Device", "Finished, UTC", "Packages", "Seed", "Time"]
-    return settings, Table("", headers, [_run_line(each) for each in records], text_columns=5)
+    return settings, Table("", headers, list(map(_run_line, records)), text_columns=5)
 
 
 def _stills(workspace: Workspace, leaderboard: Leaderboard, ids: Sequence[str]) -> dict[str, str]:
@@ -158,18 +175,25 @@ def _stills(workspace: Workspace, leaderboard: Leaderboard, ids: Sequence[str]) 
     return stills(manifest, ids)
 
 
-def make_page(workspace: Workspace, comparison: Comparison, plot_folder: Path | None = None) -> str:
+def make_page(
+    workspace: Workspace,
+    comparison: Comparison,
+    checks: CheckSections,
+    plot_folder: Path | None = None,
+) -> str:
     """Return the report's HTML. Each plot is also saved in `plot_folder`, if one is given."""
     leaderboard = comparison.leaderboard
     test = comparison.test
     by_rank = comparison
-    if test and not isinstance(test, Nemenyi):
+    if test and not isinstance(test, Nemenyi) and leaderboard.blocks.names:
         by_rank = compare(leaderboard, "nemenyi", test.alpha, comparison.against)
     rows = leaderboard.rows
+    # A metric with no score for each class leaves that section to the accuracy.
+    by_block = leaderboard if leaderboard.blocks.names else rows_leaderboard(rows)
     details = [_detail(place, row) for place, row in enumerate(rows[:MAX_DETAILED], 1)]
     svgs = {}
     with plots.style():
-        for name, figure in _figures(workspace, comparison, by_rank, details):
+        for name, figure in _figures(workspace, comparison, by_rank, by_block, details):
             svgs[name] = plots.as_svg(figure)
             if plot_folder:
                 plot_folder.mkdir(parents=True, exist_ok=True)
@@ -178,12 +202,10 @@ def make_page(workspace: Workspace, comparison: Comparison, plot_folder: Path | 
     ranks = None
     if isinstance(by_rank.test, Nemenyi):
         ranks = comparison_tables.mean_ranks(by_rank, by_rank.test)
-    audit = worth.saved_audit(workspace, leaderboard)
-    suspects = list(islice(audit.suspects(), _SHOWN_SUSPECTS)) if audit else []
-    pairs = list(dict.fromkeys((each.test, each.train) for _, _, each in suspects))
+    pairs = list(dict.fromkeys(islice(checks.suspect_pairs, _SHOWN_PAIRS)))
     mistakes = (mistake for detail in details for mistake in detail.mistakes)
-    shown = [each for mistake in mistakes for each in mistake.ids[:_STILLS_PER_MISTAKE]]
-    hard = worth.on_hard_clips(leaderboard)
+    shown = [video for mistake in mistakes for video in mistake.ids[:_STILLS_PER_MISTAKE]]
+    hard = checks.on_hard_clips
     environment = Environment(
         loader=PackageLoader("actbench.results.render", "."),
         autoescape=True,
@@ -203,9 +225,10 @@ def make_page(workspace: Workspace, comparison: Comparison, plot_folder: Path | 
         leaderboard_table=_scores_first(comparison_tables.leaderboard_table(leaderboard)),
         paper_table=paper_table(comparison),
         deciding_test=TEST_TITLES[comparison.test_name],
-        by_block=breakdowns.block_table(leaderboard, noun, MAX_DETAILED),
+        by_block=breakdowns.block_table(by_block, noun, MAX_DETAILED),
         by_split=list(comparison_tables.score_tables(leaderboard)),
         block_noun=noun,
+        block_title=by_block.block_title,
         test_title=comparison_tables.test_title(comparison) if test else None,
         pairwise=comparison_tables.pairwise(comparison, _MAX_FOR_ALL_PAIRS) if test else None,
         ranks=ranks,
@@ -213,9 +236,9 @@ def make_page(workspace: Workspace, comparison: Comparison, plot_folder: Path | 
         tags=breakdowns.tag_tables(rows),
         details=details,
         stills=_stills(workspace, leaderboard, [*shown, *chain.from_iterable(pairs)]),
-        audit=audit,
+        audit=checks.audit,
         suspect_pairs=pairs,
-        diagnoses=worth.saved_diagnoses(workspace, leaderboard),
+        diagnoses=checks.diagnoses,
         hard=hard,
         hard_table=hard and _scores_first(comparison_tables.leaderboard_table(hard)),
         provenance={row.name: _provenance(workspace, row) for row in rows},

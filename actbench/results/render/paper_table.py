@@ -3,19 +3,19 @@
 from itertools import compress
 
 from actbench._utils.text_table import Bold, Table, best_in_bold, points
-from actbench.metrics.accuracy import Metric
-from actbench.results.comparison import TRAINED_MODELS, Comparison
+from actbench.metrics.base import Metric
 from actbench.results.leaderboard import Leaderboard
 from actbench.results.picking import picked_notes
 from actbench.results.render.comparison_tables import (
-    METRIC_HEADERS,
     PUBLISHED,
     count_text,
     leaderboard_table,
+    metric_header,
     table_of,
     test_title,
 )
 from actbench.results.rows import splits_text
+from actbench.results.significance import TRAINED_MODELS, TestedLeaderboard
 
 
 def _paper_cells(leaderboard: Leaderboard, metric: Metric, beaten: list[str]) -> list[str]:
@@ -33,7 +33,7 @@ def _paper_cells(leaderboard: Leaderboard, metric: Metric, beaten: list[str]) ->
     return cells
 
 
-def _beaten(comparison: Comparison) -> list[str]:
+def _beaten(comparison: TestedLeaderboard) -> list[str]:
     """Return the rows that differ significantly from the baseline, or else trail the leader."""
     test = comparison.test
     if not test or not comparison.has_verdicts:
@@ -44,7 +44,7 @@ def _beaten(comparison: Comparison) -> list[str]:
     return list(compress(comparison.tested, marks))
 
 
-def paper_table(comparison: Comparison) -> Table:
+def paper_table(comparison: TestedLeaderboard) -> Table:
     """Return the leaderboard as a paper would print it."""
     leaderboard = comparison.leaderboard
     plain = leaderboard_table(leaderboard)
@@ -57,18 +57,18 @@ def paper_table(comparison: Comparison) -> Table:
             if number < 2 or header == PUBLISHED
         }
         published = columns.pop(PUBLISHED, None)
-        for metric, header in METRIC_HEADERS.items():
-            columns[f"{header} (%)"] = _paper_cells(leaderboard, metric, beaten)
+        for metric in leaderboard.shown_metrics:
+            columns[f"{metric_header(metric)} (%)"] = _paper_cells(leaderboard, metric, beaten)
         if published:
             columns[PUBLISHED] = published
         notes.append(f"Scores are on {splits_text(leaderboard.rows[0])}.")
         if seeds := [
-            len(each.seed_scores) for each in leaderboard.entries if len(each.seed_scores) > 1
+            len(entry.seed_scores) for entry in leaderboard.entries if len(entry.seed_scores) > 1
         ]:
             notes.append(f"± is the standard deviation over {count_text(seeds)} seeds.")
     else:
         names, means, intervals = map(list, zip(*plain.rows, strict=True))
-        scores = [each.score for each in leaderboard.entries]
+        scores = [entry.score for entry in leaderboard.entries]
         means = best_in_bold(scores, means, leaderboard.sign)
         marked = [
             f"{mean}†" if entry.name in beaten else mean

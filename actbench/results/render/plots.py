@@ -21,7 +21,6 @@ from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter
 
 from actbench._utils.arrays import Array
 from actbench._utils.progress import duration_text
-from actbench.metrics.accuracy import METRIC_TITLES
 from actbench.results.leaderboard import Leaderboard
 from actbench.results.render.markup import one_line
 
@@ -100,10 +99,6 @@ def _duration_ticks(seconds: float, position: float) -> str:
     return f"{seconds:g} s" if seconds < 1e4 else duration_text(seconds)
 
 
-def _metric_title(leaderboard: Leaderboard) -> str:
-    return METRIC_TITLES[leaderboard.rank_by or "top1"].capitalize()
-
-
 def scores(leaderboard: Leaderboard) -> Figure:
     """Draw each row's score with its interval."""
     rows = leaderboard.rows
@@ -114,7 +109,7 @@ def scores(leaderboard: Leaderboard) -> Figure:
         axes.plot(entry.score, index, "o", color=colour, markersize=4.5)
     axes.set_yticks(range(len(rows)), [label(row.marked_name) for row in rows])
     axes.set_ylim(len(rows) - 0.4, -0.6)
-    axes.set_xlabel(f"{_metric_title(leaderboard)}, and 95% interval")
+    axes.set_xlabel(f"{leaderboard.metric.heading}, and 95% interval")
     axes.xaxis.set_major_formatter(_percent_ticks)
     axes.grid(axis="x")
     return figure
@@ -153,7 +148,7 @@ def confusion(classes: Sequence[str], counts: Array) -> Figure:
 
 
 def by_block(leaderboard: Leaderboard) -> Figure:
-    """Draw the first few rows' accuracy in each block, from the block that they find easiest."""
+    """Draw the first few rows' score in each block, from the block that they find easiest."""
     values = leaderboard.blocks.values[:, : len(COLOURS)]
     names = leaderboard.blocks.names
     order = np.argsort(-values.mean(axis=1), kind="stable")
@@ -173,7 +168,7 @@ def by_block(leaderboard: Leaderboard) -> Figure:
         for index, column in enumerate(values.T)
     ]
     axes.set_yticks(range(len(names)), [label(names[index]) for index in order], fontsize=8)
-    axes.set(xlim=(-0.02, 1.02), ylim=(len(names) - 0.4, -0.6), xlabel="Accuracy")
+    axes.set(xlim=(-0.02, 1.02), ylim=(len(names) - 0.4, -0.6), xlabel=leaderboard.block_title)
     axes.xaxis.set_major_formatter(_percent_ticks)
     axes.grid(axis="x")
     for line in range(0, len(names), 2):
@@ -234,7 +229,7 @@ def against_time(leaderboard: Leaderboard) -> Figure | None:
         point = (seconds, entry.score)
         axes.annotate(str(place), point, xytext=(4, 2), textcoords="offset points", size=8)
         key_lines.append(f"{place}{SPACER}{label(entry.marked_name)}")
-    axes.set(xscale="log", xlabel="Time to fit and score a run", ylabel=_metric_title(leaderboard))
+    axes.set(xscale="log", xlabel="Time to fit and score a run", ylabel=leaderboard.metric.heading)
     axes.xaxis.set_major_formatter(_duration_ticks)
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
     axes.xaxis.set_minor_formatter(NullFormatter())

@@ -9,7 +9,6 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from actbench.results.comparison import TRAINED_MODELS, Comparison
 from actbench.results.render.plots import (
     COLOURS,
     MAX_CELLS_WITH_TEXT,
@@ -18,6 +17,7 @@ from actbench.results.render.plots import (
     matrix_axes,
     new_axes,
 )
+from actbench.results.significance import TRAINED_MODELS, TestedLeaderboard
 from actbench.stats.nemenyi import Nemenyi
 
 _VERDICT_COLOURS = {
@@ -51,7 +51,7 @@ def cliques(test: Nemenyi) -> list[tuple[int, int]]:
     return bars
 
 
-def _diagram_notes(comparison: Comparison) -> list[str]:
+def _diagram_notes(comparison: TestedLeaderboard) -> list[str]:
     """Return the lines under the diagram, which must hold when it is used without the page."""
     notes = []
     if comparison.against:
@@ -64,7 +64,7 @@ def _diagram_notes(comparison: Comparison) -> list[str]:
     return notes
 
 
-def critical_difference(comparison: Comparison, test: Nemenyi) -> Figure:
+def critical_difference(comparison: TestedLeaderboard, test: Nemenyi) -> Figure:
     """Draw the critical-difference diagram of Demšar (2006). Heights are in lines of text."""
     count = len(comparison.tested)
     order = np.argsort(test.ranks, kind="stable")
@@ -118,7 +118,7 @@ def _short_p(p: float) -> str:
     return f"{p:.{decimals}f}".lstrip("0")
 
 
-def significance(comparison: Comparison) -> Figure:
+def significance(comparison: TestedLeaderboard) -> Figure:
     """Draw the matrix of verdicts, with the p-values that they rest on if there is room."""
     test = comparison.test
     assert test
