@@ -3,9 +3,7 @@ import pytest
 
 from actbench import load_results
 from actbench.errors import ActbenchError
-from actbench.experiment.tasks import Task
 from actbench.results.comparison import compare
-from actbench.results.render.as_data import as_json
 from actbench.results.render.comparison_tables import pairwise
 from tests.helpers import compared
 
@@ -18,7 +16,7 @@ def test_seeds_are_averaged_within_a_split_and_then_splits(workspace, save):
     save("one", "11100", split=1, seed=0)
     save("one", "11111", split=1, seed=1)
     save("one", "00001", split=2)
-    result = as_json(compared(workspace, test="nemenyi"))
+    result = compared(workspace, test="nemenyi").to_dict()
     (row,) = result["leaderboard"]
     assert row["by_split"]["1"] == pytest.approx({"top1": 0.8, "mean_class_accuracy": 2 / 3})
     assert (row["top1"], row["mean_class_accuracy"]) == pytest.approx((0.5, 0.5))
@@ -26,22 +24,23 @@ def test_seeds_are_averaged_within_a_split_and_then_splits(workspace, save):
     assert "a test needs two rows" in result["notes"][0]
 
 
-def test_controls_are_shown_but_tested_only_when_named(workspace, save):
+def test_controls_are_shown_but_tested_only_when_named(workspace, tmp_path, save):
     save("good", "11111")
     save("poor", "10001")
     save("luck", "11100", control=True)
-    result = as_json(compared(workspace, test="nemenyi"))
+    result = compared(workspace, test="nemenyi").to_dict()
     assert [row["name"] for row in result["leaderboard"]] == ["good", "luck", "poor"]
     assert result["test"]["blocks"] == 3
     assert result["test"]["ranks"] == pytest.approx({"good": 3.5 / 3, "poor": 5.5 / 3})
     assert "no pair can differ" in result["notes"][-1]
     assert set(
-        as_json(compared(workspace, names=["luck", "good"], test="nemenyi"))["test"]["ranks"]
+        compared(workspace, names=["luck", "good"], test="nemenyi").to_dict()["test"]["ranks"]
     ) == {
         "luck",
         "good",
     }
-    task = Task(dataset="toy", methods=["good", "luck"])
+    task = tmp_path / "task.toml"
+    task.write_text('dataset = "toy"\nmethods = ["good", "luck"]')
     by_task = compared(workspace, task=task)
     assert (names_and_splits(by_task), by_task.test) == ([("good", [1]), ("luck", [1])], None)
 
@@ -96,16 +95,17 @@ def test_a_source_is_one_group_in_every_split_and_ids_are_joined_by_name(workspa
     for split in (1, 2, 3):
         save("good", "11111", split=split, groups="aabcd")
         save("poor", "00011", split=split, groups="aabcd", backwards=True)
-    test = as_json(compared(workspace))["test"]
+    test = compared(workspace).to_dict()["test"]
     assert (test["name"], test["blocks"], test["block_kind"]) == ("paired", 4, "source groups")
     assert test["p_values"]["good"]["poor"] == 0.5  # two groups differ, and both favour one side
     assert test["differences"]["poor"]["good"] == pytest.approx(-0.6)
 
 
-def test_the_gap_is_in_the_metric_that_ranks(workspace, save):
+def test_the_gap_is_in_the_metric_that_ranks(workspace, tmp_path, save):
     save("good", "11111")
     save("poor", "11100")
-    task = Task(dataset="toy", methods=["good", "poor"], rank_by="mean_class_accuracy")
+    task = tmp_path / "task.toml"
+    task.write_text('dataset = "toy"\nmethods = ["good", "poor"]\nrank_by = "mean_class_accuracy"')
     assert compared(workspace, task=task).test.leads[0, 1] == pytest.approx(2 / 3)
     assert compared(workspace).test.leads[0, 1] == pytest.approx(2 / 5)
 
@@ -117,7 +117,7 @@ def test_seeds_give_a_spread_and_change_what_the_verdict_is_about(workspace, sav
     save("one", "11111", seed=1)
     assert any("one seed for two" in note for note in compared(workspace).notes)
     save("two", "10000", seed=1)
-    result = as_json(compared(workspace))
+    result = compared(workspace).to_dict()
     spreads = [row["seed_spread"] for row in result["leaderboard"]]
     assert spreads == pytest.approx([np.std([0.6, 1], ddof=1), 0])
     assert "The verdicts allow for the variance between seeds." in result["notes"]
@@ -176,7 +176,7 @@ def test_against_one_row_only_its_pairs_are_tested_and_corrected_for(workspace, 
     save("chance", "00000", control=True)
     leaderboard = compared(workspace).leaderboard
     comparison = compare(leaderboard, test, against="chance")
-    result = as_json(comparison)["test"]
+    result = comparison.to_dict()["test"]
     assert result["against"] == "chance"
     assert list(result["p_values"]["good"]) == ["chance"]
     assert list(result["p_values"]["chance"]) == ["good", "fair", "poor"]

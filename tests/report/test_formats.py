@@ -9,7 +9,7 @@ from markdown_it import MarkdownIt
 
 from actbench._utils.text_table import Bold, Table
 from actbench.results.comparison import compare
-from actbench.results.render.as_data import as_csv, as_json
+from actbench.results.render.as_data import as_csv
 from actbench.results.render.comparison_tables import tables
 from actbench.results.render.markup import as_latex, as_markdown
 from actbench.results.render.verdict_plots import critical_difference, significance
@@ -51,7 +51,7 @@ def test_csv_is_one_rectangle_with_no_formulas(comparison):
 
 
 def test_json_and_csv_give_each_seeds_score(comparison):
-    by_seed = as_json(comparison)["leaderboard"][1]["by_seed"]
+    by_seed = comparison.to_dict()["leaderboard"][1]["by_seed"]
     assert by_seed["0"]["top1"] == pytest.approx(0.8)
     assert by_seed["1"]["score"] is None  # it lacks split 2
     assert by_seed["1"]["by_split"]["1"]["top1"] == pytest.approx(0.6)
@@ -69,7 +69,7 @@ def test_the_verdict_itself_says_what_it_is_about(test, datasets, seeds, verdict
     videos = {f"v{index}": (index % 10, f"g{index}") for index in range(100)}
     case = Case((3, seeds), noise=0.01, datasets=datasets, gap=0.6)
     comparison = compare(Simulator(videos, [list(videos)]).leaderboard(case), test)
-    assert as_json(comparison)["test"]["verdicts"]["method0"] == {"method1": verdict}
+    assert comparison.to_dict()["test"]["verdicts"]["method0"] == {"method1": verdict}
     assert next(csv.DictReader(io.StringIO(as_csv(comparison))))["verdict_vs_method1"] == verdict
     assert f"| {verdict} |" in as_markdown(tables(comparison), [])
     assert f"& {verdict} &" in as_latex(tables(comparison), [])
@@ -104,7 +104,7 @@ def test_a_baseline_fails_only_for_what_got_worse(workspace, save, tmp_path):
     save = partial(save, imported=True)
     save("steady", "11100")
     save("changing", "11100")
-    (path := tmp_path / "b.json").write_text(json.dumps(as_json(compared(workspace))))
+    (path := tmp_path / "b.json").write_text(json.dumps(compared(workspace).to_dict()))
 
     def gate(*more):
         result = actbench("compare", "--baseline", path, *more)
