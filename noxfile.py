@@ -23,9 +23,10 @@ _in_this_run: dict[str, str] = {}  # the python of a session that has installed 
 
 @nox.session
 def lint(session: nox.Session) -> None:
-    session.install("ruff")
+    session.install("ruff", "import-linter")
     session.run("ruff", "check", ".")
     session.run("ruff", "format", "--check", ".")
+    session.run("lint-imports", "--no-cache")
 
 
 @nox.session
@@ -95,7 +96,7 @@ def benchmark(session: nox.Session) -> None:
 def floors(session: nox.Session) -> None:
     """The quick tests, with the oldest release of each dependency that pyproject.toml allows."""
     project = nox.project.load_toml("pyproject.toml")["project"]
-    oldest = [each.replace(">=", "==", 1) for each in project["dependencies"]]
+    oldest = [needed.replace(">=", "==", 1) for needed in project["dependencies"]]
     session.install(*oldest, ".[test]")
     session.run("actbench", "doctor")
     session.run(

@@ -8,11 +8,12 @@ from actbench.errors import InputError
 from actbench.flow.encodings import get_encoding
 from actbench.flow.estimator import FlowEstimator
 from actbench.methods.base import Clip, Context, Method, Panel, Start, TrainingSet
-from actbench.protocols.base import Blocks, EvalSplit, Protocol
+from actbench.protocols.base import EvalSplit, Protocol
 from actbench.representations.base import ItemWise, Job, Representation, Summary
 from actbench.representations.flow import Encoded, to_pixels
 from actbench.representations.frames import GreyFrames, Rgb
 from actbench.runs.record import Run
+from actbench.stats.blocks import Blocks
 
 __all__ = [
     "Blocks",

@@ -95,8 +95,8 @@ def training_learns(recipe_name: str, precision: str) -> str:
 
 
 def embedding_matches_the_cpu(library: str) -> str:
+    from actbench.encoders.build import resolve
     from actbench.encoders.frozen import EncoderSetup, FrozenEncoder
-    from actbench.encoders.spec import resolve
 
     with tempfile.TemporaryDirectory() as folder:
         if library == "timm":

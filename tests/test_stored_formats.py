@@ -10,13 +10,12 @@ import actbench
 from actbench import ActbenchError, open_dataset
 from actbench.checks.sections import saved_audit, saved_diagnoses
 from actbench.datasets.verify import verify
-from actbench.experiment.clips import make_clip, method_context
+from actbench.experiment.model import make_clip, method_context
 from actbench.experiment.staleness import installed_variant
 from actbench.methods.base import Context
-from actbench.nn.checkpoints import Checkpoints
+from actbench.nn.trainer import Checkpoints
 from actbench.protocols.pairs import Pairs
-from actbench.runs.files import read_model
-from actbench.runs.store import folder_of
+from actbench.runs.store import folder_of, read_model
 from tests.helpers import ROOT, Log, compared, predicted, prepare_from
 
 

@@ -23,7 +23,8 @@ from weakref import WeakSet
 
 from actbench._utils import user_files
 from actbench._utils.code_walk import CodeHasher
-from actbench._utils.records import HashCache, digest
+from actbench._utils.files import HashCache
+from actbench._utils.records import digest
 from actbench._utils.user_files import (
     LIBRARY_FOLDERS,
     forget_files,

@@ -11,14 +11,6 @@ from typing import Any, TypeVar, cast
 
 from pydantic import TypeAdapter, ValidationError
 
-from actbench._utils.files import Fingerprint as Fingerprint
-from actbench._utils.files import HashCache as HashCache
-from actbench._utils.files import Stamp as Stamp
-from actbench._utils.files import atomic_write as atomic_write
-from actbench._utils.files import file_stamp as file_stamp
-from actbench._utils.files import hash_file as hash_file
-from actbench._utils.files import weights_digest as weights_digest
-from actbench._utils.files import write_whole as write_whole
 from actbench.errors import CacheError, option
 
 T = TypeVar("T")

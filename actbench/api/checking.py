@@ -30,10 +30,11 @@ if TYPE_CHECKING:
     from actbench.checks.diagnose.result import Diagnosis
     from actbench.checks.doctor import CheckResult
     from actbench.datasets.dataset import Dataset
-    from actbench.experiment.names import MethodChoice
+    from actbench.experiment.variants import MethodChoice
     from actbench.flow.registry import FlowChoice
-    from actbench.results.comparison import Comparison, TestName
-    from actbench.results.rows import Row
+    from actbench.metrics.row import Row
+    from actbench.results.comparison import Comparison
+    from actbench.results.significance import TestName
 
 
 @reading_code_anew()

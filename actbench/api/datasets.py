@@ -88,8 +88,7 @@ def prepare(
     from actbench.datasets.dataset import Dataset
     from actbench.datasets.locate import DatasetSource
     from actbench.datasets.prepare import Options, prepare_named
-    from actbench.parallel.cluster import connected
-    from actbench.parallel.shard import Shard
+    from actbench.parallel.cluster import Shard, connected
 
     workspace = Workspace.locate(home)
     reporter = reporter_for(progress)

@@ -1,5 +1,6 @@
 """Saved runs, as the Python API hands them over."""
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -7,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from actbench._utils.code_digest import reading_code_anew
-from actbench._utils.records import write_whole
+from actbench._utils.files import write_whole
 from actbench.api.arguments import (
     PathLike,
     listed,
@@ -24,11 +25,12 @@ from actbench.metrics.row import Row
 from actbench.protocols.base import all_metrics
 from actbench.protocols.registry import ProtocolChoice, protocol_of
 from actbench.results.across_datasets import shared_leaderboard, with_shared_names
-from actbench.results.comparison import Comparison, TestName, compare
+from actbench.results.comparison import Comparison, compare
 from actbench.results.leaderboard import Leaderboard, runs_leaderboard, table_leaderboard
 from actbench.results.render.as_data import class_lines
 from actbench.results.rows import make_rows
 from actbench.results.selection import DatasetRuns, Selection
+from actbench.results.significance import TestName
 from actbench.runs.record import Run
 from actbench.runs.store import folder_of, related_runs
 from actbench.workspace import Workspace
@@ -36,8 +38,8 @@ from actbench.workspace import Workspace
 if TYPE_CHECKING:
     import pandas as pd
 
-    from actbench.experiment.names import MethodChoice
-    from actbench.results.render.page import CheckSections
+    from actbench.experiment.variants import MethodChoice
+    from actbench.results.page import CheckSections
 
 _KEY_COLUMNS = ["method", "dataset", "protocol", "split", "seed"]
 _PICKED_COLUMN = "picked_on_test"
@@ -61,7 +63,7 @@ def _line(row: Row, run: Run) -> dict[str, Any]:
 
 def _check_sections(workspace: Workspace, leaderboard: Leaderboard) -> "CheckSections":
     from actbench.checks import sections
-    from actbench.results.render.page import CheckSections
+    from actbench.results.page import CheckSections
 
     audit = sections.saved_audit(workspace, leaderboard)
     suspects = audit.suspects() if audit else ()
@@ -224,7 +226,7 @@ class Results:
         Example:
             >>> actbench.load_results().report("report.html", metric="map")
         """
-        from actbench.results.render.page import make_page
+        from actbench.results.page import make_page
 
         self._check_one_dataset("A report")
         comparison = self.compare(
@@ -332,7 +334,7 @@ def load_results(
 
 
 def compare_table(
-    table: PathLike,
+    table: "PathLike | pd.DataFrame",
     methods: str | Iterable[str] | None = None,
     test: TestName = "paired",
     *,
@@ -344,18 +346,19 @@ def compare_table(
     """Rank and test the methods in a table of your own, which needs no workspace.
 
     Args:
-        table: A file with a line for each block, such as a dataset, and a column for each method.
+        table: A file or a DataFrame, with a line for each block, such as a dataset, and a column
+            for each method. It may also have a line for each method, or for each score.
         methods: The columns to compare. Default: all.
         test, alpha, against: As for `Results.compare`.
         lower_is_better: Whether the table holds errors or times.
         mapping: The role of each column or line that would be unclear, by its name.
 
     Example:
-        >>> import pathlib
-        >>> _ = pathlib.Path("table.csv").write_text("dataset,a,b\\nx,71,65\\ny,80,78\\nz,55,51")
-        >>> actbench.compare_table("table.csv", test="wilcoxon").summary
+        >>> import pandas as pd
+        >>> table = pd.DataFrame({"dataset": ["x", "y", "z"], "a": [71, 80, 55], "b": [65, 78, 51]})
+        >>> actbench.compare_table(table, test="wilcoxon").summary
         'a leads with a mean of 68.67, on 3 ...'
     """
-    names = listed(methods)
-    leaderboard = table_leaderboard(Path(table), names, lower_is_better, map_entries(mapping))
+    source = Path(table) if isinstance(table, str | os.PathLike) else table
+    leaderboard = table_leaderboard(source, listed(methods), lower_is_better, map_entries(mapping))
     return compare(leaderboard, test, alpha, against)

@@ -82,17 +82,16 @@ def run(
         >>> results.runs[0].scores.shape
         (32, 8)
     """
-    from actbench.cache.leftovers import discarding_new_vectors
+    from actbench.cache.staleness import discarding_new_vectors
     from actbench.experiment.executor import Executor
     from actbench.experiment.imported import imported_names
     from actbench.experiment.model import run_on_rank_0
     from actbench.experiment.plan import Experiment
-    from actbench.experiment.summary import reported
     from actbench.experiment.variants import make_entries
     from actbench.parallel import distributed
-    from actbench.parallel.cluster import connected
+    from actbench.parallel.cluster import Shard, connected
     from actbench.parallel.devices import check_device
-    from actbench.parallel.shard import Shard
+    from actbench.results.summary import reported
 
     check_device(device)
     reporter = reporter_for(progress) if distributed.rank() == 0 else Reporter()
@@ -199,10 +198,10 @@ def evaluate(
         ['Linear probe', 'kNN', 'Retrieval, R@1']
     """
     from actbench.experiment.executor import Executor
-    from actbench.experiment.summary import reported
     from actbench.parallel.cluster import connected
     from actbench.parallel.devices import check_device
     from actbench.results.evaluation import Evaluation, plan_cells
+    from actbench.results.summary import reported
 
     check_device(device)
     reporter = reporter_for(progress)

@@ -29,7 +29,7 @@ from actbench.representations.base import Job
 from actbench.representations.frames import SHORT_SIDE_PX
 from actbench.video.clip import ClipSpec
 from actbench.video.decoder import Decoder, Piece
-from actbench.video.pictures import shrink, to_grey
+from actbench.video.transforms import shrink, to_grey
 
 T = TypeVar("T")
 

@@ -16,8 +16,14 @@ from dataclasses import dataclass
 from itertools import dropwhile
 from pathlib import Path
 
-from actbench._utils.code_digest import code_digest, codes_in, dependencies_of
-from actbench._utils.dependencies import Dependency, as_it_is_now, changed
+from actbench._utils.code_digest import (
+    Dependency,
+    as_it_is_now,
+    changed,
+    code_digest,
+    codes_in,
+    dependencies_of,
+)
 from actbench._utils.progress import Reporter
 from actbench._utils.records import read_record
 from actbench.cache.store import Cache, RecordedFlow

@@ -122,7 +122,7 @@ def _decoders() -> str:
 
 
 def _archives() -> str:
-    from actbench.datasets.download.rar import check_unpacker
+    from actbench.datasets.download.archives import check_unpacker
 
     try:
         check_unpacker("HMDB51")
@@ -207,9 +207,8 @@ def train_briefly(device: str, recipe: "FlowRecipe") -> TrainingTrial:
     import torch
 
     from actbench.nn.backbone import make_backbone
-    from actbench.nn.checkpoints import Checkpoints
     from actbench.nn.network import StackedFrameClassifier
-    from actbench.nn.trainer import Trainer
+    from actbench.nn.trainer import Checkpoints, Trainer
 
     torch.manual_seed(0)
     channels = 2 * recipe.flows

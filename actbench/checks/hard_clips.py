@@ -7,10 +7,12 @@ from itertools import compress
 import numpy as np
 
 from actbench.errors import InputError
-from actbench.results.comparison import Comparison, TestName, compare
+from actbench.metrics.row import Row
+from actbench.results.comparison import Comparison, compare
 from actbench.results.leaderboard import Leaderboard, rows_leaderboard
-from actbench.results.rows import Row, make_rows, rank
+from actbench.results.rows import make_rows, rank
 from actbench.results.selection import DatasetRuns, Selection
+from actbench.results.significance import TestName
 from actbench.runs.record import Record, Run
 from actbench.workspace import Workspace
 

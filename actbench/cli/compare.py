@@ -29,7 +29,7 @@ from actbench.cli.options import (
 from actbench.errors import InputError
 
 if TYPE_CHECKING:
-    from actbench.results.printable import Printable
+    from actbench.results.render.formats import Printable
 
 
 class Format(StrEnum):

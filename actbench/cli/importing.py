@@ -47,7 +47,7 @@ def scores(
     home: Home = None,
 ) -> None:
     """Put an outside model's predictions on the leaderboard."""
-    from actbench.experiment.summary import run_summary
+    from actbench.results.summary import run_summary
 
     runs = actbench.import_scores(
         file,

@@ -8,9 +8,9 @@ import sys
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperCommand, TyperGroup
+from typer.core import TyperGroup
 
-from actbench._utils.terminal import TerminalReporter, err, say
+from actbench._utils.terminal import err, say
 from actbench._version import __version__
 from actbench.cli import (
     audit,
@@ -32,8 +32,7 @@ from actbench.cli import (
     show,
     verify,
 )
-from actbench.cli.options import Home, chosen_home
-from actbench.cli.repeats import refuse_repeated_options
+from actbench.cli.options import Home, refuse_repeated_options
 from actbench.errors import COMMAND_LINE, ActbenchError
 
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -72,17 +71,6 @@ class _Suite(TyperGroup):
             del os.environ[COMMAND_LINE]
 
 
-class _CacheReader(TyperCommand):
-    """A command that only reads the cache, and that `clean` must wait for all the same."""
-
-    def invoke(self, ctx: Any) -> Any:
-        from actbench.workspace import Workspace
-
-        workspace = Workspace.locate(chosen_home(ctx, ctx.params["home"]))
-        with workspace.using(TerminalReporter()):
-            return super().invoke(ctx)
-
-
 app = typer.Typer(
     cls=_Suite,
     add_completion=False,
@@ -93,7 +81,7 @@ app = typer.Typer(
 )
 app.command()(demo.demo)
 app.command()(prepare.prepare)
-app.command(cls=_CacheReader)(verify.verify)
+app.command()(verify.verify)
 app.command()(run.run)
 app.command()(evaluate.evaluate)
 app.add_typer(runs.app, name="runs")
@@ -103,7 +91,7 @@ app.command()(predict.predict)
 app.command()(audit.audit)
 app.command()(diagnose.diagnose)
 app.command()(flow.flow)
-app.command(cls=_CacheReader)(show.show)
+app.command()(show.show)
 app.command("list")(listing.list_all)
 app.command()(clean.clean)
 app.command()(doctor.doctor)

@@ -4,6 +4,7 @@ import copy
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -135,14 +136,40 @@ def chosen_splits(texts: list[str] | None) -> list[int] | str | None:
     return listed_numbers(texts, "--split") or None
 
 
-def protocol_option(
-    protocol: str | None, validation: bool, pairs: str | None, task: str | None = None
-) -> "ProtocolChoice | None":
-    """Return the protocol that three options ask for. --pairs keeps a task's other settings."""
-    from actbench.experiment.tasks import load_task
-    from actbench.protocols.registry import chosen_protocol
+def _pair_classes(text: str) -> tuple[str, ...]:
+    """Return the classes that --pairs names. None means all."""
+    names = tuple(name.strip() for name in text.split(",") if name.strip())
+    if len(set(names)) > 1:
+        return names
+    if names and names[0].lower() == "all":
+        return ()
+    raise InputError(f"--pairs takes 2 classes or more, as in golf,walk, or all: not {text!r}.")
 
-    return chosen_protocol(protocol, validation, pairs, load_task(task).protocol if task else None)
+
+def protocol_option(
+    named: str | None, validation: bool, pairs: str | None, task: str | None = None
+) -> "ProtocolChoice | None":
+    """Return what --protocol, --validation and --pairs ask for, or else a task's protocol.
+
+    --pairs sets only the classes, so it keeps the other settings of a protocol on pairs.
+    """
+    from actbench.experiment.tasks import load_task
+    from actbench.protocols.pairs import Pairs
+    from actbench.protocols.registry import get_protocol
+
+    default = load_task(task).protocol if task else None
+    if validation:
+        if pairs is not None or (named or "validation").lower() != "validation":
+            raise InputError("--validation is a protocol. Give it without --pairs or --protocol.")
+        return "validation"
+    if pairs is None:
+        return named or default
+    chosen = get_protocol(named or default or "pairs")
+    if not isinstance(chosen, Pairs):
+        if named:
+            raise InputError("--pairs is a protocol. Give it without --protocol.")
+        chosen = Pairs()
+    return replace(chosen, classes=_pair_classes(pairs))
 
 
 def refuse_repeated_options(group: TyperGroup, context: Any, args: Sequence[str]) -> None:

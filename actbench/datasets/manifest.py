@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from actbench._utils.files import hash_file
 from actbench._utils.progress import Reporter, pluralise
 from actbench._utils.records import digest, is_foreign, read_record
-from actbench.cache.video import Video as Video
-from actbench.cache.video import moved_text as moved_text
+from actbench.cache.video import Video
 from actbench.errors import CacheError, InputError, command, lookup, option
 from actbench.flow.presets import DEFAULT_PRESET, NO_FLOW
 from actbench.migrations.datasets import changed_fields, has_old_code_digest

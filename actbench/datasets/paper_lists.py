@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from actbench._utils.files import hash_file
 from actbench._utils.progress import Reporter
-from actbench._utils.records import hash_file
 from actbench.datasets.download.mirrors import download
 from actbench.datasets.spec import Archive, PaperList
 from actbench.errors import InputError, abbreviate, option

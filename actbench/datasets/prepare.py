@@ -36,9 +36,8 @@ from actbench.flow.encodings import get_encoding
 from actbench.flow.estimator import FlowEstimator
 from actbench.flow.presets import DEFAULT_PRESET, NO_FLOW, PRESETS
 from actbench.flow.registry import FlowChoice
-from actbench.parallel.cluster import Cluster
+from actbench.parallel.cluster import Cluster, Shard
 from actbench.parallel.devices import check_device
-from actbench.parallel.shard import Shard
 from actbench.representations.base import Representation
 from actbench.representations.flow import Encoded, Flow, FrameCount, StoredFlow
 from actbench.representations.signatures import Signature

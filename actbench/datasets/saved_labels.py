@@ -6,8 +6,9 @@ from collections import Counter
 from pathlib import Path
 
 from actbench._utils.text_table import spreadsheet_text
+from actbench.cache.video import Video
 from actbench.datasets.folds import fold_numbers
-from actbench.datasets.manifest import Manifest, Video
+from actbench.datasets.manifest import Manifest
 from actbench.errors import InputError, option
 
 

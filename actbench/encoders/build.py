@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from actbench._utils.arrays import Bytes
-from actbench._utils.records import weights_digest
+from actbench._utils.files import weights_digest
 from actbench.encoders import hub
 from actbench.encoders.spec import (
     DEFAULT_INPUT_PX,

@@ -7,7 +7,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from actbench._utils.records import digest, weights_digest
+from actbench._utils.files import weights_digest
+from actbench._utils.records import digest
 from actbench.errors import ActbenchError, DownloadError, InputError
 
 _SETTINGS = ("*.json", "*.txt", "*.model")  # of the model, its preprocessing and its tokenizer

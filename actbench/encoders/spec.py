@@ -230,10 +230,3 @@ def cleaning_of(spec: BackboneSpec) -> str:
     # SigLIP 2 mostly has the model type of SigLIP, but not its tokenizer, which cleans.
     settings = hub.read_settings(spec.name, spec.revision, "tokenizer_config.json")
     return "" if settings.get("tokenizer_class") == "SiglipTokenizer" else "siglip"
-
-
-def resolve(name: str, **options: Any) -> BackboneSpec:
-    """Moved to actbench.encoders.build."""
-    from actbench.encoders import build
-
-    return build.resolve(name, **options)

@@ -15,10 +15,9 @@ from actbench.experiment.plan import Experiment
 from actbench.experiment.splits import INNER_FOLDS
 from actbench.experiment.variants import Entry, Fusion, Search, Trainable
 from actbench.parallel import distributed
-from actbench.parallel.cluster import Cluster
+from actbench.parallel.cluster import Cluster, Shard
 from actbench.parallel.devices import core_count
 from actbench.parallel.process import run_in_subprocess, run_in_subprocesses
-from actbench.parallel.shard import Shard
 from actbench.representations.base import Representation
 from actbench.runs.fusion import follows_parts, fuse
 from actbench.runs.record import Run

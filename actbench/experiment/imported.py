@@ -13,9 +13,8 @@ from actbench.errors import InputError, abbreviate, lookup, option
 from actbench.experiment.splits import base_config, checked_splits
 from actbench.experiment.variants import Imported
 from actbench.protocols.registry import get_protocol
-from actbench.runs.files import MODEL, read_run
 from actbench.runs.record import DEFAULT_PROTOCOL, Provenance, Run, timestamp
-from actbench.runs.store import folder_of, refresh_fusions, run_folders, save_runs
+from actbench.runs.store import MODEL, folder_of, read_run, refresh_fusions, run_folders, save_runs
 
 if TYPE_CHECKING:
     import pandas as pd

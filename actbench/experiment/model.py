@@ -17,8 +17,8 @@ from actbench._utils.progress import Reporter
 from actbench._utils.records import digest
 from actbench.cache.builder import bad_videos_error, build, worth_storing
 from actbench.cache.store import Cache
+from actbench.cache.video import Video
 from actbench.datasets.dataset import Dataset
-from actbench.datasets.manifest import Video
 from actbench.errors import ActbenchError, DivergedError, InputError, abbreviate, command
 from actbench.experiment.variants import Variant
 from actbench.methods.base import Clip, Context, Method, TrainingSet

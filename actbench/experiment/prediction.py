@@ -12,7 +12,8 @@ from actbench._utils.code_digest import use_nonce
 from actbench._utils.progress import Reporter, pluralise
 from actbench.cache.builder import build
 from actbench.cache.store import Cache
-from actbench.datasets.manifest import Video, find_manifest
+from actbench.cache.video import Video
+from actbench.datasets.manifest import find_manifest
 from actbench.datasets.rates import at_rate, commonest_rate, published_rate, surveyed
 from actbench.errors import CacheError, InputError, VideoError, option
 from actbench.experiment.model import as_probabilities, build_inputs, make_clip, method_context

@@ -10,7 +10,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from actbench._utils.code_digest import changed, code_digest, use_nonce
-from actbench._utils.records import digest, neutral_values, weights_digest
+from actbench._utils.files import weights_digest
+from actbench._utils.records import digest, neutral_values
 from actbench.datasets.dataset import Dataset
 from actbench.datasets.flows import prepared_flow
 from actbench.datasets.manifest import find_manifest

@@ -22,7 +22,8 @@ from actbench._utils.code_digest import (
     dependencies_of,
     get_ready,
 )
-from actbench._utils.records import adapter, key_values, weights_digest
+from actbench._utils.files import weights_digest
+from actbench._utils.records import adapter, key_values
 from actbench._utils.registry import names_a_file
 from actbench._utils.terms import Settings, Term, bracketed, parse_terms, sum_text, validated
 from actbench.cache.staleness import input_dependencies

@@ -9,7 +9,8 @@ import numpy as np
 from pydantic import Field
 
 from actbench._utils.arrays import Array, Bytes, Floats
-from actbench._utils.records import NOT_IN_KEY, weights_digest
+from actbench._utils.files import weights_digest
+from actbench._utils.records import NOT_IN_KEY
 from actbench.errors import InputError
 from actbench.flow.estimator import FlowEstimator
 

@@ -21,8 +21,9 @@ from actbench._utils.records import digest, read_record, write_record
 from actbench._utils.text_table import one_line
 from actbench.cache.builder import bad_videos_error, build, stream_items
 from actbench.cache.pool import Pool
+from actbench.cache.video import Video
 from actbench.datasets.dataset import Dataset
-from actbench.datasets.manifest import Manifest, Video
+from actbench.datasets.manifest import Manifest
 from actbench.errors import InputError, abbreviate, command, option
 from actbench.flow.encodings import XY
 from actbench.interop.flow_files import denseflow_jpegs

@@ -20,10 +20,9 @@ from actbench._utils.opencv import cv2
 from actbench._utils.progress import Advance, Reporter, pluralise
 from actbench._utils.records import digest, read_record, write_record
 from actbench.cache.pool import Pool
-from actbench.datasets.manifest import Video
+from actbench.cache.video import Video
 from actbench.errors import InputError, VideoError, lookup, option
-from actbench.flow.colours import colour_wheel
-from actbench.flow.encodings import XY
+from actbench.flow.encodings import XY, colour_wheel
 from actbench.flow.registry import FlowChoice, get_estimator
 from actbench.flow.solvers import reads_colour, thread_count
 from actbench.readers.contents import videos_below

@@ -10,11 +10,12 @@ from pathlib import Path
 import numpy as np
 
 from actbench._utils.arrays import Array
+from actbench._utils.files import hash_file
 from actbench._utils.progress import Reporter, pluralise, ranges_text
-from actbench._utils.records import digest, hash_file
+from actbench._utils.records import digest
 from actbench.cache.builder import bad_videos_error, build
+from actbench.cache.video import Video
 from actbench.datasets.dataset import Dataset
-from actbench.datasets.manifest import Video
 from actbench.errors import InputError, abbreviate, option
 from actbench.flow.presets import NO_FLOW, PRESETS
 from actbench.interop.denseflow import folder_names

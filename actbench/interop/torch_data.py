@@ -11,7 +11,7 @@ from actbench._utils.progress import Reporter
 from actbench.datasets.dataset import Dataset, open_dataset
 from actbench.datasets.staleness import check_current
 from actbench.errors import InputError, lookup
-from actbench.experiment.clips import build_inputs
+from actbench.experiment.model import build_inputs
 from actbench.flow.encodings import ENCODINGS, get_encoding
 from actbench.protocols.validation import validation_split
 from actbench.representations.flow import Encoded, to_pixels

@@ -11,9 +11,7 @@ from pydantic import Field
 
 from actbench._utils.arrays import Array, softmax
 from actbench._utils.records import digest
-from actbench.encoders.cleaning import cleaning_of
-from actbench.encoders.names import AnyBackbone
-from actbench.encoders.spec import BackboneSpec
+from actbench.encoders.spec import AnyBackbone, BackboneSpec, cleaning_of
 from actbench.errors import InputError, abbreviate, option
 from actbench.methods.base import Clip, TrainingSet, register
 from actbench.methods.frozen import FrozenMethod, FrozenParameters
@@ -22,7 +20,7 @@ from actbench.readers.prompts import as_words, fill, read_class_texts, read_temp
 from actbench.representations.base import Representation
 
 if TYPE_CHECKING:  # it imports torch
-    from actbench.encoders.text import TextTower
+    from actbench.encoders.frozen import TextTower
 
 _VIDEO_TEMPLATE = "{}"  # X-CLIP was trained on bare names
 _IMAGE_TEMPLATE = "a photo of a person doing {}."
@@ -78,7 +76,7 @@ def _as_read(spec: BackboneSpec, text: str) -> Hashable:
     """Return what a model gets of a text. A tokenizer may drop case, marks or unknown letters."""
     if spec.library != "transformers":
         return text
-    from actbench.encoders.transformers_tokenizer import load_tokenizer  # it takes seconds
+    from actbench.encoders.transformers_models import load_tokenizer
 
     return load_tokenizer(spec).ids(text)
 
@@ -128,7 +126,7 @@ class ZeroShot(FrozenMethod[ZeroShotParameters]):
 
     @cached_property
     def _tower(self) -> "TextTower":
-        from actbench.encoders.text import text_tower
+        from actbench.encoders.frozen import text_tower
 
         self.fit_info.device = network_device(self.context.device, self.context.reporter)
         return text_tower(self.parameters.spec, self.fit_info.device)

@@ -14,7 +14,7 @@ import numpy as np
 
 from actbench._utils.arrays import Array
 from actbench.datasets.spec import official_names
-from actbench.metrics.base import MACRO_F1, TOP1, Metric, RunFunction, get_metric, precisions, ratio
+from actbench.metrics.base import MACRO_F1, TOP1, Metric, precisions, ratio
 from actbench.runs.record import Record, Run
 
 PICKED = "picked on test"
@@ -140,17 +140,12 @@ class Row:
             for run in runs
         ]
 
-    def score(self, metric: Metric | str) -> float:
+    def score(self, metric: Metric) -> float:
         """Return the mean over seeds and then splits, or over seeds of the pooled folds' score."""
-        if isinstance(metric, str):
-            metric = get_metric(metric)
         if self.pooled and metric.joins_folds:
             return math.fsum(weight * metric(run) for weight, run in self._joined_folds)
         sizes = [len(runs[0].record.ids) for runs in self._runs_by_split] if self.pooled else None
         return float(np.average(self.by_split(metric), weights=sizes))
-
-    def mean_of(self, function: Callable[[Run], float]) -> float:
-        return self.score(RunFunction("", "", function))
 
     def by_split(self, metric: Metric) -> Array:
         """Return the score on each split, as a mean over its seeds."""

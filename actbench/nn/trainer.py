@@ -21,8 +21,9 @@ from torch.optim import SGD, AdamW, Optimizer
 from torch.optim.lr_scheduler import LambdaLR, LRScheduler, MultiStepLR
 from torch.overrides import TorchFunctionMode
 
+from actbench._utils.files import atomic_write
 from actbench._utils.progress import Reporter, duration_text
-from actbench._utils.records import atomic_write, check_format
+from actbench._utils.records import check_format
 from actbench.errors import CacheError, DivergedError, InputError, option
 from actbench.nn.network import VideoClassifier
 from actbench.nn.recipe import TrainingRecipe

@@ -15,8 +15,9 @@ from typing import Any, TypeVar
 
 import cloudpickle
 
+from actbench._utils.files import hash_file
 from actbench._utils.progress import Reporter
-from actbench._utils.records import digest, hash_file
+from actbench._utils.records import digest
 from actbench.errors import COMMAND_LINE, ActbenchError, ClusterError, InputError, option
 from actbench.workspace import Workspace
 

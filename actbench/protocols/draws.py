@@ -74,18 +74,19 @@ class Draws(Protocol):
         """Return k training videos of each of those classes. A larger k adds to a smaller one's."""
         split, draw = self._split_and_draw(number)
         ids = sorted(
-            dataset.splits[split].train, key=lambda each: digest([self.seed, split, draw, each])
+            dataset.splits[split].train,
+            key=lambda video_id: digest([self.seed, split, draw, video_id]),
         )
         by_class = defaultdict(list)
         for video_id in ids:
             by_class[dataset.classes[dataset.videos[video_id].label]].append(video_id)
-        return tuple(each for name in classes for each in by_class[name][: self.k])
+        return tuple(video_id for name in classes for video_id in by_class[name][: self.k])
 
     def notes(self, dataset: "Dataset") -> list[str]:
         if lists := self.paper_lists(dataset):
             return [f"{self.full_name} trains on {lists[0].paper}'s lists, from split 1."]
         for number, split in dataset.splits.items():
-            sizes = Counter(dataset.videos[each].label for each in split.train)
+            sizes = Counter(dataset.videos[video_id].label for video_id in split.train)
             short = sum(sizes[label] < self.k for label in range(len(dataset.classes)))
             if short:
                 return [

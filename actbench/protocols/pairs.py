@@ -16,9 +16,10 @@ from actbench.errors import InputError, lookup, option
 from actbench.metrics.base import Metric
 from actbench.metrics.row import Row
 from actbench.protocols import pair_tables
-from actbench.protocols.base import Blocks, EvalSplit, Protocol, PValues, Ranking
+from actbench.protocols.base import EvalSplit, Protocol, PValues, Ranking
 from actbench.protocols.padding import PaddedSplit
 from actbench.protocols.registry import register
+from actbench.stats.blocks import Blocks
 
 if TYPE_CHECKING:
     from actbench.datasets.dataset import Dataset

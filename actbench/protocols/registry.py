@@ -1,7 +1,6 @@
 """Protocols by name, and the options and task keys that choose one."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from actbench._utils.code_digest import code_digest
@@ -9,7 +8,7 @@ from actbench._utils.records import adapter, key_values, neutral_values
 from actbench._utils.registry import Registry
 from actbench._utils.terms import configured, parse_name, validated
 from actbench.datasets.manifest import marks
-from actbench.errors import InputError, option
+from actbench.errors import InputError
 from actbench.protocols.base import EvalSplit, Protocol
 from actbench.runs.record import DEFAULT_PROTOCOL, ProtocolConfig, Record, Run
 
@@ -86,43 +85,6 @@ def dataset_title(run: Run) -> str:
 def split_title(record: Record) -> str:
     """Return what messages and tables call a run's split."""
     return protocol_of(record).split_title(record.split, record.classes)
-
-
-def _pair_classes(text: str) -> Sequence[str]:
-    names = [name.strip() for name in text.split(",") if name.strip()]
-    if len(set(names)) > 1:
-        return names
-    if names and names[0].lower() == "all":
-        return []
-    raise InputError(
-        f"{option('pairs')} takes 2 classes or more, as in golf,walk, or all: not {text!r}."
-    )
-
-
-def chosen_protocol(
-    named: str | None,
-    validation: bool = False,
-    pairs: str | None = None,
-    default: ProtocolChoice | None = None,
-) -> ProtocolChoice | None:
-    """Return what `--protocol`, `--validation` and `--pairs` ask for, or else a task's default.
-
-    `--pairs` sets only the classes, so it keeps the other settings of a protocol on pairs.
-    """
-    from actbench.protocols.pairs import Pairs
-
-    if validation:
-        if pairs is not None or (named or "validation").lower() != "validation":
-            raise InputError("--validation is a protocol. Give it without --pairs or --protocol.")
-        return "validation"
-    if pairs is None:
-        return named or default
-    chosen = get_protocol(named or default or "pairs")
-    if not isinstance(chosen, Pairs):
-        if named:
-            raise InputError("--pairs is a protocol. Give it without --protocol.")
-        chosen = Pairs()
-    return replace(chosen, classes=tuple(_pair_classes(pairs)))
 
 
 def task_protocol(keys: dict[str, Any]) -> str | Protocol:

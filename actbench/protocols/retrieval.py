@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from actbench._utils.arrays import Array
+from actbench._utils.arrays import Array, unit_length
 from actbench.errors import InputError
-from actbench.features.neighbours import unit_length
 from actbench.metrics.base import Metric, VideoMean
 from actbench.protocols.base import EvalSplit, Protocol
 from actbench.protocols.registry import register

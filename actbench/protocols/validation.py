@@ -9,7 +9,7 @@ from actbench._utils.records import added_later
 from actbench.datasets.folds import joined_groups, make_folds
 from actbench.datasets.leaks import validation_leaks
 from actbench.datasets.manifest import Manifest, Split
-from actbench.errors import InputError
+from actbench.errors import InputError, command
 from actbench.protocols.base import EvalSplit, Protocol
 from actbench.protocols.registry import register
 
@@ -32,7 +32,7 @@ def validation_split(manifest: Manifest, number: int, share: float = _SHARE) -> 
         if leak:
             raise InputError(
                 f"{leak} Change the split and prepare it again."
-                f" `actbench verify {manifest.name}` names every such pair."
+                f" `{command('verify', manifest.name)}` names every such pair."
             )
         return Split(given.train, given.validation)
     training_ids = set(given.train)

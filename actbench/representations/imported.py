@@ -9,9 +9,9 @@ import numpy as np
 from PIL import Image
 
 from actbench._utils.arrays import MAX_SIDE_PX, Array
-from actbench._utils.records import is_foreign, read_record
+from actbench._utils.records import NOT_IN_KEY, is_foreign, read_record
 from actbench.errors import VideoError
-from actbench.representations.base import NOT_IN_KEY, Job
+from actbench.representations.base import Job
 from actbench.representations.flow import StoredFlow, to_steps
 from actbench.video.clip import ClipSpec
 from actbench.workspace import Workspace

@@ -8,8 +8,8 @@ import numpy as np
 
 from actbench._utils.arrays import Array
 from actbench._utils.opencv import cv2
-from actbench.flow.baselines import FarnebackSolver
 from actbench.flow.presets import Farneback
+from actbench.flow.solvers import FarnebackSolver
 from actbench.representations.base import ItemWise, Job, Representation
 from actbench.representations.frames import GreyFrames
 

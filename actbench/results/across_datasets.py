@@ -6,9 +6,10 @@ from dataclasses import replace
 
 from actbench._utils.records import digest, key_values
 from actbench.errors import InputError, abbreviate, lookup, option
+from actbench.metrics.row import Row
 from actbench.protocols.registry import dataset_title, protocol_of
 from actbench.results.leaderboard import Leaderboard, datasets_leaderboard, selected_leaderboard
-from actbench.results.rows import Row, suffixed_name, with_splits
+from actbench.results.rows import suffixed_name, with_splits
 from actbench.results.selection import DatasetRuns, Selection, keys_by_name
 from actbench.runs.record import Record
 from actbench.workspace import Workspace

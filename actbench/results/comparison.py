@@ -6,12 +6,10 @@ from typing import Any
 
 from actbench._utils.text_table import Table
 from actbench.results.leaderboard import Leaderboard
-from actbench.results.printable import Printable
 from actbench.results.render import as_data, comparison_tables
-from actbench.results.render.markup import as_latex
+from actbench.results.render.formats import Printable, as_latex
 from actbench.results.render.paper_table import paper_table
-from actbench.results.significance import TestedLeaderboard, run_test
-from actbench.results.significance import TestName as TestName
+from actbench.results.significance import TestedLeaderboard, TestName, run_test
 from actbench.results.verdict import verdict
 
 

@@ -13,13 +13,15 @@ from actbench.errors import ActbenchError, InputError, lookup
 from actbench.experiment.plan import Experiment
 from actbench.experiment.variants import Trainable, make_entries, setting_names
 from actbench.methods.base import METHODS
-from actbench.protocols.base import Protocol
+from actbench.metrics.base import MEAN_CLASS_ACCURACY
+from actbench.metrics.row import Row, with_marks
+from actbench.protocols.base import Protocol, own_metrics
 from actbench.protocols.registry import get_protocol, protocol_of, split_title
 from actbench.results import kinetics
 from actbench.results.leaderboard import Leaderboard, rows_leaderboard
 from actbench.results.picking import Picks
-from actbench.results.printable import Printable
-from actbench.results.rows import make_rows, with_marks
+from actbench.results.render.formats import Printable
+from actbench.results.rows import make_rows
 from actbench.runs.record import Run
 from actbench.runs.store import related_runs
 
@@ -127,6 +129,12 @@ def _checked_experiment(
     return experiment
 
 
+def _own_scores(row: Row) -> dict[str, float]:
+    """Return a row's score by each of its protocol's own metrics."""
+    metrics = own_metrics(protocol_of(row.record))
+    return {name: row.score(metric) for name, metric in metrics.items()}
+
+
 @dataclass(frozen=True, repr=False)
 class Evaluation(Printable):
     """One model's scores, a line for each protocol. It prints as `actbench evaluate` does."""
@@ -174,13 +182,13 @@ class Evaluation(Printable):
                     "top1": entry.score,
                     "interval_low": entry.interval[0],
                     "interval_high": entry.interval[1],
-                    "mean_class_accuracy": row.score("mean_class_accuracy"),
+                    "mean_class_accuracy": row.score(MEAN_CLASS_ACCURACY),
                     "kinetics_zero_shot": row.record.provenance.kinetics_zero_shot,
                     "top1_outside_kinetics": kinetics.score_outside_kinetics(row),
                     "picked_on_test": row.picked,
                     "seen_kinetics": row.record.seen_kinetics,
                     "model": self.model,
-                    **{name: row.mean_of(metric) for name, metric in protocol.metrics().items()},
+                    **_own_scores(row),
                 }
             )
         return {"title": self.title, "cells": cells, "notes": self.notes}
@@ -200,10 +208,9 @@ class Evaluation(Printable):
             if row.record.chosen:
                 choices = (f"{run.record.chosen} in {split_title(run.record)}" for run in row.runs)
                 notes.append(f"{title} chose on labelled training videos: {'; '.join(choices)}.")
-            means = {
-                n: row.mean_of(metric) for n, metric in protocol_of(row.record).metrics().items()
-            }
-            if figures := [f"{n} {percent(mean)}" for n, mean in means.items() if not isnan(mean)]:
+            scores = _own_scores(row).items()
+            figures = [f"{name} {percent(score)}" for name, score in scores if not isnan(score)]
+            if figures:
                 notes.append(f"Under {protocol_of(row.record).full_name}: {', '.join(figures)}.")
             notes += leaderboard.notes
         return list(dict.fromkeys([*notes, *self.dataset_notes]))

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field, ValidationError
 from actbench._utils.progress import ranges_text
 from actbench._utils.records import first_problem
 from actbench._utils.text_table import percent, points
-from actbench.errors import InputError
+from actbench.errors import InputError, command
 from actbench.metrics.base import METRICS, get_metric
 from actbench.metrics.row import Row
 from actbench.protocols.base import all_metrics
@@ -131,7 +131,7 @@ class Baseline(BaseModel):
         if old.hides_its_settings and len({row.full_name for row in versions}) != 1:
             return (
                 f"{old.name} has not been run, or is not known by that name here. Run its row, and"
-                " give it the name with `actbench runs rename`."
+                f" give it the name with `{command('runs rename', function='rename_runs')}`."
             )
         causes = [why_outdated(workspace, row.record) for row in versions]
         if versions and all(causes):

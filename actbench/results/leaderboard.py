@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import fmean
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,15 +14,19 @@ from actbench.errors import InputError, abbreviate, lookup
 from actbench.experiment.tasks import Published, Reference
 from actbench.metrics.base import MAP, MEAN_CLASS_ACCURACY, TOP1, TOP5, Metric, get_metric
 from actbench.metrics.by_group import outcomes_of, seed_noise
-from actbench.protocols.base import Blocks, Protocol, all_metrics
+from actbench.metrics.row import Row, with_marks
+from actbench.protocols.base import Protocol, all_metrics
 from actbench.protocols.registry import dataset_title, protocol_of
-from actbench.readers.results_table.user_table import read_table
 from actbench.results.kinetics import kinetics_notes
 from actbench.results.picking import picked_notes
-from actbench.results.rows import Row, rank, splits_text, with_marks, with_splits
+from actbench.results.rows import rank, splits_text, with_splits
 from actbench.results.selection import DatasetRuns, Selection
+from actbench.stats.blocks import Blocks
 from actbench.stats.outcomes import Outcomes, accuracy_interval, mean_interval
 from actbench.stats.seeds import SeedNoise
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @dataclass(frozen=True)
@@ -227,20 +232,22 @@ def _blocks_leaderboard(
 
 
 def table_leaderboard(
-    path: Path,
+    table: "Path | pd.DataFrame",
     names: Sequence[str] = (),
     lower_is_better: bool = False,
     mapping: Sequence[str] = (),
 ) -> Leaderboard:
     """Return the leaderboard of a user's table of blocks by methods, or of its named columns."""
-    methods, blocks, notes = read_table(path, mapping)
-    columns = {name: column for column, name in enumerate(methods)}
-    chosen = list(dict.fromkeys(names or methods))
-    values = blocks.values[:, [lookup(columns, name, "column") for name in chosen]]
+    from actbench.readers.results_table import read_results_table
+
+    scores, notes = read_results_table(table, mapping)
+    chosen = list(dict.fromkeys(names or scores.columns))
+    columns = dict(scores.items())
+    values = np.column_stack([lookup(columns, name, "column") for name in chosen])
     return _blocks_leaderboard(
-        path.name,
+        table.name if isinstance(table, Path) else "a DataFrame",
         chosen,
-        replace(blocks, values=values),
+        Blocks(scores.index.name, list(scores.index), values),
         seeds=SeedNoise.zeros(len(chosen)),
         notes=notes,
         sign=-1 if lower_is_better else 1,

@@ -13,9 +13,11 @@ from actbench._utils.text_table import Table, percent
 from actbench.datasets.manifest import find_manifest, manifest_paths
 from actbench.errors import InputError, abbreviate, command
 from actbench.experiment.imported import check_row_name
+from actbench.metrics.base import TOP1
+from actbench.metrics.row import Row
 from actbench.protocols.registry import protocol_of
 from actbench.results.picking import picked_notes
-from actbench.results.rows import Row, suffixed_name
+from actbench.results.rows import suffixed_name
 from actbench.results.selection import DatasetRuns, Selection
 from actbench.runs import store
 from actbench.runs.record import Run
@@ -50,7 +52,7 @@ def rows_frame(rows: Sequence[Row]) -> pd.DataFrame:
             "seeds": row.seeds,
             "runs": len(row.runs),
             "finished": row.finished,
-            "top1": row.score("top1"),
+            "top1": row.score(TOP1),
             "marked_name": row.marked_name,
         }
         for row in sorted(rows, key=order)

@@ -8,8 +8,7 @@ from dataclasses import replace
 from actbench._utils.progress import ranges_text
 from actbench.errors import InputError, abbreviate, option
 from actbench.metrics.base import TOP1, Metric
-from actbench.metrics.row import Row as Row
-from actbench.metrics.row import with_marks as with_marks
+from actbench.metrics.row import Row
 from actbench.protocols.registry import protocol_of, split_title
 from actbench.runs.record import Run
 

@@ -21,15 +21,9 @@ import numpy as np
 from pydantic import ValidationError
 
 from actbench._utils.arrays import Array
+from actbench._utils.files import write_whole
 from actbench._utils.progress import Reporter
-from actbench._utils.records import (
-    adapter,
-    check_format,
-    digest,
-    first_problem,
-    read_record,
-    write_whole,
-)
+from actbench._utils.records import adapter, check_format, digest, first_problem, read_record
 from actbench.errors import CacheError
 from actbench.migrations.runs import is_intact_without_checksum, upgrade_record
 from actbench.runs.fusion import follows_parts, fuse

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from pathlib import Path
 
-from actbench._utils.records import digest, file_stamp, hash_file
+from actbench._utils.files import file_stamp, hash_file
+from actbench._utils.records import digest
 from actbench.errors import VideoError
 
 PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")

@@ -11,8 +11,7 @@ from actbench._utils.torch_utils import autocast, choose_precision
 from actbench.cache import builder
 from actbench.cache.pool import Pool
 from actbench.cache.store import Cache
-from actbench.encoders.build import blank_frames, build_encoder
-from actbench.encoders.spec import resolve
+from actbench.encoders.build import blank_frames, build_encoder, resolve
 from actbench.representations.embeddings import Embeddings
 from actbench.workspace import Workspace
 from tests.benchmarks.measuring import cpu_seconds, show

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
+from actbench.cache.video import Video
 from actbench.datasets.dataset import Dataset
-from actbench.datasets.manifest import Manifest, Video
+from actbench.datasets.manifest import Manifest
 from actbench.experiment.splits import base_config, checked_splits
 from actbench.protocols.episodes import Episodes
 from actbench.results.leaderboard import rows_leaderboard

@@ -9,8 +9,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from actbench.cache.video import Video
 from actbench.datasets.groups import find_groups
-from actbench.datasets.manifest import Video
 from actbench.datasets.official import find_official
 from actbench.representations.signatures import FRAMES, HEIGHT, WIDTH
 from actbench.workspace import Workspace

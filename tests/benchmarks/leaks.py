@@ -9,10 +9,9 @@ import numpy as np
 from actbench._utils.progress import Reporter
 from actbench.datasets.dataset import Dataset
 from actbench.datasets.folds import make_folds
-from actbench.experiment.clips import build_inputs
-from actbench.experiment.model import Model
-from actbench.experiment.names import make_entries
+from actbench.experiment.model import Model, build_inputs
 from actbench.experiment.tasks import load_task
+from actbench.experiment.variants import make_entries
 from actbench.methods.base import Context
 from actbench.protocols.padding import PaddedSplit
 from actbench.protocols.pairs import Pairs

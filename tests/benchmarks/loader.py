@@ -13,9 +13,8 @@ import torch
 
 from actbench import open_dataset, read_frames
 from actbench.cache.builder import build
-from actbench.experiment.names import make_entries
-from actbench.nn.datasets import TrainingViews
-from actbench.nn.loader import Loader
+from actbench.experiment.variants import make_entries
+from actbench.nn.loader import Loader, TrainingViews
 from actbench.nn.sampling import FrameSequence, ViewSampler
 from actbench.parallel.devices import core_count
 from actbench.representations.flow import Encoded

@@ -17,7 +17,7 @@ import cv2
 import psutil
 
 from actbench import open_dataset, read_frames
-from actbench._utils.records import file_stamp, hash_file
+from actbench._utils.files import file_stamp, hash_file
 from actbench.cache.store import Cache
 from actbench.datasets.manifest import find_manifest
 from actbench.flow.presets import PRESETS

@@ -46,7 +46,7 @@ def test_a_class_is_described_as_a_name_is():
         parameter_class = Parameters
         fit = predict = state = restore = None
 
-    assert describe(Described).settings["depth"].default == 3
+    assert actbench.describe(Described).settings["depth"].default == 3
 
 
 def test_the_overview_holds_what_the_command_prints(demo, workspace, command):

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 from actbench import ActbenchError
 from actbench.cli.main import app
-from actbench.cli.repeats import refuse_repeated_options
+from actbench.cli.options import refuse_repeated_options
 from tests.helpers import ROOT, Log, run_python
 
 SUITE = typer.main.get_command(app)

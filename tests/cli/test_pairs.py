@@ -4,7 +4,7 @@ import re
 import pytest
 from PIL import Image
 
-from actbench._utils.resources import shipped_files
+from actbench._utils.files import shipped_files
 from tests.helpers import actbench
 
 

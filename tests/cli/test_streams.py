@@ -8,7 +8,7 @@ import pytest
 import timm
 from safetensors.torch import save_file
 
-from actbench._utils.resources import shipped_files
+from actbench._utils.files import shipped_files
 from tests.helpers import Trap, actbench, contents, run_python
 
 

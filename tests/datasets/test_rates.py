@@ -10,9 +10,8 @@ import pytest
 from actbench import ActbenchError, open_dataset
 from actbench._utils.files import hash_file
 from actbench.datasets.prepare import Options, prepare
-from actbench.experiment.names import make_entries
 from actbench.experiment.splits import base_config
-from actbench.experiment.variants import Imported
+from actbench.experiment.variants import Imported, make_entries
 from actbench.nn.recipe import Recipe
 from actbench.nn.sampling import FrameSequence, ViewSampler
 from actbench.protocols.registry import get_protocol

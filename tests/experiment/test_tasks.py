@@ -1,6 +1,6 @@
 import pytest
 
-from actbench._utils.resources import shipped_files
+from actbench._utils.files import shipped_files
 from actbench.errors import InputError
 from actbench.experiment.tasks import load_task
 from actbench.experiment.variants import make_entries

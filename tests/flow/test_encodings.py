@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from actbench import ActbenchError, encode
-from actbench.experiment.names import make_entries
+from actbench.experiment.variants import make_entries
 from actbench.flow.encodings import ENCODINGS, XY, BackToXY, MagnitudeOrientation
 
 flows = arrays(np.float32, (2, 3, 5, 2), elements=st.floats(-30, 30, width=32))

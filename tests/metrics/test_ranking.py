@@ -113,7 +113,7 @@ def test_a_protocols_plain_function_is_ranked_and_tested_as_top_1_is(demo, tmp_p
     own, top1 = (results.compare(metric=name).to_dict() for name in ("hits", "top1"))
     assert own["test"]["p_values"]["hof"] == pytest.approx(top1["test"]["p_values"]["hof"])
     assert own["leaderboard"][0]["interval"] == pytest.approx(top1["leaderboard"][0]["interval"])
-    with pytest.raises(ActbenchError, match="no score for each class.*test='paired'"):
+    with pytest.raises(ActbenchError, match=r"no score for each class.*test='paired'"):
         results.compare("nemenyi", metric="hits")
     with pytest.raises(ActbenchError, match="fraction from 0 to 1"):
         results.compare(metric="points")

@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from actbench.runs.files import read_model
-from actbench.runs.store import load_runs
+from actbench.runs.store import load_runs, read_model
 from tests.helpers import LOOPBACK, ROOT, actbench, free_port
 from tests.nn.small_training import VideoNet, learnt, train
 

@@ -9,7 +9,7 @@ import pytest
 import actbench
 from actbench import ActbenchError
 from actbench.datasets.dataset import Dataset
-from actbench.experiment.clips import make_clip
+from actbench.experiment.model import make_clip
 from actbench.protocols.registry import get_protocol
 from tests.benchmarks.episodes import coverage
 from tests.protocols.speeds import ByName, Nearest

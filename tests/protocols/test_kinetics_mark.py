@@ -8,8 +8,8 @@ import pytest
 
 import actbench
 from actbench._utils.records import digest
-from actbench.migrations.saved_backbones import had_kinetics_labels
-from actbench.runs.files import scores_sha256
+from actbench.migrations.runs import had_kinetics_labels
+from actbench.runs.store import scores_sha256
 from tests.encoders.colours import prepare_colours
 from tests.encoders.small_models import change_config, save_small_model
 

@@ -6,7 +6,7 @@ import pytest
 
 from actbench import ActbenchError, open_dataset
 from actbench.datasets.dataset import Dataset
-from actbench.experiment.clips import make_clip
+from actbench.experiment.model import make_clip
 from actbench.experiment.splits import checked_splits
 from actbench.features import csp
 from actbench.flow.encodings import XY

@@ -7,9 +7,10 @@ from pathlib import Path
 import pytest
 
 from actbench import ActbenchError
+from actbench.cache.video import Video
 from actbench.datasets import paper_lists
 from actbench.datasets.dataset import Dataset
-from actbench.datasets.manifest import Manifest, Video
+from actbench.datasets.manifest import Manifest
 from actbench.datasets.official import find_official
 from actbench.datasets.spec import load_papers
 from actbench.protocols.registry import get_protocol

@@ -2,7 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from actbench.datasets.manifest import Manifest, Video
+from actbench.cache.video import Video
+from actbench.datasets.manifest import Manifest
 from actbench.datasets.official import find_official
 from actbench.protocols.validation import validation_split
 

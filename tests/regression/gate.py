@@ -10,6 +10,7 @@ from actbench.datasets.demo import generate_demo
 from actbench.datasets.official import find_official
 from actbench.datasets.prepare import Options, prepare
 from actbench.errors import ActbenchError
+from actbench.metrics.base import TOP1
 from actbench.results.gate import load_baseline
 from actbench.results.rows import make_rows
 from actbench.workspace import Workspace
@@ -66,7 +67,7 @@ def faults(dataset, methods=()):
 
 
 def record(dataset):
-    scores = {row.name: row.score("top1") for row in measure(dataset)[1]}
+    scores = {row.name: row.score(TOP1) for row in measure(dataset)[1]}
     path = recorded_path(dataset.name)
     saved = json.loads(path.read_text())["leaderboard"]
     lines = (json.dumps(each | {"top1": round(scores[each["name"]], 4)}) for each in saved)

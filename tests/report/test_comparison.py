@@ -3,6 +3,7 @@ import pytest
 
 from actbench import load_results
 from actbench.errors import ActbenchError
+from actbench.metrics.base import TOP1
 from actbench.results.comparison import compare
 from actbench.results.render.comparison_tables import pairwise
 from tests.helpers import compared
@@ -64,7 +65,7 @@ def test_versions_of_a_method_are_separate_rows(workspace, save):
     rows = compared(workspace, names=["one"]).leaderboard.rows
     assert [row.version for row in rows] == ["older", "newest"]
     assert f"{rows[1].name} (newest)" in str(compared(workspace))
-    assert [row.score("top1") for row in rows] == [1, 0]
+    assert [row.score(TOP1) for row in rows] == [1, 0]
     assert names_and_splits(compared(workspace, names=[rows[1].name])) == [(rows[1].name, [1])]
 
 

@@ -11,10 +11,10 @@ from pypdf import PdfReader
 
 from actbench import load_results
 from actbench.datasets.dataset import Dataset
+from actbench.metrics.row import Row
 from actbench.results.render import plots
 from actbench.results.render.breakdowns import commonest_mistakes, confusion, tag_tables
 from actbench.results.render.verdict_plots import cliques
-from actbench.results.rows import Row
 from actbench.runs.record import Run
 from actbench.stats.nemenyi import nemenyi
 from actbench.stats.seeds import SeedNoise

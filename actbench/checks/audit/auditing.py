@@ -24,8 +24,8 @@ from actbench.checks.audit.splits import (
 from actbench.datasets.dataset import Dataset
 from actbench.datasets.leaks import group_notes
 from actbench.errors import InputError, option
+from actbench.metrics.row import Row
 from actbench.protocols.base import Protocol
-from actbench.results.rows import Row
 from actbench.results.selection import DatasetRuns, Selection
 from actbench.workspace import Workspace
 

@@ -19,9 +19,9 @@ from actbench._utils.opencv import cv2
 from actbench._utils.progress import Reporter
 from actbench.cache.builder import bad_videos_error, build
 from actbench.cache.store import Cache
+from actbench.cache.video import Video
 from actbench.checks.audit.findings import Suspect
 from actbench.checks.audit.splits import AuditFold
-from actbench.datasets.manifest import Video
 from actbench.features.similarity import (
     MIRROR_PROOF,
     cosines,

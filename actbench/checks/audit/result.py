@@ -12,14 +12,14 @@ from actbench._utils.arrays import nearest_indices
 from actbench._utils.progress import pluralise, ranges_text
 from actbench._utils.records import digest
 from actbench._utils.text_table import Table, interval_points, p_text, percent
+from actbench.cache.video import Video
 from actbench.checks.audit.findings import Findings, SplitFindings, Suspect
 from actbench.checks.hard_clips import rows_on
-from actbench.datasets.manifest import Video
 from actbench.errors import InputError, option
+from actbench.metrics.base import TOP1
+from actbench.metrics.row import Row
 from actbench.results.leaderboard import rows_leaderboard
-from actbench.results.printable import Printable
-from actbench.results.render.formats import one_line
-from actbench.results.rows import Row
+from actbench.results.render.formats import Printable, one_line
 
 if TYPE_CHECKING:
     from PIL import Image
@@ -107,7 +107,7 @@ class Audit(Printable):
             rest = {number: ids - suspects[number] for number, ids in tested.items()}
             if row.runs:
                 scores.append((row, _score(row, suspects), _score(row, rest)))
-        return sorted(scores, key=lambda scored: -scored[0].score("top1"))
+        return sorted(scores, key=lambda scored: -scored[0].score(TOP1))
 
     def _counts_table(self) -> Table:
         headers = ["Split", "Test\nclips", "Source in\nsame class", "Source in\nother class"]

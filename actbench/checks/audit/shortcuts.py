@@ -7,9 +7,9 @@ import numpy as np
 from actbench._utils.arrays import Array
 from actbench._utils.progress import Reporter
 from actbench.cache.pool import Pool
+from actbench.cache.video import Video
 from actbench.checks.audit.findings import Shortcut
 from actbench.checks.audit.splits import AuditClip, AuditFold
-from actbench.datasets.manifest import Video
 from actbench.errors import VideoError
 from actbench.parallel.devices import core_count
 from actbench.representations.base import Job

@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 from actbench._utils.progress import Reporter, pluralise
+from actbench.cache.video import Video
 from actbench.datasets.dataset import Dataset
 from actbench.datasets.folds import footage, joined_groups
 from actbench.datasets.leaks import source_in_name
-from actbench.datasets.manifest import Manifest, Video
+from actbench.datasets.manifest import Manifest
 from actbench.errors import InputError, abbreviate, lookup, option
 from actbench.protocols.base import Protocol
 from actbench.readers.labels.columns import interpret

@@ -10,11 +10,12 @@ from pathlib import Path
 import numpy as np
 
 from actbench._utils.arrays import Bytes
+from actbench._utils.files import hash_file
 from actbench._utils.progress import Reporter
-from actbench._utils.records import hash_file
 from actbench.cache.builder import bad_videos_error
 from actbench.cache.pool import Pool
 from actbench.cache.store import Cache
+from actbench.cache.video import Video
 from actbench.checks.diagnose.alterations import ALTERATIONS, VERSION, Alteration
 from actbench.checks.diagnose.result import (
     ORIGINAL,
@@ -22,7 +23,7 @@ from actbench.checks.diagnose.result import (
     load_predictions,
     save_predictions,
 )
-from actbench.datasets.manifest import Video, open_manifest
+from actbench.datasets.manifest import open_manifest
 from actbench.errors import InputError, VideoError
 from actbench.experiment.prediction import SavedModels
 from actbench.methods.base import Context
@@ -30,8 +31,8 @@ from actbench.parallel.devices import core_count
 from actbench.protocols.registry import protocol_of
 from actbench.representations.base import Job
 from actbench.representations.flow import StoredFlow
-from actbench.runs.files import scores_sha256
 from actbench.runs.record import Run
+from actbench.runs.store import scores_sha256
 from actbench.video.frame_folder import video_stamp
 from actbench.video.writing import encode_frames
 from actbench.workspace import Workspace

@@ -14,10 +14,9 @@ from actbench._utils.records import read_record
 from actbench._utils.text_table import Table, interval_points, percent, points
 from actbench.checks.diagnose.alterations import ALTERATIONS
 from actbench.protocols.registry import dataset_title, split_title
-from actbench.results.printable import Printable
-from actbench.runs.files import scores_sha256
+from actbench.results.render.formats import Printable
 from actbench.runs.record import Run
-from actbench.runs.store import folder_of
+from actbench.runs.store import folder_of, scores_sha256
 from actbench.stats.outcomes import INTERVAL_LEVEL
 from actbench.stats.seeds import t_critical
 from actbench.workspace import Workspace

@@ -6,7 +6,7 @@ import io
 import re
 
 from actbench._utils.text_table import Table, spreadsheet_text
-from actbench.results.render.markup import as_latex, header_text, one_line
+from actbench.results.render.formats import as_latex, header_text, one_line
 
 _NUMBER = re.compile(r"-[\d.,]+%?")
 

@@ -2,8 +2,10 @@
 
 import io
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from html import escape
+from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 
@@ -150,3 +152,42 @@ def as_latex(tables: Iterable[Table], notes: Sequence[str]) -> str:
     """Return tables and the notes that follow them as LaTeX, for a document with booktabs."""
     parts = [r"% Needs \usepackage{booktabs}", *map(_latex_table, tables), *map(_latex, notes)]
     return "\n\n".join(parts) + "\n"
+
+
+class Printable(ABC):
+    """Prints its `tables` and `notes` as its command does, and renders them in a notebook."""
+
+    if TYPE_CHECKING:  # a subclass may make either a field
+
+        @property
+        def tables(self) -> Sequence[Table]: ...
+
+        @property
+        def notes(self) -> Sequence[str]: ...
+
+    @property
+    def closing(self) -> Sequence[str]:
+        """The paragraphs that follow its tables."""
+        return self.notes
+
+    @abstractmethod
+    def to_dict(self) -> dict[str, Any]:
+        """Return what `--format json` prints."""
+
+    @abstractmethod
+    def to_csv(self) -> str:
+        """Return what `--format csv` prints."""
+
+    def to_markdown(self) -> str:
+        """Return what `--format md` prints."""
+        return as_markdown(self.tables, self.closing)
+
+    def to_latex(self) -> str:
+        """Return what `--format latex` prints."""
+        return as_latex(self.tables, self.closing)
+
+    def __repr__(self) -> str:
+        return as_text(self.tables, self.closing)
+
+    def _repr_html_(self) -> str:
+        return as_html(self.tables, self.closing)

@@ -20,9 +20,8 @@ from actbench.methods.base import METHODS
 from actbench.protocols.registry import dataset_title, split_title
 from actbench.representations.flow import check_frame_count
 from actbench.representations.frames import SHORT_SIDE_PX
-from actbench.runs.files import read_model
 from actbench.runs.record import Run
-from actbench.runs.store import folder_of
+from actbench.runs.store import folder_of, read_model
 from actbench.video.clip import AS_SHOWN, ClipSpec
 from actbench.video.decoder import Decoder
 from actbench.video.frame_folder import frame_names

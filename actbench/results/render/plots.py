@@ -22,7 +22,7 @@ from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter
 from actbench._utils.arrays import Array
 from actbench._utils.progress import duration_text
 from actbench.results.leaderboard import Leaderboard
-from actbench.results.render.markup import one_line
+from actbench.results.render.formats import one_line
 
 # Okabe and Ito's colours, which hold under colour blindness.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")

@@ -9,7 +9,8 @@ from contextlib import suppress
 from PIL import Image
 
 from actbench._utils.arrays import Bytes
-from actbench.datasets.manifest import Manifest, Video
+from actbench.cache.video import Video
+from actbench.datasets.manifest import Manifest
 from actbench.errors import VideoError
 from actbench.video.decoder import Decoder
 

@@ -14,20 +14,19 @@ from actbench._utils.arrays import Array
 from actbench._utils.progress import duration_text
 from actbench._utils.text_table import Bold, Table, percent, plain
 from actbench.datasets.manifest import find_manifest
+from actbench.metrics.row import Row
 from actbench.protocols.registry import protocol_of, split_title
 from actbench.results.comparison import Comparison, compare
 from actbench.results.leaderboard import Leaderboard, rows_leaderboard
-from actbench.results.printable import Printable
 from actbench.results.render import breakdowns, comparison_tables, plots, verdict_plots
 from actbench.results.render.downloads import csv_url, latex_url
-from actbench.results.render.markup import header_text
+from actbench.results.render.formats import Printable, header_text
 from actbench.results.render.paper_table import paper_table
 from actbench.results.render.stills import stills
-from actbench.results.rows import Row, splits_text
+from actbench.results.rows import splits_text
 from actbench.results.verdict import TEST_TITLES
-from actbench.runs.files import read_losses, read_run
 from actbench.runs.record import Record
-from actbench.runs.store import folder_of, load_aliases, part_folders
+from actbench.runs.store import folder_of, load_aliases, part_folders, read_losses, read_run
 from actbench.stats.nemenyi import Nemenyi
 from actbench.workspace import Workspace
 
@@ -207,7 +206,7 @@ def make_page(
     shown = [video for mistake in mistakes for video in mistake.ids[:_STILLS_PER_MISTAKE]]
     hard = checks.on_hard_clips
     environment = Environment(
-        loader=PackageLoader("actbench.results.render", "."),
+        loader=PackageLoader("actbench.results", "."),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,

@@ -1,3 +1,0 @@
-"""Moved to `actbench.datasets.download.sources`."""
-
-from actbench.datasets.download.sources import Unpacked as Unpacked

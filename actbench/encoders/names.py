@@ -1,5 +1,0 @@
-"""Moved to actbench.encoders.spec."""
-
-from actbench.encoders.spec import TORCHVISION_MODELS, AnyBackbone
-
-__all__ = ["TORCHVISION_MODELS", "AnyBackbone"]

@@ -1,5 +1,0 @@
-"""Moved to actbench.methods.controls."""
-
-from actbench.methods.controls import Length
-
-__all__ = ["Length"]

@@ -1,5 +1,0 @@
-"""Moved to actbench.nn.loader."""
-
-from actbench.nn.loader import TrainingViews
-
-__all__ = ["TrainingViews"]
