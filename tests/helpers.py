@@ -1,4 +1,4 @@
-"""Real files and processes for tests."""
+"""Real files and processes for tests, and short forms of the public API."""
 
 import os
 import shutil
@@ -13,15 +13,8 @@ import cv2
 import numpy as np
 import pytest
 
-from actbench import load_results, prepare, run
+from actbench import load_results, predict, prepare, run
 from actbench._utils.progress import Reporter
-from actbench.datasets.catalogue import Catalogue, Lists
-from actbench.datasets.manifest import Split
-from actbench.experiment.executor import Executor
-from actbench.experiment.plan import Experiment
-from actbench.experiment.prediction import predict
-from actbench.methods.base import Context
-from actbench.protocols.registry import get_protocol
 
 ROOT = Path(__file__).parents[1]
 DATA_VARIABLE = "ACTBENCH_TEST_DATA"
@@ -79,9 +72,6 @@ def class_folders(folder, classes=("down", "right"), each=3, frames=4, shape=(32
 
 def prepare_from(workspace, *sources, name="mine", log=None, **options):
     """Returns the manifest. `options` are those of `actbench.prepare`."""
-    for old, new in (("preset", "flow"), ("encodings", "encode"), ("size_px", "size")):
-        if old in options:
-            options[new] = options.pop(old)
     options |= {"device": "cpu", "home": workspace.root, "progress": log or False}
     dataset = prepare(name, sources, **options)
     return dataset and dataset.manifest
@@ -93,15 +83,6 @@ def flip_a_bit(path, position):
     data[position] ^= 1
     path.write_bytes(data)
     os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
-
-
-def catalogue_of(folder, name="toy"):
-    """The videos in a folder a class. Every second one is for testing."""
-    paths = {f"{path.parent.name}/{path.stem}": path for path in sorted(folder.glob("*/*.avi"))}
-    ids = tuple(paths)
-    classes = tuple(sorted({path.parent.name for path in paths.values()}))
-    lists = Lists(classes, {each: each for each in ids}, (Split(ids[::2], ids[1::2]),))
-    return Catalogue(name, lists, paths, (folder,))
 
 
 def contents(folder):
@@ -179,12 +160,6 @@ def compared(workspace, test="paired", dataset=None, names=None, **wanted):
     return load_results(dataset, names, home=workspace.root, **wanted).compare(test)
 
 
-def run_entries(dataset, entries, splits=(1,), seed=0, protocol="official", log=None, **options):
-    """`options` are the executor's."""
-    experiment = Experiment(dataset, get_protocol(protocol), entries, splits, [seed])
-    return [each.run for each in Executor("cpu", log or Reporter(), **options).run(experiment)]
-
-
 def run_methods(dataset, *methods, splits=1, seed=0, log=None, **options):
     """Returns the runs. `options` are those of `actbench.run`."""
     options |= {"device": "cpu", "progress": log or False}
@@ -199,8 +174,10 @@ def example(name):
 
 def predicted(workspace, saved_run, paths):
     """A row of scores for each file, in the order of the run's classes."""
-    found = predict(workspace, saved_run, paths, Context(0, "cpu", Reporter()))
-    return np.array([[each.scores[name] for name in saved_run.record.classes] for each in found])
+    record = saved_run.record
+    options = {"split": record.split, "seed": record.seed, "device": "cpu", "progress": False}
+    predictions = predict(saved_run.name, paths, home=workspace.root, **options)
+    return np.array([[found.scores[name] for name in record.classes] for found in predictions])
 
 
 def program(name):

@@ -104,7 +104,7 @@ def test_a_dataset_with_a_shortcut_and_a_copy(tmp_path, workspace, command):
         )
         rows.append(f"{number}.avi,{label},{'train' if number < 12 else 'test'},g{number}")
     (tmp_path / "labels.csv").write_text("\n".join(rows))
-    prepare_from(workspace, tmp_path / "videos", labels=tmp_path / "labels.csv", preset="none")
+    prepare_from(workspace, tmp_path / "videos", labels=tmp_path / "labels.csv", flow="none")
     actbench.run("majority", progress=False)
     command("report", "--out", tmp_path / "before.html")
 

@@ -60,6 +60,6 @@ def embedding(data):
             target.parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(clip, target)
         workspace = Workspace(Path(folder, "home"))
-        manifest = prepare_from(workspace, Path(folder, "videos"), preset="none", fps="native")
+        manifest = prepare_from(workspace, Path(folder, "videos"), flow="none", fps="native")
         for backbone in BACKBONES:
             _measure(backbone, Cache(workspace), manifest.videos)

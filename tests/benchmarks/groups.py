@@ -49,7 +49,7 @@ def groups(data):
     with tempfile.TemporaryDirectory() as folder:
         root = Path(folder)
         workspace = Workspace(root / "home")
-        named = prepare_from(workspace, data / "jhmdb/videos", name="named", preset="none")
+        named = prepare_from(workspace, data / "jhmdb/videos", name="named", flow="none")
         crossing = _sources_crossing(named, official.lists.groups)
         show("names kept: sources that cross a fold", crossing, most=0)
         show("names kept: groups", len({video.group for video in named.videos}))
@@ -61,10 +61,10 @@ def groups(data):
             source_of[name] = official.lists.groups[video.id]
             (root / "hidden" / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(video.path, root / "hidden" / f"{name}.avi")
-        hidden = prepare_from(workspace, root / "hidden", name="hidden", preset="none")
+        hidden = prepare_from(workspace, root / "hidden", name="hidden", flow="none")
         for name in named.classes[::2]:
             shutil.rmtree(root / "hidden" / name)
-        held_out = prepare_from(workspace, root / "hidden", name="held-out", preset="none")
+        held_out = prepare_from(workspace, root / "hidden", name="held-out", flow="none")
         for title, manifest in (("all classes", hidden), ("held-out classes", held_out)):
             _show_quality(
                 f"names hidden, {title}",

@@ -72,6 +72,6 @@ def leaks(data):
         folders = [data / "jhmdb/splits", *(data / "jhmdb/videos" / name for name in CLASSES)]
         workspace = Workspace(Path(home))
         dataset = Dataset(
-            workspace, prepare_from(workspace, *folders, name="jhmdb", preset="none", partial=True)
+            workspace, prepare_from(workspace, *folders, name="jhmdb", flow="none", partial=True)
         )
         _padding(dataset)

@@ -101,7 +101,7 @@ def loader(data):
             ]
             write_video(root / "videos" / "all" / f"{number}.avi", frames)
         prepare_from(Workspace(root / "derived"), root / "videos")
-        prepare_from(Workspace(root / "stored"), root / "videos", encodings=["mos-1px", "xy"])
+        prepare_from(Workspace(root / "stored"), root / "videos", encode=["mos-1px", "xy"])
         derived, stored = (open_dataset(home=root / name) for name in ("derived", "stored"))
         for method in ("temporal", "mos"):
             _compare(root, method, derived, stored)

@@ -152,7 +152,7 @@ def _passes(root):
     """Return how many passes over its files a new `prepare` makes, besides the estimate's trial."""
     with mock.patch.object(Decoder, "clips", autospec=True, side_effect=Decoder.clips) as clips:
         workspace = Workspace(root / "counted")
-        prepare_from(workspace, root / "videos", labels=root / "labels.csv", preset="none")
+        prepare_from(workspace, root / "videos", labels=root / "labels.csv", flow="none")
     calls = (signature(Decoder.clips).bind(*c.args, **c.kwargs) for c in clips.call_args_list)
     return sum(call.arguments.get("limit") is None for call in calls)
 

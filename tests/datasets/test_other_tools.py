@@ -17,7 +17,7 @@ from actbench.runs.store import load_runs
 from tests.helpers import Log, class_folders, prepare_from, shifting
 from tests.videos import encode_video
 
-QUICK = {"preset": "none", "workers": 1}
+QUICK = {"flow": "none", "workers": 1}
 
 
 def write_frames(folder, frames):
@@ -38,7 +38,7 @@ def write_gif(path, frames):
 def test_frames_gifs_and_transport_streams_give_their_motion(tmp_path, workspace, suffix, write):
     for name, shift in (("right", (2, 0)), ("down", (0, 2))):
         write(tmp_path / "data" / name / f"clip{suffix}", shifting(11, shift))
-    prepare_from(workspace, tmp_path / "data", preset="dis", workers=1)
+    prepare_from(workspace, tmp_path / "data", flow="dis", workers=1)
     videos = open_dataset().videos
     assert [video.frames for video in videos.values()] == [11, 11]
     medians = [np.median(video.flow(), axis=(0, 1, 2)) for video in videos.values()]

@@ -14,24 +14,18 @@ from actbench.cache.builder import build
 from actbench.cache.pool import Pool
 from actbench.cache.store import Cache
 from actbench.datasets.manifest import find_manifest
-from actbench.datasets.prepare import Options, prepare
 from actbench.flow.cpu.solver import CpuSolver
 from actbench.flow.presets import PRESETS
 from actbench.representations.flow import Flow
 from actbench.workspace import Workspace
-from tests.helpers import ROOT, Log, catalogue_of, contents, shifting, write_video
+from tests.helpers import ROOT, Log, contents, prepare_from, shifting, write_video
 
 BATCH = CpuSolver.batch_pairs
 LENGTHS = (2, BATCH, BATCH + 1, BATCH + 2, 2 * BATCH + 1)
 PREPARE = """
-import pathlib, sys
-from actbench.datasets.prepare import Options, prepare
-from actbench._utils.progress import Reporter
-from actbench.workspace import Workspace
-from tests.helpers import catalogue_of
-videos, home = map(pathlib.Path, sys.argv[1:])
-options = Options("fast", ["mos"], "cpu", 2)
-prepare(Workspace(home), catalogue_of(videos), Reporter(), options)
+import sys, actbench
+videos, labels, home = sys.argv[1:]
+actbench.prepare("toy", videos, labels, "fast", encode="mos", device="cpu", workers=2, home=home)
 """
 
 
@@ -43,20 +37,29 @@ def videos(tmp_path):
     return tmp_path / "videos"
 
 
+def labels_of(folder):
+    """Each video is its own group, so nothing is computed to find groups."""
+    paths = sorted(folder.glob("*/*.avi"))
+    rows = [f"{path},{path.parent.name},{path.stem}" for path in paths]
+    (labels := folder.with_suffix(".csv")).write_text("\n".join(["video,label,group", *rows]))
+    return labels
+
+
 def prepared(workspace, folder, **options):
+    """Returns each bar, and each note of what will be computed."""
     log = Log()
-    prepare(workspace, catalogue_of(folder), log, Options(device="cpu", **options))
-    return log.events
+    prepare_from(workspace, folder, name="toy", labels=labels_of(folder), log=log, **options)
+    return [event for event in log.events if isinstance(event, tuple) or "Computing" in event]
 
 
 def start_prepare(videos, home):
-    command = [sys.executable, "-c", PREPARE, videos, home]
+    command = [sys.executable, "-c", PREPARE, videos, labels_of(videos), home]
     return subprocess.Popen(command, cwd=ROOT, stderr=subprocess.DEVNULL)
 
 
 @pytest.mark.parametrize("preset", ["tvl1", "farneback", "dis"])
 def test_every_video_has_all_its_flows_to_a_32nd_of_a_pixel(workspace, videos, preset):
-    prepared(workspace, videos, preset=preset)
+    prepared(workspace, videos, flow=preset)
     for length in LENGTHS:
         video = open_dataset().videos[f"move/{length}"]
         assert (video.frames, len(video.flow())) == (length, length - 1)
@@ -82,7 +85,7 @@ def test_stored_encodings_equal_those_made_on_reading(workspace, videos):
     prepared(workspace, videos)
     video = open_dataset().videos[f"move/{BATCH}"]
     derived = {name: video.encoded(name) for name in ("mos", "xy")}
-    assert prepared(workspace, videos, encodings=["mos", "xy"])[-1] == ("mos, xy", 6)
+    assert prepared(workspace, videos, encode=["mos", "xy"])[-1] == ("mos, xy", 6)
     wanted = {name: encode(video.flow(), name) for name in derived}
     shutil.rmtree(video.flow_path)
     for name in derived:
@@ -91,7 +94,7 @@ def test_stored_encodings_equal_those_made_on_reading(workspace, videos):
 
 
 def test_an_estimate_comes_first_and_a_repeat_does_nothing(workspace, videos):
-    _, estimate, bar = prepared(workspace, videos)
+    *_, estimate, bar = prepared(workspace, videos)
     assert estimate.startswith("Computing flow for 6 videos on cpu: about ")
     assert bar == ("flow", 6)
     assert prepared(workspace, videos) == [("checking files", 6)]
@@ -109,8 +112,8 @@ def test_idle_workers_share_one_video_and_change_no_byte(tmp_path):
 
 @pytest.mark.slow
 def test_choices_are_remembered_until_changed(workspace, videos):
-    prepared(workspace, videos, preset="fast", encodings=["xy"])
-    for seed, (options, wanted) in enumerate([({}, "flow, xy"), ({"encodings": []}, "flow")]):
+    prepared(workspace, videos, flow="fast", encode=["xy"])
+    for seed, (options, wanted) in enumerate([({}, "flow, xy"), ({"encode": []}, "flow")]):
         write_video(videos / "rest" / f"{seed}.avi", shifting(3, seed=seed))
         assert prepared(workspace, videos, **options)[-1] == (wanted, 1)
     assert open_dataset().manifest.flows == ("fast",)
@@ -128,7 +131,7 @@ def test_a_cache_that_cannot_fit_is_refused_before_it_is_begun(demo, workspace, 
 def test_four_workers_give_the_bytes_of_one(tmp_path, videos):
     shutil.copy(videos / "move" / "2.avi", videos / "move" / "twin.avi")
     for workers in (1, 4):
-        prepared(Workspace(tmp_path / str(workers)), videos, encodings=["mos"], workers=workers)
+        prepared(Workspace(tmp_path / str(workers)), videos, encode=["mos"], workers=workers)
     assert len(contents(tmp_path / "1" / "cache")) == 6 * 2 * 2
     assert contents(tmp_path / "1" / "cache") == contents(tmp_path / "4" / "cache")
 
@@ -186,9 +189,9 @@ def test_memory_does_not_grow_with_length(tmp_path):
 
 @pytest.mark.slow
 def test_preparing_again_never_switches_the_default_flow(workspace, videos):
-    prepared(workspace, videos, preset="farneback")
-    prepared(workspace, videos, preset="dis")
-    prepared(workspace, videos, preset="farneback")
+    prepared(workspace, videos, flow="farneback")
+    prepared(workspace, videos, flow="dis")
+    prepared(workspace, videos, flow="farneback")
     assert open_dataset().preset == "dis"
     write_video(videos / "rest" / "new.avi", shifting(3, seed=1))
     (videos / "rest" / "bad.avi").touch()

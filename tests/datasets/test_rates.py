@@ -15,7 +15,8 @@ from actbench.experiment.variants import Imported, make_entries
 from actbench.nn.recipe import Recipe
 from actbench.nn.sampling import FrameSequence, ViewSampler
 from actbench.protocols.registry import get_protocol
-from tests.helpers import Log, catalogue_of, prepare_from, shifting
+from tests.helpers import Log, prepare_from, shifting
+from tests.regression.patterns import catalogue_of
 from tests.videos import encode_video
 
 
@@ -53,16 +54,16 @@ def test_the_commonest_rate_is_every_videos_until_another_is_chosen(tmp_path, wo
 
 
 @pytest.mark.parametrize("fps", ["0", "-30", "nan", "1e9", "fast", "1/0"])
-def test_a_rate_must_be_one(fps):
+def test_a_rate_must_be_one(workspace, fps):
     with pytest.raises(ActbenchError, match="`fps` takes"):
-        Options(fps=fps)
+        prepare_from(workspace, fps=fps)
 
 
 @pytest.mark.slow
 def test_only_a_users_own_videos_are_resampled_or_reshaped(tmp_path, workspace):
     film(tmp_path / "videos/a/0.avi", 30, 0)
     film(tmp_path / "videos/a/1.avi", 60, 1, tags={"sample_aspect_ratio": Fraction(1, 2)})
-    catalogue = catalogue_of(tmp_path / "videos")
+    catalogue = catalogue_of(tmp_path / "videos", "toy")
     prepare(workspace, catalogue, Log(), Options("dis"))
     video = open_dataset("toy").videos["a/1"]
     assert (video.flow().shape[:3], video.aspect) == ((12, 64, 96), None)

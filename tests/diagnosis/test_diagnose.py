@@ -31,7 +31,7 @@ def slides(tmp_path, workspace):
     for scene in range(12):
         side = ("right", "left")[scene % 2]
         write_video(tmp_path / f"videos/{side}/{scene}.avi", list(film(scene, "slide")))
-    prepare_from(workspace, tmp_path / "videos", preset="none")
+    prepare_from(workspace, tmp_path / "videos", flow="none")
     return actbench.open_dataset()
 
 

@@ -114,7 +114,7 @@ def test_flow_comes_back_into_a_workspace_that_computed_none(dataset, tmp_path, 
         tmp_path / "out" / "rawframes" / "down" / "0",
         tmp_path / "out" / "rawframes" / "down" / "other",
     )
-    prepare_from(Workspace(home := tmp_path / "bare"), tmp_path / "videos", preset="none")
+    prepare_from(Workspace(home := tmp_path / "bare"), tmp_path / "videos", flow="none")
     result = actbench(
         "import",
         "flow",

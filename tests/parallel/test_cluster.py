@@ -95,7 +95,7 @@ def test_the_cache_equals_a_local_one_though_a_worker_is_killed(dask, videos, wo
     assert len(arrays(workspace)) < 24
     _, said = command.communicate(timeout=120)
     assert command.returncode == 0, said
-    prepare_from(local := Workspace(tmp_path / "local"), videos, encodings=["mos"])
+    prepare_from(local := Workspace(tmp_path / "local"), videos, encode=["mos"])
     assert contents(workspace.cache) == contents(local.cache)
 
 

@@ -71,7 +71,7 @@ def test_length_does_not_leak_unless_clips_are_padded_by_class(workspace, tmp_pa
             waves = np.sin(angles[:, None, None] + slope * columns + columns[:, None] / 5)
             pictures = 128 + 60 * waves + random.normal(0, 8, waves.shape)
             write_video(tmp_path / "videos" / name / f"{number}.avi", pictures.astype(np.uint8))
-    prepare_from(workspace, tmp_path / "videos", preset="none")
+    prepare_from(workspace, tmp_path / "videos", flow="none")
 
     def accuracy(method, **protocol):
         pairs, settings = Pairs(folds=5, **protocol), {"features": "more", "shrinkage": 0.5}

@@ -182,7 +182,7 @@ def test_prepare_remembers_map(tmp_path, workspace):
 
 def test_classes_that_were_stored_in_text_order_keep_it_and_their_digest(tmp_path, workspace):
     videos = class_folders(tmp_path / "videos", classes=("2", "10"))
-    manifest = prepare_from(workspace, videos, preset="none", workers=1)
+    manifest = prepare_from(workspace, videos, flow="none", workers=1)
     assert manifest.classes == ("2", "10")
     swapped = tuple(replace(video, label=1 - video.label) for video in manifest.videos)
     stored = replace(manifest, classes=("10", "2"), videos=swapped)

@@ -105,7 +105,7 @@ def test_each_file_is_decoded_once_and_only_its_segments_are_cached(
         return clips(self, path, readings, grey, short_side_px, limit, only)
 
     monkeypatch.setattr(Decoder, "clips", counting)
-    manifest = prepare_times(tmp_path, workspace, rows, preset="dis", workers=2)
+    manifest = prepare_times(tmp_path, workspace, rows, flow="dis", workers=2)
     assert sorted(passes) == ["a.mp4", "b.mp4", "c.mp4"]
     assert len({(video.path, video.group) for video in manifest.videos}) == 3
     dataset = open_dataset()
@@ -135,7 +135,7 @@ def test_a_segment_that_is_too_short_costs_no_other(tmp_path, workspace):
     write_video(tmp_path / "videos/a.avi", shifting(20))
     rows = ["a.avi,x,0,0.04", "a.avi,y,0,0.4", "a.avi,x,0.41,0.42"]
     with pytest.raises(ActbenchError, match=r"(?s)a\.avi \(0-0\.04s\): it has under 2.*2 of 3"):
-        prepare_times(tmp_path, workspace, rows, preset="none")
+        prepare_times(tmp_path, workspace, rows, flow="none")
     manifest = prepare_from(workspace, skip_bad=True, log=(log := Log()))
     assert [video.frames for video in manifest.videos] == [10]
     assert "too few source groups" in log.text
@@ -147,7 +147,7 @@ def test_a_file_crosses_a_split_only_by_the_users_groups_and_never_by_an_overlap
 ):
     write_video(tmp_path / "videos/a.avi", shifting(20))
     rows = ["a.avi,x,0,5,train", "a.avi,y,5,10,train", "a.avi,x,10,15,test"]
-    prepare_times(tmp_path, workspace, rows, "start_frame,end_frame,split", preset="none")
+    prepare_times(tmp_path, workspace, rows, "start_frame,end_frame,split", flow="none")
     with pytest.raises(ActbenchError, match="both cut from one file"):
         run("majority", progress=False)
     grouped = [f"{row},{number}" for number, row in enumerate(rows)]

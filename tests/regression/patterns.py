@@ -6,7 +6,9 @@ flickers, in the length of their clips, and in how many clips they have.
 
 import numpy as np
 
-from tests.helpers import catalogue_of, write_video
+from actbench.datasets.catalogue import Catalogue, Lists
+from actbench.plugin import Split
+from tests.helpers import write_video
 
 CLIP_COUNTS = {"checks": 12, "columns": 20, "rows": 12}
 SIDE_PX = 48
@@ -22,6 +24,15 @@ def _frames(name, rng):
         frame = picture + rng.normal(0, 2, picture.shape)
         frame[flickering_rows] += rng.uniform(-20, 20)
         yield frame.clip(0, 255).astype(np.uint8)
+
+
+def catalogue_of(folder, name):
+    """The videos in a folder a class, as published ones are listed. Every second is for testing."""
+    paths = {f"{path.parent.name}/{path.stem}": path for path in sorted(folder.glob("*/*.avi"))}
+    ids = tuple(paths)
+    classes = tuple(sorted({path.parent.name for path in paths.values()}))
+    lists = Lists(classes, dict(zip(ids, ids, strict=True)), (Split(ids[::2], ids[1::2]),))
+    return Catalogue(name, lists, paths, (folder,))
 
 
 def generate_patterns(folder):
