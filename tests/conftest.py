@@ -11,7 +11,7 @@ from actbench.cli.main import app
 from actbench.datasets.demo import generate_demo
 from actbench.datasets.download import mirrors as download
 from actbench.datasets.prepare import Options, prepare
-from actbench.flow.registry import ESTIMATORS
+from actbench.flow.estimator import ESTIMATORS
 from actbench.methods.base import METHODS
 from actbench.protocols.registry import PROTOCOLS
 from actbench.workspace import Workspace

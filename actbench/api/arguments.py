@@ -13,7 +13,7 @@ from actbench.workspace import Workspace
 if TYPE_CHECKING:
     from actbench.datasets.dataset import Dataset
     from actbench.experiment.variants import MethodChoice
-    from actbench.flow.registry import FlowChoice
+    from actbench.flow.estimator import FlowChoice
 
 PathLike = str | os.PathLike[str]
 

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from actbench.checks.doctor import CheckResult
     from actbench.datasets.dataset import Dataset
     from actbench.experiment.variants import MethodChoice
-    from actbench.flow.registry import FlowChoice
+    from actbench.flow.estimator import FlowChoice
     from actbench.metrics.row import Row
     from actbench.results.comparison import Comparison
     from actbench.results.significance import TestName

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from actbench.api.results import Results
     from actbench.datasets.dataset import Dataset
     from actbench.datasets.verify import Verification
-    from actbench.flow.registry import FlowChoice
+    from actbench.flow.estimator import FlowChoice
 
 _DEMO_METHODS = ("temporal", "spatial", "length")
 

@@ -24,8 +24,8 @@ from actbench.datasets.spec import load_spec
 from actbench.errors import command, lookup
 from actbench.experiment.tasks import load_task
 from actbench.experiment.variants import DEFAULT_RECIPE, MethodChoice
+from actbench.flow.estimator import ESTIMATORS
 from actbench.flow.presets import PRESETS
-from actbench.flow.registry import ESTIMATORS
 from actbench.methods.base import FUSIONS, METHODS, Method, NoParameters
 from actbench.protocols.registry import PROTOCOLS
 from actbench.representations.imported import imported_flows

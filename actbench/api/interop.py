@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from actbench.datasets.dataset import Dataset
-    from actbench.flow.registry import FlowChoice
+    from actbench.flow.estimator import FlowChoice
     from actbench.readers.scores.formats import ScoreSource, VideoList
     from actbench.runs.record import Run
 

@@ -25,7 +25,7 @@ from actbench.runs.record import DEFAULT_PROTOCOL
 if TYPE_CHECKING:
     from actbench.datasets.dataset import Dataset
     from actbench.experiment.variants import MethodChoice
-    from actbench.flow.registry import FlowChoice
+    from actbench.flow.estimator import FlowChoice
     from actbench.results.evaluation import Evaluation
 
 DEFAULT_SHOTS = (2, 4, 8, 16)

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
     from actbench.experiment.prediction import Prediction
     from actbench.experiment.variants import MethodChoice
-    from actbench.flow.registry import FlowChoice
+    from actbench.flow.estimator import FlowChoice
     from actbench.results.manage import MergeResult
 
 

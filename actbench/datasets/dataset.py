@@ -16,8 +16,8 @@ from actbench.datasets.flows import chosen_flow
 from actbench.datasets.manifest import Manifest, Split, cache_review, open_manifest, outdated_flow
 from actbench.errors import InputError, abbreviate, command, lookup
 from actbench.flow.encodings import get_encoding
+from actbench.flow.estimator import FlowChoice
 from actbench.flow.presets import DEFAULT_PRESET
-from actbench.flow.registry import FlowChoice
 from actbench.representations.flow import Encoded, StoredFlow, to_pixels
 from actbench.representations.frames import Rgb
 from actbench.representations.imported import imported_flows

@@ -7,8 +7,8 @@ from typing import Any
 from actbench.cache.store import RecordedFlow
 from actbench.datasets.manifest import Manifest
 from actbench.errors import ActbenchError, InputError, lookup, option
+from actbench.flow.estimator import ESTIMATORS, FlowChoice, get_estimator
 from actbench.flow.presets import PRESETS
-from actbench.flow.registry import ESTIMATORS, FlowChoice, get_estimator
 from actbench.representations.flow import Flow, StoredFlow
 from actbench.representations.frames import SHORT_SIDE_PX
 from actbench.representations.imported import imported_flows

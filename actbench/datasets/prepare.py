@@ -33,9 +33,8 @@ from actbench.datasets.staleness import change_notes
 from actbench.datasets.verify import load_suspects, save_suspects
 from actbench.errors import InputError, abbreviate, command, option
 from actbench.flow.encodings import get_encoding
-from actbench.flow.estimator import FlowEstimator
+from actbench.flow.estimator import FlowChoice, FlowEstimator
 from actbench.flow.presets import DEFAULT_PRESET, NO_FLOW, PRESETS
-from actbench.flow.registry import FlowChoice
 from actbench.parallel.cluster import Cluster, Shard
 from actbench.parallel.devices import check_device
 from actbench.representations.base import Representation

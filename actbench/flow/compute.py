@@ -13,8 +13,8 @@ from actbench._utils.arrays import MAX_SIDE_PX, Bytes, Floats
 from actbench._utils.opencv import cv2
 from actbench._utils.progress import Reporter
 from actbench.errors import InputError
+from actbench.flow.estimator import FlowChoice, get_estimator
 from actbench.flow.presets import DEFAULT_PRESET
-from actbench.flow.registry import FlowChoice, get_estimator
 from actbench.flow.solvers import Solver, make_solver, reads_colour, solver_devices, thread_count
 
 _MAX_KEPT_PIXELS = 512 * 512

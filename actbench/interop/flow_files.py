@@ -23,7 +23,7 @@ from actbench.cache.pool import Pool
 from actbench.cache.video import Video
 from actbench.errors import InputError, VideoError, lookup, option
 from actbench.flow.encodings import XY, colour_wheel
-from actbench.flow.registry import FlowChoice, get_estimator
+from actbench.flow.estimator import FlowChoice, get_estimator
 from actbench.flow.solvers import reads_colour, thread_count
 from actbench.readers.contents import videos_below
 from actbench.representations.base import Job

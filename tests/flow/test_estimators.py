@@ -13,8 +13,8 @@ from torchvision.models import optical_flow as models
 import actbench
 from actbench.datasets.flows import computed_flow
 from actbench.errors import ActbenchError, InputError
+from actbench.flow.estimator import ESTIMATORS
 from actbench.flow.presets import PRESETS
-from actbench.flow.registry import ESTIMATORS
 from actbench.plugin import Encoded, FlowEstimator, Representation, get_encoding
 from actbench.representations.descriptors import Descriptors
 from actbench.representations.flow import Flow
