@@ -8,7 +8,8 @@ import pytest
 
 import actbench
 from actbench import ActbenchError, open_dataset
-from actbench.checks.sections import saved_audit, saved_diagnoses
+from actbench.checks.audit.result import saved_audit
+from actbench.checks.diagnosis import saved_diagnoses
 from actbench.datasets.verify import verify
 from actbench.experiment.model import make_clip, method_context
 from actbench.experiment.staleness import installed_variant

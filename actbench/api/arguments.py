@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from actbench._utils.progress import Reporter, TqdmReporter
 from actbench.errors import InputError
-from actbench.experiment.tasks import MAX_SEED
+from actbench.runs.record import MAX_SEED
 from actbench.workspace import Workspace
 
 if TYPE_CHECKING:

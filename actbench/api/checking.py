@@ -18,6 +18,7 @@ from actbench.api.arguments import (
     workspace_of,
 )
 from actbench.api.running import run
+from actbench.api.saved_runs import find_model
 from actbench.errors import InputError, lookup, option
 from actbench.experiment.tasks import load_task
 from actbench.protocols.registry import ProtocolChoice, get_protocol, protocol_of
@@ -27,7 +28,7 @@ from actbench.workspace import Workspace
 
 if TYPE_CHECKING:
     from actbench.checks.audit.result import Audit
-    from actbench.checks.diagnose.result import Diagnosis
+    from actbench.checks.diagnosis import Diagnosis
     from actbench.checks.doctor import CheckResult
     from actbench.datasets.dataset import Dataset
     from actbench.experiment.variants import MethodChoice
@@ -54,14 +55,11 @@ def audit(
 
     Args:
         dataset: A prepared dataset or its name. With lists, it only gives the folders of videos.
-        protocol: The protocol whose splits are checked. Default: `"official"`.
-        splits: Their numbers, from 1. Default: all.
         train: Someone else's list of training videos, to audit in place of a dataset.
         test: Its list of test videos.
         source: The folders of the lists' videos. With none, only their names are checked.
         mapping: The role of each column of the lists that would be unclear, by its name.
-        home: The workspace.
-        progress: Whether to show progress on standard error.
+        protocol, splits, home, progress: As for `run`.
 
     Returns:
         The findings, which print as tables. `passes()` says whether no test clip leaks, `splits`
@@ -120,18 +118,10 @@ def diagnose(
     """Score a saved run again on altered test clips, and return how far its accuracy drops.
 
     Args:
-        method: A method or a fusion that was run: its name, its row's name or its class.
-        dataset: The run's dataset. Default: the only one.
-        protocol: The run's protocol.
-        split: The run's split. Default: the lowest.
-        seed: The run's seed. Default: the lowest.
         only: Some of the alterations `"still"`, `"shuffled"`, `"reversed"`, `"moving"`,
             `"background"`, `"compressed"`, `"noise"` and `"half-rate"`. Default: all.
-        flow: The run's flow estimator, if it is not installed.
         force: Whether to score again what an earlier call has saved.
-        device: `"cpu"`, `"cuda"`, `"cuda:N"`, `"mps"`, or `"auto"` for any GPU.
-        home: The workspace.
-        progress: Whether to show progress on standard error.
+        method, dataset, protocol, split, seed, flow, device, home, progress: As for `predict`.
 
     Returns:
         The diagnosis, which prints as tables. `drops` has the top-1 before and after each
@@ -143,26 +133,18 @@ def diagnose(
         >>> diagnosis.drops["reversed"].drop
         0.0
     """
-    from actbench.checks.diagnose.alterations import ALTERATIONS
-    from actbench.checks.diagnose.rescoring import rescore
-    from actbench.checks.diagnose.result import Diagnosis
-    from actbench.datasets.flows import computed_flow
-    from actbench.methods.base import Context
-    from actbench.parallel.devices import check_device
+    from actbench.checks.alterations import ALTERATIONS
+    from actbench.checks.diagnosis import diagnose_run
 
-    check_device(device)
     names = list(dict.fromkeys(name.strip().lower() for name in listed(only))) or list(ALTERATIONS)
     for name in names:
         lookup(ALTERATIONS, name, "alteration")
     workspace = Workspace.locate(home)
     reporter = reporter_for(progress)
     wanted = Selection(dataset, [method_name(method)], split_numbers_of(split), protocol=protocol)
-    _, given_flow = computed_flow(flow) if flow else (None, None)
-    found = find_run(workspace, wanted, seed)
     with workspace.using(reporter):
-        context = Context(found.record.seed, device, reporter)
-        predictions = rescore(workspace, found, names, context, given_flow, force)
-    return Diagnosis(found, predictions.labels)
+        model = find_model(workspace, wanted, seed, flow, device)
+        return diagnose_run(workspace, model, names, force, reporter)
 
 
 @reading_code_anew()
@@ -187,9 +169,7 @@ def compare_on_hard_clips(
         splits: The numbers of the splits. Default: those that the rows share.
         backbone: The probe's, which is run if it has not been. Default: that of `probe`.
         test: `"paired"`, `"nemenyi"` or `"wilcoxon"`.
-        device: `"cpu"`, `"cuda"`, `"cuda:N"`, `"mps"`, or `"auto"` for any GPU.
-        home: The workspace.
-        progress: Whether to show progress on standard error.
+        device, home, progress: As for `run`.
 
     Returns:
         The leaderboard on those clips with its test, as `Results.compare` gives them.
@@ -248,10 +228,8 @@ def show(
         dataset: The dataset of the video or the run. Default: the only one.
         flow: The flow to draw. Default: the prepared one, or `"tvl1"` for any other file.
         task: A task's name or file, for the run's dataset and protocol.
-        protocol: The run's protocol.
-        split: The run's split or pair. Default: the lowest.
-        home: The workspace.
-        progress: Whether to show notes on standard error.
+        protocol, split: As for `predict`.
+        home, progress: As for `run`.
 
     Returns:
         The path of the picture.

@@ -62,16 +62,18 @@ def _line(row: Row, run: Run) -> dict[str, Any]:
 
 
 def _check_sections(workspace: Workspace, leaderboard: Leaderboard) -> "CheckSections":
-    from actbench.checks import sections
+    from actbench.checks.audit.result import saved_audit
+    from actbench.checks.diagnosis import saved_diagnoses
+    from actbench.checks.hard_clips import on_hard_clips
     from actbench.results.page import CheckSections
 
-    audit = sections.saved_audit(workspace, leaderboard)
+    audit = saved_audit(workspace, leaderboard)
     suspects = audit.suspects() if audit else ()
     return CheckSections(
         audit=audit,
         suspect_pairs=((suspect.test, suspect.train) for _, _, suspect in suspects),
-        diagnoses=sections.saved_diagnoses(workspace, leaderboard),
-        on_hard_clips=sections.on_hard_clips(leaderboard),
+        diagnoses=saved_diagnoses(workspace, leaderboard),
+        on_hard_clips=on_hard_clips(leaderboard),
     )
 
 

@@ -174,15 +174,10 @@ def evaluate(
 
     Args:
         model: A backbone: a name, a folder, `"FILE.py:NAME"` or a torch module.
-        dataset: A prepared dataset or its name. Default: the only one.
-        splits: Numbers of the dataset's splits. Default: all.
+        splits: Numbers of the dataset's own splits. Default: all.
         shots: Each k of few-shot.
         settings: Parameters of `probe`, `knn` and `zero-shot`.
-        force: Whether to train again what has been saved, and replace it.
-        device: `"cpu"`, `"cuda"`, `"cuda:N"`, `"mps"`, or `"auto"` for any GPU.
-        scheduler: The address of a Dask scheduler whose workers do the work.
-        home: The workspace. Default: ACTBENCH_HOME, else the user's data folder.
-        progress: Whether to show progress and each score on standard error.
+        dataset, force, device, scheduler, home, progress: As for `run`.
 
     Returns:
         A table with a line for each protocol that the model and the dataset allow. It prints as

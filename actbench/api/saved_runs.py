@@ -23,7 +23,7 @@ from actbench.workspace import Workspace
 if TYPE_CHECKING:
     import pandas as pd
 
-    from actbench.experiment.prediction import Prediction
+    from actbench.experiment.prediction import Prediction, SavedModel
     from actbench.experiment.variants import MethodChoice
     from actbench.flow.estimator import FlowChoice
     from actbench.results.manage import MergeResult
@@ -52,15 +52,12 @@ def predict(
         videos: One file or folder, or several.
         dataset: The one that it was run on, or `"NAME@VERSION"`. Default: the only one.
         protocol: The one that it was run under. Default: `"official"`, or else the only one.
-        split: Default: the lowest that was run.
-        seed: Default: the lowest that was run.
+        split, seed: Default: the lowest that was run.
         flow: The run's flow estimator, if it is not installed or its weights have moved.
         window: A length in seconds. Each window of a video then gets its own prediction, with its
             `start` and `end`.
         stride: The seconds from one window's start to the next. Default: `window`.
-        device: `"cpu"`, `"cuda"`, `"cuda:N"`, `"mps"`, or `"auto"` for any GPU.
-        home: The workspace. Default: ACTBENCH_HOME, else the user's data folder.
-        progress: Whether to show progress on standard error.
+        device, home, progress: As for `run`.
 
     Returns:
         A prediction for each file, or for each of its windows. It has the `video`, its `label`,
@@ -71,13 +68,9 @@ def predict(
         >>> prediction.label, len(prediction.scores)
         ('fall', 8)
     """
-    from actbench.datasets.flows import computed_flow
     from actbench.experiment import prediction
-    from actbench.methods.base import Context
-    from actbench.parallel.devices import check_device
     from actbench.readers.contents import videos_below
 
-    check_device(device)
     workspace = Workspace.locate(home)
     reporter = reporter_for(progress)
     windows = prediction.Windows.of(window, stride)
@@ -86,15 +79,29 @@ def predict(
     if not paths:
         return []
     wanted = Selection(dataset, [method_name(method)], split_numbers_of(split), protocol=protocol)
-    _, given_flow = computed_flow(flow) if flow else (None, None)
-    found = find_run(workspace, wanted, seed)
-    record = found.record
-    reporter.note(
-        f"Using {found.name} on {dataset_title(found)}, {split_title(record)}, seed {record.seed}."
-    )
     with workspace.using(reporter):
-        context = Context(record.seed, device, reporter)
-        return prediction.predict(workspace, found, paths, context, windows, given_flow)
+        model = find_model(workspace, wanted, seed, flow, device)
+        run = model.run
+        where = f"{dataset_title(run)}, {split_title(run.record)}, seed {run.record.seed}"
+        reporter.note(f"Using {run.name} on {where}.")
+        return prediction.predict(workspace, model, paths, windows, reporter)
+
+
+def find_model(
+    workspace: Workspace,
+    wanted: Selection,
+    seed: int | None,
+    flow: "FlowChoice | None",
+    device: str,
+) -> "SavedModel":
+    """Return the model of the run that the arguments of `predict` name."""
+    from actbench.datasets.flows import computed_flow
+    from actbench.experiment.prediction import SavedModel
+    from actbench.parallel.devices import check_device
+
+    check_device(device)
+    _, given_flow = computed_flow(flow) if flow else (None, None)
+    return SavedModel.load(workspace, find_run(workspace, wanted, seed), given_flow, device)
 
 
 @reading_code_anew()
@@ -112,7 +119,7 @@ def list_runs(
         dataset: A name, or `"NAME@VERSION"`. Default: all if nothing else is named, or else the
             only one that has runs.
         protocol: Default: all.
-        home: The workspace. Default: ACTBENCH_HOME, else the user's data folder.
+        home: As for `run`.
 
     Returns:
         A line for each row, with the columns `method`, `dataset`, `protocol`, the lists `splits`
@@ -158,13 +165,10 @@ def delete_runs(
     Args:
         methods: Names of methods or rows, or classes. A row's exact name means that row alone.
         dataset: A name, or `"NAME@VERSION"`. Default: the only one that has runs.
-        protocol: Default: all.
-        splits: Default: all.
-        seeds: Default: all.
+        protocol, splits, seeds: Default: all.
         yes: `True`, or a function that gets the table of the runs and returns `True` to delete
             them. Otherwise nothing is deleted, and the error says what would have been.
-        home: The workspace. Default: ACTBENCH_HOME, else the user's data folder.
-        progress: Whether to say on standard error that it waits for another command.
+        home, progress: As for `run`.
 
     Returns:
         What was deleted, in the table of `list_runs`.
@@ -223,8 +227,7 @@ def rename_runs(
         row: Its present name, or a method that has only that row.
         name: The new name, which no other row may have.
         dataset: Default: the only one that has runs.
-        home: The workspace. Default: ACTBENCH_HOME, else the user's data folder.
-        progress: Whether to say on standard error that it waits for another command.
+        home, progress: As for `run`.
 
     Example:
         >>> actbench.rename_runs("hof", "Ours")
@@ -249,8 +252,7 @@ def merge_runs(
     Args:
         source: A workspace, or a folder of its runs. It is only read.
         replace: Whether to take theirs where both have a run, with different scores.
-        home: The workspace to copy to. Default: ACTBENCH_HOME, else the user's data folder.
-        progress: Whether to say on standard error that it waits for another command.
+        home, progress: As for `run`.
 
     Returns:
         What became of their runs: `added` is a table like that of `list_runs`, `same` lists the

@@ -13,34 +13,25 @@ from actbench.results.leaderboard import Leaderboard, rows_leaderboard
 from actbench.results.rows import make_rows, rank
 from actbench.results.selection import DatasetRuns, Selection
 from actbench.results.significance import TestName
-from actbench.runs.record import Record, Run
+from actbench.runs.record import Run
 from actbench.workspace import Workspace
-
-
-def _run_on(run: Run, ids: Container[str]) -> Run:
-    return run.subset(np.array([video_id in ids for video_id in run.record.ids], bool))
 
 
 def rows_on(rows: Sequence[Row], ids: Mapping[int, Container[str]]) -> list[Row]:
     """Return the rows on those videos of each split. A row that is left with none is left out."""
     narrowed = []
     for row in rows:
-        runs = (_run_on(run, ids.get(run.record.split, ())) for run in row.runs)
+        runs = []
+        for run in row.runs:
+            wanted = ids.get(run.record.split, ())
+            runs.append(run.subset(np.array([video_id in wanted for video_id in run.record.ids])))
         narrowed.append(replace(row, runs=tuple(run for run in runs if run.record.ids)))
     return [row for row in narrowed if row.runs]
 
 
-def is_one_frame_probe(record: Record) -> bool:
-    """Return whether a run is of the method `probe`, on a single frame of each clip."""
-    parameters = record.config.parameters
-    sees_one = parameters.get("frames") == 1 and parameters.get("clips", 1) == 1
-    return record.config.method == "probe" and sees_one
-
-
 def hard_leaderboard(rows: Sequence[Row], probe: Row) -> Leaderboard:
     """Return the leaderboard of the other rows, on the test clips that `probe` gets wrong."""
-    if probe.record.supports:  # a clip is then right in one episode, and wrong in the next
-        raise InputError("Ranking on hard clips needs a protocol that tests each once.")
+    _check_tested_once(probe)
     others = [row for row in rows if row.key != probe.key]
     others = [row.on(probe.splits) for row in others if set(row.splits) & set(probe.splits)]
     if not others:
@@ -67,6 +58,24 @@ def hard_leaderboard(rows: Sequence[Row], probe: Row) -> Leaderboard:
     )
 
 
+def _check_tested_once(row: Row) -> None:
+    if row.record.supports:  # a clip is then right in one episode, and wrong in the next
+        raise InputError("Ranking on hard clips needs a protocol that tests each once.")
+
+
+def on_hard_clips(leaderboard: Leaderboard) -> Leaderboard | None:
+    """Return the leaderboard on the clips that its best one-frame probe gets wrong, if any."""
+    for row in leaderboard.rows:
+        parameters = row.record.config.parameters
+        sees_one_frame = parameters.get("frames") == 1 and parameters.get("clips", 1) == 1
+        if row.record.config.method == "probe" and sees_one_frame:
+            try:
+                return hard_leaderboard(leaderboard.rows, row)
+            except InputError:  # there is nothing else to rank, or too little to rank it on
+                break
+    return None
+
+
 def compare_where_probe_fails(
     workspace: Workspace,
     wanted: Selection,
@@ -80,11 +89,9 @@ def compare_where_probe_fails(
     """
     rows, _ = DatasetRuns.load(workspace, wanted.dataset_name).rows(wanted)
     rows, notes = rank(rows, splits)
-    if rows[0].runs[0].on_other_version or rows[0].record.supports:
-        raise InputError(
-            "Ranking on hard clips needs runs on the videos now prepared,"
-            " under a protocol that tests each once."
-        )
+    _check_tested_once(rows[0])
+    if rows[0].runs[0].on_other_version:
+        raise InputError("Ranking on hard clips needs runs on the videos now prepared.")
     leaderboard = hard_leaderboard(rows, *make_rows(run_probe(rows[0])))
     if wanted.names:  # as in `compare`, a control is tested when it is named
         entries = [replace(entry, tested=True) for entry in leaderboard.entries]

@@ -1,9 +1,11 @@
 """Runs an experiment's jobs: in this process, in others, on Dask's workers, or a shard of them."""
 
-from collections import Counter, defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 from actbench._utils.progress import Reporter
@@ -19,8 +21,7 @@ from actbench.parallel.cluster import Cluster, Shard
 from actbench.parallel.devices import core_count
 from actbench.parallel.process import run_in_subprocess, run_in_subprocesses
 from actbench.representations.base import Representation
-from actbench.runs.fusion import follows_parts, fuse
-from actbench.runs.record import Run
+from actbench.runs.record import Run, follows_parts, fuse
 from actbench.runs.store import load_run, read_run, refresh_fusions, rewrite_record, save_runs
 
 _FITS_WORTH_A_PROCESS = 30
@@ -32,15 +33,6 @@ class Finished:
 
     run: Run
     reused: bool  # it was there before this experiment
-
-
-def _is_worth_a_process(job: TrainingJob) -> bool:
-    """Return whether a job keeps to one core, for long enough to pay for starting a process."""
-    variants = job.missing()
-    trials = sum(len(variant.candidates) for variant in variants if isinstance(variant, Search))
-    fits = (len(variants) + INNER_FOLDS * trials) * len(job.split.videos.folds)
-    is_single_threaded = all(variant.method.single_threaded for variant in variants)
-    return is_single_threaded and fits >= _FITS_WORTH_A_PROCESS
 
 
 @dataclass(frozen=True)
@@ -66,41 +58,60 @@ class Executor:
             for number, job in enumerate(experiment.jobs(self.force))
             if (not self.shard or self.shard.has(number)) and job.missing()
         ]
-        trained = {job.folder(variant) for job in jobs for variant in job.missing()}
-        waiting = deque(
-            (entry, split.number, seed)
-            for entry in experiment.entries
-            for seed in experiment.seeds
-            for split in experiment.splits
-        )
+        trained = {job.folder(entry) for job in jobs for entry in job.missing()}
         unfinished = set(trained)
-
-        def ready() -> Iterator[Finished]:
-            while waiting:
-                entry, split, seed = waiting[0]
-                parts = [experiment.folder(part, split, seed) for part in entry.weights()]
-                if unfinished.intersection(parts):
-                    return
-                waiting.popleft()
+        planned = product(experiment.entries, experiment.seeds, experiment.splits)
+        with closing(self._execute(experiment.dataset, jobs)) as done:
+            for entry, seed, split in planned:
+                parts = [experiment.folder(part, split.number, seed) for part in entry.weights()]
+                while unfinished.intersection(parts):
+                    job = next(done)
+                    unfinished.difference_update(map(job.folder, job.configs))
                 if all(map(Path.exists, parts)):
-                    yield _collect(experiment, entry, split, seed, trained)
-
-        yield from ready()
-        for job in self._execute(experiment.dataset, jobs):
-            unfinished.difference_update(map(job.folder, job.configs))
-            yield from ready()
+                    yield _collect(experiment, entry, split.number, seed, trained)
+            list(done)  # which lets its processes and its bar end
         if jobs:
-            refresh_fusions(experiment.dataset.cache.workspace, experiment.dataset.name)
+            refresh_fusions(experiment.workspace, experiment.dataset.name)
+
+    def _execute(
+        self, dataset: Dataset, jobs: Sequence[TrainingJob]
+    ) -> Generator[TrainingJob, None, None]:
+        """Build the jobs' inputs, and then yield each job when it is done."""
+        self._build_inputs(dataset, jobs)
+        cores = core_count() if distributed.world_size() == 1 else 1
+        remote = {job: None for job in jobs if self.cluster or _is_worth_a_process(job)}
+        if remote and (self.cluster or min(cores, len(remote)) > 1):
+            yield from self._run_elsewhere(list(remote), cores)
+            jobs = [job for job in jobs if job not in remote]
+        if len(jobs) > 1:
+            self.reporter.note(f"There are {len(jobs):,} jobs to run, one after another.")
+        left = Counter(tuple(job.configs) for job in jobs)
+        for job in jobs:
+            fits = left[tuple(job.configs)] * len(job.split.videos.folds)
+            job.run(self.device, self.reporter, runs_left=fits)
+            left[tuple(job.configs)] -= 1
+            yield job
+
+    def _run_elsewhere(self, jobs: Sequence[TrainingJob], cores: int) -> Iterator[TrainingJob]:
+        calls = [partial(_run_quietly, job, self.device, number) for number, job in enumerate(jobs)]
+        if self.cluster:
+            numbers = self.cluster.each([partial(run_in_subprocess, call) for call in calls])
+        else:
+            numbers = run_in_subprocesses(calls, cores)
+        with self.reporter.bar("jobs", len(jobs)) as advance:
+            for number in numbers:
+                advance()
+                yield jobs[number]
 
     def _build_inputs(self, dataset: Dataset, jobs: Sequence[TrainingJob]) -> None:
         needed: dict[Representation, set[str]] = defaultdict(set)
         for job in jobs:
             tested = set(job.split.videos.test_ids)
             trained = {video_id for fold in job.split.videos.folds for video_id in fold.train}
-            for variant in job.missing():
-                ids = tested | trained if variant.needs_training else tested
-                for candidate in variant.candidates:
-                    for representation in candidate.inputs(dataset.flow).values():
+            for entry in job.missing():
+                ids = tested | trained if entry.needs_training else tested
+                for variant in entry.candidates:
+                    for representation in variant.inputs(dataset.flow).values():
                         needed[representation] |= ids
         if self.force and not self.shard:  # other shards would be reading them
             for representation in needed:
@@ -111,33 +122,13 @@ class Executor:
                 dataset.cache, [representation], videos, self.reporter, self.device, self.cluster
             )
 
-    def _execute(self, dataset: Dataset, jobs: Sequence[TrainingJob]) -> Iterator[TrainingJob]:
-        """Yield each job when it is done."""
-        self._build_inputs(dataset, jobs)
-        cores = core_count() if distributed.world_size() == 1 else 1
-        remote = [job for job in jobs if self.cluster or _is_worth_a_process(job)]
-        if not self.cluster and min(cores, len(remote)) < 2:
-            remote = []
-        if remote:
-            calls = [partial(_run_quietly, job, self.device, n) for n, job in enumerate(remote)]
-            if self.cluster:
-                numbers = self.cluster.each([partial(run_in_subprocess, call) for call in calls])
-            else:
-                numbers = run_in_subprocesses(calls, cores)
-            with self.reporter.bar("jobs", len(calls)) as advance:
-                for number in numbers:
-                    advance()
-                    yield remote[number]
-        done = set(remote)
-        local = [job for job in jobs if job not in done]
-        left = Counter(tuple(job.configs) for job in local)
-        if len(local) > 1:
-            self.reporter.note(f"There are {len(local):,} jobs to run, one after another.")
-        for job in local:
-            fits = left[tuple(job.configs)] * len(job.split.videos.folds)
-            job.run(self.device, self.reporter, runs_left=fits)
-            left[tuple(job.configs)] -= 1
-            yield job
+
+def _is_worth_a_process(job: TrainingJob) -> bool:
+    """Return whether a job keeps to one core, for long enough to pay for starting a process."""
+    entries = job.missing()
+    trials = sum(len(entry.candidates) for entry in entries if isinstance(entry, Search))
+    fits = (len(entries) + INNER_FOLDS * trials) * len(job.split.videos.folds)
+    return fits >= _FITS_WORTH_A_PROCESS and all(entry.method.single_threaded for entry in entries)
 
 
 def _run_quietly(job: TrainingJob, device: str, number: int) -> int:
@@ -153,14 +144,13 @@ def _collect(
     name = entry.row_name(experiment.dataset.preset)
     reused = folder not in trained
     if isinstance(entry, Fusion):
-        workspace = experiment.dataset.cache.workspace
         part_folders = [experiment.folder(part, split, seed) for part in entry.weights()]
         parts = list(map(read_run, part_folders))
         was_saved = folder.exists() and trained.isdisjoint(part_folders)
         reused = was_saved and follows_parts(read_run(folder), parts)
         if not reused:
-            with workspace.changing(folder.name, Reporter()):
-                save_runs(workspace, [fuse(experiment.configs[entry], name, parts)])
+            with experiment.workspace.changing(folder.name, Reporter()):
+                save_runs(experiment.workspace, [fuse(experiment.configs[entry], name, parts)])
     run = load_run(folder)
     if isinstance(entry, Trainable) and run.record.name != name:  # its defaults have changed
         run = replace(run, record=replace(run.record, name=name))

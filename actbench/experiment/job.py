@@ -1,33 +1,40 @@
-"""A job trains some variants on the folds of one split with one seed, and saves a run for each."""
+"""A job trains some entries on the folds of one split with one seed, and saves a run for each.
+
+Where an entry has several candidates, each fold chooses among them by cross-validation on its
+training videos alone.
+"""
 
 import inspect
 import platform
 import time
-from collections.abc import Hashable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property, partial
+from functools import cache
 from importlib import metadata
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from actbench._utils.arrays import Array
-from actbench._utils.code_digest import Dependency, code_digest, nonce, unreadable_in, use_nonce
-from actbench._utils.progress import Reporter
+from actbench._utils.code_digest import Dependency, changed, code_digest, nonce, use_nonce
+from actbench._utils.progress import Reporter, pluralise
+from actbench._utils.records import read_record
+from actbench.datasets.manifest import Split
 from actbench.errors import DivergedError, InputError, abbreviate
-from actbench.experiment.model import ArrayMemo, Model, broadcast_fit, checked_state
-from actbench.experiment.model_selection import GridSearch, choices_text
+from actbench.experiment.model import ArrayMemo, Model, SharedWork
 from actbench.experiment.splits import DatasetSplit
-from actbench.experiment.variants import Search, Trainable, Variant
+from actbench.experiment.variants import Search, Trainable, Variant, unreadable_objects
 from actbench.methods.base import Context, FitInfo
 from actbench.parallel import distributed
-from actbench.runs.record import Choice, Provenance, Run, RunConfig, timestamp
+from actbench.runs.record import Choice, Provenance, Run, RunConfig, joined, timestamp
 from actbench.runs.store import run_folder, save_runs
-from actbench.workspace import Workspace
 
+TRIAL_FORMAT = 1
+
+_SECONDS_WORTH_SAVING = 1.0  # of a trial
 _FOLDS_WORTH_A_BAR = 100
 _RECORDED_PACKAGES = (
     "actbench",
@@ -44,34 +51,6 @@ _RECORDED_PACKAGES = (
 )
 
 
-@cache
-def _package_versions() -> dict[str, str]:
-    found = {
-        name: distribution.version
-        for name in _RECORDED_PACKAGES
-        for distribution in metadata.distributions(name=name)
-    }
-    return {"python": platform.python_version(), **found}
-
-
-def _defined_in(method: type) -> str:
-    """Return FILE.py:CLASS for a user's method that has a file."""
-    file = getattr(inspect.getmodule(method), "__file__", None)
-    return f"{file}:{method.__name__}" if file and code_digest(method) else ""
-
-
-@dataclass
-class _FoldResults:
-    """One variant's results so far. Its state and fit_info are those of the first fold."""
-
-    scores: list[Array] = field(default_factory=list)
-    seconds: float = 0.0
-    state: dict[str, Array] = field(default_factory=dict)
-    fit_info: FitInfo = field(default_factory=FitInfo)
-    choices: list[Choice] = field(default_factory=list)
-    dependencies: set[Dependency] = field(default_factory=set)  # of trials, which may be resumed
-
-
 @dataclass(frozen=True, eq=False)
 class TrainingJob:
     """The unit of work that the executor hands out. It can be pickled."""
@@ -82,167 +61,228 @@ class TrainingJob:
     force: bool = False  # train again what has been saved
     nonce: str = field(default_factory=nonce)  # of its command
 
-    @property
-    def _workspace(self) -> Workspace:
-        return self.split.dataset.cache.workspace
-
-    def folder(self, variant: Trainable) -> Path:
-        return run_folder(self._workspace, self.configs[variant], self.split.number, self.seed)
+    def folder(self, entry: Trainable) -> Path:
+        return run_folder(self.split.workspace, self.configs[entry], self.split.number, self.seed)
 
     def missing(self) -> list[Trainable]:
-        """Return the variants that it has yet to train."""
-        return [
-            variant for variant in self.configs if self.force or not self.folder(variant).exists()
-        ]
+        """Return the entries that it has yet to train."""
+        return [entry for entry in self.configs if self.force or not self.folder(entry).exists()]
 
     def run(self, device: str, reporter: Reporter, runs_left: int = 1) -> None:
         """Train and save what is missing. Its inputs must be in the cache."""
         dataset = self.split.dataset
         use_nonce(self.nonce)  # this may be another process
         # The locks also find a read-only workspace before the training, not after it.
-        with ExitStack() as locks:
-            for name in sorted(self.folder(variant).name for variant in self.configs):
-                locks.enter_context(self._workspace.changing(name, reporter))
-            if variants := self.missing():
-                names = abbreviate(variant.row_name(dataset.preset) for variant in variants)
+        with ExitStack() as stack:
+            for name in sorted(self.folder(entry).name for entry in self.configs):
+                stack.enter_context(self.split.workspace.changing(name, reporter))
+            if entries := self.missing():
+                names = abbreviate(entry.row_name(dataset.preset) for entry in entries)
                 reporter.note(
                     f"Running {names} on {dataset.name}, {self.split.title}, seed {self.seed}."
                 )
-                if all(variant.method.single_threaded for variant in variants):
+                if all(entry.method.single_threaded for entry in entries):
                     # On small matrices, BLAS's threads only wait for each other.
-                    locks.enter_context(threadpool_limits(1, user_api="blas"))
-                self._train(variants, Context(self.seed, device, reporter, runs_left=runs_left))
+                    stack.enter_context(threadpool_limits(1, user_api="blas"))
+                self._train(entries, Context(self.seed, device, reporter, runs_left=runs_left))
 
-    def _checkpoint(self, variant: Trainable, fold: int) -> Path:
-        first = self._first_checkpoints[variant]
-        return first.with_stem(f"{first.stem}-fold{fold}") if fold > 0 else first
-
-    def _delete_checkpoints(self, variant: Trainable) -> None:
-        """Delete those of all its folds, trials and earlier stages."""
-        first = self._first_checkpoints[variant]
-        for path in [first, *first.parent.glob(f"{first.stem}-*")]:
-            path.unlink(missing_ok=True)
-
-    @cached_property
-    def _first_checkpoints(self) -> dict[Trainable, Path]:
-        folder = self._workspace.checkpoints / self.split.dataset.name
-        return {variant: folder / f"{self.folder(variant).name}.pt" for variant in self.configs}
-
-    def _fit(
-        self,
-        variant: Variant,
-        ids: Sequence[str],
-        context: Context,
-        shared: dict[Hashable, Any],
-        memo: ArrayMemo | None,
-    ) -> Model:
-        dataset = self.split.dataset
-        ids = ids if variant.needs_training else ()
-        if variant.method.shares_training:
-            broadcast_fit(variant, dataset, ids, context, self.split.videos)
-        return Model.fit(variant, dataset, ids, context, self.split.videos, shared, memo)
-
-    def _fit_fold(
-        self,
-        variant: Trainable,
-        number: int,
-        results: _FoldResults,
-        context: Context,
-        shared: dict[Hashable, Any],
-        memo: ArrayMemo | None,
-    ) -> None:
-        """Choose a setting if there are several, fit, and score the fold's test videos."""
-        fold = self.split.videos.folds[number]
-        context = replace(context, checkpoint=self._checkpoint(variant, number))
-        chosen = variant.candidates[0]
-        if isinstance(variant, Search):
-            search = GridSearch(variant, self.split, number, partial(self._fit, memo=memo))
-            choice, trials = search.choose(context)
-            results.choices.append(choice)
-            results.seconds += sum(trial.seconds for trial in trials)
-            results.dependencies.update(*(trial.dependencies for trial in trials))
-            chosen = variant.candidates[choice.index]
-        start = time.perf_counter()
-        model = self._fit(chosen, fold.train, context, shared, memo)
-        if variant.needs_training:
-            results.scores.append(model.score(self.split.dataset, fold.test))
-        else:
-            results.scores.append(self._score_untrained(model))
-        results.seconds += time.perf_counter() - start + model.method.fit_info.earlier_seconds
-        if number == 0:
-            results.state = checked_state(model.method)
-            results.fit_info = model.method.fit_info
-
-    def _score_untrained(self, model: Model) -> Array:
-        """Return the scores of every fold's test videos. Each video is scored only once."""
-        distinct, rows = np.unique(self.split.videos.test_ids, return_inverse=True)
-        return np.asarray(model.score(self.split.dataset, distinct.tolist())[rows])
-
-    def _train(self, variants: list[Trainable], context: Context) -> None:
-        """Train fold by fold, so that the variants can share what they fit."""
-        for variant in variants:
-            if code_digest(variant.method) != self.configs[variant].code:  # in another process
-                raise InputError(
-                    f"The code of {variant.method_name} changed while it ran. Run it again."
-                )
-        results_by_variant = {variant: _FoldResults() for variant in variants}
-        folds = self.split.videos.folds
-        chooses = any(isinstance(variant, Search) for variant in variants)
-        memo = ArrayMemo() if len(folds) > 1 or chooses else None
-        shows_folds = len(folds) > (1 if chooses else _FOLDS_WORTH_A_BAR)
+    def _train(self, entries: list[Trainable], context: Context) -> None:
+        """Train fold by fold, so that the entries can share what they fit."""
+        folds = len(self.split.videos.folds)
+        chooses = any(isinstance(entry, Search) for entry in entries)
+        memo = ArrayMemo() if folds > 1 or chooses else None
+        trainings = [_Training(self, entry, memo) for entry in entries]
+        shows_folds = folds > (1 if chooses else _FOLDS_WORTH_A_BAR)
         progress = context.reporter if shows_folds else Reporter()
-        with progress.bar(self.split.title, len(folds)) as advance:
-            for number in range(len(folds)):
-                shared: dict[Hashable, Any] = {}
-                for variant, results in results_by_variant.items():
-                    if number > 0 and not variant.needs_training:
-                        continue
+        with progress.bar(self.split.title, folds) as advance:
+            for fold in range(folds):
+                shared: SharedWork = {}
+                for training in trainings:
                     try:
-                        self._fit_fold(variant, number, results, context, shared, memo)
+                        training.add_fold(fold, context, shared)
                     except DivergedError:
-                        self._delete_checkpoints(variant)
+                        training.delete_checkpoints()
                         raise
-                if len(folds) > _FOLDS_WORTH_A_BAR:  # the first fold's notes stand for all
+                if folds > _FOLDS_WORTH_A_BAR:  # the first fold's notes stand for all
                     context = replace(context, reporter=Reporter())
                 advance()
-        for variant, results in results_by_variant.items():
-            self._save(variant, results)
-            self._delete_checkpoints(variant)
+        for training in trainings:
+            training.save()
+            training.delete_checkpoints()
 
-    def _save(self, variant: Trainable, results: _FoldResults) -> None:
-        method = variant.method
-        dataset = self.split.dataset
-        flow = dataset.preset
-        candidates = variant.candidates
-        starts = [method.start(candidate.parameters) for candidate in candidates]
-        pretraining = dict.fromkeys(start.name for start in starts if start.name)
-        kinetics_labels = any(start.kinetics for start in starts)
-        read = results.dependencies.union(
-            *(candidate.dependencies(dataset) for candidate in candidates)
+
+@dataclass(frozen=True)
+class _Trial:
+    """How one candidate did on one inner fold."""
+
+    correct: int
+    seconds: float
+    dependencies: tuple[Dependency, ...] = ()
+
+
+class _Training:
+    """One entry's run, while its folds are trained. The model that it saves is the first fold's."""
+
+    def __init__(self, job: TrainingJob, entry: Trainable, memo: ArrayMemo | None) -> None:
+        if code_digest(entry.method) != job.configs[entry].code:  # in another process
+            raise InputError(f"The code of {entry.method_name} changed while it ran. Run it again.")
+        self.job = job
+        self.entry = entry
+        self.memo = memo
+        self.split = job.split
+        self.dataset = job.split.dataset
+        name = job.folder(entry).name
+        self.checkpoint = job.split.workspace.checkpoints / self.dataset.name / f"{name}.pt"
+        self.scores: list[Array] = []
+        self.seconds = 0.0
+        self.choices: list[Choice] = []
+        self.dependencies: set[Dependency] = set()
+        self.state: dict[str, Array] = {}
+        self.fit_info = FitInfo()
+
+    def add_fold(self, fold: int, context: Context, shared: SharedWork) -> None:
+        """Choose a setting if there are several, fit, and score the fold's test videos."""
+        if fold > 0 and not self.entry.needs_training:  # the first model has scored all folds
+            return
+        checkpoint = _with_tag(self.checkpoint, f"fold{fold}") if fold > 0 else self.checkpoint
+        context = replace(context, checkpoint=checkpoint)
+        variant = self.entry.candidates[0]
+        if isinstance(self.entry, Search):
+            self.choices.append(self._choose(self.entry, fold, context, checkpoint))
+            variant = self.entry.candidates[self.choices[-1].index]
+        start = time.perf_counter()
+        videos = self.split.videos
+        model = self._fit(variant, videos.folds[fold], context, shared)
+        if self.entry.needs_training:
+            self.scores.append(model.score(self.dataset, videos.folds[fold].test))
+        else:
+            distinct, rows = np.unique(videos.test_ids, return_inverse=True)
+            self.scores.append(model.score(self.dataset, distinct.tolist())[rows])
+        self.seconds += time.perf_counter() - start + model.method.fit_info.earlier_seconds
+        if fold == 0:
+            self.state = model.state()
+            self.fit_info = model.method.fit_info
+
+    def _fit(self, variant: Variant, fold: Split, context: Context, shared: SharedWork) -> Model:
+        ids = fold.train if variant.needs_training else ()
+        return Model.fit(variant, self.dataset, ids, context, self.split.videos, shared, self.memo)
+
+    def _choose(self, search: Search, fold: int, context: Context, checkpoint: Path) -> Choice:
+        """Return the most accurate candidate, the first of equals. No test video is read."""
+        candidates = search.candidates
+        inner_folds = self.split.inner_folds(fold, search)
+        correct = dict.fromkeys(range(len(candidates)), 0)  # of those that have not diverged
+        progress = context.reporter if len(self.split.videos.folds) == 1 else Reporter()
+        with progress.bar("choosing", len(inner_folds) * len(candidates)) as advance:
+            for number, inner in enumerate(inner_folds):
+                shared: SharedWork = {}
+                for index, candidate in enumerate(candidates):
+                    path = _with_tag(checkpoint, f"trial{number * len(candidates) + index}")
+                    quiet = replace(context, reporter=Reporter(), checkpoint=path)
+                    try:
+                        if index in correct:
+                            trial = self._trial(candidate, fold, inner, quiet, shared)
+                            correct[index] += trial.correct
+                            self.seconds += trial.seconds
+                            self.dependencies.update(trial.dependencies)
+                    except DivergedError:
+                        del correct[index]
+                        if not correct:
+                            raise
+                        context.reporter.note(f"{candidate.row_name()} diverged, so it is out.")
+                    advance()
+        tested = sum(len(inner.test) for inner in inner_folds)
+        accuracies = {index: count / tested for index, count in correct.items()}
+        best = max(correct, key=correct.__getitem__)
+        return Choice(best, tuple(map(accuracies.get, range(len(candidates)))))
+
+    def _trial(
+        self, candidate: Variant, fold: int, inner: Split, context: Context, shared: SharedWork
+    ) -> _Trial:
+        """Return a trial. A long one is saved, so that a stopped command does not repeat it."""
+        assert context.checkpoint
+        path = context.checkpoint.with_suffix(".json")
+        if path.exists():
+            saved = read_record(path, _Trial, TRIAL_FORMAT, "Delete it.")
+            if not changed(saved.dependencies):
+                return saved
+        start = time.perf_counter()
+        model = self._fit(candidate, inner, context, shared)
+        scores = self.split.mask_scores(model.score(self.dataset, inner.test), {fold: inner})
+        labels = [self.dataset.videos[video_id].label for video_id in inner.test]
+        correct = int(np.count_nonzero(scores.argmax(axis=1) == labels))
+        seconds = time.perf_counter() - start + model.method.fit_info.earlier_seconds
+        if seconds < _SECONDS_WORTH_SAVING:
+            return _Trial(correct, seconds)
+        trial = _Trial(correct, seconds, candidate.dependencies(self.dataset))
+        self.split.workspace.save_record(path, trial, TRIAL_FORMAT)
+        context.checkpoint.unlink(missing_ok=True)
+        return trial
+
+    def delete_checkpoints(self) -> None:
+        """Delete those of all its folds, trials and earlier stages."""
+        for path in [self.checkpoint, *self.checkpoint.parent.glob(f"{self.checkpoint.stem}-*")]:
+            path.unlink(missing_ok=True)
+
+    def save(self) -> None:
+        entry = self.entry
+        config = self.job.configs[entry]
+        for variant in entry.candidates:
+            self.dependencies.update(variant.dependencies(self.dataset))
+        name = entry.row_name(self.dataset.preset)
+        record = replace(
+            self.split.record(config, name, self.job.seed, self._provenance()),
+            control=entry.method.control,
+            deterministic=all(
+                variant.method.deterministic(variant.parameters) for variant in entry.candidates
+            ),
+            choices=tuple(self.choices),
+            chosen=self._choices_text(config),
+            dependencies=tuple(sorted(self.dependencies)),
+            nonce=self.job.nonce if unreadable_objects(entry, self.dataset.flow) else "",
         )
-        provenance = Provenance(
-            flow=flow if variant.uses_flow else None,
-            pretraining=", ".join(pretraining) or None,
-            device=results.fit_info.device,
-            seconds=round(results.seconds, 2),
+        folds = dict(enumerate(self.split.videos.folds))
+        run = Run(record, self.split.mask_scores(np.concatenate(self.scores), folds))
+        save_runs(self.split.workspace, [run], self.state, self.fit_info.curve)
+
+    def _choices_text(self, config: RunConfig) -> str:
+        """Return what its folds chose, the commonest first."""
+        settings = [config.candidates[choice.index].setting for choice in self.choices]
+        if len(settings) == 1:
+            return settings[0]
+        counts = Counter(settings).most_common()
+        return ", ".join(f"{setting} in {pluralise(count, 'fold')}" for setting, count in counts)
+
+    def _provenance(self) -> Provenance:
+        method = self.entry.method
+        candidates = self.entry.candidates
+        starts = [variant.method.start(variant.parameters) for variant in candidates]
+        kinetics_labels = any(start.kinetics for start in starts)
+        file = getattr(inspect.getmodule(method), "__file__", None)
+        return Provenance(
+            flow=self.dataset.preset if any(variant.uses_flow for variant in candidates) else None,
+            pretraining=joined(start.name for start in starts),
+            device=self.fit_info.device,
+            seconds=round(self.seconds, 2),
             finished=timestamp(),
             packages=_package_versions(),
-            precision=results.fit_info.precision,
+            precision=self.fit_info.precision,
             processes=distributed.world_size() if method.shares_training else 1,
-            defined_in=_defined_in(method),
+            defined_in=f"{file}:{method.__name__}" if file and code_digest(method) else "",
             kinetics_labels=kinetics_labels,
             kinetics_zero_shot=kinetics_labels and not method.needs_training,
         )
-        record = replace(
-            self.split.record(self.configs[variant], variant.row_name(flow), self.seed, provenance),
-            control=method.control,
-            deterministic=all(
-                method.deterministic(candidate.parameters) for candidate in candidates
-            ),
-            choices=tuple(results.choices),
-            chosen=choices_text(self.configs[variant], results.choices),
-            dependencies=tuple(sorted(read)),
-            nonce=self.nonce if unreadable_in(variant.codes(dataset.flow)) else "",
-        )
-        run = Run(record, self.split.mask_scores(np.concatenate(results.scores)))
-        save_runs(self._workspace, [run], results.state, results.fit_info.curve)
+
+
+def _with_tag(checkpoint: Path, tag: str) -> Path:
+    return checkpoint.with_stem(f"{checkpoint.stem}-{tag}")
+
+
+@cache
+def _package_versions() -> dict[str, str]:
+    found = {
+        name: distribution.version
+        for name in _RECORDED_PACKAGES
+        for distribution in metadata.distributions(name=name)
+    }
+    return {"python": platform.python_version(), **found}

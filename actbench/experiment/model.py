@@ -30,6 +30,7 @@ from actbench.representations.base import Representation
 
 T = TypeVar("T")
 Inputs = Mapping[str, Representation]
+SharedWork = dict[Hashable, Any]  # what the models of one fold compute only once
 
 _MAX_MEMO_BYTES = 500_000_000
 _UNALTERED = EvalSplit(())
@@ -138,9 +139,8 @@ def method_context(
 
 
 def _clips(
-    variant: Variant, dataset: Dataset, ids: Sequence[str], split: EvalSplit, memo: ArrayMemo | None
+    dataset: Dataset, ids: Sequence[str], inputs: Inputs, split: EvalSplit, memo: ArrayMemo | None
 ) -> list[Clip]:
-    inputs = variant.inputs(dataset.flow)
     clips = []
     for video_id in ids:
         video = dataset.videos[video_id]
@@ -158,7 +158,7 @@ class Model:
 
     variant: Variant
     method: Method[Any]
-    inputs: dict[str, str]
+    input_keys: dict[str, str]
     training_ids: frozenset[str]
     split: EvalSplit
     training: TrainingSet
@@ -172,45 +172,57 @@ class Model:
         ids: Sequence[str],
         context: Context,
         split: EvalSplit = _UNALTERED,
-        shared: dict[Hashable, Any] | None = None,
+        shared: SharedWork | None = None,
         memo: ArrayMemo | None = None,
     ) -> "Model":
-        """Return a method fitted on some videos. `shared` carries work to the next one on them."""
+        """Return a method fitted on some videos, whose inputs must be in the cache."""
+        has_helpers = distributed.world_size() > 1 and distributed.rank() == 0
+        if has_helpers and variant.method.shares_training:  # they wait in `run_on_rank_0`
+            quiet = replace(context, reporter=Reporter())
+            distributed.broadcast(cloudpickle.dumps((variant, dataset, ids, quiet, split)))
+        inputs = variant.inputs(dataset.flow)
         videos = [dataset.videos[video_id] for video_id in ids]
         training = TrainingSet(
-            clips=_clips(variant, dataset, ids, split, memo),
+            clips=_clips(dataset, ids, inputs, split, memo),
             labels=np.array([video.label for video in videos], np.int64),
             groups=np.unique([video.group for video in videos], return_inverse=True)[1],
             class_count=len(dataset.classes),
             classes=dataset.classes,
             _shared={} if shared is None else shared,
         )
-        inputs = variant.inputs(dataset.flow)
         context = method_context(
             context, inputs, dataset.cache, dataset.manifest.videos, dataset.classes
         )
         method = variant.method(variant.parameters, context)
         method.fit(training)
-        return cls(
-            variant, method, variant.input_keys(dataset.flow), frozenset(ids), split, training, memo
-        )
+        keys = variant.input_keys(dataset.flow)
+        return cls(variant, method, keys, frozenset(ids), split, training, memo)
 
     def score(self, dataset: Dataset, ids: Sequence[str]) -> Floats:
         """Return class probabilities, a row for each id."""
-        name = self.method.name
-        if self.variant.input_keys(dataset.flow) != self.inputs:
-            raise InputError(f"This {name} model was not trained on {dataset.preset} flow.")
+        subject = f"This {self.method.name} model"
+        if self.variant.input_keys(dataset.flow) != self.input_keys:
+            raise InputError(f"{subject} was not trained on {dataset.preset} flow.")
         if seen := sorted(self.training_ids.intersection(ids)):
-            raise InputError(
-                f"This {name} model was trained on the test videos {abbreviate(seen)}."
-            )
+            raise InputError(f"{subject} was trained on the test videos {abbreviate(seen)}.")
         # Lists run class by class, so the order comes from the files' contents instead.
         seed = self.method.context.seed
         order = np.argsort([digest([seed, dataset.videos[video_id].sha256]) for video_id in ids])
-        clips = _clips(self.variant, dataset, [ids[i] for i in order], self.split, self.memo)
+        inputs = self.variant.inputs(dataset.flow)
+        clips = _clips(dataset, [ids[index] for index in order], inputs, self.split, self.memo)
         scores = self.split.scores(self.method, self.training, clips)
         shape = (len(ids), len(dataset.classes))
         return as_probabilities(self.method, scores, shape)[np.argsort(order)]
+
+    def state(self) -> dict[str, Array]:
+        """Return what it learnt, which must be numbers, or else its saved model would not open."""
+        state = {name: np.asarray(value) for name, value in self.method.state().items()}
+        if objects := [name for name, array in state.items() if array.dtype.hasobject]:
+            raise ActbenchError(
+                f"The state of {self.method.name} must be arrays of numbers,"
+                f" unlike {abbreviate(objects)}."
+            )
+        return state
 
 
 def as_probabilities(method: Method[Any], given: Array, shape: tuple[int, int]) -> Floats:
@@ -229,28 +241,6 @@ def as_probabilities(method: Method[Any], given: Array, shape: tuple[int, int]) 
         f"The scores of {method.name} are not probabilities, so they are taken as logits."
     )
     return from_logits(scores)
-
-
-def checked_state(method: Method[Any]) -> dict[str, Array]:
-    """Return a method's state, which must be numbers, or else its saved model would not open."""
-    state = {name: np.asarray(value) for name, value in method.state().items()}
-    if objects := [name for name, array in state.items() if array.dtype.hasobject]:
-        raise ActbenchError(
-            f"The state of {method.name} must be arrays of numbers, unlike {abbreviate(objects)}."
-        )
-    return state
-
-
-# Under torchrun, rank 0 runs the command, and the other processes join its trainings
-
-
-def broadcast_fit(
-    variant: Variant, dataset: Dataset, ids: Sequence[str], context: Context, split: EvalSplit
-) -> None:
-    """Have every other process call `Model.fit` with these arguments."""
-    if distributed.world_size() > 1:
-        quiet = replace(context, reporter=Reporter())
-        distributed.broadcast(cloudpickle.dumps((variant, dataset, ids, quiet, split)))
 
 
 def run_on_rank_0(work: Callable[[], T], device: str) -> T | None:

@@ -17,9 +17,10 @@ from actbench.datasets.manifest import find_manifest
 from actbench.datasets.rates import at_rate, commonest_rate, published_rate, surveyed
 from actbench.errors import CacheError, InputError, VideoError, option
 from actbench.experiment.model import as_probabilities, build_inputs, make_clip, method_context
-from actbench.experiment.staleness import installed_variant, predates_code_checks, trained_flow
+from actbench.experiment.staleness import installed_variant, trained_flow
 from actbench.experiment.variants import Variant
 from actbench.methods.base import Context
+from actbench.migrations.runs import unchecked_code_note
 from actbench.representations.flow import FrameCount, StoredFlow
 from actbench.representations.imported import ImportedFlow
 from actbench.runs.record import Record, Run
@@ -56,11 +57,9 @@ class Prediction:
     def of(cls, clip: Video, classes: Sequence[str], scores: Array) -> "Prediction":
         order = np.argsort(-scores, kind="stable")
         ranked = {classes[label]: float(scores[label]) for label in order}
-        prediction = cls(str(clip.path), next(iter(ranked)), ranked)
         window = clip.reading.segment
-        if window:
-            return replace(prediction, start=window.start / 1000, end=window.end / 1000)
-        return prediction
+        times = (window.start / 1000, window.end / 1000) if window else ()
+        return cls(str(clip.path), next(iter(ranked)), ranked, *times)
 
 
 @dataclass(frozen=True)
@@ -107,63 +106,78 @@ class Windows:
 
 def predict(
     workspace: Workspace,
-    run: Run,
+    model: "SavedModel",
     paths: Sequence[Path],
-    context: Context,
-    windows: Windows | None = None,
-    flow: StoredFlow | None = None,
+    windows: Windows | None,
+    reporter: Reporter,
 ) -> list[Prediction]:
-    """Return a prediction for each file, or for each of its windows. The workspace is only read.
-
-    `flow` stands in for the one that the run names, and must have the same key.
-    """
-    models = SavedModels.open(workspace, run.record, flow)
+    """Return a prediction for each file, or for each of its windows. The workspace is only read."""
     with tempfile.TemporaryDirectory() as scratch:
         cache = Cache(Workspace(Path(scratch)))
-        clips = _clips_of_files(workspace, run.record, paths, windows, cache, context.reporter)
-        scores = models.scores(clips, cache, context)
-    classes = run.record.classes
+        clips = _clips_of_files(workspace, model.run.record, paths, windows, cache, reporter)
+        scores = model.scores(clips, cache, reporter)
+    classes = model.run.record.classes
     return [Prediction.of(clip, classes, row) for clip, row in zip(clips, scores, strict=True)]
 
 
-# Saved models
+@dataclass(frozen=True)
+class SavedModel:
+    """The model of a run, or those of a fusion's parts, with each method installed as it was."""
+
+    run: Run
+    parts: Sequence["_ModelPart"]
+    device: str
+
+    @classmethod
+    def load(
+        cls, workspace: Workspace, run: Run, flow: StoredFlow | None, device: str
+    ) -> "SavedModel":
+        """Return a run's model, or raise if it is outdated or damaged.
+
+        `flow` stands in for the one that the run names, and must have the same key.
+        """
+        parts = []
+        for weight, folder in part_folders(workspace, run.record):
+            if not folder.exists():
+                raise InputError(f"A part of {run.name} has been deleted. Run it again.")
+            part = read_run(folder).record
+            if part.config.imported:
+                raise InputError(
+                    f"{part.name} is scores from a file, with no model to predict with."
+                )
+            use_nonce(part.nonce)
+            own_flow = flow or trained_flow(workspace, part)
+            if isinstance(own_flow, ImportedFlow):
+                raise InputError(
+                    f"{part.name} was trained on imported flow, which a new video lacks."
+                )
+            variant = installed_variant(part, own_flow)
+            read_model(
+                folder
+            )  # to find damage before any video is decoded. It is too large to keep
+            parts.append(_ModelPart(weight, folder, part, variant, own_flow))
+        return cls(run, parts, device)
+
+    def scores(self, videos: Sequence[Video], cache: Cache, reporter: Reporter) -> Array:
+        """Return the probabilities (videos, classes). The inputs are built in `cache`."""
+        context = Context(self.run.record.seed, self.device, reporter)
+        weighted = (part.weight * part.scores(videos, cache, context) for part in self.parts)
+        return np.asarray(sum(weighted))
 
 
 @dataclass(frozen=True)
-class _SavedModel:
-    """A saved model whose method is installed as it was."""
-
+class _ModelPart:
+    weight: float
     folder: Path
     record: Record
     variant: Variant
     flow: StoredFlow
 
-    @classmethod
-    def open(cls, workspace: Workspace, folder: Path, flow: StoredFlow | None) -> "_SavedModel":
-        if not folder.exists():
-            raise InputError(f"{folder}, a part of this fusion, has been deleted. Run it again.")
-        record = read_run(folder).record
-        if record.config.imported:
-            raise InputError(f"{record.name} is scores from a file, with no model to predict with.")
-        use_nonce(record.nonce)
-        flow = flow or trained_flow(workspace, record)
-        if isinstance(flow, ImportedFlow):
-            raise InputError(
-                f"{record.name} was trained on imported flow, which a new video lacks."
-            )
-        variant = installed_variant(record, flow)
-        read_model(folder)  # to find damage before any video is decoded. It is too large to keep
-        return cls(folder, record, variant, flow)
-
     def scores(self, videos: Sequence[Video], cache: Cache, context: Context) -> Array:
         record = self.record
-        if predates_code_checks(record, self.variant, self.flow):
-            context.reporter.note(
-                f"An earlier release saved {record.name}, so its code cannot be checked."
-                " If that has changed, run it again."
-            )
+        if note := unchecked_code_note(record, self.variant.codes(self.flow)):
+            context.reporter.note(note)
         inputs = self.variant.inputs(self.flow)
-        context = replace(context, seed=record.seed)
         context = method_context(context, inputs, cache, videos, record.classes)
         build_inputs(cache, inputs.values(), videos, context.reporter, context.device)
         self.variant.get_ready()
@@ -181,27 +195,6 @@ class _SavedModel:
         return as_probabilities(method, method.predict(clips), (len(clips), len(record.classes)))
 
 
-@dataclass(frozen=True)
-class SavedModels:
-    """The model of a run, or those of a fusion's parts, each after its weight."""
-
-    parts: Sequence[tuple[float, _SavedModel]]
-
-    @classmethod
-    def open(cls, workspace: Workspace, record: Record, flow: StoredFlow | None) -> "SavedModels":
-        """Return a run's models, or raise if one is outdated or damaged."""
-        parts = part_folders(workspace, record)
-        return cls(
-            [(weight, _SavedModel.open(workspace, folder, flow)) for weight, folder in parts]
-        )
-
-    def scores(self, videos: Sequence[Video], cache: Cache, context: Context) -> Array:
-        """Return the probabilities (videos, classes). The inputs are built in `cache`."""
-        return np.asarray(
-            sum(weight * model.scores(videos, cache, context) for weight, model in self.parts)
-        )
-
-
 # From files to clips like those that the model was trained on
 
 
@@ -215,10 +208,12 @@ def _clips_of_files(
 ) -> list[Video]:
     """Return a clip for each file or each of its windows, at the rate of the run's videos."""
     fps, true_shapes = _training_rate(workspace, record, reporter)
+    with Decoder() as decoder:
+        surveys = [decoder.survey(path) for path in paths]
     clips = []
-    for video in _whole_videos(paths):
-        assert video.survey
-        segments = windows.along(video.path, video.survey) if windows else [None]
+    for path, survey in zip(paths, surveys, strict=True):
+        video = Video(str(path), 0, "", path, hash_video(path), video_stamp(path), survey=survey)
+        segments = windows.along(path, survey) if windows else [None]
         clips += [at_rate(video.read_as(ClipSpec(segment)), fps) for segment in segments]
     resampled = {clip.path for clip in clips if clip.reading.fps}
     if resampled:
@@ -256,12 +251,3 @@ def _training_rate(
         )
         return None, False
     return commonest_rate(sample), not any(video.aspect for video in sample)
-
-
-def _whole_videos(paths: Sequence[Path]) -> list[Video]:
-    with Decoder() as decoder:
-        surveys = [decoder.survey(path) for path in paths]
-    return [
-        Video(str(path), 0, "", path, hash_video(path), video_stamp(path), survey=survey)
-        for path, survey in zip(paths, surveys, strict=True)
-    ]

@@ -1,7 +1,7 @@
 """A protocol's splits of a dataset, checked before anything is trained on them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,9 +14,11 @@ from actbench.datasets.folds import make_folds
 from actbench.datasets.leaks import find_leaks, shared_groups_remedy
 from actbench.datasets.manifest import Split
 from actbench.errors import InputError, abbreviate, command, option
+from actbench.experiment.variants import Search
 from actbench.protocols.base import EvalSplit, Protocol
 from actbench.protocols.registry import protocol_config
 from actbench.runs.record import Provenance, Record, RunConfig
+from actbench.workspace import Workspace
 
 INNER_FOLDS = 3
 
@@ -45,8 +47,12 @@ class DatasetSplit:
     title: str
     videos: EvalSplit
 
+    @property
+    def workspace(self) -> Workspace:
+        return self.dataset.cache.workspace
+
     @cached_property
-    def inner_folds(self) -> list[Sequence[Split]]:
+    def _inner_folds(self) -> list[Sequence[Split]]:
         """For each fold, folds of its training videos that keep each source group on one side."""
         by_id = {video.id: video for video in self.dataset.manifest.videos}
         return [
@@ -54,16 +60,32 @@ class DatasetSplit:
             for fold in self.videos.folds
         ]
 
-    def mask_scores(self, scores: Floats, tested: Sequence[tuple[int, str]] = ()) -> Floats:
-        """Return videos' probabilities over only the classes that each may choose.
+    def inner_folds(self, fold: int, search: Search) -> list[Split]:
+        """Return those inner folds of a fold on which the candidates can score differently."""
+        usable = []
+        for inner in self._inner_folds[fold]:
+            learnt = {self.dataset.videos[video_id].label for video_id in inner.train}
+            tested = {self.dataset.videos[video_id].label for video_id in inner.test}
+            can_learn = len(learnt) > 1 and not learnt.isdisjoint(tested)
+            if tested and (can_learn or not search.method.needs_training):
+                usable.append(inner)
+        if not usable:
+            raise InputError(
+                f"{search.row_name()} cannot choose a setting in {self.title}, whose training"
+                " videos do not have a class from two source groups."
+                " Give one value, or more training videos."
+            )
+        return usable
 
-        `tested` has the fold and the id of each row, if the rows are not all the test videos.
+    def mask_scores(self, scores: Floats, folds: Mapping[int, Split]) -> Floats:
+        """Return the scores of some folds' test videos, over only the classes that each may choose.
+
+        The folds are given by number, and an inner fold by that of its outer one.
         """
         allowed = np.ones(scores.shape, bool)
-        folds = self.videos.folds
-        tested = tested or [(n, video_id) for n, fold in enumerate(folds) for video_id in fold.test]
-        for row, (fold, video_id) in zip(allowed, tested, strict=True):
-            labels = self.videos.candidates(fold, self.dataset.videos[video_id].label)
+        tested = [(number, video_id) for number, fold in folds.items() for video_id in fold.test]
+        for row, (number, video_id) in zip(allowed, tested, strict=True):
+            labels = self.videos.candidates(number, self.dataset.videos[video_id].label)
             if labels is not None:
                 row[:] = False
                 row[labels] = True
@@ -127,19 +149,15 @@ def _check_videos(split: DatasetSplit, protocol: Protocol, needs_training: bool)
                 f"{dataset.name} has {len(fold.train)} training and {len(fold.test)} test videos in"
                 f" {where}. Prepare more videos or groups, or choose another {option('splits')}."
             )
-        if unknown := [
-            video_id for video_id in (*fold.train, *fold.test) if video_id not in dataset.videos
-        ]:
+        ids = (*fold.train, *fold.test)
+        if unknown := [video_id for video_id in ids if video_id not in dataset.videos]:
             raise InputError(
                 f"There are ids in {where} that are not its videos: {abbreviate(unknown)}."
             )
         if both := sorted(set(fold.train).intersection(fold.test)):
             raise InputError(f"There are videos on both sides of {where}: {abbreviate(both)}.")
-    if split.videos.reuses_videos:
-        return
-    if twice := [
-        video_id for video_id, count in Counter(split.videos.test_ids).items() if count > 1
-    ]:
+    twice = [video_id for video_id, count in Counter(split.videos.test_ids).items() if count > 1]
+    if twice and not split.videos.reuses_videos:
         raise InputError(f"Some videos are tested twice in {where}: {abbreviate(twice)}.")
 
 

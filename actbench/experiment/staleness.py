@@ -20,6 +20,7 @@ from actbench.experiment.splits import DatasetSplit
 from actbench.experiment.variants import Variant
 from actbench.flow.presets import DEFAULT_PRESET, PRESETS
 from actbench.methods.base import METHODS
+from actbench.migrations.runs import unchecked_code_note
 from actbench.representations.flow import Flow, StoredFlow
 from actbench.representations.imported import imported_flows
 from actbench.runs.record import Record, RunConfig
@@ -39,20 +40,17 @@ def with_current_revisions(
     split_digests = {split.number: split.videos.digest for split in splits}
 
     def is_current(record: Record) -> bool:
-        return not _changed_data(record, split_digests.get(record.split))
+        has_same_videos = split_digests.get(record.split) in (None, record.split_digest)
+        return has_same_videos and not changed(record.dependencies or ())
 
     def current_revision(revisions: dict[str, list[Record]]) -> str:
         for revision, records in sorted(revisions.items()):
             if all(map(is_current, records)):
                 return revision
-        return digest(sorted(revisions))[:8]  # which every shard of a command finds
+        # Every shard of a command finds the same one.
+        return digest(sorted(revisions))[:8] if revisions else ""
 
-    return [
-        replace(config, revision=current_revision(saved[config.key]))
-        if config.key in saved
-        else config
-        for config in configs
-    ]
+    return [replace(config, revision=current_revision(saved[config.key])) for config in configs]
 
 
 def why_outdated(workspace: Workspace, record: Record) -> str | None:
@@ -69,27 +67,24 @@ def why_outdated(workspace: Workspace, record: Record) -> str | None:
             flow = trained_flow(workspace, record)
             # A change to any candidate could change the choice among them.
             for setup in list(map(config.of_candidate, config.candidates)) or [config]:
-                _check_current(record, setup, flow, only_model=False)
+                installed_variant(record, flow, setup)
     except ActbenchError as error:
         return str(error)
     return None
 
 
-def installed_variant(record: Record, flow: StoredFlow) -> Variant:
-    """Return the variant that made a run's model, or raise if it would now predict otherwise."""
-    return _check_current(record, record.fitted_config, flow, only_model=True)
-
-
-def _check_current(record: Record, setup: RunConfig, flow: StoredFlow, only_model: bool) -> Variant:
+def installed_variant(record: Record, flow: StoredFlow, setup: RunConfig | None = None) -> Variant:
     """Return the installed variant that has a run's setup, or raise for whatever has changed.
 
     Args:
         record: The run's.
-        setup: Its configuration, or that of one of its candidates.
         flow: The flow that it was trained on.
-        only_model: Whether just its model must hold, for predicting. What only the training read
-            may then be gone, and code that cannot be checked is judged by its version alone.
+        setup: Its configuration or that of a candidate, all of which must hold. By default only
+            its saved model must, for predicting. What only the training read may then be gone,
+            and code that cannot be checked is judged by its version alone.
     """
+    only_model = setup is None
+    setup = setup or record.fitted_config
     name = record.name
     if setup.method not in METHODS.all() and setup.method not in METHODS.broken:
         where = shlex.quote(record.provenance.defined_in or "FILE.py:CLASS")
@@ -99,17 +94,15 @@ def _check_current(record: Record, setup: RunConfig, flow: StoredFlow, only_mode
     is_edited = record.dependencies is not None and setup.code != code_digest(method)
     if method.version != setup.version or is_edited:
         raise _changed_since(f"The code of {setup.method}", record)
-    if data := _changed_data(record, may_be_gone=only_model):
+    if data := changed(record.dependencies or (), may_be_gone=only_model):
         raise _changed_since(abbreviate(data), record)
 
     settings = neutral_values(method.parameter_class) | setup.parameters
     variant = Variant.from_settings(method, setup.recipe, settings)
-    if predates_code_checks(record, variant, flow):
+    if note := unchecked_code_note(record, variant.codes(flow)):
         if only_model:
             return variant
-        raise InputError(
-            f"An earlier release saved {name}, so its code cannot be checked. Run it again."
-        )
+        raise InputError(note)
     overrides = getattr(variant.parameters, "key_overrides", {})
     if any(setup.parameters.get(key) != value for key, value in overrides.items()):
         raise InputError(f"The backbone or the texts of {name} have changed. Run it again.")
@@ -129,22 +122,8 @@ def _check_current(record: Record, setup: RunConfig, flow: StoredFlow, only_mode
     return variant
 
 
-def _changed_data(
-    record: Record, split_digest: str | None = None, may_be_gone: bool = False
-) -> list[str]:
-    """Return what has changed of a run's data. `split_digest` is its split's now, if known."""
-    if split_digest and split_digest != record.split_digest:
-        return [f"split {record.split}"]
-    return changed(record.dependencies or (), may_be_gone)
-
-
 def _changed_since(what: str, record: Record) -> InputError:
     return InputError(f"{what} has changed since {record.name} was run. Run it again.")
-
-
-def predates_code_checks(record: Record, variant: Variant, flow: StoredFlow) -> bool:
-    """Return whether a run has a user's code, which an earlier release digested by other rules."""
-    return record.dependencies is None and bool(variant.codes(flow))
 
 
 def trained_flow(workspace: Workspace, record: Record) -> StoredFlow:

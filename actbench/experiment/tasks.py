@@ -25,9 +25,7 @@ from actbench.errors import InputError, lookup
 from actbench.metrics.base import METRICS, get_metric
 from actbench.protocols.base import Protocol, all_metrics
 from actbench.protocols.registry import get_protocol, task_protocol
-from actbench.runs.record import RunConfig
-
-MAX_SEED = 2**32 - 1
+from actbench.runs.record import MAX_SEED, RunConfig
 
 _Name = Annotated[str, StringConstraints(to_lower=True)]
 _Value = bool | int | float | str

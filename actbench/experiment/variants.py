@@ -5,6 +5,7 @@ scores, or a `Fusion` of the others. `make_entries` parses texts such as `mos[ep
 """
 
 import math
+from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, fields, replace
@@ -21,6 +22,7 @@ from actbench._utils.code_digest import (
     codes_in,
     dependencies_of,
     get_ready,
+    unreadable_in,
 )
 from actbench._utils.files import weights_digest
 from actbench._utils.records import adapter, key_values
@@ -38,20 +40,41 @@ from actbench.runs.record import Candidate, RunConfig
 DEFAULT_RECIPE = "small"
 MAX_SWEPT = 1000
 
-MethodChoice = str | type[Method[Any]]
+MethodClass = type[Method[Any]]
+MethodChoice = str | MethodClass
+
+
+class Entry(ABC):
+    """What one leaderboard row is made from."""
+
+    @property
+    @abstractmethod
+    def method_name(self) -> str:
+        """Its name without any details."""
+
+    @abstractmethod
+    def details(self, flow: str) -> list[str]:
+        """Return what its row's name has in brackets."""
+
+    def row_name(self, flow: str = DEFAULT_PRESET) -> str:
+        return bracketed(self.method_name, self.details(flow))
+
+    def weights(self) -> dict["Entry", float]:
+        """Return the share of each of its parts. Only a fusion has any part but itself."""
+        return {self: 1.0}
 
 
 @dataclass(frozen=True)
-class Variant:
+class Variant(Entry):
     """A method with a value for each of its parameters."""
 
-    method: type[Method[Any]]
+    method: MethodClass
     recipe: str | None
     parameters: Any
 
     @classmethod
     def from_settings(
-        cls, method: type[Method[Any]], recipe: str | None, settings: Mapping[str, Any]
+        cls, method: MethodClass, recipe: str | None, settings: Mapping[str, Any]
     ) -> "Variant":
         """Return a method under a recipe, with those of the settings that it has."""
         values = {key: value for key, value in settings.items() if key in setting_names(method)}
@@ -107,9 +130,6 @@ class Variant:
         inputs = self.inputs(Flow(PRESETS[DEFAULT_PRESET])).values()
         return any(isinstance(step, Flow) for wanted in inputs for step in with_sources(wanted))
 
-    def weights(self) -> dict["Component", float]:
-        return {self: 1.0}
-
     def details(self, flow: str) -> list[str]:
         """Return its recipe, and whatever else differs from the defaults."""
         values = asdict(self.parameters)
@@ -123,9 +143,6 @@ class Variant:
         defaults = asdict(self.method.parameter_class(**recipe_values))
         changed = {name: value for name, value in values.items() if value != defaults[name]}
         return details + [f"{name}={value}" for name, value in sorted(changed.items())]
-
-    def row_name(self, flow: str = DEFAULT_PRESET) -> str:
-        return bracketed(self.method_name, self.details(flow))
 
     def config(self, base: RunConfig, flow: Representation) -> RunConfig:
         """Return its configuration on the dataset and protocol of `base`."""
@@ -144,7 +161,7 @@ class Variant:
 
 
 @dataclass(frozen=True)
-class Search:
+class Search(Entry):
     """One method with several settings, among which each fold chooses on its training videos."""
 
     candidates: tuple[Variant, ...]
@@ -152,56 +169,35 @@ class Search:
     needs_training = True  # even a zero-shot method's setting is chosen with labels
 
     @property
-    def method(self) -> type[Method[Any]]:
+    def method(self) -> MethodClass:
         return self.candidates[0].method
 
     @property
     def method_name(self) -> str:
         return self.method.name
 
-    @property
-    def uses_flow(self) -> bool:
-        return any(candidate.uses_flow for candidate in self.candidates)
-
-    def codes(self, flow: Representation) -> list[Code]:
-        return [code for candidate in self.candidates for code in candidate.codes(flow)]
-
     @cached_property
     def _swept_values(self) -> dict[str, list[Any]]:
         """The values of each setting that has several, other than those that a recipe derives."""
-        distinct = {
-            name: _distinct(getattr(candidate.parameters, name) for candidate in self.candidates)
-            for name in sorted(setting_names(self.method))
-        }
-        named = {
-            detail.partition("=")[0]
-            for candidate in self.candidates
-            for detail in candidate.details(DEFAULT_PRESET)
-        }
-        return {
-            name: values for name, values in distinct.items() if len(values) > 1 and name in named
-        }
+        named = set(map(_key_of, self._all_details(DEFAULT_PRESET)))
+        swept = {}
+        for name in sorted(named.intersection(setting_names(self.method))):
+            values = _distinct(getattr(variant.parameters, name) for variant in self.candidates)
+            if len(values) > 1:
+                swept[name] = values
+        return swept
 
-    def weights(self) -> dict["Component", float]:
-        return {self: 1.0}
+    def _all_details(self, flow: str) -> list[str]:
+        return _distinct(detail for variant in self.candidates for detail in variant.details(flow))
 
     def details(self, flow: str) -> list[str]:
         """Return what a variant does, with all the values of a setting, as in q=3,5,10."""
-        varied = [
-            f"{name}={','.join(map(str, values))}" for name, values in self._swept_values.items()
-        ]
-        details = _distinct(
-            detail for candidate in self.candidates for detail in candidate.details(flow)
-        )
-        shared = [
-            detail for detail in details if detail.partition("=")[0] not in self._swept_values
-        ]
+        swept = self._swept_values
+        shared = [detail for detail in self._all_details(flow) if _key_of(detail) not in swept]
         first = [detail for detail in shared if "=" not in detail or detail == f"flow={flow}"]
-        settings = [detail for detail in [*shared, *varied] if detail not in first]
-        return first + sorted(settings, key=lambda detail: detail.partition("=")[0])
-
-    def row_name(self, flow: str = DEFAULT_PRESET) -> str:
-        return bracketed(self.method_name, self.details(flow))
+        settings = [detail for detail in shared if detail not in first]
+        settings += [f"{name}={','.join(map(str, values))}" for name, values in swept.items()]
+        return first + sorted(settings, key=_key_of)
 
     def config(self, base: RunConfig, flow: Representation) -> RunConfig:
         candidates = []
@@ -219,68 +215,66 @@ class Search:
 
 
 @dataclass(frozen=True)
-class Imported:
+class Imported(Entry):
     """The scores that were imported under a name."""
 
-    method_name: str
+    name: str
 
-    def weights(self) -> dict["Component", float]:
-        return {self: 1.0}
+    @property
+    def method_name(self) -> str:
+        return self.name
 
     def details(self, flow: str) -> list[str]:
         return ["imported"]
-
-    def row_name(self, flow: str = DEFAULT_PRESET) -> str:
-        return bracketed(self.method_name, self.details(flow))
 
     def config(self, base: RunConfig, flow: Representation) -> RunConfig:
         return replace(base, method=self.method_name, imported=True, uses_aspect=False)
 
 
 @dataclass(frozen=True)
-class Fusion:
+class Fusion(Entry):
     """A weighted mean of probabilities."""
 
-    terms: tuple[tuple[float, "Entry"], ...]
+    terms: tuple[tuple[float, Entry], ...]
     name: str | None = None  # if it has one of its own
 
     @property
     def method_name(self) -> str:
         return self.name or sum_text([(weight, entry.method_name) for weight, entry in self.terms])
 
-    def weights(self) -> dict["Component", float]:
-        """Return each part's share. They add up to 1, so an inner fusion counts as one part."""
+    def details(self, flow: str) -> list[str]:
+        return _distinct(detail for part in self.weights() for detail in part.details(flow))
+
+    def row_name(self, flow: str = DEFAULT_PRESET) -> str:
+        if self.name:
+            return super().row_name(flow)
+        return sum_text([(weight, entry.row_name(flow)) for weight, entry in self.terms])
+
+    def weights(self) -> dict[Entry, float]:
+        """Return shares that add up to 1, so that an inner fusion weighs as much as one part."""
         total = sum(weight for weight, _ in self.terms)
-        shares: dict[Component, float] = defaultdict(float)
+        shares: dict[Entry, float] = defaultdict(float)
         for weight, entry in self.terms:
             for part, share in entry.weights().items():
                 shares[part] += weight / total * share
         return dict(shares)
 
-    def row_name(self, flow: str = DEFAULT_PRESET) -> str:
-        if not self.name:
-            return sum_text([(weight, entry.row_name(flow)) for weight, entry in self.terms])
-        details = (detail for part in self.weights() for detail in part.details(flow))
-        return bracketed(self.name, _distinct(details))
-
 
 Trainable: TypeAlias = Variant | Search
-Component: TypeAlias = Trainable | Imported
-Entry: TypeAlias = Component | Fusion
 
 
-def variants_of(entry: Entry) -> list[Trainable]:
-    """Return the methods that must be trained for an entry."""
-    return [part for part in entry.weights() if not isinstance(part, Imported)]
+def unreadable_objects(entry: Trainable, flow: Representation) -> list[str]:
+    """Return the types of the objects in the user's code that keep an entry from being reused."""
+    return unreadable_in([code for variant in entry.candidates for code in variant.codes(flow)])
 
 
-def setting_names(method: type[Method[Any]]) -> list[str]:
+def setting_names(method: MethodClass) -> list[str]:
     """Return the names of a method's parameters."""
     return [field.name for field in fields(method.parameter_class)]
 
 
 def _parameters(
-    method: type[Method[Any]], recipe_values: Mapping[str, Any], settings: Mapping[str, Any]
+    method: MethodClass, recipe_values: Mapping[str, Any], settings: Mapping[str, Any]
 ) -> Any:
     """Return a method's parameters, where a setting that repeats a default changes nothing.
 
@@ -298,6 +292,10 @@ def _parameters(
         if type(converted) is float:  # where both types are allowed, 1 and 1.0 may differ
             parameters = replace(parameters, **{field.name: field.default})
     return parameters
+
+
+def _key_of(detail: str) -> str:
+    return detail.partition("=")[0]
 
 
 def _distinct(values: Iterable[Any]) -> list[Any]:
@@ -329,19 +327,22 @@ def make_entries(
     The recipe and each setting go to the methods that have them, and one method at least must.
     """
     resolver = _Resolver(recipe or DEFAULT_RECIPE, imported)
+    settings = settings or {}
     entries: list[Entry] = []
+    used = []
     for method in methods:
         terms = parse_terms(method if isinstance(method, str) else METHODS.adopt(method).name)
         classes = [cls for term in terms for cls in resolver.methods(term)]
-        swept = dict.fromkeys(
-            entry
-            for chosen in _combinations(settings or {}, classes)
-            for entry in resolver.entries(terms, chosen)
-        )
-        entries += swept if for_tuning else [_as_search(list(swept))]
-    _check_used(entries, recipe, settings or {})
-    _check_unique_names(entries)
-    return list(dict.fromkeys(entries))
+        swept: list[Entry] = []
+        for chosen in _combinations(settings, classes):
+            swept += resolver.entries(terms, chosen)
+        entries += swept if for_tuning else [_as_search(swept)]
+        used += classes
+    _check_used(used, recipe, settings)
+    by_name = {cls.name: cls for cls in used}
+    if clashes := [cls.name for cls in used if by_name[cls.name] is not cls]:
+        raise InputError(f"Two different methods are named {clashes[0]}. Rename one.")
+    return _distinct(entries)
 
 
 @dataclass(frozen=True)
@@ -360,7 +361,7 @@ class _Resolver:
             return Imported(by_name[term.name])
         return None
 
-    def methods(self, term: Term) -> list[type[Method[Any]]]:
+    def methods(self, term: Term) -> list[MethodClass]:
         """Return the classes behind a term."""
         if self._imported(term):
             return []
@@ -372,23 +373,21 @@ class _Resolver:
         return [METHODS.get(term.name)]
 
     def _term_entries(self, term: Term, settings: Mapping[str, Any]) -> Iterator[Entry]:
+        methods = self.methods(term)
         if imported := self._imported(term):
-            _check_used([], None, term.settings)
+            _check_used(methods, None, term.settings)
             yield imported
             return
-        methods = self.methods(term)
+        _check_used(methods, term.recipe, term.settings)
         inner = replace(self, recipe=term.recipe or self.recipe)
         for own in _combinations(as_sweeps(term.settings), methods):
-            entry: Entry
             if term.name in FUSIONS:
-                (parts,) = inner.entries(parse_terms(FUSIONS[term.name]), {**settings, **own})
-                assert isinstance(parts, Fusion)
-                entry = Fusion(parts.terms, term.name)
+                (fusion,) = inner.entries(parse_terms(FUSIONS[term.name]), {**settings, **own})
+                assert isinstance(fusion, Fusion)
+                yield replace(fusion, name=term.name)
             else:
                 recipe = inner.recipe if methods[0].recipes else None
-                entry = Variant.from_settings(methods[0], recipe, {**settings, **own})
-            _check_used([entry], term.recipe, term.settings)
-            yield entry
+                yield Variant.from_settings(methods[0], recipe, {**settings, **own})
 
     def entries(self, terms: Sequence[Term], settings: Mapping[str, Any]) -> Iterator[Entry]:
         """Yield a method or a sum, once for each combination of the values in its brackets."""
@@ -411,7 +410,7 @@ def _as_search(swept: Sequence[Entry]) -> Entry:
 
 
 def _combinations(
-    settings: Mapping[str, Any], methods: Sequence[type[Method[Any]]]
+    settings: Mapping[str, Any], methods: Sequence[MethodClass]
 ) -> Iterator[dict[str, Any]]:
     """Yield every choice of one value for each setting."""
     values = {key: _sweep_values(key, given, methods) for key, given in settings.items()}
@@ -420,7 +419,7 @@ def _combinations(
         yield dict(zip(values, chosen, strict=True))
 
 
-def _sweep_values(key: str, given: Any, methods: Sequence[type[Method[Any]]]) -> list[Any]:
+def _sweep_values(key: str, given: Any, methods: Sequence[MethodClass]) -> list[Any]:
     """Return the values in a setting. A list is one value only if the parameter takes lists."""
     if isinstance(given, Sweep):
         return [value for item in given for value in _sweep_values(key, item, methods)]
@@ -432,7 +431,7 @@ def _sweep_values(key: str, given: Any, methods: Sequence[type[Method[Any]]]) ->
     return list(given) if isinstance(given, Collection) and len(given) else [given]
 
 
-def _is_one_value(method: type[Method[Any]], key: str, value: Any) -> bool:
+def _is_one_value(method: MethodClass, key: str, value: Any) -> bool:
     try:
         adapter(method.parameter_class).validate_python({key: value})
     except ValidationError as error:
@@ -445,17 +444,9 @@ def _check_count(count: int) -> None:
         raise InputError(f"A sweep has {MAX_SWEPT:,} combinations at most, not {count:,}.")
 
 
-def _check_used(entries: Sequence[Entry], recipe: str | None, keys: Collection[str]) -> None:
-    methods = [variant.method for entry in entries for variant in variants_of(entry)]
-    settings = {name: None for method in methods for name in setting_names(method)}
+def _check_used(methods: Sequence[MethodClass], recipe: str | None, keys: Collection[str]) -> None:
+    """Raise for a recipe or a setting that none of the methods has."""
     for key in keys:
-        lookup(settings, key, "setting")
+        lookup({name: None for method in methods for name in setting_names(method)}, key, "setting")
     if recipe:
         lookup({name: None for method in methods for name in method.recipes}, recipe, "recipe")
-
-
-def _check_unique_names(entries: Sequence[Entry]) -> None:
-    classes: dict[str, type] = {}
-    for variant in (variant for entry in entries for variant in variants_of(entry)):
-        if classes.setdefault(variant.method.name, variant.method) is not variant.method:
-            raise InputError(f"Two different methods are named {variant.method.name}. Rename one.")

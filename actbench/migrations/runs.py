@@ -1,13 +1,14 @@
-"""What runs of formats 1 to 3 lack, or hold in another form. docs/storage.md gives the formats."""
+"""What earlier runs and audits lack, or hold in another form. docs/storage.md gives the formats."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from actbench._utils.arrays import Array
-from actbench.errors import InputError
+from actbench.errors import InputError, abbreviate, command
 
 _XCLIP_ON_HUB = "microsoft/xclip-"
 
@@ -69,6 +70,16 @@ def is_intact_without_checksum(scores: Array, version: int) -> bool:
     return not has_one_odd_row
 
 
+def unchecked_code_note(record: Any, codes: Sequence[str]) -> str:
+    """Return a note if a run has a user's code, which formats 1 to 3 digested by other rules."""
+    if record.dependencies is not None or not codes:
+        return ""
+    return (
+        f"An earlier release saved {record.name}, so its code cannot be checked."
+        " To be sure of it, run it again."
+    )
+
+
 def format_1_groups(
     tested: Sequence[tuple[Sequence[str], Sequence[str]]], prepared: Mapping[str, str]
 ) -> tuple[list[tuple[str, ...]], list[str]]:
@@ -85,3 +96,23 @@ def format_1_groups(
     note = f"The sources of {len(unknown):,} videos are not known, so each counts as its own."
     filled = [tuple(known.get(video_id, video_id) for video_id in ids) for ids, _ in tested]
     return filled, [note] if unknown else []
+
+
+def without_outdated_splits(findings: Any) -> Any:
+    """Return an audit's `Findings` without the splits on which format 1 may have been wrong.
+
+    A later audit replaces only the splits that it checks, so a file of any format may have some.
+    """
+    outdated = [
+        split
+        for split in findings.splits
+        if split.duplicates is not None and split.same_view is None and split.suspects
+    ]
+    if not outdated:
+        return findings
+    splits = tuple(split for split in findings.splits if split not in outdated)
+    note = (
+        f"The audit of {abbreviate(split.title for split in outdated)} is not shown, as an earlier"
+        f" release made it, which took a shared view for a copy. Run `{command('audit')}` again."
+    )
+    return replace(findings, splits=splits, notes=(*findings.notes, note) if splits else (note,))

@@ -9,7 +9,6 @@ import json
 import re
 import shutil
 import zipfile
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -26,8 +25,7 @@ from actbench._utils.progress import Reporter
 from actbench._utils.records import adapter, check_format, digest, first_problem, read_record
 from actbench.errors import CacheError
 from actbench.migrations.runs import is_intact_without_checksum, upgrade_record
-from actbench.runs.fusion import follows_parts, fuse
-from actbench.runs.record import Part, Record, Run, RunConfig
+from actbench.runs.record import Part, Record, Run, RunConfig, follows_parts, fuse
 from actbench.workspace import Workspace
 
 FORMAT = 4
@@ -260,13 +258,12 @@ def saved_revisions(
     It reads one run of each other row of their methods, and none of any other method.
     """
     names = {_folder_name(config.method) for config in configs}
-    keys = {config.key for config in configs}
-    revisions: dict[str, dict[str, list[Record]]] = defaultdict(dict)
+    revisions: dict[str, dict[str, list[Record]]] = {config.key: {} for config in configs}
     folders = run_folders(workspace.runs / dataset)
     for (name, _), of_row in groupby(folders, lambda folder: folder.name.rsplit("-", 3)[:2]):
         records = (run.record for _, run in _undamaged(of_row))
         first = next(records, None) if name in names else None
-        if first and (key := replace(first.config, revision="").key) in keys:
+        if first and (key := replace(first.config, revision="").key) in revisions:
             revisions[key][first.config.revision] = [first, *records]
     return revisions
 

@@ -6,9 +6,8 @@ import pytest
 
 import actbench
 from actbench import ActbenchError
-from actbench.checks.diagnose.alterations import ALTERATIONS, moving_region
-from actbench.checks.diagnose.rescoring import altered_clips
-from actbench.checks.diagnose.result import drop_interval
+from actbench.checks.alterations import ALTERATIONS, moving_region
+from actbench.checks.diagnosis import altered_clips, drop_interval
 from actbench.datasets.demo import film
 from actbench.protocols.pairs import Pairs
 from tests.helpers import Log, contents, prepare_from, shifting, write_video

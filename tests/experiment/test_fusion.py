@@ -5,8 +5,7 @@ import pytest
 
 from actbench import ActbenchError
 from actbench.experiment.variants import make_entries
-from actbench.runs.fusion import fuse
-from actbench.runs.record import Run
+from actbench.runs.record import Run, fuse
 from tests.helpers import run_methods
 
 

@@ -1,21 +1,34 @@
-"""Runs every check of an audit, on a prepared dataset or on two lists."""
+"""Runs every check of an audit, on a prepared dataset or on two lists.
+
+They look for shared sources, for near-duplicates, and for shortcuts: properties of the files that
+tell the class without a look at any frame.
+"""
 
 import os
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
+import numpy as np
+
+from actbench._utils.arrays import Array
 from actbench._utils.progress import Reporter
+from actbench.cache.pool import Pool
 from actbench.cache.store import Cache
+from actbench.cache.video import Video
 from actbench.checks.audit.duplicates import DuplicateFinder
-from actbench.checks.audit.findings import Findings, SplitFindings, Suspect, save_findings
-from actbench.checks.audit.result import Audit
-from actbench.checks.audit.shortcuts import clip_properties, find_shortcuts
+from actbench.checks.audit.result import (
+    Audit,
+    Findings,
+    Shortcut,
+    SplitFindings,
+    Suspect,
+    save_findings,
+)
 from actbench.checks.audit.splits import (
-    AuditClip,
     AuditFold,
     AuditSplit,
     dataset_splits,
@@ -25,9 +38,21 @@ from actbench.datasets.dataset import Dataset
 from actbench.datasets.leaks import group_notes
 from actbench.errors import InputError, option
 from actbench.metrics.row import Row
+from actbench.parallel.devices import core_count
 from actbench.protocols.base import Protocol
+from actbench.representations.base import Job
 from actbench.results.selection import DatasetRuns, Selection
+from actbench.stats.outcomes import Outcomes, accuracy_interval
+from actbench.stats.paired import paired
+from actbench.stats.seeds import SeedNoise
+from actbench.video.clip import AS_STORED
 from actbench.workspace import Workspace
+
+# Each one's columns among a clip's properties.
+_FEATURES = {"length": [0], "frame size": [1, 2], "frame rate": [3], "bit rate": [4]}
+_MIN_LEAF_CLIPS = 5
+
+Properties = Mapping[str, Sequence[float]]  # by a clip's SHA-256
 
 
 def audit_dataset(
@@ -46,7 +71,7 @@ def audit_dataset(
     title = f"{manifest.title} ({', '.join(protocol.marks)})" if protocol.marks else manifest.title
     findings = Findings(title, found, tuple(group_notes(manifest)))
     if is_writable:
-        save_findings(workspace, dataset.name, manifest.digest, protocol.full_name, findings)
+        save_findings(dataset, protocol, findings)
     else:
         reporter.note(f"{workspace.root} is read-only, so the audit is not kept for the report.")
     rows: list[Row] = []
@@ -72,48 +97,31 @@ def audit_lists(
                 f" clip's source. Give the videos with {option('source')}."
             )
     findings = Findings(f"{train.name} and {test.name}", (found,), tuple(notes))
-    return Audit(findings, videos={video.id: video for video in split.videos})
-
-
-def _sources(clip: AuditClip) -> tuple[str, ...]:
-    """Return its sources. Its own name is one, as two lists may both have a file."""
-    return (*clip.sources, clip.name)
-
-
-def _shared_sources(fold: AuditFold) -> Iterator[tuple[bool, Suspect]]:
-    """Yield each test clip whose source is trained on, after whether that is in its own class."""
-    in_class = {key: clip for clip in fold.train for key in product(_sources(clip), clip.labels)}
-    in_any = {source: clip for (source, _), clip in in_class.items()}
-    for clip in fold.test:
-        same = [source for source in _sources(clip) if (source, clip.label) in in_class]
-        other = [source for source in _sources(clip) if source in in_any]
-        if same:
-            yield True, Suspect(clip.name, in_class[same[0], clip.label].name, source=same[0])
-        elif other:
-            yield False, Suspect(clip.name, in_any[other[0]].name, source=other[0])
+    return Audit(findings, videos={video.id: video for video in split.folds[0].videos})
 
 
 def _check_sources(split: AuditSplit) -> SplitFindings:
     """Return the findings that need no video."""
+    same_class = []
+    other_class = []
+    for fold in split.folds:
+        in_class = {key: clip for clip in fold.train for key in product(clip.origins, clip.labels)}
+        in_any = {source: clip for (source, _), clip in in_class.items()}
+        for clip in fold.test:
+            same = [source for source in clip.origins if (source, clip.label) in in_class]
+            other = [source for source in clip.origins if source in in_any]
+            if same:
+                same_class.append(Suspect(clip.name, in_class[same[0], clip.label].name, same[0]))
+            elif other:
+                other_class.append(Suspect(clip.name, in_any[other[0]].name, other[0]))
     tested = [clip for fold in split.folds for clip in fold.test]
-    shared = [pair for fold in split.folds for pair in _shared_sources(fold)]
     return SplitFindings(
         number=split.number,
         title=split.title,
         test_clips=len(tested),
         unknown_sources=sum(not clip.sources for clip in tested),
-        same_class=tuple(suspect for is_same, suspect in shared if is_same),
-        other_class=tuple(suspect for is_same, suspect in shared if not is_same),
-    )
-
-
-def _check_content(split: AuditSplit, finder: DuplicateFinder) -> SplitFindings:
-    """Return the findings on sources, near-duplicates and views."""
-    by_fold = [finder.find(fold) for fold in split.folds]
-    return replace(
-        _check_sources(split),
-        duplicates=tuple(suspect for duplicates, _ in by_fold for suspect in duplicates),
-        same_view=tuple(suspect for _, same_view in by_fold for suspect in same_view),
+        same_class=tuple(same_class),
+        other_class=tuple(other_class),
     )
 
 
@@ -124,20 +132,93 @@ def _check_videos(
 
     If `pooled`, the splits are folds of one cross-validation, whose shortcuts are tested together.
     """
-    videos = list({video.sha256: video for split in splits for video in split.videos}.values())
     all_folds = [fold for split in splits for fold in split.folds]
+    videos = list({video.sha256: video for fold in all_folds for video in fold.videos}.values())
     finder = DuplicateFinder(videos, all_folds, cache, reporter)
-    properties = clip_properties(videos, reporter)
+    properties = _clip_properties(videos, reporter)
     findings = []
     with reporter.bar("near-duplicates", len(splits)) as advance:
         for pool in [splits] if pooled else [[split] for split in splits]:
             folds = [fold for split in pool for fold in split.folds]
-            majority, shortcuts = find_shortcuts(folds, properties)
-            numbers = tuple(split.number for split in pool) if len(pool) > 1 else ()
+            majority, shortcuts = _find_shortcuts(folds, properties)
             for split in pool:
-                found = _check_content(split, finder)
-                findings.append(
-                    replace(found, majority=majority, shortcuts=shortcuts, pooled=numbers)
+                by_fold = [finder.find(fold) for fold in split.folds]
+                found = replace(
+                    _check_sources(split),
+                    duplicates=tuple(suspect for copies, _ in by_fold for suspect in copies),
+                    same_view=tuple(suspect for _, views in by_fold for suspect in views),
+                    majority=majority,
+                    shortcuts=shortcuts,
+                    pooled=tuple(member.number for member in pool) if len(pool) > 1 else (),
                 )
+                findings.append(found)
                 advance()
     return tuple(findings)
+
+
+def _clip_properties(videos: Sequence[Video], reporter: Reporter) -> Properties:
+    """Return each clip's frames, and its file's short side, shape, frame rate and bit rate."""
+    by_file: dict[str, list[float]] = {}
+
+    def measure(video: Video, job: Job) -> None:
+        metadata = video.survey or job.decoder.survey(video.path)
+        side_px = job.decoder.probe(video.path).short_side_px
+        rate = metadata.fps or 1  # a folder of frames has none
+        byte_rate = video.stamp[0] / max(metadata.frames, 1) * rate
+        by_file[video.file_hash] = [metadata.frames, side_px, metadata.aspect, rate, byte_rate]
+
+    files = {video.file_hash: video.read_as(AS_STORED) for video in videos}
+    with Pool(core_count(), ["cpu"]) as pool, reporter.bar("headers", len(files)) as advance:
+        for error in pool.each(measure, files.values()):
+            if error:
+                raise error
+            advance()
+    properties = {}
+    for video in videos:
+        frames, *others = by_file[video.file_hash]
+        properties[video.sha256] = [video.frames or frames, *others]
+    return properties
+
+
+def _correct(fold: AuditFold, properties: Properties) -> Array:
+    """Return (test clips, 1 + features): whether the commonest class, and each tree, is right."""
+    from sklearn.tree import DecisionTreeClassifier
+
+    values = np.array([properties[video.sha256] for video in fold.videos])
+    train, test = np.split(values, [len(fold.train)])
+    labels = [clip.label for clip in fold.train]
+    classes, counts = np.unique(labels, return_counts=True)
+    predictions = [np.full(len(test), classes[counts.argmax()])]
+    leaf_clips = min(_MIN_LEAF_CLIPS, max(int(np.median(counts)) // 2, 1))
+    for columns in _FEATURES.values():
+        tree = DecisionTreeClassifier(min_samples_leaf=leaf_clips, random_state=0)
+        predictions.append(tree.fit(train[:, columns], labels).predict(test[:, columns]))
+    truth = np.array([clip.label for clip in fold.test])
+    return np.asarray(np.column_stack(predictions) == truth[:, None])
+
+
+def _find_shortcuts(
+    folds: Sequence[AuditFold], properties: Properties
+) -> tuple[float, tuple[Shortcut, ...]]:
+    """Return the accuracy of the commonest class, and that of a decision tree on each property."""
+    correct = np.concatenate([_correct(fold, properties) for fold in folds])
+    tested = [clip for fold in folds for clip in fold.test]
+    _, groups = np.unique([clip.group for clip in tested], return_inverse=True)
+    clips = len({clip.name for clip in tested})  # several draws test each again
+    outcomes = Outcomes(
+        shares=np.column_stack([np.bincount(groups, right) for right in correct.T]) / len(correct),
+        weights=np.bincount(groups) / len(correct),
+        seeds=SeedNoise.zeros(correct.shape[1]),
+    )
+    test = paired(outcomes, baseline=0) if len(outcomes.weights) > 1 else None
+    shortcuts = tuple(
+        Shortcut(
+            feature=feature,
+            accuracy=float(correct[:, column].mean()),
+            interval=accuracy_interval(outcomes.shares[:, column], outcomes.weights, clips),
+            p=float(test.p_values[column, 0]) if test else 1.0,
+            beats_majority=bool(test and test.better[column, 0]),
+        )
+        for column, feature in enumerate(_FEATURES, 1)
+    )
+    return float(correct[:, 0].mean()), shortcuts

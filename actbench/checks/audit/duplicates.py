@@ -20,7 +20,7 @@ from actbench._utils.progress import Reporter
 from actbench.cache.builder import bad_videos_error, build
 from actbench.cache.store import Cache
 from actbench.cache.video import Video
-from actbench.checks.audit.findings import Suspect
+from actbench.checks.audit.result import Suspect
 from actbench.checks.audit.splits import AuditFold
 from actbench.features.similarity import (
     MIRROR_PROOF,
@@ -81,7 +81,7 @@ class DuplicateFinder:
         }
         alike: set[str] = set()
         for fold in folds:
-            hashes = _hashes(fold)
+            hashes = np.array([video.sha256 for video in fold.videos])
             has_alike = np.zeros(len(hashes), bool)
             for test, trained, _ in self._views_in(fold):
                 has_alike[test] = has_alike[trained] = True
@@ -95,14 +95,14 @@ class DuplicateFinder:
         )
 
     def _views_in(self, fold: AuditFold) -> Iterator[tuple[int, Array, Array]]:
-        scenes = np.stack([self._scenes[sha256] for sha256 in _hashes(fold)])
+        scenes = np.stack([self._scenes[video.sha256] for video in fold.videos])
         is_test = np.arange(len(scenes)) >= len(fold.train)
         _, labels = np.unique([clip.label for clip in fold.clips], return_inverse=True)
         return _similar_views(scenes, is_test, labels)
 
     def find(self, fold: AuditFold) -> tuple[list[Suspect], list[Suspect]]:
         """Return the test clips with a near-duplicate in training, and those with only a view."""
-        hashes = _hashes(fold).tolist()
+        hashes = [video.sha256 for video in fold.videos]
         # The same bytes are a duplicate even if they show nothing that could be matched.
         trained_bytes = {hashes[train]: train for train in range(len(fold.train))}
         copies: _Nearest = {
@@ -126,10 +126,6 @@ class DuplicateFinder:
                     break
         only_views = {test: view for test, view in views.items() if test not in copies}
         return _suspects(fold, copies), _suspects(fold, only_views)
-
-
-def _hashes(fold: AuditFold) -> Array:
-    return np.array([clip.video.sha256 for clip in fold.clips if clip.video])
 
 
 def _suspects(fold: AuditFold, nearest: _Nearest) -> list[Suspect]:
@@ -268,8 +264,9 @@ def _aligned(source: Array, target: Array, warp: Array, sigma_px: float) -> Arra
 
 def _unit_rows(rows: Array) -> Array:
     centred = rows - rows.mean(axis=1, keepdims=True)
-    unit: Array = centred / np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), _MIN_NORM)
-    return unit
+    return np.asarray(
+        centred / np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), _MIN_NORM)
+    )
 
 
 def _matching_times(probes: Array, times: Array, frames: Array) -> Array:
@@ -283,22 +280,19 @@ def _matching_times(probes: Array, times: Array, frames: Array) -> Array:
     rates = (nearest[second] - nearest[first]) / (times[second] - times[first])
     lines = np.rint(nearest[first, None] + rates[:, None] * (times - times[first, None]))
     fits = similarity[np.arange(len(times)), lines.astype(int).clip(0, len(frames) - 1)]
-    best: Array = lines[fits.sum(axis=1).argmax()].astype(int)
-    return best
+    return np.asarray(lines[fits.sum(axis=1).argmax()].astype(int))
 
 
 def _detail(frames: Array) -> Array:
     fine, coarse = (_blurred(frames, sigma_px) for sigma_px in _DETAIL_BLURS_PX)
-    detail: Array = fine - coarse
-    return detail
+    return np.asarray(fine - coarse)
 
 
 def _changes(rows: Array) -> Array:
     """Return how frames differ from their mean, apart from their brightness."""
     background = rows.mean(axis=0)
     gains = rows @ background / max(background @ background, _MIN_NORM)
-    changes: Array = rows - np.outer(gains, background)
-    return changes
+    return np.asarray(rows - np.outer(gains, background))
 
 
 def _correlation(ours: Array, theirs: Array) -> float:

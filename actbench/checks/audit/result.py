@@ -1,31 +1,36 @@
-"""What `audit` returns: the findings, and what they do to the scores of saved runs."""
+"""What an audit found: as it is stored for the report, and as `audit` returns it."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from actbench._utils.arrays import nearest_indices
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont, ImageOps
+
+from actbench._utils.arrays import Array, nearest_indices
 from actbench._utils.progress import pluralise, ranges_text
-from actbench._utils.records import digest
+from actbench._utils.records import digest, read_record
 from actbench._utils.text_table import Table, interval_points, p_text, percent
 from actbench.cache.video import Video
-from actbench.checks.audit.findings import Findings, SplitFindings, Suspect
 from actbench.checks.hard_clips import rows_on
+from actbench.datasets.dataset import Dataset
 from actbench.errors import InputError, option
 from actbench.metrics.base import TOP1
 from actbench.metrics.row import Row
-from actbench.results.leaderboard import rows_leaderboard
+from actbench.migrations.runs import without_outdated_splits
+from actbench.protocols.base import Protocol
+from actbench.protocols.registry import protocol_of
+from actbench.representations.signatures import FRAMES
+from actbench.results.leaderboard import Leaderboard, rows_leaderboard
 from actbench.results.render.formats import Printable, one_line
+from actbench.video.decoder import Decoder
+from actbench.workspace import Workspace
 
-if TYPE_CHECKING:
-    from PIL import Image
-
-    from actbench.video.decoder import Decoder
-
+FORMAT = 2
 MAX_NAMED = 5  # of each kind of suspect, in a table
 MAX_PICTURES = 500
 
@@ -36,6 +41,63 @@ _KINDS = {
     "same_class": "source, same class",
     "other_class": "source, other class",
 }
+
+
+@dataclass(frozen=True)
+class Suspect:
+    """A test clip, and a training clip that makes it suspect."""
+
+    test: str
+    train: str
+    source: str | None = None  # the one that they share
+    similarity: float | None = None  # of near-duplicates, up to about 1
+
+
+@dataclass(frozen=True)
+class Shortcut:
+    """The accuracy from one property of the files alone."""
+
+    feature: str
+    accuracy: float
+    interval: tuple[float, float]
+    p: float  # against always giving the commonest class, with Holm's correction
+    beats_majority: bool
+
+
+@dataclass(frozen=True)
+class SplitFindings:
+    """The findings on one split. Those that need the videos are None without them."""
+
+    number: int
+    title: str
+    test_clips: int
+    unknown_sources: int  # test clips whose source neither a group nor a name gives
+    same_class: tuple[Suspect, ...]
+    other_class: tuple[Suspect, ...]  # whose source is trained on, but only in other classes
+    duplicates: tuple[Suspect, ...] | None = None
+    majority: float | None = None  # the accuracy of always giving the commonest training class
+    shortcuts: tuple[Shortcut, ...] | None = None
+    same_view: tuple[Suspect, ...] | None = None  # other footage of a view, which is no leak
+    pooled: tuple[int, ...] = ()  # the splits that its shortcuts are of, if they are of several
+
+    @property
+    def leaks(self) -> set[str]:
+        """The test clips that fail an audit."""
+        return {suspect.test for suspect in (*self.same_class, *(self.duplicates or ()))}
+
+    @property
+    def suspects(self) -> set[str]:
+        """The test clips with a source or a near-duplicate in training."""
+        return self.leaks | {suspect.test for suspect in self.other_class}
+
+
+@dataclass(frozen=True)
+class Findings:
+    """The findings on some splits of a dataset, or on two lists."""
+
+    title: str
+    splits: tuple[SplitFindings, ...]
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -126,16 +188,12 @@ class Audit(Printable):
 
     def _suspect_tables(self) -> Iterator[Table]:
         for kind, title in _KINDS.items():
-            pairs = dict.fromkeys(
-                (suspect.test, suspect.train)
-                for _, found, suspect in self.suspects()
-                if found == kind
-            )
+            suspects = [suspect for _, found, suspect in self.suspects() if found == kind]
+            pairs = list(dict.fromkeys((suspect.test, suspect.train) for suspect in suspects))
             more = len(pairs) - MAX_NAMED
             notes = [f"And {more:,} more. The JSON and the CSV have all."] if more > 0 else []
-            if pairs:
-                lines = list(pairs)[:MAX_NAMED]
-                yield Table(f"Suspects: {title}", ["Test clip", "Training clip"], lines, 2, notes)
+            headers = ["Test clip", "Training clip"]
+            yield Table(f"Suspects: {title}", headers, pairs[:MAX_NAMED], 2, notes)
 
     def _shortcuts_table(self) -> Table:
         lines = []
@@ -234,46 +292,55 @@ class Audit(Printable):
         pairs: dict[tuple[str, str], str] = {}
         for _, kind, suspect in self.suspects():
             pairs.setdefault((suspect.test, suspect.train), _KINDS[kind])
-        return _save_pair_pictures(pairs, self.videos, Path(folder).expanduser())
+        folder = Path(folder).expanduser()
+        folder.mkdir(parents=True, exist_ok=True)
+        paths = []
+        with Decoder() as decoder:
+            for (test, train), kind in islice(pairs.items(), MAX_PICTURES):
+                above = _strip(self.videos[test], f"Test ({kind}): {test}", decoder)
+                below = _strip(self.videos[train], f"Training: {train}", decoder)
+                # The name comes from the pair, so that it never is that of another file.
+                name = "-".join(kind.replace(",", "").split())
+                paths.append(folder / f"{name}-{digest([test, train])[:12]}.jpg")
+                Image.fromarray(np.vstack([above, below])).save(paths[-1], quality=85)
+        return paths
 
 
-def _strip(video: Video, title: str, decoder: "Decoder") -> "Image.Image":
+def _path(workspace: Workspace, dataset: str, dataset_digest: str, protocol: Protocol) -> Path:
+    key = digest([dataset_digest, protocol.full_name])[:16]
+    return workspace.root / "audits" / dataset / f"{key}.json"
+
+
+def save_findings(dataset: Dataset, protocol: Protocol, findings: Findings) -> None:
+    """Store an audit. What an earlier one found on other splits stays."""
+    workspace = dataset.cache.workspace
+    path = _path(workspace, dataset.name, dataset.manifest.digest, protocol)
+    earlier = read_record(path, Findings, FORMAT, "Delete it.").splits if path.exists() else ()
+    splits = {split.number: split for split in (*earlier, *findings.splits)}
+    merged = replace(findings, splits=tuple(splits[number] for number in sorted(splits)))
+    workspace.save_record(path, merged, FORMAT)
+
+
+def saved_audit(workspace: Workspace, leaderboard: Leaderboard) -> Audit | None:
+    """Return the last audit of a leaderboard's dataset and protocol, if there was one."""
+    record = leaderboard.rows[0].record
+    path = _path(
+        workspace, record.config.dataset, record.config.dataset_digest, protocol_of(record)
+    )
+    if not path.exists():
+        return None
+    findings = read_record(path, Findings, FORMAT, "Delete it.")
+    return Audit(without_outdated_splits(findings), leaderboard.rows)
+
+
+def _strip(video: Video, title: str, decoder: Decoder) -> Array:
     """Return a title above the frames that a signature is made of."""
-    from PIL import Image, ImageDraw, ImageFont, ImageOps
-
-    from actbench.representations.signatures import FRAMES
-
+    width, height = _CELL_PX
     count = video.frames or decoder.survey(video.path).frames
     numbers = sorted(set(nearest_indices(count, FRAMES).tolist()))
-    frames = decoder.frames(video.path, False, _CELL_PX[1], len(numbers), video.reading, numbers)
-    strip = Image.new("RGB", (FRAMES * _CELL_PX[0], _TITLE_PX + _CELL_PX[1]), (32, 32, 32))
+    frames = decoder.frames(video.path, False, height, len(numbers), video.reading, numbers)
+    strip = Image.new("RGB", (FRAMES * width, _TITLE_PX + height), (32, 32, 32))
     ImageDraw.Draw(strip).text((4, 4), one_line(title), font=ImageFont.load_default(14))
     for place, frame in enumerate(frames):
-        strip.paste(
-            ImageOps.pad(Image.fromarray(frame), _CELL_PX), (place * _CELL_PX[0], _TITLE_PX)
-        )
-    return strip
-
-
-def _save_pair_pictures(
-    pairs: Mapping[tuple[str, str], str], videos: Mapping[str, Video], folder: Path
-) -> list[Path]:
-    """Write each of the first pairs as a JPEG file, with the test clip above the training clip."""
-    from PIL import Image
-
-    from actbench.video.decoder import Decoder
-
-    folder.mkdir(parents=True, exist_ok=True)
-    paths = []
-    with Decoder() as decoder:
-        for (test, train), kind in islice(pairs.items(), MAX_PICTURES):
-            above = _strip(videos[test], f"Test ({kind}): {test}", decoder)
-            below = _strip(videos[train], f"Training: {train}", decoder)
-            page = Image.new("RGB", (above.width, 2 * above.height))
-            page.paste(above)
-            page.paste(below, (0, above.height))
-            # The name comes from the pair, so that it never is that of another file.
-            name = "-".join(kind.replace(",", "").split())
-            paths.append(folder / f"{name}-{digest([test, train])[:12]}.jpg")
-            page.save(paths[-1], quality=85)
-    return paths
+        strip.paste(ImageOps.pad(Image.fromarray(frame), _CELL_PX), (place * width, _TITLE_PX))
+    return np.asarray(strip)

@@ -35,6 +35,11 @@ class AuditClip:
     folder_label: str | None = None  # the one that its folder stands for, if it was given another
 
     @property
+    def origins(self) -> tuple[str, ...]:
+        """Its sources and its own name, as two lists may both have a file."""
+        return (*self.sources, self.name)
+
+    @property
     def labels(self) -> tuple[str, ...]:
         """The classes that it is of."""
         return (self.label, self.folder_label) if self.folder_label else (self.label,)
@@ -52,6 +57,11 @@ class AuditFold:
         """The training clips, and then the test clips."""
         return [*self.train, *self.test]
 
+    @property
+    def videos(self) -> list[Video]:
+        """Those of all its clips, or of none."""
+        return [clip.video for clip in self.clips if clip.video]
+
 
 @dataclass(frozen=True)
 class AuditSplit:
@@ -60,10 +70,6 @@ class AuditSplit:
     number: int
     title: str
     folds: Sequence[AuditFold]
-
-    @property
-    def videos(self) -> list[Video]:
-        return [clip.video for fold in self.folds for clip in fold.clips if clip.video]
 
 
 def _known_sources(file_name: str, group: str | None) -> tuple[str, ...]:
