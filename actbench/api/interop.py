@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
     from actbench.datasets.dataset import Dataset
     from actbench.flow.estimator import FlowChoice
-    from actbench.readers.scores.formats import ScoreSource, VideoList
+    from actbench.readers.score_files import ScoreSource, VideoList
     from actbench.runs.record import Run
 
 
@@ -198,7 +198,7 @@ def import_scores(
         ('net[imported]', (32, 8))
     """
     from actbench.experiment import imported
-    from actbench.readers.scores.formats import default_name
+    from actbench.readers.score_files import default_name
 
     source = _score_source(scores)
     if name is None:

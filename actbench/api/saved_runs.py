@@ -69,7 +69,7 @@ def predict(
         ('fall', 8)
     """
     from actbench.experiment import prediction
-    from actbench.readers.contents import videos_below
+    from actbench.readers.files import videos_below
 
     workspace = Workspace.locate(home)
     reporter = reporter_for(progress)

@@ -1,31 +1,29 @@
-"""Turns a user's own videos, in class folders or with a labels file, into a catalogue."""
+"""Turns a user's own videos and labels into a catalogue, and a dataset back into a labels file."""
 
+import csv
+import io
 import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Container, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from actbench._utils.progress import Reporter, pluralise
+from actbench._utils.text_table import spreadsheet_text
+from actbench.cache.video import Video
 from actbench.datasets.catalogue import Catalogue, Lists
-from actbench.datasets.manifest import Split
+from actbench.datasets.folds import fold_numbers
+from actbench.datasets.manifest import Manifest, Split
 from actbench.errors import InputError, abbreviate, option
 from actbench.readers.classes import natural_order
-from actbench.readers.contents import VideoFile
-from actbench.readers.labels.class_folders import read_class_folders
-from actbench.readers.labels.class_list import (
-    ClassList,
-    check_one_kind,
-    read_class_list,
-    with_class_names,
-)
-from actbench.readers.labels.columns import ColumnRoles, Sides, fold_values, interpret, split_sides
-from actbench.readers.labels.formats import read_labels
+from actbench.readers.files import VideoFile
+from actbench.readers.labels.class_list import name_labels
+from actbench.readers.labels.columns import ColumnRoles, Sides, fold_sides, interpret, split_sides
+from actbench.readers.labels.formats import read_class_folders, read_labels
 from actbench.readers.labels.listing import ROLES, Column, Folders, Listing
-from actbench.readers.labels.segments import read_segments, segments_note
+from actbench.readers.labels.segments import read_segments
 from actbench.readers.roles import IGNORE, SIDES, Roles, folded, map_option
-from actbench.readers.table import CELL_BREAK, FAILED_FORMULA, whole_number
+from actbench.readers.table import CELL_BREAK, FAILED_FORMULA, whole_number, wrap_errors
 from actbench.video.clip import Segment
 from actbench.video.frame_folder import is_picture
 
@@ -55,205 +53,158 @@ def find_own(
         only: The columns of the labels to read, if not all.
     """
     roles = roles or Roles((), ROLES)
-    class_list = read_class_list(classes, roles) if classes else None
-    try:
+    with wrap_errors(abbreviate(map(str, labels)) or str(folders), "labels"):
         label_level = None
         if labels:
             listing = read_labels(labels, folders, roles)
         else:
             listing, label_level = read_class_folders(folders, roles)
         if labels and only is not None:
-            wanted = [column for column in listing.columns if folded(column.name) in only]
-            listing = replace(listing, columns=wanted)
+            listing.columns = [column for column in listing.columns if folded(column.name) in only]
         columns = interpret(listing, roles, label_level)
-        return _catalogue(name, folders, listing, columns, class_list, roles, reporter)
-    except InputError:
-        raise
-    except ValueError as error:
-        what = f"the labels in {abbreviate(map(str, labels))}" if labels else folders
-        raise InputError(f"Cannot use {what}: {error}.") from error
-
-
-def _catalogue(
-    name: str,
-    folders: Folders,
-    listing: Listing,
-    columns: ColumnRoles,
-    class_list: ClassList | None,
-    roles: Roles,
-    reporter: Reporter,
-) -> Catalogue:
-    for column_name in filter(None, (columns.label, columns.split)):
-        listing = listing.without_ignored(column_name, roles)
-    if class_list:
-        listing = with_class_names(listing, columns.label, class_list, roles)
-    else:
-        check_one_kind(listing, columns.label)
-    segments = read_segments(listing, columns.times)
-    labels = _checked_values(listing, columns.label, "label")
-    groups = _checked_values(listing, columns.group, "group")
-    sides = _checked_values(listing, columns.split, "split")
-    # Each of several splits has its own lists, which then name a video again.
-    may_change_side = columns.split is not None and listing.column(columns.split).is_lists
-    fixed = [labels, groups] if may_change_side else [labels, groups, sides]
-    rows = _rows_of_clips(listing.videos, segments, fixed)
-    clips = _with_ids(rows, listing.videos, labels, sides, segments, folders)
-    if not class_list:
-        _check_one_label(listing, columns.label)
-    present = set(labels)
-    order = class_list.names.values() if class_list else natural_order(present)
-    classes = tuple(label for label in order if label in present)
-    splits, split_note = _splits(listing, columns, clips, roles)
+        for column in filter(None, (columns.label, columns.split)):
+            listing.drop_ignored(column, roles)
+        class_names = _class_names(listing, columns.label, classes, roles)
+        if columns.group:
+            _check_cells(listing, columns.group, "group")
+            _unify_spellings(listing, columns.group, "group")
+            names = abbreviate(natural_order(columns.group.distinct), 5)
+            listing.notes.append(f"Groups, from {columns.group.source}: {names}.")
+        segments = read_segments(listing, columns.times)
+        clips = _clips(listing.videos, segments, columns, folders)
+        splits = _splits(listing, columns, clips, roles)
     roles.check_used(column.name for column in listing.columns)
-    _report(listing, columns, classes, split_note, segments, reporter)
+    _report(listing, columns, reporter)
 
     row_of = {video_id: rows[0] for video_id, rows in clips.items()}
-    lists = Lists(
-        classes=classes,
-        groups={video_id: groups[row] or video_id for video_id, row in row_of.items()},
-        splits=splits,
-        slashed_classes={
-            video_id: labels[row] for video_id, row in row_of.items() if "/" in labels[row]
-        },
-    )
-    paths = {video_id: listing.videos[row].path for video_id, row in row_of.items()}
+    files = {video_id: listing.videos[row] for video_id, row in row_of.items()}
+    paths = {video_id: file.path for video_id, file in files.items()}
+    label_of = {video_id: columns.label.values[row] for video_id, row in row_of.items()}
+    groups = {video_id: video_id for video_id in clips}
+    if columns.group:
+        groups = {video_id: columns.group.values[row] for video_id, row in row_of.items()}
+    slashed = {video_id: label for video_id, label in label_of.items() if "/" in label}
     cut = {video_id: segment for video_id, row in row_of.items() if (segment := segments[row])}
     return Catalogue(
         name,
-        lists,
+        Lists(class_names, groups, splits, slashed),
         {video_id: path for video_id, path in paths.items() if path and path.exists()},
         tuple(folders.paths),
         own=True,
         groups_given=bool(columns.group),
-        group_column=columns.group,
+        group_column=columns.group.name if columns.group else None,
         segments=cut,
         places={
-            video_id: listing.videos[row_of[video_id]].place
-            for video_id in sorted(cut, key=row_of.__getitem__)
+            video_id: files[video_id].place for video_id in sorted(cut, key=row_of.__getitem__)
         },
     )
 
 
-def _report(
-    listing: Listing,
-    columns: ColumnRoles,
-    classes: Sequence[str],
-    split_note: str,
-    segments: Sequence[Segment | None],
-    reporter: Reporter,
-) -> None:
+def _report(listing: Listing, columns: ColumnRoles, reporter: Reporter) -> None:
     """Say what was understood, and what is unused."""
-    files = {video.path for video in listing.videos if video.path and not video.frames}
-    if stacks := [path for path in files if is_picture(path.name)]:
-        reporter.note(f"Pictures of several pages are videos: {pluralise(len(stacks), 'file')}.")
-    for note in listing.notes:
+    files = {(video.folder, video.parts) for video in listing.videos if not video.frames}
+    if stacks := sum(is_picture(parts[-1]) for folder, parts in files if folder):
+        reporter.note(f"Pictures of several pages are videos: {pluralise(stacks, 'file')}.")
+    used = [columns.label, columns.split, columns.group, *columns.times.values()]
+    for note in [*listing.notes, *listing.unused_note(used)]:
         reporter.note(note)
-    source = listing.column(columns.label).source
-    reporter.note(f"Classes, from {source}: {abbreviate(classes, 12)}.")
-    reporter.note(split_note)
-    if columns.group:
-        groups = listing.column(columns.group)
-        names = abbreviate(natural_order(groups.distinct), 5)
-        reporter.note(f"Groups, from {groups.source}: {names}.")
-    used = [columns.label, columns.split, columns.group]
-    if columns.times:
-        reporter.note(segments_note(columns.times, segments))
-        used += [columns.times.start, columns.times.end]
-    others = [column for column in listing.columns if column.name not in used and column.distinct]
-    if unused := [*(column.title for column in others), *listing.unused]:
-        reporter.note(f"Unused: {'; '.join(unused)}.")
 
 
 # Cells
 
 
-def _checked_values(listing: Listing, name: str | None, role: str) -> list[str]:
-    """Return a column's checked values, with one Unicode spelling for each name.
+def _class_names(
+    listing: Listing, label: Column, classes: Path | None, roles: Roles
+) -> tuple[str, ...]:
+    """Check the labels, give them the names in any file of classes, and return them in order."""
+    order = name_labels(listing, label, classes, roles) if classes else []
+    _check_cells(listing, label, "label")
+    _unify_spellings(listing, label, "label")
+    if not classes and not label.is_level:
+        _check_one_class_each(listing, label)
+    present = set(label.distinct)
+    names = tuple(name for name in order or natural_order(present) if name in present)
+    listing.notes.append(f"Classes, from {label.source}: {abbreviate(names, 12)}.")
+    return names
+
+
+def _first_videos(listing: Listing, column: Column) -> dict[str, VideoFile]:
+    """Return each of a column's values with the first video that has it."""
+    first: dict[str, VideoFile] = {}
+    for value, video in zip(column.values, listing.videos, strict=True):
+        first.setdefault(value, video)
+    return first
+
+
+def _check_cells(listing: Listing, column: Column, role: str) -> None:
+    for value, video in _first_videos(listing, column).items():
+        if not value:
+            remedy = "" if role == "label" else f", or give {map_option(column.name, IGNORE)}"
+            raise ValueError(f"{video.place} has no {role}. Give every video one{remedy}")
+        if value == FAILED_FORMULA:
+            raise ValueError(f"{video.place} has a formula that failed, in place of a {role}")
+        if video.line and re.search(f"[\r\n{CELL_BREAK}]", value):
+            raise ValueError(f"{video.place} ends a cell of several lines. Look for a stray quote")
+        if video.line and re.search("[\0-\x1f\ud800-\udfff]", value):
+            raise ValueError(f"{video.place} has a control character in a cell")
+
+
+def _unify_spellings(listing: Listing, column: Column, role: str) -> None:
+    """Give each name one Unicode spelling, and raise for names that differ in little else.
 
     A name that is spelt in only one way stays so, which keeps the ids of prepared datasets.
     """
-    if name is None:
-        return [""] * len(listing.videos)
-    values = listing.column(name).values
-    spellings: dict[object, dict[str, VideoFile]] = defaultdict(dict)
-    for value, video in zip(values, listing.videos, strict=True):
-        _check_cell(value, role, video, name)
+    videos = _first_videos(listing, column)
+    alike: dict[str, str] = {}
+    unified = {}
+    for value, video in videos.items():
         number = whole_number(value) if role == "label" or "." in value else None
         loosely = folded(unicodedata.normalize("NFKC", value)).rstrip(".")
-        key = loosely if number is None else str(number)
-        spellings[key].setdefault(value, video)
-    if role == "split":
-        return values
-    unified = {}
-    for places in spellings.values():
-        first, *others = places
-        composed = unicodedata.normalize("NFC", first)
-        for other in others:
-            if unicodedata.normalize("NFC", other) != composed:
-                raise ValueError(
-                    f"{places[other].place} has the {role} {other!r}, and {places[first].place}"
-                    f" has {first!r}. Spell them alike, or make them clearly different"
-                )
-        unified.update(dict.fromkeys(places, composed if others else first))
-    return [unified[value] for value in values]
+        first = alike.setdefault(loosely if number is None else str(number), value)
+        composed = unicodedata.normalize("NFC", value)
+        if composed != unicodedata.normalize("NFC", first):
+            raise ValueError(
+                f"{video.place} has the {role} {value!r}, and {videos[first].place}"
+                f" has {first!r}. Spell them alike, or make them clearly different"
+            )
+        if value != first:
+            unified[first] = unified[value] = composed
+    column.update([unified.get(value, value) for value in column.values])
 
 
-def _check_cell(value: str, role: str, video: VideoFile, column_name: str) -> None:
-    if not value:
-        remedy = "" if role == "label" else f", or give {map_option(column_name, IGNORE)}"
-        raise ValueError(f"{video.place} has no {role}. Give every video one{remedy}")
-    if value == FAILED_FORMULA:
-        raise ValueError(f"{video.place} has a formula that failed, in place of a {role}")
-    if video.line and re.search(f"[\r\n{CELL_BREAK}]", value):
-        raise ValueError(f"{video.place} ends a cell of several lines. Look for a stray quote")
-    if video.line and re.search("[\0-\x1f\ud800-\udfff]", value):
-        raise ValueError(f"{video.place} has a control character in a cell")
-
-
-def _check_one_label(listing: Listing, name: str) -> None:
-    """Raise for a cell that lists several classes. A name may hold a comma and a space."""
-    column = listing.column(name)
-    if column.is_level:
-        return
-    labels = set(column.distinct)
-    for value, video in zip(column.values, listing.videos, strict=True):
-        joins_labels = ", " in value and not labels.isdisjoint(value.split(", "))
+def _check_one_class_each(listing: Listing, label: Column) -> None:
+    """Raise for a cell that lists several classes, or for a list of numbers beside one of names."""
+    first_videos = _first_videos(listing, label)
+    for value, video in first_videos.items():
+        # A name may hold a comma and a space.
+        joins_labels = ", " in value and not first_videos.keys().isdisjoint(value.split(", "))
         if joins_labels or _SEVERAL_LABELS.search(value):
             raise ValueError(
                 f"{video.place} has several labels, {value[:60]!r}, and a video has one class."
                 " Keep one, or give each its own row with a start and an end. If that is the name"
                 f" of one class, list the classes in a file, and give it to {option('classes')}"
             )
+    pairs = set(zip(label.values, (video.list_name for video in listing.videos), strict=True))
+    named = {list_name for value, list_name in pairs if whole_number(value) is None}
+    numbered = {list_name for _, list_name in pairs} - named
+    if named and numbered:  # as in UCF101's lists
+        raise ValueError(
+            f"{min(numbered)} has numbers for labels, and {min(named)} has names."
+            f" Give the file that names the numbers, with {option('classes')}"
+        )
 
 
-# Clips and their ids
+# Clips and splits
 
 
-def _rows_of_clips(
-    videos: Sequence[VideoFile], segments: Sequence[Segment | None], fixed: Sequence[list[str]]
-) -> list[list[int]]:
-    """Return the rows of each clip. A row may be repeated, with the same `fixed` values."""
-    by_clip: dict[object, list[int]] = defaultdict(list)
-    for row, (video, segment) in enumerate(zip(videos, segments, strict=True)):
-        rows = by_clip[video.folder, video.parts, segment]
-        rows.append(row)
-        if any(values[row] != values[rows[0]] for values in fixed):
-            raise ValueError(
-                f"{video.place}: {'/'.join(video.parts)} is also on {videos[rows[0]].place},"
-                " with other values"
-            )
-    return list(by_clip.values())
-
-
-def _with_ids(
-    rows_of_clips: Sequence[list[int]],
+def _clips(
     videos: Sequence[VideoFile],
-    labels: Sequence[str],
-    sides: Sequence[str],
     segments: Sequence[Segment | None],
+    columns: ColumnRoles,
     folders: Folders,
 ) -> Clips:
     """Return the clips by id: class/stem, or the class and the path where two would share it."""
+    labels = columns.label.values
     files = {
         (label, video.folder, video.parts): f"{label}/{video.stem}"
         for label, video in zip(labels, videos, strict=True)
@@ -261,7 +212,7 @@ def _with_ids(
     id_uses = Counter(files.values())
     path_uses = Counter((label, parts) for label, _, parts in files)
     clips: dict[str, list[int]] = {}
-    for rows in rows_of_clips:
+    for rows in _rows_of_clips(videos, segments, columns):
         row = rows[0]
         file = videos[row]
         label = labels[row]
@@ -269,7 +220,7 @@ def _with_ids(
         if id_uses[video_id] > 1:
             parts = file.parts
             source = folders.names.get(file.folder, "")
-            source_is_side = source != "" and source == sides[row]
+            source_is_side = source and columns.split and source == columns.split.values[row]
             if source_is_side or path_uses[label, parts] > 1:
                 parts = (source, *parts)
             if parts[0] == label:
@@ -286,60 +237,62 @@ def _with_ids(
     return dict(sorted(clips.items()))
 
 
-# Splits
+def _rows_of_clips(
+    videos: Sequence[VideoFile], segments: Sequence[Segment | None], columns: ColumnRoles
+) -> list[list[int]]:
+    """Return the rows of each clip. A row may be repeated, with the same values."""
+    # Each of several splits has its own lists, which then name a video again.
+    split = None if columns.split and columns.split.is_lists else columns.split
+    fixed = [column.values for column in (columns.label, columns.group, split) if column]
+    by_clip: dict[object, list[int]] = defaultdict(list)
+    for row, (video, segment) in enumerate(zip(videos, segments, strict=True)):
+        rows = by_clip[video.folder, video.parts, segment]
+        rows.append(row)
+        if any(values[row] != values[rows[0]] for values in fixed):
+            raise ValueError(
+                f"{video.place}: {'/'.join(video.parts)} is also on {videos[rows[0]].place},"
+                " with other values"
+            )
+    return list(by_clip.values())
 
 
 def _splits(
     listing: Listing, columns: ColumnRoles, clips: Clips, roles: Roles
-) -> tuple[tuple[Split, ...], str]:
-    """Return the user's splits, and what to say about them."""
-    if columns.split is None:
-        return (), "Split: none is given, so folds are made."
-    column = listing.column(columns.split)
+) -> tuple[Split, ...]:
+    """Return the user's splits, and note what they are."""
+    column = columns.split
+    if column is None:
+        listing.notes.append("Split: none is given, so folds are made.")
+        return ()
+    _check_cells(listing, column, "split")
     if columns.is_folds:
-        folds = fold_values(column, roles)
-        every_sides = [
-            {"train": sorted(set(column.distinct) - {fold}), "val": [], "test": [fold]}
-            for fold in folds
-        ]
-        splits = tuple(_split(listing, column, clips, sides) for sides in every_sides)
-        return splits, f"Split, from {column.source}: {abbreviate(folds, 10)} are tested in turn."
+        folds = fold_sides(column, roles)
+        names = abbreviate(folds, 10)
+        listing.notes.append(f"Split, from {column.source}: {names} are tested in turn.")
+        return tuple(_split(listing, column, clips, sides) for sides in folds.values())
 
-    every_sides = [_joining_copies(column, clips, sides) for sides in split_sides(column, roles)]
+    every_sides = split_sides(column, roles)
     splits = tuple(_split(listing, column, clips, sides) for sides in every_sides)
-    sentences = [
-        f"Split{f' {number}' if len(splits) > 1 else ''}, from {column.source}:"
-        f" {_sizes(split, sides)}."
-        for number, (split, sides) in enumerate(zip(splits, every_sides, strict=True), 1)
-    ]
-    if len(splits) > _MAX_SPLITS_TOLD:
-        sentences[_MAX_SPLITS_TOLD:] = [f"There are {len(splits):,} such splits."]
-    return splits, "\n".join(sentences)
-
-
-def _rows_with(column: Column, clips: Clips, values: Sequence[str]) -> dict[str, int]:
-    """Return the clips that have one of the values, each with a row that says so."""
-    wanted = set(values)
-    return {
-        video_id: row
-        for video_id, rows in clips.items()
-        for row in rows
-        if column.values[row] in wanted
-    }
-
-
-def _joining_copies(column: Column, clips: Clips, sides: Sides) -> Sides:
-    """Take `val` for the test side if it is a copy of `test`, as SlowFast wants both files."""
-    val, test = (_rows_with(column, clips, sides[side]).keys() for side in ("val", "test"))
-    return sides | {"val": [], "test": sides["val"] + sides["test"]} if val == test else sides
+    for number, split in enumerate(splits[:_MAX_SPLITS_TOLD], 1):
+        title = f"Split {number} of {len(splits):,}" if len(splits) > 1 else "Split"
+        sizes = _sizes(split, every_sides[number - 1])
+        listing.notes.append(f"{title}, from {column.source}: {sizes}.")
+    return splits
 
 
 def _split(listing: Listing, column: Column, clips: Clips, sides: Sides) -> Split:
     """Return one split. No video may be on two of its sides."""
-    train, val, test = (_rows_with(column, clips, sides[side]) for side in SIDES)
+    by_side: dict[str, dict[str, VideoFile]] = {side: {} for side in SIDES}
+    for video_id, rows in clips.items():
+        for row in rows:
+            if side := sides.get(column.values[row]):
+                by_side[side][video_id] = listing.videos[row]
+    train, val, test = by_side.values()
+    if val.keys() == test.keys():  # a copy, as SlowFast wants both files
+        val = {}
     for one, other in ((train, val), (train, test), (val, test)):
         if shared := one.keys() & other.keys():
-            first, second = (listing.videos[side[min(shared)]] for side in (one, other))
+            first, second = one[min(shared)], other[min(shared)]
             raise ValueError(
                 f"{'/'.join(first.parts)} is on {first.place} and on {second.place},"
                 " which are two sides of a split"
@@ -348,7 +301,86 @@ def _split(listing: Listing, column: Column, clips: Clips, sides: Sides) -> Spli
 
 
 def _sizes(split: Split, sides: Sides) -> str:
-    text = f"{pluralise(len(split.train), 'video')} for training ({abbreviate(sides['train'])}),"
+    def values(*wanted: str) -> str:
+        return abbreviate(value for value in sides if sides[value] in wanted)
+
+    text = f"{pluralise(len(split.train), 'video')} for training ({values('train')}),"
     if split.validation:
-        text += f" {len(split.validation):,} for validation ({abbreviate(sides['val'])}),"
-    return f"{text} and {len(split.test):,} for testing ({abbreviate(sides['test'])})"
+        text += f" {len(split.validation):,} for validation ({values('val')}),"
+    tested = values("test") if split.validation else values("val", "test")
+    return f"{text} and {len(split.test):,} for testing ({tested})"
+
+
+# Saving a dataset as labels, from which `prepare` makes the same one again
+
+
+def check_new(path: Path) -> None:
+    """Raise an InputError unless the labels can be saved there without replacing anything."""
+    if path.exists():
+        raise InputError(f"{path} exists. Give {option('save_labels')} the name of a new file.")
+    if not path.parent.is_dir():
+        raise InputError(f"The labels cannot be saved in {path.parent}, which is not a folder.")
+
+
+def _paths(manifest: Manifest) -> dict[Path, str]:
+    """Return each file's path below its source folder, or its whole path if that fits several."""
+
+    def below(path: Path) -> str:
+        folder = next(folder for folder in manifest.folders if folder in path.parents)
+        return path.relative_to(folder).as_posix()
+
+    short = {video.path: below(video.path) for video in manifest.every_video}
+    uses = Counter(short.values())
+    return {path: text if uses[text] == 1 else str(path) for path, text in short.items()}
+
+
+def _sides(manifest: Manifest) -> tuple[str, dict[str, str]]:
+    """Return the heading of the column that gives the splits, and each video's value in it."""
+    splits = manifest.splits
+    if len(splits) == 1:
+        sides = {"train": splits[0].train, "val": splits[0].validation, "test": splits[0].test}
+        return "split", {video_id: side for side, ids in sides.items() for video_id in ids}
+    folds = fold_numbers(splits)
+    is_tested_once = sum(len(split.test) for split in splits) == len(folds)
+    uses_all = all(len(split.train) + len(split.test) >= len(manifest.videos) for split in splits)
+    if not (is_tested_once and uses_all):
+        raise InputError(
+            f"The splits of {manifest.name} are not folds, so one file cannot hold them."
+        )
+    return "fold", {
+        video.id: str(folds[video.id] + 1 if video.id in folds else -1) for video in manifest.videos
+    }
+
+
+def save_labels(manifest: Manifest, path: Path) -> None:
+    """Write each video's file, times, label, group and fold to a new CSV file."""
+    paths = _paths(manifest)
+    split_heading, sides = _sides(manifest)
+    units = {video.reading.segment.unit for video in manifest.videos if video.reading.segment}
+    times = ("start_frame", "end_frame") if "frames" in units else ("start", "end")
+    # As given groups, guesses that cross a user's own split would make `run` refuse it.
+    has_groups = not (manifest.groups_found and manifest.split_given)
+
+    def row(video: Video) -> dict[str, str]:
+        cells = {"video": spreadsheet_text(paths[video.path])}
+        if units:
+            bounds = video.reading.segment.bounds if video.reading.segment else ("", "")
+            cells.update(zip(times, bounds, strict=True))
+        cells["label"] = spreadsheet_text(manifest.classes[video.label])
+        if has_groups:
+            cells["group"] = spreadsheet_text(video.group)
+        cells[split_heading] = sides[video.id]
+        return cells
+
+    rows = [row(video) for video in manifest.videos]
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(rows[0]), lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(rows)
+    with path.open("x", encoding="utf-8", newline="") as file:
+        try:
+            file.write(text.getvalue())
+            file.flush()
+        except OSError:
+            path.unlink()  # half of the rows would pass for a smaller dataset
+            raise

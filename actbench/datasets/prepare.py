@@ -27,8 +27,8 @@ from actbench.datasets.folds import FOLDS
 from actbench.datasets.leaks import conflicting_labels, find_leaks, group_notes, validation_leaks
 from actbench.datasets.locate import DatasetSource, check_name, locate
 from actbench.datasets.manifest import Manifest, cache_review, find_manifest, migrated
+from actbench.datasets.own import check_new, save_labels
 from actbench.datasets.rates import parse_fps, rate_notes
-from actbench.datasets.saved_labels import check_new, save_labels
 from actbench.datasets.staleness import change_notes
 from actbench.datasets.verify import load_suspects, save_suspects
 from actbench.errors import InputError, abbreviate, command, option

@@ -13,7 +13,7 @@ from actbench.datasets.folds import fold_numbers
 from actbench.datasets.locate import read_again
 from actbench.datasets.manifest import Manifest, Split
 from actbench.errors import InputError, VideoError, abbreviate, command
-from actbench.readers.contents import Contents
+from actbench.readers.files import Contents
 from actbench.workspace import Workspace
 
 _CHANGES_SHOWN = 3

@@ -27,8 +27,7 @@ from actbench.datasets.manifest import Manifest, cache_review
 from actbench.datasets.staleness import folders_out_of_reach, label_changes
 from actbench.errors import VideoError, command, option
 from actbench.parallel.devices import core_count
-from actbench.readers.contents import Contents
-from actbench.readers.files import is_gif
+from actbench.readers.files import Contents, is_gif
 from actbench.representations.base import Job
 from actbench.representations.flow import check_frame_count
 from actbench.representations.frames import GreyFrames

@@ -19,7 +19,7 @@ from actbench.runs.store import MODEL, folder_of, read_run, refresh_fusions, run
 if TYPE_CHECKING:
     import pandas as pd
 
-    from actbench.readers.scores.formats import ScoreSource, VideoList
+    from actbench.readers.score_files import ScoreSource, VideoList
 
 MAX_SECONDS = 1e9
 MAX_NAME_LENGTH = 100
@@ -68,7 +68,7 @@ def import_scores(
     reporter: Reporter,
 ) -> list[Run]:
     """Save predictions as one run a split. Nothing is saved unless all of them are right."""
-    from actbench.readers.scores.columns import NO_SPLIT, read_scores  # which imports pandas
+    from actbench.readers.score_columns import NO_SPLIT, read_scores  # which imports pandas
 
     manifest = dataset.manifest
     left_out = {*manifest.absent, *(exclusion.video.id for exclusion in manifest.excluded)}

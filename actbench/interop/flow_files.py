@@ -25,7 +25,7 @@ from actbench.errors import InputError, VideoError, lookup, option
 from actbench.flow.encodings import XY, colour_wheel
 from actbench.flow.estimator import FlowChoice, get_estimator
 from actbench.flow.solvers import reads_colour, thread_count
-from actbench.readers.contents import videos_below
+from actbench.readers.files import videos_below
 from actbench.representations.base import Job
 from actbench.representations.flow import Flow
 from actbench.video.clip import AS_SHOWN, VideoMetadata

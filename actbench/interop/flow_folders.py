@@ -21,7 +21,7 @@ from actbench.flow.presets import NO_FLOW, PRESETS
 from actbench.interop.denseflow import folder_names
 from actbench.migrations.imported_flow import flow_keyed_by_sizes, is_cached
 from actbench.parallel.devices import core_count
-from actbench.readers.video_index import VideoIndex
+from actbench.readers.files import VideoIndex
 from actbench.representations.imported import FlowFiles, ImportedFlow, ImportRecord, imported_flows
 from actbench.video.clip import ClipSpec
 

@@ -46,7 +46,7 @@ class ClassIndex:
         role = self._roles.peek(name) or ""
         if not role.startswith(CLASS):
             return None
-        self._roles.of(name)
+        self._roles.take(name, role)
         position = self.spelt(role.removeprefix(CLASS))
         if position is None:
             known = abbreviate(self.classes, 10)
@@ -58,25 +58,21 @@ class ClassIndex:
         position = self.mapped(name)
         return self.spelt(name) if position is None else position
 
-    def numberings(self) -> list[Numbering]:
-        """Return the usual ways to number the classes, which are from 0 and from 1."""
-        return [dict(enumerate(range(len(self.classes)), start)) for start in (0, 1)]
-
     def resolve(
         self,
         numbers: Collection[int],
+        candidates: Iterable[Numbering],
         known: Mapping[int, int] | None = None,
-        numberings: Iterable[Numbering] | None = None,
     ) -> Numbering:
-        """Return each number's class, or raise a ValueError that asks how they count.
+        """Return each number's class by the one candidate that fits, or ask how they count.
 
         Args:
             known: What the file shows of its numbering. The user's mapping overrides it.
-            numberings: The candidates, by default the usual ones.
         """
-        mapped = {number: self.mapped(str(number)) for number in numbers}
-        fixed = {**(known or {}), **{n: c for n, c in mapped.items() if c is not None}}
-        candidates = self.numberings() if numberings is None else numberings
+        fixed = dict(known or {})
+        for number in numbers:
+            if (position := self.mapped(str(number))) is not None:
+                fixed[number] = position
         agreeing = [numbering for numbering in candidates if fixed.items() <= numbering.items()]
         readings: list[Numbering] = []
         for numbering in [*agreeing, fixed]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from actbench.errors import InputError, abbreviate
 from actbench.readers.roles import Headings
-from actbench.readers.table import Sheet, read_table, read_text, wrap_errors
+from actbench.readers.table import read_table, read_text, wrap_errors
 
 MAX_PROMPTS = 256
 
@@ -71,7 +71,14 @@ def read_class_texts(file: str) -> dict[str, str]:
     texts: dict[str, str] = {}
     with wrap_errors(path, "class names"):
         sheet = read_table(path, lambda cell: _HEADINGS.role(cell) == "class")
-        classes, descriptions = (_column(sheet, role) for role in ("class", "text"))
+        roles = [_HEADINGS.role(heading) for heading in sheet.columns]
+        if roles.count("class") != 1 or roles.count("text") != 1:
+            raise ValueError(
+                "its header must name the columns class and text, once each."
+                f" It has {abbreviate(sheet.columns, 6)}"
+            )
+        by_role = dict(zip(roles, sheet.columns.values(), strict=True))
+        classes, descriptions = by_role["class"], by_role["text"]
         for line, name, description in zip(sheet.lines, classes, descriptions, strict=True):
             text = " ".join(description.split())
             if not name or not text:
@@ -79,13 +86,3 @@ def read_class_texts(file: str) -> dict[str, str]:
             if texts.setdefault(name, text) != text:
                 raise ValueError(f"line {line} gives {name} a second text")
     return texts
-
-
-def _column(sheet: Sheet, role: str) -> list[str]:
-    found = [cells for heading, cells in sheet.columns.items() if _HEADINGS.role(heading) == role]
-    if len(found) != 1:
-        raise ValueError(
-            "its header must name the columns class and text, once each."
-            f" It has {abbreviate(sheet.columns, 6)}"
-        )
-    return found[0]

@@ -8,6 +8,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -23,11 +24,15 @@ from actbench.readers.roles import (
     map_option,
     only_column,
     question,
+    spellings,
+    unused_note,
     words,
 )
 from actbench.readers.table import (
+    MAX_LINES_TO_HEADER,
     Line,
     Sheet,
+    check_limit,
     checked_numbers,
     describe_lines,
     find_header,
@@ -46,18 +51,14 @@ from actbench.readers.table import (
 ROLES = ("block", "method", "score", IGNORE)
 MAX_ROWS = 100_000
 
-
-def _spellings(nouns: str) -> list[str]:
-    return [noun + ending for noun in nouns.split() for ending in ("", "s", "es", "id", "name")]
-
-
+_ENDINGS = "s es id name"
 _HEADINGS = Headings(
     {
-        "block": _spellings(
-            "block benchmark class dataset fold name pair run seed split subject task"
+        "block": spellings(
+            "block benchmark class dataset fold name pair run seed split subject task", _ENDINGS
         ),
-        "method": _spellings("method algorithm classifier approach"),
-        "model": _spellings("model network architecture backbone system"),  # either of those
+        "method": spellings("method algorithm classifier approach", _ENDINGS),
+        "model": spellings("model network architecture backbone system", _ENDINGS),  # either
         "counter": ("#", "id", "index", "Unnamed: 0", "column1"),  # blocks, if nothing else is
     }
 )
@@ -70,7 +71,8 @@ _MEASURE_WORD = re.compile(
 )
 _MARKUP = re.compile(r"\\(textbf|mathbf|underline|emph|bf)|</?\w+>|[*$^{}_†‡]|\\(?=%)")
 _SPREAD = re.compile(r"(±|\+/?-|\\pm)\s*[\d.,]+\s*%?|\([^()]*\d[^()]*\)|\[[^\[\]]*\d[^\[\]]*\]")
-_MAX_NAMED = 12
+_MAX_NAMED = 100
+_FOOTER_ROWS = 12
 
 
 def _mean_ranks(scores: pd.DataFrame) -> list[pd.Series]:
@@ -114,10 +116,6 @@ class _Layout:
     scores: list[str]
     texts: list[str]  # have no role, but could be given one
 
-    @property
-    def is_long(self) -> bool:
-        return bool(self.method and self.blocks)
-
 
 def read_results_table(
     source: Path | pd.DataFrame, mapping: Sequence[str] = ()
@@ -136,9 +134,10 @@ def read_results_table(
         sheet = _read_sheet(source, roles)
         cells = sheet.frame.map(_bare_number).astype(object)
         layout = _find_layout(cells, roles)
-        cells, unused_rows = _rows_with_scores(_unmerged(cells, layout.blocks), layout, roles)
         _check_score_columns(layout.scores, sheet.units, roles)
-        scores, summaries = (_read_long if layout.is_long else _read_grid)(cells, layout, roles)
+        cells, unused_rows = _rows_with_scores(cells, layout, roles)
+        read = _read_long if layout.method and layout.blocks else _read_grid
+        scores, summaries = read(cells, layout, roles)
         roles.check_used(sheet.columns)
         _check_table(scores, layout)
 
@@ -147,33 +146,30 @@ def read_results_table(
     unused = [*summaries, *unused, *unused_rows]
     if len(unused) > _MAX_NAMED:
         unused[_MAX_NAMED:] = [f"{len(unused) - _MAX_NAMED:,} more"]
-    if sheet.skipped:
-        unused.append(describe_lines(sheet.skipped))
+    unused += describe_lines(sheet.skipped)
     if any(_SPREAD.search(cell) for name in layout.scores for cell in sheet.columns[name]):
         unused.append("the figures after ± or in brackets")
-    notes = [_understood(scores, layout)]
-    if unused:
-        notes.append(f"Unused: {'; '.join(unused)}.")
     are_datasets = len(layout.blocks) == 1 and re.match("data ?set", layout.blocks[0], re.I)
-    return scores.rename_axis(
-        index="datasets" if are_datasets else "table rows", columns=None
-    ), notes
+    scores = scores.rename_axis(index="datasets" if are_datasets else "table rows", columns=None)
+    return scores, [_understood(scores, layout), *unused_note(unused)]
 
 
 def _understood(scores: pd.DataFrame, layout: _Layout) -> str:
-    methods = abbreviate(scores.columns, 8)
-    blocks = abbreviate(scores.index, 8)
-    block_columns = " and ".join(map(repr, layout.blocks))
-    if layout.is_long:
-        return (
-            f"Methods, from {layout.method!r}: {methods}."
-            f" Scores: {' and '.join(map(repr, layout.scores))}."
-            f" Blocks (from {block_columns}): {blocks}."
-        )
-    if layout.method:
-        return f"Methods, from {layout.method!r}: {methods}. Blocks (the columns): {blocks}."
-    rows = f"the rows, named by {block_columns}" if layout.blocks else "the rows"
-    return f"Methods: the columns {methods}. Blocks ({rows}): {blocks}."
+    """Return a note that lists the methods and the blocks, so that a stray one is seen."""
+
+    def listed(names: pd.Index, columns: Sequence[str], otherwise: str) -> str:
+        source = f"from {' and '.join(map(repr, columns))}" if columns else otherwise
+        shown = list(names)
+        if len(shown) > _MAX_NAMED:  # a summary would be among the last
+            shown[_FOOTER_ROWS:-_FOOTER_ROWS] = ["..."]
+        return f"({len(names):,}, {source}): {', '.join(shown)}."
+
+    methods = listed(scores.columns, [layout.method] if layout.method else [], "the columns")
+    blocks = listed(scores.index, layout.blocks, "the columns" if layout.method else "the rows")
+    note = f"Methods {methods} Blocks {blocks}"
+    if layout.method and layout.blocks:
+        note += f" Scores: {' and '.join(map(repr, layout.scores))}."
+    return note
 
 
 # The header and the cells
@@ -186,9 +182,8 @@ def _read_sheet(source: Path | pd.DataFrame, roles: Roles) -> Sheet:
         sheet = parse_json(text)
     else:
         lines = split_lines(text)
-        sheet = to_sheet(lines, _join_stacked_header(lines, _header_position(lines, roles)))
-    if len(sheet.lines) > MAX_ROWS:
-        raise ValueError(f"it passes the limit of {MAX_ROWS:,} rows")
+        sheet = to_sheet(lines, _header_position(lines, roles))
+    check_limit(len(sheet.lines), MAX_ROWS, "rows")
     return sheet
 
 
@@ -204,28 +199,27 @@ def _numbers_in(line: Line) -> list[str]:
     return [cell for cell in line.cells[1:] if is_number(_bare_number(cell))]
 
 
-def _header_position(lines: Sequence[Line], roles: Roles) -> int:
-    """Return the header's position. A row of scores is none, though a dataset be called SEED."""
-    by_headings = find_header(lines, lambda cell: _HEADINGS.is_heading(cell, roles))
-    for position in (by_headings, find_header(lines, lambda _: False)):
-        numbers = _numbers_in(lines[position])
-        has_names = len(numbers) < sum(map(bool, lines[position].cells[1:]))
-        if has_names or not numbers or any(map(roles.peek, numbers)):
-            return position
-    above = lines[position - 1]
-    if position and sum(map(bool, above.cells)) > 1 and not _numbers_in(above):
-        return position - 1  # which lacks a heading
-    raise ValueError(
-        "no header row names each method's column, above rows of numbers."
-        f" If line {lines[position].number} names them, give {map_option(numbers[0], 'method')}"
-    )
-
-
-def _join_stacked_header(lines: list[Line], top: int) -> int:
+def _header_position(lines: list[Line], roles: Roles) -> int:
     """Return the position of the lowest heading row with names, and give it the corner's name.
 
     A row above it may name groups of columns. pandas gives the index's name a row of its own.
     """
+
+    def holds_scores(line: Line) -> bool:
+        numbers = _numbers_in(line)
+        has_only_numbers = len(numbers) == sum(map(bool, line.cells[1:]))
+        return len(numbers) > 1 and has_only_numbers and not any(map(roles.peek, numbers))
+
+    # A row of scores is no header, though a dataset be called SEED.
+    above = list(takewhile(lambda line: not holds_scores(line), lines[:MAX_LINES_TO_HEADER]))
+    if len(above) < len(lines) and all(sum(map(bool, line.cells)) < 2 for line in above):
+        line = lines[len(above)]
+        raise question(
+            "no header row names each method's column, above rows of numbers",
+            {f"if line {line.number} names them": {n: "method"} for n in _numbers_in(line)[:1]},
+            otherwise="Add one",
+        )
+    top = find_header(above, lambda cell: _HEADINGS.is_heading(cell, roles))
     header = top
     corner = lines[top].cells[0]
     is_documented = any(map(_HEADINGS.role, lines[top].cells))
@@ -248,7 +242,7 @@ def _join_stacked_header(lines: list[Line], top: int) -> int:
 
 def _find_layout(cells: pd.DataFrame, roles: Roles) -> _Layout:
     """Return which columns name blocks, name methods and hold scores."""
-    given = {name: roles.of(name) for name in cells.columns}
+    given = {name: roles.take(name, *ROLES) for name in cells.columns}
     columns = [name for name in cells.columns if given[name] != IGNORE and any(cells[name])]
     numeric = [name for name in columns if _holds_numbers(cells[name], name == columns[0])]
     assigned = {
@@ -265,6 +259,7 @@ def _find_layout(cells: pd.DataFrame, roles: Roles) -> _Layout:
     method = _method_column(cells, assigned, roles)
     naming = [name for name in columns if name != method]
     blocks = [name for name in naming if assigned[name] == "block"]
+    _check_numbered_blocks(cells, [*filter(None, [method]), *blocks], numeric, roles)
     if not blocks and not method:
         blocks = columns_with("counter", assigned)[:1]
     texts = [name for name in naming if assigned[name] in ("text", "model", "counter")]
@@ -274,7 +269,7 @@ def _find_layout(cells: pd.DataFrame, roles: Roles) -> _Layout:
         return _Layout([], method, scores, [])
     if not blocks:
         cause = "no column is headed as that of the blocks, such as dataset or fold"
-        raise _ask(cause, [{name: "block"} for name in texts], otherwise="Add one")
+        raise question(cause, [{name: "block"} for name in texts], otherwise="Add one")
     mapped = [name for name in scores if given[name] == "score"]
     if len(scores) > 1 and not mapped:
         cause = "it is not clear which column holds the scores"
@@ -288,6 +283,10 @@ def _holds_numbers(cells: pd.Series, is_first: bool) -> bool:
     return bool(count > (np.count_nonzero(cells != "") / 2 if is_first else 0))
 
 
+def _are_whole(numbers: Array) -> bool:
+    return not np.any(numbers[np.isfinite(numbers)] % 1)
+
+
 def _role_by_heading(cells: pd.Series, is_numeric: bool, is_first: bool) -> str:
     """Return a role of `_HEADINGS`, or else `score`, `spread` or `text`."""
     role = _HEADINGS.role(cells.name)
@@ -295,14 +294,11 @@ def _role_by_heading(cells: pd.Series, is_numeric: bool, is_first: bool) -> str:
         if role in ("method", "model"):
             return role if cells.nunique() > 1 else "text"
         return "block" if role or is_first else "text"
-    are_whole = not np.any(np.nan_to_num(to_numbers(cells), posinf=0, neginf=0) % 1)
+    are_whole = _are_whole(to_numbers(cells))
     if role == "counter" or (role == "block" and are_whole):
         return role
     if role == "block" or (is_first and are_whole):
-        raise question(
-            f"the column {cells.name!r} may hold scores or the names of blocks",
-            [{cells.name: "method"}, {cells.name: "block"}],
-        )
+        raise _scores_or_blocks(cells.name)
     return "spread" if _SPREAD_WORDS.intersection(words(cells.name)) else "score"
 
 
@@ -324,15 +320,28 @@ def _method_column(cells: pd.DataFrame, assigned: dict[str, str], roles: Roles) 
     free = [name for name in names if not roles.peek(name) and _HEADINGS.role(name) != "block"]
     # If no heading names the blocks either, the same answer does.
     blocks = dict.fromkeys(free if free == names else [], "block")
-    raise _ask(
+    raise question(
         "it has one column of scores, and none is headed method",
         [blocks | {name: "method"} for name in free if len(names) > 1],
         otherwise="A test needs 2 methods",
     )
 
 
-def _ask(cause: str, answers: Sequence[dict[str, str]], otherwise: str) -> ValueError:
-    return question(cause, answers) if answers else ValueError(f"{cause}. {otherwise}")
+def _check_numbered_blocks(
+    cells: pd.DataFrame, naming: Sequence[str], numeric: Sequence[str], roles: Roles
+) -> None:
+    """Ask about numbers under a block's heading if the rows are told apart without them."""
+    others = [name for name in naming if name not in numeric or roles.peek(name)]
+    for name in [name for name in naming if name not in others]:
+        is_needed = not others or cells.duplicated(others).any() or "" in cells[others].to_numpy()
+        if not is_needed and cells[name].nunique() > 1:
+            raise _scores_or_blocks(name)
+        others.append(name)
+
+
+def _scores_or_blocks(column: str) -> ValueError:
+    cause = f"the column {column!r} may hold scores or the names of blocks"
+    return question(cause, [{column: "method"}, {column: "block"}])
 
 
 def _check_score_columns(columns: Sequence[str], units: dict[str, str], roles: Roles) -> None:
@@ -353,15 +362,6 @@ def _check_score_columns(columns: Sequence[str], units: dict[str, str], roles: R
 # Rows
 
 
-def _unmerged(cells: pd.DataFrame, blocks: Sequence[str]) -> pd.DataFrame:
-    """Repeat the name above in an empty cell, such as a dataset's beside its second fold."""
-    cells = cells.copy()
-    for column in blocks[:-1]:
-        is_merged = (cells[column] == "") & (cells[blocks[-1]] != "")
-        cells[column] = cells[column].mask(is_merged).ffill().fillna("")
-    return cells
-
-
 def _row_names(cells: pd.DataFrame, columns: Sequence[str]) -> pd.Series:
     """Return names such as `UCF 2`, or `line7` for a row that has none."""
     joined = [" ".join(filter(None, row)) for row in cells[list(columns)].to_numpy()]
@@ -373,6 +373,10 @@ def _rows_with_scores(
     cells: pd.DataFrame, layout: _Layout, roles: Roles
 ) -> tuple[pd.DataFrame, list[str]]:
     """Return the rows that are neither remarks nor ignored, and what each of the others is."""
+    for column in layout.blocks[:-1]:
+        # A merged cell, such as a dataset's beside its second fold, is saved as an empty one.
+        is_merged = (cells[column] == "") & (cells[layout.blocks[-1]] != "")
+        cells[column] = cells[column].mask(is_merged).ffill().fillna("")
     parts = cells[[*filter(None, [layout.method]), *layout.blocks]].to_numpy()
     blocks = _row_names(cells, layout.blocks)
     score_counts = np.isfinite(to_numbers(cells[layout.scores])).sum(axis=1)
@@ -381,7 +385,9 @@ def _rows_with_scores(
     unused = []
     for row, (line, block) in enumerate(blocks.items()):
         name = " ".join(filter(None, parts[row]))
-        given = [roles.of(alias) for alias in (f"line{line}", block, *parts[row]) if alias]
+        given = [
+            roles.take(alias, *ROLES) for alias in (f"line{line}", block, *parts[row]) if alias
+        ]
         is_nameless = not name and parts.size > 0
         lacks_score = not score_counts[row] and not any(given)
         is_remark = lacks_score and (filled[row] == 1 or is_nameless or _is_summary_name(name))
@@ -407,7 +413,7 @@ def _read_grid(
         roles,
         row_role="method" if layout.method else "block",
         column_role="score" if layout.method else "method",
-        doubtful=[*unnamed, *filter(_is_measure, layout.scores)],
+        doubtful=[*unnamed, *filter(_is_measure, [*names, *layout.scores])],
     )
     grid = grid.loc[rows, columns]
     scores = pd.DataFrame(checked_numbers(grid), names[rows].tolist(), grid.columns)
@@ -429,7 +435,7 @@ def _read_long(
         for name, suffix in suffixes.items()
     )
     for line, block, method, _ in long[long.duplicated(["block", "method"])].itertuples():
-        raise _ask(
+        raise question(
             f"line {line} gives {method} a second score for {block}",
             [{name: "block"} for name in layout.texts],
             otherwise=f"If a column tells them apart, give {map_option('COLUMN', 'block')}",
@@ -450,7 +456,7 @@ def _read_long(
 def _check_table(scores: pd.DataFrame, layout: _Layout) -> None:
     for names in (scores.index, scores.columns):
         for name in names[names.duplicated()]:
-            raise _ask(
+            raise question(
                 f"two {'rows' if names is scores.index else 'methods'} are named {name!r}",
                 [{column: "block"} for column in layout.texts],
                 otherwise=f"Rename one, or give {map_option('COLUMN', 'method')} if a column"
@@ -500,6 +506,8 @@ def _without_summaries(
         statistics, unclear = _check_summaries(cells, is_kept, roles)
         for name, statistic in statistics.items():
             notes.append(f"the {noun} {name!r}, which is the {statistic} of the others")
+        if role == "method":
+            unclear += _off_scale(cells[is_kept])
         for name in (*unclear, *cells.index.intersection(doubtful)):
             if not roles.peek(name):
                 doubts[name] = role
@@ -512,29 +520,52 @@ def _without_summaries(
     return rows, columns, notes
 
 
+def _off_scale(methods: pd.DataFrame) -> list[str]:
+    """Return the rows that may be counts or times: whole, or far past 1 or 100, unlike the rest."""
+    scores = to_numbers(methods)
+    if len(scores) < 3 or not np.isfinite(scores).all() or not scores.size:
+        return []
+    is_odd = np.array(list(map(_are_whole, scores)))
+    is_odd &= np.count_nonzero(~is_odd) > 1
+    for bound in (1, 100):
+        if np.count_nonzero(scores.max(axis=1) <= bound) > 1:
+            is_odd |= np.median(scores, axis=1) > 2 * bound
+    return list(methods.index[is_odd])
+
+
 def _check_summaries(
     cells: pd.DataFrame, is_kept: Array, roles: Roles
 ) -> tuple[dict[str, str], list[str]]:
     """Return the statistic of each row that is the summary it is named as, and the unclear rows."""
-    # The few rows below a summary are often more of them, under names that are not known here.
-    is_below = np.logical_or.accumulate(~is_kept)
-    is_trailing = is_below & is_kept & np.array([not roles.peek(name) for name in cells.index])
-    are_few = 2 * is_trailing.sum() < (~is_below).sum()
-    unclear = list(cells.index[is_trailing]) if are_few else []
+    is_plain = is_kept.copy()
+    # One of the last rows may be a mean or a sum under a name that is not known here.
+    plain = cells[is_kept]
+    scores = _finite_numbers(plain)
+    for row in range(max(len(plain) - _FOOTER_ROWS, 2), len(plain)):
+        above = scores[:row]
+        is_telling = row == len(plain) - 1 or row > 3  # a few rows match by chance more often
+        matches = any(_equals(plain.iloc[row], form, 0.51) for form in (above.mean(), above.sum()))
+        if is_telling and matches and above.nunique().min() > 1:
+            is_plain[np.flatnonzero(is_kept)[row]] = bool(roles.peek(plain.index[row]))
+    # The few rows below a summary are often more of them.
+    is_below = np.logical_or.accumulate(~is_plain)
+    is_trailing = is_below & is_plain & np.array([not roles.peek(name) for name in cells.index])
+    if 2 * is_trailing.sum() < (~is_below).sum():
+        is_plain &= ~is_trailing
 
-    kept = cells[is_kept & ~cells.index.isin(unclear)]
-    scores = pd.DataFrame(to_numbers(kept)).replace([np.inf, -np.inf], np.nan)
+    unclear = list(cells.index[is_kept & ~is_plain])
+    scores = _finite_numbers(cells[is_plain])
     statistics = {}
     for name, summary in cells[~is_kept].iterrows():
         if statistic := _statistic_named(name, summary, scores):
             statistics[name] = statistic
         else:
             unclear.append(name)
-    # A mean may have such a name too.
-    scores_vary = len(scores) > 2 and scores.nunique().min() > 1
-    if scores_vary and _equals(kept.iloc[-1], scores.iloc[:-1].mean(), slack=0.51):
-        unclear.append(kept.index[-1])
     return statistics, unclear
+
+
+def _finite_numbers(cells: pd.DataFrame) -> pd.DataFrame:
+    return pd.DataFrame(to_numbers(cells)).replace([np.inf, -np.inf], np.nan)
 
 
 def _statistic_named(name: str, cells: pd.Series, scores: pd.DataFrame) -> str | None:

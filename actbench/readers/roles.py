@@ -5,6 +5,7 @@ Nothing is inferred from how values are distributed. What those two leave open i
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from actbench.errors import InputError, abbreviate, option
@@ -47,36 +48,40 @@ def map_option(name: str, role: str) -> str:
     return option("mapping", {name: role})
 
 
-def map_options(names: Iterable[str], role: str) -> str:
-    """Return the options that give several names one role."""
-    return option("mapping", dict.fromkeys(names, role))
-
-
 def question(
-    cause: str, answers: Sequence[Mapping[str, str]] | Mapping[str, Mapping[str, str]]
+    cause: str,
+    answers: Sequence[Mapping[str, str]] | Mapping[str, Mapping[str, str]],
+    otherwise: str = "",
 ) -> ValueError:
     """Return the error that asks a user to choose, with each answer as options to paste.
 
     Args:
         answers: Mappings from names to roles. They may be keyed by when each is right, in words
             such as "if it is the class".
+        otherwise: The remedy if there are no answers.
     """
+    if not answers:
+        return ValueError(f"{cause}. {otherwise}")
     if isinstance(answers, Mapping):
-        texts = [f"{option('mapping', dict(answer))} {when}" for when, answer in answers.items()]
+        texts = [f"{option('mapping', answer)} {when}" for when, answer in answers.items()]
         return ValueError(f"{cause}. Give {'; or '.join(texts)}")
-    texts = [option("mapping", dict(answer)) for answer in answers]
+    texts = [option("mapping", answer) for answer in answers]
     if len(texts) > 2:
         return ValueError(f"{cause}. Give one of {abbreviate(texts, 8)}")
     return ValueError(f"{cause}. Give {' or '.join(texts)}")
 
 
+def unused_note(parts: Sequence[str]) -> list[str]:
+    """Return the note that names the unused parts of an input, if there are any."""
+    return [f"Unused: {'; '.join(parts)}."] if parts else []
+
+
 def _parse(entry: str, allowed: Sequence[str]) -> tuple[str, str]:
     name, _, role = entry.rpartition("=")
     role = role.strip()
-    if name.strip() and CLASS in allowed and role.startswith(CLASS):
-        return name.strip(), role
-    if name.strip() and role.lower() in allowed:
-        return name.strip(), role.lower()
+    names_class = CLASS in allowed and role.startswith(CLASS)
+    if name.strip() and (names_class or role.lower() in allowed):
+        return name.strip(), role if names_class else role.lower()
     choices = ", ".join(allowed).replace(CLASS, f"{CLASS}NAME")
     raise InputError(
         f"{option('mapping')} takes NAME=ROLE, not {entry!r}. The roles here are {choices}."
@@ -109,29 +114,23 @@ class Roles:
             if "*" in name and name != "*"
         }
 
-    def _key(self, name: str) -> str | None:
+    def _key(self, name: str) -> str:
         name = folded(name)
         if name in self._roles:
             return name
-        fitting = (key for key, pattern in self._patterns.items() if pattern.fullmatch(name))
-        return next(fitting, None)
+        return next((key for key, pattern in self._patterns.items() if pattern.fullmatch(name)), "")
 
     def peek(self, name: str) -> str | None:
         """Return the name's role, if it has one, without counting the entry as used."""
-        key = self._key(name) if self._roles else None
-        return None if key is None else self._roles[key]
+        return self._roles.get(self._key(name)) if self._roles else None
 
-    def of(self, name: str) -> str | None:
-        """Return the name's role, if it has one."""
-        key = self._key(name) if self._roles else None
-        if key is None:
+    def take(self, name: str, *wanted: str) -> str | None:
+        """Return the name's role if it is one of those wanted, and count the entry as used."""
+        role = self.peek(name)
+        if role not in wanted:
             return None
-        self._used.add(key)
-        return self._roles[key]
-
-    def among(self, name: str, wanted: Sequence[str]) -> str | None:
-        """Return the name's role if it is one of those that such a name can have."""
-        return self.of(name) if self.peek(name) in wanted else None
+        self._used.add(self._key(name))
+        return role
 
     @property
     def used(self) -> tuple[str, ...]:
@@ -151,6 +150,11 @@ class Roles:
 def heading_key(heading: str) -> str:
     """Return the form that is shared by `Subject ID`, `subject_id` and `subjectID`."""
     return re.sub(r"[\W_]", "", folded(heading)) or heading.strip()
+
+
+def spellings(nouns: str, endings: str) -> list[str]:
+    """Return each of the nouns alone, and with each of the endings."""
+    return [noun + ending for noun in nouns.split() for ending in ("", *endings.split())]
 
 
 class Headings:
@@ -180,7 +184,7 @@ class Headings:
 
         Once the mapping gives a role to some column, no heading gives that role to another.
         """
-        mapped = {column: roles.among(column, self._column_roles) for column in columns}
+        mapped = {column: roles.take(column, *self._column_roles) for column in columns}
         assigned = {}
         for column, role in mapped.items():
             documented = self.role(column)
@@ -196,11 +200,17 @@ def columns_with(role: str, assigned: Mapping[str, str]) -> list[str]:
     return [column for column in assigned if assigned[column] == role]
 
 
+def check_distinct(columns: Iterable[str]) -> None:
+    """Raise if two headings differ only in case, as a mapping could not tell them apart."""
+    for name, count in Counter(map(folded, columns)).items():
+        if count > 1:
+            raise ValueError(f"two columns are named {name!r}. Rename one")
+
+
 def only_column(role: str, assigned: Mapping[str, str]) -> str | None:
     """Return the column that has a role, if any has. If several have, ask which it is."""
     columns = columns_with(role, assigned)
-    if len({folded(column) for column in columns}) < len(columns):
-        raise ValueError(f"two columns are named {folded(columns[-1])!r}. Rename one")
+    check_distinct(columns)
     if len(columns) > 1:
         raise question(
             f"both {columns[0]!r} and {columns[1]!r} may be the {role}",

@@ -16,7 +16,7 @@ import re
 import warnings
 import zipfile
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -36,7 +36,6 @@ if TYPE_CHECKING:
 MAX_BYTES = 500_000_000
 MAX_CELLS = 250_000_000
 MAX_LINES_TO_HEADER = 50
-JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
 CELL_BREAK = "\N{LINE SEPARATOR}"  # stands for a line break inside a workbook's cell
 FAILED_FORMULA = "#N/A"
@@ -55,7 +54,7 @@ _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?\s*%?", re.IGNORE
 _NOT_IN_PLAIN_NUMBERS = re.compile(r"[^0-9.,eE+\- ]")
 _WHOLE_NUMBER = re.compile(r"([+-]?\d{1,18})(\.0+)?")  # pandas writes 3 as 3.0 beside a gap
 _MINUS = "\N{MINUS SIGN}"
-MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+_MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
 class Line(NamedTuple):
@@ -87,19 +86,20 @@ class Sheet:
         """The cells as a DataFrame of strings, indexed by line."""
         import pandas as pd
 
-        return pd.DataFrame(
-            np.array(list(self.columns.values()), dtype=object).T,
-            index=pd.Index(self.lines, name="line"),
-            columns=pd.Index(list(self.columns), dtype=object),
-            dtype=object,
-        )
+        cells = np.array(list(self.columns.values()), dtype=object).reshape(-1, len(self.lines))
+        return pd.DataFrame(cells.T, self.lines, list(self.columns), dtype=object)
 
 
-def describe_lines(lines: Iterable[Line]) -> str:
-    """Return the lines' numbers and first words, for a message."""
-    return abbreviate(
-        f"line {number} ({' '.join(filter(None, cells))[:40]})" for number, cells in lines
-    )
+def describe_lines(lines: Iterable[Line]) -> list[str]:
+    """Return a phrase with the lines' numbers and first words, if there are any lines."""
+    texts = [f"line {number} ({' '.join(filter(None, cells))[:40]})" for number, cells in lines]
+    return [abbreviate(texts)] if texts else []
+
+
+def check_limit(count: int, limit: int, unit: str) -> None:
+    """Raise if an input is too large."""
+    if count > limit:
+        raise ValueError(f"it passes the limit of {limit:,} {unit}")
 
 
 @contextmanager
@@ -130,7 +130,7 @@ def read_table(
 
 def is_json(path: Path) -> bool:
     """Return whether a file is named as JSON or JSON Lines is."""
-    return path.suffix.lower() in JSON_SUFFIXES
+    return path.suffix.lower() in (".json", ".jsonl", ".ndjson")
 
 
 # From a file to text
@@ -141,7 +141,7 @@ def read_text(path: Path, roles: Roles | None = None) -> str:
 
     A workbook gives a line for each row, with tabs between the cells.
     """
-    _check_size(path.stat().st_size)
+    check_limit(path.stat().st_size, MAX_BYTES, "bytes")
     if path.suffix.lower() in WORKBOOK_SUFFIXES:
         text = _workbook_text(path, roles or Roles((), ()))
     else:
@@ -159,33 +159,23 @@ def frame_text(frame: "pd.DataFrame") -> str:
     return str(frame.to_csv(sep="\t", index=has_index, lineterminator="\n"))
 
 
-def _check_size(size: int) -> None:
-    if size > MAX_BYTES:
-        raise ValueError(f"it passes the limit of {MAX_BYTES:,} bytes")
-
-
-def _read_workbook(path: Path) -> dict[str, "pd.DataFrame"]:
-    """Return every sheet, by the name that a mapping gives it."""
+def _workbook_text(path: Path, roles: Roles) -> str:
     import pandas as pd
 
     with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
-        _check_size(sum(member.file_size for member in archive.infolist()))
+        check_limit(sum(member.file_size for member in archive.infolist()), MAX_BYTES, "bytes")
     try:
         # openpyxl warns of styles and drop-down lists that it does not keep.
         with warnings.catch_warnings(action="ignore", category=UserWarning):
-            sheets = pd.read_excel(
+            workbook = pd.read_excel(
                 path, sheet_name=None, header=None, dtype=object, na_filter=False, engine="openpyxl"
             )
     except (ImportError, MemoryError):
         raise
     except Exception as error:  # a damaged one fails in zipfile, zlib, XML or openpyxl
         raise ValueError(f"it is not a workbook that can be read ({error})") from error
-    return {f"sheet:{name}": cells for name, cells in sheets.items()}
-
-
-def _workbook_text(path: Path, roles: Roles) -> str:
-    filled = {name: cells for name, cells in _read_workbook(path).items() if cells.size}
-    wanted = [name for name in filled if not roles.among(name, [IGNORE])]
+    filled = {f"sheet:{name}": cells for name, cells in workbook.items() if cells.size}
+    wanted = [name for name in filled if not roles.take(name, IGNORE)]
     if len(wanted) > 1:
         raise question(
             f"it has {len(wanted)} sheets, and a file is one table. Save each as a file of its own,"
@@ -195,11 +185,10 @@ def _workbook_text(path: Path, roles: Roles) -> str:
                 for name in wanted[:5]
             },
         )
-    text = io.StringIO()
-    writer = csv.writer(text, delimiter="\t", lineterminator="\n")
-    for name in wanted:
-        writer.writerows(map(_workbook_cell, row) for row in filled[name].to_numpy())
-    return text.getvalue()
+    if not wanted:
+        return ""
+    cells = filled[wanted[0]].map(_workbook_cell)
+    return str(cells.to_csv(sep="\t", header=False, index=False, lineterminator="\n"))
 
 
 def _workbook_cell(value: object) -> str:
@@ -313,7 +302,7 @@ def to_sheet(lines: Sequence[Line], header: int) -> Sheet:
         below = below[1:]
 
     width = len(names)
-    _check_cell_count(len(below) * width)
+    check_limit(len(below) * width, MAX_CELLS, "cells")
     rows = []
     for line in below:
         if is_comment(line.cells[0]):
@@ -329,7 +318,8 @@ def to_sheet(lines: Sequence[Line], header: int) -> Sheet:
         if any(cell.lower() != heading.lower() for cell, heading in pairs):
             rows.append(Line(line.number, cells))
 
-    _check_has_rows(rows)
+    if not rows:
+        raise ValueError("it has no rows")
     columns: dict[str, list[str]] = {}
     transposed = zip(*(row.cells for row in rows), strict=True)
     for name, heading, column in zip(names, headings, transposed, strict=True):
@@ -338,16 +328,6 @@ def to_sheet(lines: Sequence[Line], header: int) -> Sheet:
         if any(column) or (heading and name not in columns):
             columns[name] = list(column)
     return Sheet([row.number for row in rows], columns, skipped, units)
-
-
-def _check_cell_count(count: int) -> None:
-    if count > MAX_CELLS:
-        raise ValueError(f"it passes the limit of {MAX_CELLS:,} cells")
-
-
-def _check_has_rows(rows: Sized) -> None:
-    if not rows:
-        raise ValueError("it has no rows")
 
 
 # JSON
@@ -369,21 +349,17 @@ def parse_json(text: str) -> Sheet:
             found = json.dumps(record)[:40]
             raise ValueError(f"line {line} has {found}. Give an object for each row")
     keys = list(dict.fromkeys(key for _, record in records for key in record))
-    if len(keys) > _MAX_JSON_KEYS:
-        raise ValueError(f"it has {len(keys):,} keys. Give an object for each row")
-    _check_cell_count(len(keys) * len(records))
-    _check_has_rows(records)
+    check_limit(len(keys), _MAX_JSON_KEYS, "keys. Give an object for each row")
+    check_limit(len(keys) * len(records), MAX_CELLS, "cells")
+    if not records:
+        raise ValueError("it has no rows")
     columns = {key: [_json_cell(record.get(key)) for _, record in records] for key in keys}
     return Sheet([line for line, _ in records], columns)
 
 
-class _FloatText(str):
-    """A JSON number, as it is written."""
-
-
 def _json_records(text: str) -> Iterator[tuple[int, Any]]:
-    """Yield each record with the line on which it starts."""
-    decoder = json.JSONDecoder(parse_float=_FloatText, parse_constant=lambda _: None)
+    """Yield each record with the line on which it starts. Fractions stay as they are written."""
+    decoder = json.JSONDecoder(parse_float=str, parse_constant=lambda _: None)
     if text.lstrip().startswith("["):
         decoder.decode(text)  # so that a file which was cut between two records is refused
     line = 1
@@ -399,9 +375,6 @@ def _json_records(text: str) -> Iterator[tuple[int, Any]]:
 def _json_cell(value: Any) -> str:
     if isinstance(value, list) and len(value) < 2:
         value = value[0] if value else None
-    if isinstance(value, list):
-        items = (item if isinstance(item, _FloatText) else json.dumps(item) for item in value)
-        return f"[{', '.join(items)}]"
     if value is None:
         return ""
     return value.strip() if isinstance(value, str) else json.dumps(value)
@@ -451,29 +424,27 @@ def checked_numbers(cells: "pd.DataFrame") -> Array:
         if not cell:
             raise ValueError(f"line {line} has no number for {name}. Fill it in, or remove the row")
         raise ValueError(f"line {line} has {cell[:80]!r} for {name}, which is not a number")
-    _check_marks(cells)
-    return values
-
-
-def _check_marks(cells: "pd.DataFrame") -> None:
     flat = cells.to_numpy().ravel().tolist()
     joined = "".join(flat)
 
-    def first(fits: Callable[[str], bool]) -> str:
-        for place, cell in enumerate(flat):
-            if fits(cell):
-                return f"line {cells.index[place // cells.shape[1]]} has {cell!r}"
-        return ""
+    def first(mark: str, has_mark: bool = True) -> str:
+        place = next(place for place, cell in enumerate(flat) if (mark in cell) == has_mark)
+        return f"line {cells.index[place // cells.shape[1]]} has {flat[place]!r}"
 
-    if "," in joined:
-        comma = first(lambda cell: "," in cell)
-        if "." in joined:
-            point = first(lambda cell: "." in cell)
-            raise ValueError(f"{comma} and {point}. Use one decimal mark, and none for thousands")
-        decimal_comma = first(lambda cell: "," in cell and not MAYBE_THOUSANDS.fullmatch(cell))
-        if not decimal_comma and first(lambda cell: "," not in cell):
-            raise ValueError(f"{comma}, whose comma may mark thousands. Use a decimal point")
+    if "," in joined and "." in joined:
+        raise ValueError(
+            f"{first(',')} and {first('.')}. Use one decimal mark, and none for thousands"
+        )
+    if "," in joined and may_mark_thousands(flat):
+        raise ValueError(f"{first(',')}, whose comma may mark thousands. Use a decimal point")
     if 0 < joined.count("%") < len(flat):
-        percent = first(lambda cell: "%" in cell)
-        plain = first(lambda cell: "%" not in cell)
-        raise ValueError(f"{percent} and {plain}. Give all numbers a % sign, or none")
+        raise ValueError(
+            f"{first('%')} and {first('%', has_mark=False)}. Give all numbers a % sign, or none"
+        )
+    return values
+
+
+def may_mark_thousands(numbers: Sequence[str]) -> bool:
+    """Return whether only some have a comma, and each of those is like the one in 1,500."""
+    with_comma = [number for number in numbers if "," in number]
+    return 0 < len(with_comma) < len(numbers) and all(map(_MAYBE_THOUSANDS.fullmatch, with_comma))

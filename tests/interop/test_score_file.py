@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from actbench.errors import InputError
-from actbench.readers.scores.columns import read_scores
-from actbench.readers.scores.formats import to_probabilities
+from actbench.readers.score_columns import read_scores
+from actbench.readers.score_files import to_probabilities
 
 CLASSES = ("high jump", "sit", "wave")
 TRUE = [0, 1, 2, 0, 1, 2]

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 from actbench.cli.main import app
 from actbench.errors import InputError
-from actbench.readers.scores.columns import read_scores
+from actbench.readers.score_columns import read_scores
 from tests.helpers import Trap
 
 CLASSES = ("jump", "sit", "wave")

@@ -20,8 +20,6 @@ from actbench.readers.table import wrap_errors
 from actbench.video.clip import AS_SHOWN
 from actbench.video.frame_folder import hash_video, video_stamp
 
-_SIDE_COLUMN = "the lists"
-
 
 @dataclass(frozen=True)
 class AuditClip:
@@ -123,7 +121,7 @@ def dataset_splits(
 
 
 def _read_list(path: Path, side: str, folders: Folders, roles: Roles) -> Listing:
-    """Return a list's rows, with a column for their side. Any folders must hold all its videos."""
+    """Return a list's rows. Any folders must hold all its videos."""
     listing = read_foreign_list(path, side, folders, roles)
     lacking = [file.written for file in listing.videos if not file.path]
     if lacking and folders.paths:
@@ -131,8 +129,7 @@ def _read_list(path: Path, side: str, folders: Folders, roles: Roles) -> Listing
             f"{folders} lacks {pluralise(len(lacking), 'video')} of {path}: {abbreviate(lacking)}."
             " To audit the names alone, leave out the videos."
         )
-    sides = Column(_SIDE_COLUMN, [side] * len(listing.videos), is_lists=True)
-    return replace(listing, columns=[*listing.columns, sides])
+    return listing
 
 
 def _as_video(name: str, path: Path) -> Video:
@@ -189,36 +186,33 @@ def split_of_lists(
             raise InputError(f"{folder} is not a folder.")
     roles = Roles(mapping, ROLES)
     searched = Folders([folder.resolve() for folder in folders])
-    lists = {"train": train, "test": test}
-    listing = joined([_read_list(path, side, searched, roles) for side, path in lists.items()])
+    lists = [_read_list(train, "train", searched, roles), _read_list(test, "test", searched, roles)]
+    listing = joined(lists)
+    sides = ["train"] * len(lists[0].videos) + ["test"] * len(lists[1].videos)
+    side_column = Column("the lists", sides, is_lists=True)
+    listing.columns.append(side_column)
     names = [file.written for file in listing.videos]
     with wrap_errors(Path(f"{train} with {test}"), "lists"):
         columns = interpret(listing, roles)
-        labels = listing.column(columns.label).values
+        labels = columns.label.values
         if not all(labels):
             raise ValueError(f"{names[labels.index('')]} has no label. Give every video one")
         if columns.times and folders:
             raise ValueError("they list segments. Prepare them as a dataset, and audit that")
     roles.check_used(column.name for column in listing.columns)
 
-    groups = listing.column(columns.group).values if columns.group else [""] * len(names)
+    groups = columns.group.values if columns.group else [""] * len(names)
     by_side: dict[str, list[AuditClip]] = {"train": [], "test": []}
-    rows = zip(
-        listing.column(_SIDE_COLUMN).values, listing.videos, names, labels, groups, strict=True
-    )
+    rows = zip(sides, listing.videos, names, labels, groups, strict=True)
     for side, file, name, label, group in rows:
         video = _as_video(name, file.path) if file.path else None
         sources = _known_sources(file.parts[-1], folded(group))
         by_side[side].append(AuditClip(name, folded(label), sources, (*sources, name)[0], video))
     fold = AuditFold(_with_folder_labels(by_side["train"], by_side["test"]), by_side["test"])
 
-    reporter.note(f"Classes, from {listing.column(columns.label).source}: {len(set(labels)):,}.")
+    reporter.note(f"Classes, from {columns.label.source}: {len(set(labels)):,}.")
     if columns.group:
-        reporter.note(f"Groups, from {listing.column(columns.group).source}.")
-    used = (columns.label, columns.group, _SIDE_COLUMN)
-    unused = [
-        column.title for column in listing.columns if column.name not in used and column.distinct
-    ]
-    if unused or listing.unused:
-        reporter.note(f"Unused: {'; '.join([*unused, *listing.unused])}.")
+        reporter.note(f"Groups, from {columns.group.source}.")
+    for note in listing.unused_note([columns.label, columns.group, side_column]):
+        reporter.note(note)
     return AuditSplit(1, "the lists", [fold]), _label_notes(fold)

@@ -8,22 +8,23 @@ videos into training, so the user is asked about each that could still be the sp
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from actbench.errors import abbreviate, option
 from actbench.readers.classes import natural_order
 from actbench.readers.labels.listing import COLUMN_ROLES, TIME_ROLES, Column, Listing
-from actbench.readers.labels.segments import TimeColumns, time_columns, time_role_named, time_roles
+from actbench.readers.labels.segments import time_role_named, time_roles
 from actbench.readers.roles import (
     IGNORE,
     SIDES,
     Headings,
     Roles,
     folded,
+    heading_key,
     map_option,
-    map_options,
     question,
     side_named,
+    spellings,
     words,
 )
 from actbench.readers.table import is_number
@@ -33,32 +34,27 @@ _MAX_SIDES_OFFERED = 3
 _MAX_COLUMNS_ASKED = 40
 _NEVER_TESTED = "-1"  # as in scikit-learn's PredefinedSplit
 
-
-def _with_endings(nouns: str, endings: str) -> list[str]:
-    return [noun + ending for noun in nouns.split() for ending in ("", *endings.split())]
-
-
 _ENDINGS = "s _id _idx _index _name _no _number"
 # If a file has several of the video's headings, those of the first rank count.
-VIDEO_HEADINGS = (
+_VIDEO_HEADINGS = (
     ["video"],
-    [*_with_endings("file path video_file clip_file", "_name _path"), "video_path", "clip_path"],
-    _with_endings("video clip", "s _id _name"),
+    [*spellings("file path video_file clip_file", "_name _path"), "video_path", "clip_path"],
+    spellings("video clip", "s _id _name"),
 )
-HEADINGS = Headings(
+_HEADINGS = Headings(
     {
-        "video": [heading for rank in VIDEO_HEADINGS for heading in rank],
+        "video": [heading for rank in _VIDEO_HEADINGS for heading in rank],
         "label": [
-            *_with_endings("label class action activity category target", _ENDINGS),
-            *_with_endings("action activity class video", "_label"),
+            *spellings("label class action activity category target", _ENDINGS),
+            *("action_label", "activity_label", "class_label", "video_label"),
             *("classes", "activities", "categories", "action_class", "activity_class"),
         ],
         "group": [
-            *_with_endings("group subject person actor participant performer", _ENDINGS),
+            *spellings("group subject person actor participant performer", _ENDINGS),
             *("source_id", "source_video", "youtube_id"),
         ],
-        "split": _with_endings("split subset set partition", _ENDINGS),
-        "fold": _with_endings("fold kfold cv_fold", _ENDINGS),
+        "split": spellings("split subset set partition", _ENDINGS),
+        "fold": spellings("fold kfold cv_fold", _ENDINGS),
         **dict.fromkeys(TIME_ROLES, ()),  # segments.py reads their headings, which have units
     }
 )
@@ -68,202 +64,158 @@ _DESCRIPTIVE_WORDS = {
     *("note", "notes", "comment", "comments", "caption", "description"),
 }
 
-Sides = dict[str, list[str]]  # by side, the values of a column that make it in one split
+Sides = dict[str, str]  # in one split, the side of each value of the split's column
+_Answers = dict[Column, list[dict[str, str]]]  # the mappings that would settle each unclear column
 
 
 @dataclass(frozen=True)
 class ColumnRoles:
-    """The names of the columns that have a role."""
+    """The columns that have a role."""
 
-    label: str
-    split: str | None
-    is_folds: bool  # each value of the split column is tested in turn
-    group: str | None
-    times: TimeColumns | None
-
-
-@dataclass(frozen=True)
-class _Settled:
-    """The columns that have found their roles, while others may still be asked about."""
-
-    label: Column | None
-    label_is_mapped: bool
+    label: Column
     split: Column | None
-    is_folds: bool
+    is_folds: bool  # each value of the split column is tested in turn
     group: Column | None
-    lacks_group: bool  # and the user has not ignored one
-
-
-@dataclass
-class Doubts:
-    """Gathers all that is unclear about the columns, so that the user is asked only once."""
-
-    causes: list[str] = field(default_factory=list)
-    _answers: dict[str, list[Mapping[str, str]]] = field(default_factory=dict)  # by column
-    _titles: dict[str, str] = field(default_factory=dict)
-
-    def offer(self, column: Column, *answers: Mapping[str, str]) -> None:
-        """Add mappings that would each settle what a column is."""
-        self._titles[column.name] = f"{column.source} ({abbreviate(_shortened(column.distinct))})"
-        self._answers.setdefault(column.name, []).extend(answers)
-
-    def offer_roles(self, column: Column, *roles: str) -> None:
-        """Add roles that a column may have."""
-        self.offer(column, *({column.name: role} for role in roles))
-
-    def __contains__(self, column: Column) -> bool:
-        return column.name in self._answers
-
-    def error(self, may_ignore_all: bool = False) -> ValueError:
-        """Return the question, which has a line of options for each column."""
-        lines = []
-        for name, answers in list(self._answers.items())[:_MAX_COLUMNS_ASKED]:
-            options = (option("mapping", dict(answer)) for answer in [*answers, {name: IGNORE}])
-            lines.append(f"  {self._titles[name]}: {', or '.join(options)}")
-        if len(self._answers) > len(lines):
-            lines.append(f"  and likewise for {len(self._answers) - len(lines):,} more columns")
-        if may_ignore_all and len(lines) > 1:
-            lines.append(f"To do without them all, give {map_options(self._answers, IGNORE)}")
-        remedy = "Give one choice from each line:\n" + "\n".join(lines)
-        if not lines:
-            remedy = "Add such a column"
-        return ValueError(f"{'; '.join(self.causes)}. {remedy}")
-
-
-def _shortened(values: Sequence[str]) -> list[str]:
-    return [value[:30] if value.isprintable() else repr(value[:30]) for value in values]
+    times: dict[str, Column]  # none, or by role a start and an end
 
 
 def marks_header(cell: str, roles: Roles) -> bool:
     """Return whether a cell shows its line to be the header. A class may well be called `set`."""
     is_mapped = roles.peek(cell) in COLUMN_ROLES and roles.peek(cell) != IGNORE
-    return is_mapped or HEADINGS.role(cell) in ("video", "label")
+    return is_mapped or _HEADINGS.role(cell) in ("video", "label")
 
 
-def interpret(listing: Listing, roles: Roles, default_label: str | None = None) -> ColumnRoles:
-    """Return which columns are the label, the split and the group, or raise ValueError to ask.
+def video_column(columns: Mapping[str, list[str]], roles: Roles) -> str:
+    """Return the column whose heading says that it holds the videos, or ask."""
+    free = [name for name, cells in columns.items() if any(cells) and not roles.peek(name)]
+    unknown = [name for name in free if not _HEADINGS.role(name) and not time_role_named(name)]
+    named: list[str] = []
+    # `id` may as well count the rows, so it is the videos only if nothing else can be.
+    for rank in [*_VIDEO_HEADINGS, ["id", "name"] if len(unknown) == 1 else []]:
+        named = named or [name for name in free if heading_key(name) in map(heading_key, rank)]
+    if len(named) == 1:
+        return named[0]
+    offered = ["video"] if named else ["video", "label", "group", "split"]
+    answers = {
+        Column(name, columns[name]): [{name: role} for role in offered] for name in named or unknown
+    }
+    raise ValueError(f"it is not clear which column holds the videos. {_choices(answers)}")
+
+
+def interpret(listing: Listing, roles: Roles, label_level: Column | None = None) -> ColumnRoles:
+    """Return which columns have a role, or raise a ValueError that asks about all at once.
 
     Args:
-        default_label: The level of folders that gives the classes, if there is no labels file.
+        label_level: The level of folders that gives the classes, if there is no labels file.
     """
-    assigned = HEADINGS.assign((column.name for column in listing.columns), roles)
-    free = [
-        column
-        for column in listing.columns
-        if assigned.get(column.name) != IGNORE
-        if column.distinct or assigned.get(column.name) == "label"
-    ]
-    doubts = Doubts()
+    assigned = _HEADINGS.assign((column.name for column in listing.columns), roles)
+    free = {column: assigned.get(column.name) for column in listing.columns if column.distinct}
+    free = {column: role for column, role in free.items() if role != IGNORE}
+    causes = []
+    answers: _Answers = {}
 
-    def take(role: str, candidates: Sequence[Column]) -> Column | None:
-        chosen = _choose(role, candidates, roles, doubts)
-        if chosen:
-            free.remove(chosen)
-        return chosen
+    def choose(role: str, candidates: Sequence[Column]) -> Column | None:
+        rivals = _rivals(role, candidates, roles)
+        if len(rivals) > 1:
+            causes.append(f"both {rivals[0].title} and {rivals[1].title} may be the {role}")
+            for column in rivals:
+                answers[column] = [{column.name: "fold" if free[column] == "fold" else role}]
+        for column in rivals:
+            del free[column]
+        return rivals[0] if rivals else None
 
-    times = _take_times(free, roles, doubts)
-    labels = [column for column in free if assigned.get(column.name) == "label"]
-    label = take("label", labels or [column for column in free if column.name == default_label])
-    split = take("split", [column for column in free if _gives_split(column, assigned, roles)])
-    group = take("group", [column for column in free if _gives_groups(column, assigned, roles)])
-    free = [column for column in free if column.distinct and column not in doubts]
-    is_only_leftovers = label is not None and not doubts.causes
+    timed = time_roles(list(free), roles)
+    times = {role: column for column, possible in timed.items() for role in possible}
+    is_one_pair = len(timed) == 2 and set(times) in ({"start", "end"}, {"start_frame", "end_frame"})
+    if timed and not is_one_pair:
+        causes.append(
+            f"it has times in {abbreviate((repr(column.name) for column in timed), 6)}, and a"
+            " segment needs one start and one end. Without any, every file is used whole"
+        )
+        answers |= {column: [{column.name: role} for role in timed[column]] for column in timed}
+    for column in timed:
+        del free[column]
+
+    labels = [column for column in free if free[column] == "label"]
+    label = choose("label", labels or [column for column in free if column is label_level])
+    split = choose("split", [column for column in free if _is_split(column, free[column], roles)])
+    group = choose("group", [column for column in free if _is_group(column, free[column], roles)])
     if label is None:
-        doubts.causes.append("no column is named label")
+        # One that is headed so may be empty, which is named later, by line.
+        empty = (column for column in listing.columns if assigned.get(column.name) == "label")
+        label = next(empty, Column("", [""] * len(listing.videos)))
+    if not label.name:
+        causes.append("no column is named label")
         for column in free:
             if len(column.distinct) > 1 and not _is_descriptive(column):
-                doubts.offer_roles(column, "label")
+                answers[column] = [{column.name: "label"}]
+    is_folds = split is not None and _holds_folds(split, assigned.get(split.name), roles)
+    settled = ColumnRoles(label, split, is_folds, group, times)
 
-    has_declined_groups = any(
-        role == IGNORE and HEADINGS.role(name) == "group" for name, role in assigned.items()
-    )
-    settled = _Settled(
-        label=label,
-        label_is_mapped=label is not None and label.name in assigned,
-        split=split,
-        is_folds=split is not None and _holds_folds(split, assigned.get(split.name), roles),
-        group=group,
-        lacks_group=group is None and not has_declined_groups,
-    )
-    unclear = []
-    for column in free:
-        if answers := _possible_roles(column, listing, settled):
-            doubts.offer(column, *answers)
-            unclear.append(column.title)
+    possible = {column: _possible_roles(column, listing, settled, roles) for column in free}
+    unclear = [column for column in free if possible[column]]
+    if not causes and not unclear:
+        return settled
+    remedy = ""
+    if not causes and len(unclear) > 1:
+        ignoring = {column.name: IGNORE for column in unclear}
+        remedy = f"\nTo do without them all, give {option('mapping', ignoring)}"
     if unclear:
-        doubts.causes.append(
-            f"{abbreviate(unclear)} could change which videos are tested or kept together"
-        )
-    if label is None or doubts.causes:
-        raise doubts.error(may_ignore_all=is_only_leftovers)
-    return ColumnRoles(
-        label=label.name,
-        split=split.name if split else None,
-        is_folds=settled.is_folds,
-        group=group.name if group else None,
-        times=times,
-    )
+        titles = abbreviate(column.title for column in unclear)
+        causes.append(f"{titles} could change which videos are tested or kept together")
+    for column in unclear:
+        answers[column] = [*answers.get(column, []), *possible[column]]
+    raise ValueError(f"{'; '.join(causes)}. {_choices(answers)}{remedy}")
 
 
-def _take_times(free: list[Column], roles: Roles, doubts: Doubts) -> TimeColumns | None:
-    """Return the columns of times, if there are any, and take them out of `free`."""
-    candidates = time_roles(free, roles)
-    times = time_columns(candidates)
-    if candidates and not times:
-        doubts.causes.append(
-            f"it has times in {abbreviate(map(repr, candidates), 6)}, and a segment needs one start"
-            " and one end. Without any, every file is used whole"
-        )
-    for column in [column for column in free if column.name in candidates]:
-        free.remove(column)
-        if not times:
-            doubts.offer_roles(column, *candidates[column.name])
-    return times
+def _choices(answers: _Answers) -> str:
+    """Return a line of options for each column."""
+    lines = ["Give one choice from each line:"] if answers else ["Add such a column"]
+    for column in list(answers)[:_MAX_COLUMNS_ASKED]:
+        values = (text[:30] if text.isprintable() else repr(text[:30]) for text in column.distinct)
+        options = (option("mapping", one) for one in [*answers[column], {column.name: IGNORE}])
+        lines.append(f"  {column.source} ({abbreviate(values)}): {', or '.join(options)}")
+    if len(answers) > _MAX_COLUMNS_ASKED:
+        lines.append(f"  and likewise for {len(answers) - _MAX_COLUMNS_ASKED:,} more columns")
+    return "\n".join(lines)
 
 
-def _choose(role: str, candidates: Sequence[Column], roles: Roles, doubts: Doubts) -> Column | None:
-    """Return the one column for a role. A mapped one wins, and then one that has its name."""
-    mapped = [column for column in candidates if roles.among(column.name, COLUMN_ROLES)]
+def _rivals(role: str, candidates: Sequence[Column], roles: Roles) -> list[Column]:
+    """Return the best column for a role, and any as good that say something else.
+
+    A mapped one is best, and then one that has the role's own name.
+    """
+    mapped = [column for column in candidates if roles.peek(column.name) in COLUMN_ROLES]
     exact = [column for column in candidates if folded(column.name) == role]
     headed = [column for column in candidates if not column.is_level]
-    rivals = mapped or exact or headed or candidates
-    if not rivals:
-        return None
+    best = mapped or exact or headed or list(candidates)
+    if len(best) < 2:
+        return best
     # Of class_id and class_name, the names say more.
-    first = min(rivals, key=lambda column: all(map(is_number, column.distinct)))
-    others = [column for column in rivals if not _says_the_same(column, first, role)]
-    if others:
-        doubts.causes.append(f"both {first.title} and {others[0].title} may be the {role}")
-        for column in (first, *others):
-            doubts.offer_roles(column, "fold" if HEADINGS.role(column.name) == "fold" else role)
-    return first
+    first = min(best, key=lambda column: all(map(is_number, column.distinct)))
+
+    def says_the_same(column: Column) -> bool:
+        if role != "split" or column is first:
+            return column.repeats(first)
+        sides = list(map(side_named, column.values))
+        return all(sides) and sides == list(map(side_named, first.values))
+
+    return [first, *(column for column in best if not says_the_same(column))]
 
 
-def _says_the_same(column: Column, other: Column, role: str) -> bool:
-    if role != "split" or column is other:
-        return column.repeats(other)
-    sides = list(map(side_named, column.values))
-    return all(sides) and sides == list(map(side_named, other.values))
-
-
-def _is_explicit(column: Column, role: str, roles: Roles) -> bool:
-    """Return whether a column is mapped, or has the role's own name rather than another."""
-    return roles.peek(column.name) in COLUMN_ROLES or folded(column.name) == role
-
-
-def _gives_groups(column: Column, assigned: Mapping[str, str], roles: Roles) -> bool:
-    if assigned.get(column.name) != "group":
-        return False
-    if _names_sides(column) and not roles.peek(column.name):
+def _is_group(column: Column, role: str | None, roles: Roles) -> bool:
+    if role != "group" or roles.peek(column.name):
+        return role == "group"
+    if _names_sides(column):
         return False  # a `group` of train and test is asked about
-    return len(column.distinct) > 1 or _is_explicit(column, "group", roles)
+    return len(column.distinct) > 1 or folded(column.name) == "group"
 
 
-def _gives_split(column: Column, assigned: Mapping[str, str], roles: Roles) -> bool:
-    if assigned.get(column.name) in ("split", "fold"):
-        return len(column.distinct) > 1 or _is_explicit(column, "split", roles)
+def _is_split(column: Column, role: str | None, roles: Roles) -> bool:
     if roles.peek(column.name) in COLUMN_ROLES:
-        return False
+        return role in ("split", "fold")
+    if role in ("split", "fold"):
+        return len(column.distinct) > 1 or folded(column.name) == "split"
     if column.is_lists:
         return any(side_of(value, roles) for value in column.distinct)
     if column.is_level and len(column.distinct) == 1:
@@ -289,37 +241,36 @@ def _names_sides(column: Column) -> bool:
     return "train" in sides and not sides.isdisjoint(["val", "test"])
 
 
-def _divides_anew(column: Column, listing: Listing, settled: _Settled) -> bool:
+def _divides_anew(column: Column, listing: Listing, settled: ColumnRoles) -> bool:
     """Return whether a column ties files together in a way that the class and the sides do not."""
     files = ((video.folder, video.parts) for video in listing.videos)
     sharers = Counter(value for value, _ in set(zip(column.values, files, strict=True)) if value)
     is_shared = max(sharers.values()) > 1
-    is_constant = len(set(column.values)) == 1
     # One that follows from folds still matters, as settings are chosen by group inside each.
     implying = [settled.label, None if settled.is_folds else settled.split]
-    is_implied = any(other.determines(column) for other in implying if other)
-    return is_shared and not is_constant and not is_implied
+    return is_shared and not any(other.determines(column) for other in implying if other)
 
 
-def _possible_roles(column: Column, listing: Listing, settled: _Settled) -> list[dict[str, str]]:
+def _possible_roles(
+    column: Column, listing: Listing, settled: ColumnRoles, roles: Roles
+) -> list[dict[str, str]]:
     """Return the mappings by which a column that has no role could change the result."""
-    label = settled.label
-    split = settled.split
-    group = settled.group
-    as_group = [{column.name: "group"}] if settled.lacks_group else []
+    label, split, group = settled.label, settled.split, settled.group
+    ignored = (other.name for other in listing.columns if roles.peek(other.name) == IGNORE)
+    lacks_group = group is None and "group" not in map(_HEADINGS.role, ignored)
+    answers = [{column.name: "group"}] if lacks_group else []
     repeats_split = split is not None and split.determines(column)
     if _names_sides(column) and not column.is_level and not repeats_split:
-        return [{column.name: "split"}, *as_group]
+        return [{column.name: "split"}, *answers]
     if _is_descriptive(column) or not _divides_anew(column, listing, settled):
         return []
-    answers = as_group
     joins_whole_groups = group is None or (group.determines(column) and not column.repeats(group))
     if split is None and joins_whole_groups and len(column.distinct) <= MAX_FOLDS:
         answers += [{column.name: "fold"}, *_as_sides(column)]
-    if label and label.is_level and not settled.label_is_mapped and column.name > label.name:
+    if label.is_level and not roles.peek(label.name) and column.name > label.name:
         # The classes may be this deeper level of folders.
         as_label = {column.name: "label"}
-        answers.append(as_label | {label.name: "group" if settled.lacks_group else IGNORE})
+        answers.append(as_label | {label.name: "group" if lacks_group else IGNORE})
         if split is None:
             answers += [as_label | answer for answer in _as_sides(label)]
     return answers
@@ -344,35 +295,30 @@ def side_of(name: str, roles: Roles) -> str | None:
 
 def holds_sides(column: Column, roles: Roles) -> bool:
     """Return whether a column's values name two or more sides, and nothing else."""
-    sides = set()
-    for value in column.distinct:
-        if roles.peek(value) != IGNORE:
-            sides.add(side_of(value, roles))
-        if None in sides:
-            return False
-    return len(sides) > 1
+    sides = {side_of(value, roles) for value in column.distinct if roles.peek(value) != IGNORE}
+    return len(sides) > 1 and None not in sides
 
 
 def split_sides(column: Column, roles: Roles) -> list[Sides]:
     """Return the sides that a column names. Numbered lists may give several splits."""
-    mapped = {value: side for value in column.distinct if (side := roles.among(value, SIDES))}
-    named = {value: side for value in column.distinct if (side := side_named(value))} | mapped
-    unknown = [value for value in column.distinct if value not in named]
-    if unknown:
+    mapped = {value: side for value in column.distinct if (side := roles.take(value, *SIDES))}
+    named = {value: side for value in column.distinct if (side := side_of(value, roles))}
+    if unknown := [value for value in column.distinct if value not in named]:
         raise _unknown_sides(column, unknown)
-    by_number: dict[str, dict[str, str]] = defaultdict(dict)
+    by_number: dict[str, Sides] = defaultdict(dict)
     for value, side in named.items():
         by_number[_digits(value)][value] = side
     if column.is_lists and all(len(set(lists.values())) > 1 for lists in by_number.values()):
-        return [_sides(column, by_number[number]) for number in natural_order(by_number)]
-    sides = _sides(column, named)
-    for values in sides.values():
+        return [_with_test_side(column, by_number[number]) for number in natural_order(by_number)]
+    sides = _with_test_side(column, named)
+    for side in SIDES:
+        values = [value for value in named if named[value] == side]
         # As in train1/, test1/, train2/, test2/, which are several splits of the same videos.
         if len(set(map(_digits, values))) > 1 and mapped.keys().isdisjoint(values):
             raise question(
                 f"the split in {column.title} has {abbreviate(values)}",
                 {
-                    "to join them": dict.fromkeys(values, named[values[0]]),
+                    "to join them": dict.fromkeys(values, side),
                     "to use the first": dict.fromkeys(values[1:], IGNORE),
                 },
             )
@@ -380,7 +326,7 @@ def split_sides(column: Column, roles: Roles) -> list[Sides]:
 
 
 def _digits(name: str) -> str:
-    return "".join(re.findall(r"\d", name))
+    return re.sub(r"\D", "", name)
 
 
 def _unknown_sides(column: Column, unknown: Sequence[str]) -> ValueError:
@@ -396,26 +342,25 @@ def _unknown_sides(column: Column, unknown: Sequence[str]) -> ValueError:
     )
 
 
-def _sides(column: Column, named: Mapping[str, str]) -> Sides:
-    """Return the sides of one split. `val` is the test side if there is no other."""
-    sides = {side: sorted(value for value in named if named[value] == side) for side in SIDES}
-    if not sides["test"]:
-        sides |= {"val": [], "test": sides["val"]}
-    if not sides["train"] or not sides["test"]:
+def _with_test_side(column: Column, sides: Sides) -> Sides:
+    """Return the sides, with `val` for the test side if there is no other."""
+    if "test" not in sides.values():
+        sides = {value: "test" if side == "val" else side for value, side in sides.items()}
+    if not {"train", "test"} <= set(sides.values()):
         raise ValueError(
-            f"the split in {column.title} has only {abbreviate(named)}, and both sides need videos."
+            f"the split in {column.title} has only {abbreviate(sides)}, and both sides need videos."
             f" To have folds made instead, give {map_option(column.name, IGNORE)}"
         )
     return sides
 
 
-def fold_values(column: Column, roles: Roles) -> list[str]:
-    """Return the values of a fold column that are each tested in turn."""
-    always_trained = {value for value in column.distinct if roles.among(value, ["train"])}
+def fold_sides(column: Column, roles: Roles) -> dict[str, Sides]:
+    """Return the sides of a split for each value of a fold column that is tested."""
+    always_trained = {value for value in column.distinct if roles.take(value, "train")}
     folds = natural_order(set(column.distinct) - always_trained - {_NEVER_TESTED})
     if len(column.distinct) < 2 or not 0 < len(folds) <= MAX_FOLDS:
         raise ValueError(
             f"{column.title} must name 2 to {MAX_FOLDS} folds, not {len(folds):,}."
             f" If it names none, give {map_option(column.name, IGNORE)}"
         )
-    return folds
+    return {fold: dict.fromkeys(column.distinct, "train") | {fold: "test"} for fold in folds}

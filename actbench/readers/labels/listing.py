@@ -1,20 +1,19 @@
-"""A user's videos as a `Listing`: a row for each, in named columns.
+"""A user's videos as a `Listing`, with a row for each, and the `Folders` in which they are found.
 
-A labels file gives its own columns, and every level of folders is a column too. `formats.py` and
-`class_folders.py` make a listing, and `columns.py` says what each column is.
+A labels file gives its own columns, and every level of folders is a column too. `formats.py` makes
+a listing, and `columns.py` says what each column is.
 """
 
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import compress
 from pathlib import Path, PurePosixPath
 
 from actbench.errors import abbreviate, option
-from actbench.readers.contents import Contents, VideoFile
-from actbench.readers.files import is_video
-from actbench.readers.roles import CLASS, IGNORE, SIDES, Roles, folded, side_named
-from actbench.readers.video_index import VideoIndex
+from actbench.readers.files import Contents, VideoFile, VideoIndex, is_video
+from actbench.readers.roles import CLASS, IGNORE, SIDES, Roles, folded, side_named, unused_note
 from actbench.video.frame_folder import is_picture
 
 TIME_ROLES = ("start", "end", "start_frame", "end_frame")
@@ -22,18 +21,21 @@ COLUMN_ROLES = ("video", "label", "group", "split", "fold", *TIME_ROLES, IGNORE)
 ROLES = (*COLUMN_ROLES, *SIDES, CLASS)
 
 
-@dataclass(frozen=True)
 class Column:
-    """A value for each video."""
+    """A value for each video: from a labels file, a level of folders, or the names of lists."""
 
-    name: str
-    values: list[str]
-    is_level: bool = False  # of folders
-    is_lists: bool = False  # it holds the name of each row's labels file
+    def __init__(
+        self, name: str, values: list[str], is_level: bool = False, is_lists: bool = False
+    ) -> None:
+        self.name = name
+        self.is_level = is_level
+        self.is_lists = is_lists
+        self.update(values)
 
-    @cached_property
-    def distinct(self) -> list[str]:
-        return sorted(set(self.values) - {""})
+    def update(self, values: list[str]) -> None:
+        """Replace the values."""
+        self.values = values
+        self.distinct = sorted(set(values) - {""})
 
     @property
     def source(self) -> str:
@@ -59,7 +61,7 @@ class Column:
         return self.determines(other) and other.determines(self)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Listing:
     """The videos, their columns, and the parts of the input that are in neither."""
 
@@ -68,40 +70,31 @@ class Listing:
     unused: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # on how it was read
 
-    def column(self, name: str) -> Column:
-        return next(column for column in self.columns if column.name == name)
-
-    def with_values(self, name: str, values: list[str]) -> "Listing":
-        """Return the listing with other values in one column."""
-        columns = [
-            replace(column, values=values) if column.name == name else column
-            for column in self.columns
-        ]
-        return replace(self, columns=columns)
-
-    def without(self, column: Column, values: Collection[str], reason: str) -> "Listing":
-        """Return the listing without the videos that have one of the values."""
+    def drop(self, column: Column, values: Collection[str], reason: str) -> None:
+        """Leave out the videos that have one of the values."""
         dropped = set(values)
-        rows = [row for row, value in enumerate(column.values) if value not in dropped]
-        if len(rows) == len(self.videos):
-            return self
-        if not rows:
+        is_kept = [value not in dropped for value in column.values]
+        if all(is_kept):
+            return
+        if not any(is_kept):
             raise ValueError(f"no video is left without {abbreviate(values)}")
-        count = len(self.videos) - len(rows)
-        return Listing(
-            [self.videos[row] for row in rows],
-            [replace(kept, values=[kept.values[row] for row in rows]) for kept in self.columns],
-            [*self.unused, f"the videos of {abbreviate(values)} ({count:,}), {reason}"],
-            self.notes,
-        )
+        count = is_kept.count(False)
+        self.unused.append(f"the videos of {abbreviate(values)} ({count:,}), {reason}")
+        self.videos = list(compress(self.videos, is_kept))
+        for kept in self.columns:
+            kept.update(list(compress(kept.values, is_kept)))
 
-    def without_ignored(self, name: str, roles: Roles) -> "Listing":
-        """Return the listing without the videos whose value in a column the mapping ignores."""
-        headings = {column.name.casefold() for column in self.columns}
-        column = self.column(name)
+    def drop_ignored(self, column: Column, roles: Roles) -> None:
+        """Leave out the videos whose value in a column the mapping ignores."""
+        headings = {other.name.casefold() for other in self.columns}
         values = (value for value in column.distinct if value.casefold() not in headings)
-        ignored = [value for value in values if roles.among(value, [IGNORE])]
-        return self.without(column, ignored, f"as {option('mapping')} says")
+        ignored = [value for value in values if roles.take(value, IGNORE)]
+        self.drop(column, ignored, f"as {option('mapping')} says")
+
+    def unused_note(self, used: Collection[Column | None]) -> list[str]:
+        """Return the note on all but the columns that were used, if there is anything else."""
+        others = [column.title for column in self.columns if column not in used and column.distinct]
+        return unused_note([*others, *self.unused])
 
 
 def joined(listings: Sequence[Listing]) -> Listing:
@@ -114,24 +107,10 @@ def joined(listings: Sequence[Listing]) -> Listing:
             values[key] += own.get(key, [""] * len(listing.videos))
     return Listing(
         videos=[video for listing in listings for video in listing.videos],
-        columns=[replace(column, values=values[key]) for key, column in columns.items()],
+        columns=[Column(column.name, values[key]) for key, column in columns.items()],
         unused=list(dict.fromkeys(text for listing in listings for text in listing.unused)),
         notes=list(dict.fromkeys(text for listing in listings for text in listing.notes)),
     )
-
-
-def level_columns(sources: Sequence[str], folders: Sequence[Sequence[str]]) -> list[Column]:
-    """Return a column for each level of the videos' folders.
-
-    `level0` holds each video's source folder, if there are several, and `level1` the next.
-    """
-    columns = []
-    if len(set(sources) - {""}) > 1:
-        columns.append(Column("level0", list(sources), is_level=True))
-    for depth in range(max(map(len, folders))):
-        values = [names[depth] if depth < len(names) else "" for names in folders]
-        columns.append(Column(f"level{depth + 1}", values, is_level=True))
-    return columns
 
 
 def short_names(paths: Sequence[Path]) -> list[str]:
@@ -141,6 +120,16 @@ def short_names(paths: Sequence[Path]) -> list[str]:
         if len(set(names)) == len(names):
             break
     return names
+
+
+def listed_video(line: int, written: str) -> VideoFile:
+    """Return a video that a line names, and that has not been looked for."""
+    if not written:
+        raise ValueError(f"line {line} has no video. Give every row one")
+    if re.search("[\0-\x1f]", written):
+        raise ValueError(f"line {line} has a control character or a stray quote in its video")
+    parts = PurePosixPath(written.replace("\\", "/")).parts
+    return VideoFile(None, parts, line=line, written=written)
 
 
 @dataclass(frozen=True)
@@ -178,25 +167,37 @@ class Folders:
     @cached_property
     def by_ending(self) -> VideoIndex[VideoFile]:
         """The videos by paths that start a little above their source folders."""
-        files = [
-            file
-            for file in self.contents.files
-            if is_video(file.parts[-1]) or is_picture(file.parts[-1])
-            if file not in self._previews
-        ]
+        videos = [file for file in self.contents.files if is_video(file.parts[-1])]
+        videos += [stack for stack in self.contents.stacks if stack not in self._previews]
         return VideoIndex(
-            ("/".join([*file.folder.parts[-3:], *file.parts]), file)
-            for file in [*files, *self.contents.frame_folders]
-            if file.folder
+            ("/".join([*video.folder.parts[-3:], *video.parts]), video)
+            for video in [*videos, *self.contents.frame_folders]
+            if video.folder
         )
 
-    def at(self, path: str) -> list[VideoFile]:
+    def _at(self, path: str) -> list[VideoFile]:
         """Return the files that have this path below a folder, or else this path and a suffix."""
         files = self._by_path.at(path)
         return files if is_picture(path) else [file for file in files if file not in self._previews]
 
+    def _below(self, row: VideoFile, base: Path | None) -> VideoFile:
+        """Return a row with its path below a source folder, and with that folder if it is plain."""
+        whole = None
+        if row.parts[:1] == ("/",) or Path(row.written).is_absolute():
+            whole = Path(row.written).parent.resolve() / row.parts[-1]
+        elif row.parts and ".." not in row.parts:
+            if base is None:
+                return row
+            whole = base.joinpath(*row.parts)
+        for folder in self.paths:
+            if whole and folder in whole.parents:
+                return replace(row, folder=folder, parts=whole.relative_to(folder).parts)
+        raise ValueError(
+            f"line {row.line}: {row.written} is not a path below the {option('source')} folder"
+        )
+
     def only_one(self, row: VideoFile, files: list[VideoFile], side: str | None) -> VideoFile:
-        """Return a list's row as the one file that fits it, or as it is if none does.
+        """Return a list's row as the one file that fits it, or with no folder if none does.
 
         `side` is the one that the list is named for, which tells `train/1.mp4` from `test/1.mp4`.
         """
@@ -210,62 +211,32 @@ class Folders:
             raise ValueError(
                 f"line {row.line}: {row.written} may be {files[0].path} or {files[1].path}"
             )
-        return replace(files[0], line=row.line, written=row.written) if files else row
+        if not files:
+            return replace(row, folder=None)
+        return replace(files[0], line=row.line, written=row.written)
 
+    def find_files(self, listing: Listing, side: str | None, base: Path | None) -> None:
+        """Give each row its file. Only if no path starts in a source folder, look at any depth.
 
-def listed_video(line: int, written: str) -> VideoFile:
-    """Return a video that a line names, and that has not been looked for."""
-    if not written:
-        raise ValueError(f"line {line} has no video. Give every row one")
-    if re.search("[\0-\x1f]", written):
-        raise ValueError(f"line {line} has a control character or a stray quote in its video")
-    parts = PurePosixPath(written.replace("\\", "/")).parts
-    return VideoFile(None, parts, line=line, written=written)
-
-
-def _below(row: VideoFile, base: Path | None, folders: Folders) -> VideoFile:
-    """Return a row with its path below a source folder, and with that folder if it is plain."""
-    whole = None
-    if row.parts[:1] == ("/",) or Path(row.written).is_absolute():
-        whole = Path(row.written).parent.resolve() / row.parts[-1]
-    elif row.parts and ".." not in row.parts:
-        if base is None:
-            return row
-        whole = base.joinpath(*row.parts)
-    for folder in folders.paths:
-        if whole and folder in whole.parents:
-            return replace(row, folder=folder, parts=whole.relative_to(folder).parts)
-    raise ValueError(
-        f"line {row.line}: {row.written} is not a path below the {option('source')} folder"
-    )
-
-
-def with_files(
-    listing: Listing, folders: Folders, side: str | None, base: Path | None = None
-) -> Listing:
-    """Return the listing with the file of each row that has one.
-
-    Only if no path starts in a source folder are they looked for at any depth.
-
-    Args:
-        side: The one that the labels file is named for.
-        base: The folder that its paths start in, if its format says.
-    """
-    rows = [_below(row, base, folders) for row in listing.videos]
-    starts_in_source = any(row.folder or folders.at("/".join(row.parts)) for row in rows)
-    find = folders.at if starts_in_source else folders.by_ending.ending_in
-    stack_folders = {stack.parts[:-1] for stack in folders.contents.stacks}
-    videos = []
-    for row in rows:
-        files = [file for file in find("/".join(row.parts)) if row.folder in (None, file.folder)]
-        if not files and row.parts in stack_folders:
-            raise ValueError(
-                f"line {row.line}: the pictures in {row.written} have several pages, so each is a"
-                " video. Give each its own row"
+        Args:
+            side: The one that the labels file is named for.
+            base: The folder that its paths start in, if its format says.
+        """
+        rows = [self._below(row, base) for row in listing.videos]
+        starts_in_source = any(row.folder or self._at("/".join(row.parts)) for row in rows)
+        find = self._at if starts_in_source else self.by_ending.ending_in
+        stack_folders = {stack.parts[:-1] for stack in self.contents.stacks}
+        for position, row in enumerate(rows):
+            fitting = find("/".join(row.parts))
+            files = [file for file in fitting if row.folder in (None, file.folder)]
+            if not files and row.parts in stack_folders:
+                raise ValueError(
+                    f"line {row.line}: the pictures in {row.written} have several pages, so each is"
+                    " a video. Give each its own row"
+                )
+            listing.videos[position] = self.only_one(row, files, side)
+        first = next((video for video in listing.videos if video.folder), None)
+        if first and not starts_in_source:
+            listing.notes.append(
+                f"Videos: by the ends of their paths, so {first.written} is {first.path}."
             )
-        videos.append(folders.only_one(replace(row, folder=None), files, side))
-    notes = list(listing.notes)
-    first = next((video for video in videos if video.folder), None)
-    if first and not starts_in_source:
-        notes.append(f"Videos: by the ends of their paths, so {first.written} is {first.path}.")
-    return replace(listing, videos=videos, notes=notes)

@@ -1,13 +1,12 @@
 """Reads the start and end of each row's clip, as seconds, clock times or frame numbers."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from decimal import ROUND_HALF_UP, Decimal
 
 from actbench.readers.labels.listing import TIME_ROLES, Column, Listing
 from actbench.readers.roles import Roles, words
-from actbench.readers.table import MAYBE_THOUSANDS, whole_number
+from actbench.readers.table import may_mark_thousands, whole_number
 from actbench.video.clip import Segment, VideoMetadata, seconds_text
 
 _MAX_LINES_NAMED = 10
@@ -30,15 +29,6 @@ _CLOCK = re.compile(r"(?:(?:0 days )?(\d{1,3}):(?=[0-5]?\d:))?(\d{1,5}):([0-5]?\
 _PLAIN = re.compile(r"((?:\d{1,12}(?:[.,]\d*)?|[.,]\d+)(?:e[+-]?0?\d)?)\s*([a-z]*)")
 
 
-@dataclass(frozen=True)
-class TimeColumns:
-    """The names of the columns that say which part of its file each row means."""
-
-    start: str
-    end: str
-    in_frames: bool
-
-
 def _heading_words(name: str) -> list[str]:
     """Return a heading's words, with those such as `starttime` parted."""
     found: list[str] = []
@@ -58,45 +48,36 @@ def time_role_named(name: str) -> str | None:
     return f"{edge}_frame" if names & _FRAME_WORDS else edge
 
 
-def _without_repeats(found: dict[str, str], columns: Sequence[Column]) -> dict[str, str]:
-    """Keep one of the columns that give the same times in several formats, as ELAN's do."""
-    values = {column.name: column.values for column in columns}
-    first: dict[object, str] = {}
-    for name, role in found.items():
-        unit_ms = _unit_ms(name)
-        try:
-            times = tuple(cell and _milliseconds(cell, unit_ms) for cell in values[name])
-        except ValueError:
-            return found
-        first.setdefault((role, times), name)
-    return {name: found[name] for name in first.values()}
-
-
-def time_roles(columns: Sequence[Column], roles: Roles) -> dict[str, list[str]]:
+def time_roles(columns: Sequence[Column], roles: Roles) -> dict[Column, list[str]]:
     """Return the roles that each column of times may have. One such as `End - PAL` has two."""
-    names = [column.name for column in columns if not column.is_level and not column.is_lists]
-    found = {name: role for name in names if (role := roles.among(name, TIME_ROLES))}
-    free = [name for name in names if not roles.peek(name)]
+    headed = [column for column in columns if not column.is_level and not column.is_lists]
+    found = {column: role for column in headed if (role := roles.take(column.name, *TIME_ROLES))}
+    free = [column for column in headed if not roles.peek(column.name)]
     if len(found) < 2:
-        found |= {name: role for name in free if (role := time_role_named(name))}
-        found = _without_repeats(found, columns)
+        found |= {column: role for column in free if (role := time_role_named(column.name))}
     if found:
-        return {name: [role] for name, role in found.items()}
+        return {column: [found[column]] for column in _without_repeats(found)}
     return {
-        name: [edge, f"{edge}_frame"]
-        for name in free
-        for word in _heading_words(name)
+        column: [edge, f"{edge}_frame"]
+        for column in free
+        for word in _heading_words(column.name)
         if (edge := _EDGE_WORDS.get(word))
     }
 
 
-def time_columns(candidates: Mapping[str, list[str]]) -> TimeColumns | None:
-    """Return the start and the end, if `time_roles` found just those, and of one kind."""
-    by_role = {role: name for name, roles in candidates.items() for role in roles}
-    for start, end in (("start", "end"), ("start_frame", "end_frame")):
-        if len(candidates) == 2 and by_role.keys() == {start, end}:
-            return TimeColumns(by_role[start], by_role[end], in_frames=start == "start_frame")
-    return None
+def _without_repeats(found: Mapping[Column, str]) -> list[Column]:
+    """Keep one of the columns that give the same times in several formats, as ELAN's do."""
+    if len(found) <= 2:
+        return list(found)
+    first: dict[object, Column] = {}
+    for column, role in found.items():
+        unit_ms = _unit_ms(column.name)
+        try:
+            times = tuple(cell and _milliseconds(cell, unit_ms) for cell in column.values)
+        except ValueError:
+            return list(found)
+        first.setdefault((role, times), column)
+    return list(first.values())
 
 
 def _milliseconds(cell: str, unit_ms: int | None) -> int:
@@ -139,17 +120,17 @@ def _unit_ms(name: str) -> int | None:
     return units.pop() if units else 1000
 
 
-def _segment(start: str, end: str, times: TimeColumns) -> Segment | None:
+def _segment(start: str, end: str, units_ms: Sequence[int | None]) -> Segment | None:
+    """Return a row's segment, given the unit of each of its times, or no units for frames."""
     if not start and not end:
         return None
     if not start or not end:
         lacking = "end" if start else "start"
         raise ValueError(f"has no {lacking}. Give both, or neither for the whole file")
-    if times.in_frames:
-        segment = Segment(_frame_number(start), _frame_number(end), "frames")
+    if units_ms:
+        segment = Segment(_milliseconds(start, units_ms[0]), _milliseconds(end, units_ms[1]), "ms")
     else:
-        first = _milliseconds(start, _unit_ms(times.start))
-        segment = Segment(first, _milliseconds(end, _unit_ms(times.end)), "ms")
+        segment = Segment(_frame_number(start), _frame_number(end), "frames")
     if segment.end <= segment.start:
         raise ValueError(f"ends at {end}, which is not after its start, {start}")
     return segment
@@ -163,45 +144,36 @@ def lines_error(faults: Sequence[str]) -> str:
     return ".\n".join(lines)
 
 
-def _doubtful_commas(listing: Listing, rows: Sequence[tuple[str, str]]) -> Iterator[str]:
-    """Yield a fault for each time such as 1,500, unless others show its comma to be decimal."""
-    with_comma = [cell for row in rows for cell in row if "," in cell and ":" not in cell]
-    with_point = any("." in cell for row in rows for cell in row)
-    is_whole_too = any(cell.isdecimal() for row in rows for cell in row)
-    has_decimal_comma = not all(map(MAYBE_THOUSANDS.fullmatch, with_comma))
-    if not has_decimal_comma and (with_point or is_whole_too):
-        for video, row in zip(listing.videos, rows, strict=True):
-            for cell in filter(MAYBE_THOUSANDS.fullmatch, row):
-                yield f"{video.place} has {cell!r}, whose comma may mark thousands. Use a point"
-
-
-def read_segments(listing: Listing, times: TimeColumns | None) -> list[Segment | None]:
-    """Return each row's segment, or None for a whole file. Raise ValueError for the bad lines."""
-    if times is None:
+def read_segments(listing: Listing, times: Mapping[str, Column]) -> list[Segment | None]:
+    """Return each row's segment, or None for a whole file, and note how the times were read."""
+    if not times:
         return [None] * len(listing.videos)
-    starts, ends = (listing.column(name).values for name in (times.start, times.end))
-    rows = list(zip(starts, ends, strict=True))
+    in_frames = "start_frame" in times
+    starts = times["start_frame" if in_frames else "start"]
+    ends = times["end_frame" if in_frames else "end"]
+    units_ms = [] if in_frames else [_unit_ms(starts.name), _unit_ms(ends.name)]
+    # A clock time shows nothing about the commas of the other times.
+    cells = [cell for cell in starts.distinct + ends.distinct if not (":" in cell and "," in cell)]
+    doubtful = {cell for cell in cells if "," in cell} if may_mark_thousands(cells) else set()
     segments = []
-    faults = [] if times.in_frames else list(_doubtful_commas(listing, rows))
-    for video, (start, end) in zip(listing.videos, rows, strict=True):
+    faults = []
+    for video, start, end in zip(listing.videos, starts.values, ends.values, strict=True):
         try:
-            segments.append(_segment(start, end, times))
+            for cell in doubtful.intersection((start, end)):
+                raise ValueError(f"has {cell!r}, whose comma may mark thousands. Use a point")
+            segments.append(_segment(start, end, units_ms))
         except ValueError as error:
             faults.append(f"{video.place} {error}")
     if faults:
         raise ValueError(lines_error(faults))
+    if first := next(filter(None, segments), None):
+        start, end = first.bounds
+        span = f"frame {start} up to frame {end}" if in_frames else f"{start} s up to {end} s"
+        listing.notes.append(
+            f"Segments, from the columns {starts.name!r} and {ends.name!r}:"
+            f" the first is from {span}, which is not included."
+        )
     return segments
-
-
-def segments_note(times: TimeColumns, segments: Sequence[Segment | None]) -> str:
-    """Return how the times were understood."""
-    first = next(filter(None, segments), None)
-    note = f"Segments, from the columns {times.start!r} and {times.end!r}"
-    if first is None:
-        return f"{note}: none."
-    start, end = first.bounds
-    span = f"frame {start} up to frame {end}" if times.in_frames else f"{start} s up to {end} s"
-    return f"{note}: the first is from {span}, which is not included."
 
 
 def misfit(segment: Segment, metadata: VideoMetadata, file_name: str) -> str | None:

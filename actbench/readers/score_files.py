@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -18,11 +18,12 @@ import pandas as pd
 from actbench._utils.arrays import Array, float32_in_order, from_logits, softmax
 from actbench._utils.progress import pluralise
 from actbench.errors import InputError, abbreviate, option
-from actbench.readers.labels.plain_list import list_lines
+from actbench.readers.plain_list import parse_list
 from actbench.readers.roles import IGNORE, Headings, Roles, heading_key, map_option
 from actbench.readers.table import (
     Line,
     Sheet,
+    check_limit,
     checked_numbers,
     frame_text,
     parse_table,
@@ -42,10 +43,11 @@ VIDEO_HEADINGS = (
 _VIDEO = Headings({"video": VIDEO_HEADINGS})
 _CLASS_ARRAYS = {"classes", "classnames", "categories", "labelnames", "targetnames"}
 _PICKLE_SUFFIXES = (".pkl", ".pickle", ".pt", ".pth")
-_SAVE_PLAIN = "Save plain arrays of numbers, and names as np.array(names, dtype=str)"
 _LIST = re.compile(r"(?:tensor\(|array\()?\[+([^\[\]]+)\]+\)?")
 
-_VIDEOMAE_LINE = re.compile(r"(.+?) +\[([^\[\]]*)\] +(-?\d+) +(\d+) +(\d+)")
+_VIDEOMAE_LINE = re.compile(
+    r"(?P<name>.+?) +\[(?P<logits>[^\[\]]*)\] +(?P<label>-?\d+) +(?P<clip>\d+) +(?P<crop>\d+)"
+)
 _VIDEOMAE_FILE = re.compile(r"\d+\.txt")
 _START_BYTES = 1_000_000
 
@@ -57,7 +59,7 @@ ScoreSource: TypeAlias = "Path | Array | pd.DataFrame"
 VideoList: TypeAlias = Path | Sequence[str]
 
 
-@dataclass(frozen=True)
+@dataclass
 class ScoreTable:
     """A row for each video.
 
@@ -75,18 +77,6 @@ class ScoreTable:
     skipped: list[Line] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
-    def rows(self, mask: Array) -> "ScoreTable":
-        """Return the rows of a mask. The others count as skipped."""
-        dropped = self.cells[~mask]
-        lines = map(Line, dropped.index, dropped.to_numpy().tolist())
-        return ScoreTable(
-            cells=self.cells[mask],
-            arrays={name: array[mask] for name, array in self.arrays.items()},
-            array_classes=self.array_classes,
-            skipped=[*self.skipped, *lines],
-            notes=self.notes,
-        )
-
 
 def open_scores(
     source: ScoreSource,
@@ -101,6 +91,10 @@ def open_scores(
         videos: The videos of an array's rows, or a file that lists them.
         is_video: Whether a text names one of the dataset's videos.
     """
+
+    def is_heading(cell: str) -> bool:
+        return _VIDEO.is_heading(cell, roles)
+
     suffix = source.suffix.lower() if isinstance(source, Path) else ""
     if suffix in _PICKLE_SUFFIXES:
         raise ValueError(
@@ -108,18 +102,25 @@ def open_scores(
             " Save its contents with np.save, or as CSV"
         )
     if isinstance(source, np.ndarray) or suffix in (".npy", ".npz"):
-        arrays, ignored = _load_arrays(source, roles)
-        listed = None if videos is None else _listed_videos(videos, is_video, roles)
-        return _from_arrays(arrays, ignored, listed, class_count, roles)
+        arrays = _load_arrays(source, roles)
+        check_limit(sum(array.size for array in arrays.values()), MAX_VALUES, "values")
+        if isinstance(videos, Path):
+            listed = _read_videos(videos, is_video, is_heading, roles)
+        else:
+            count = _video_count(arrays, class_count, is_heading) if videos is None else len(videos)
+            if not count:
+                raise ValueError(
+                    f"it does not name its videos. List them in its order, with {option('videos')}"
+                )
+            listed = Sheet(list(range(1, count + 1)), {"video": list(videos)} if videos else {})
+        return _from_arrays(arrays, listed, class_count)
     if videos is not None:
         raise ValueError(f"it names its own videos, and {option('videos')} goes with an array")
     if isinstance(source, pd.DataFrame):
-        sheet = parse_table(frame_text(source), lambda cell: _VIDEO.is_heading(cell, roles))
-    elif outputs := _videomae_files(source):
+        return _from_sheet(parse_table(frame_text(source), is_heading), class_count, roles)
+    if outputs := _videomae_files(source):
         return _from_videomae(outputs, class_count)
-    else:
-        sheet = read_table(source, lambda cell: _VIDEO.is_heading(cell, roles), roles)
-    return _from_sheet(sheet, class_count, roles)
+    return _from_sheet(read_table(source, is_heading, roles), class_count, roles)
 
 
 def default_name(path: Path) -> str:
@@ -180,48 +181,40 @@ def _from_sheet(sheet: Sheet, class_count: int, roles: Roles) -> ScoreTable:
 
 def _list_items(cell: str) -> list[str]:
     match = _LIST.fullmatch(cell)
-    return match[1].replace(",", " ").split() if match else []
+    return re.findall(r'[^\s,"]+', match[1]) if match else []
 
 
 # NumPy's arrays
 
 
-def _load_arrays(source: Path | Array, roles: Roles) -> tuple[dict[str, Array], list[str]]:
-    """Return the arrays by name, and the names of those that the mapping ignores."""
+def _load_arrays(source: Path | Array, roles: Roles) -> dict[str, Array]:
+    """Return the arrays by name. One that the mapping ignores is not opened, and is empty."""
+    name = ""
     try:
-        if isinstance(source, Path) and source.suffix.lower() == ".npz":
-            return _load_npz(source, roles)
-        # Mapped, so that a header which claims more than the file holds costs no memory.
-        array = np.lib.format.open_memmap(source, mode="r") if isinstance(source, Path) else source
-    except InputError:
-        raise
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(
-            f"{source} is damaged, or holds pickled objects, which are never opened. {_SAVE_PLAIN}."
-        ) from error
-    return {"prediction" if _is_column(array) else "scores": array}, []
-
-
-def _load_npz(path: Path, roles: Roles) -> tuple[dict[str, Array], list[str]]:
-    arrays = {}
-    ignored = []
-    with zipfile.ZipFile(path) as archive:
-        for member in archive.infolist():
-            name = member.filename.removesuffix(".npy")
-            if roles.among(name, [IGNORE]):
-                ignored.append(name)
-                continue
-            if member.file_size > 8 * MAX_VALUES:
-                raise InputError(f"In {path}, {name!r} passes the limit of {MAX_VALUES:,} values.")
-            try:
+        if not isinstance(source, Path) or source.suffix.lower() == ".npy":
+            # Mapped, so that a header which claims more than the file holds costs no memory.
+            array = np.lib.format.open_memmap(source, "r") if isinstance(source, Path) else source
+            return {"prediction" if _is_column(array) else "scores": array}
+        arrays = {}
+        with zipfile.ZipFile(source) as archive:
+            for member in archive.infolist():
+                name = member.filename.removesuffix(".npy")
+                if roles.take(name, IGNORE):
+                    arrays[name] = np.empty(0)
+                    continue
+                if member.file_size > 8 * MAX_VALUES:
+                    raise InputError(f"{source} passes the limit of {MAX_VALUES:,} values.")
                 with archive.open(member) as file:
                     arrays[name] = np.lib.format.read_array(file, allow_pickle=False)
-            except (ValueError, MemoryError) as error:
-                raise InputError(
-                    f"In {path}, {name!r} is damaged or holds pickled objects, which are never"
-                    f" opened. {_SAVE_PLAIN}, or give {map_option(name, IGNORE)}."
-                ) from error
-    return arrays, ignored
+        return arrays
+    except InputError:
+        raise
+    except (ValueError, MemoryError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        remedy = f", or give {map_option(name, IGNORE)}" if name else ""
+        raise ValueError(
+            "it is damaged, or holds pickled objects, which are never opened. Save plain arrays of"
+            f" numbers, and names as np.array(names, dtype=str){remedy}"
+        ) from error
 
 
 def _is_column(array: Array) -> bool:
@@ -233,113 +226,77 @@ def _texts(array: Array) -> list[str]:
     return [value.decode() if isinstance(value, bytes) else str(value) for value in values]
 
 
-def _listed_videos(videos: VideoList, is_video: Callable[[str], bool], roles: Roles) -> Sheet:
-    """Return a list of videos. A file may have a header, or a label on each line."""
-    if not isinstance(videos, Path):
-        return Sheet(list(range(1, len(videos) + 1)), {"video": list(videos)})
-    with wrap_errors(videos, "list of videos"):
-        text = read_text(videos, roles)
-        if found := list_lines(text, is_video, roles):
-            listed, titles = found
-            columns = {"video": [item.video for item in listed]}
-            if any(item.cells for item in listed):
-                columns["true label"] = ["".join(item.cells[-1:]) for item in listed]
-            return Sheet([item.line for item in listed], columns, titles)
-        if any(separator in text for separator in ",;\t|"):
-            return parse_table(text, lambda cell: _VIDEO.is_heading(cell, roles))
-    names = {line: name.strip() for line, name in enumerate(text.split("\n"), 1) if name.strip()}
-    return Sheet(list(names), {"video": list(names.values())})
+def _read_videos(
+    path: Path, is_video: Callable[[str], bool], is_heading: Callable[[str], bool], roles: Roles
+) -> Sheet:
+    """Return a file's list of videos, which may have a header, or a label on each line."""
+    with wrap_errors(path, "list of videos"):
+        text = read_text(path, roles)
+        rows, titles = parse_list(text, is_video, is_heading)
+        if not rows and not re.search("[,;\t|]", text):
+            raise ValueError("none of its lines names a video of the dataset")
+        if not rows:
+            return parse_table(text, is_heading)
+    columns = {"video": [cells[0] for _, cells in rows]}
+    if any(cells[1:] for _, cells in rows):
+        columns["true label"] = [cells[-1] if cells[1:] else "" for _, cells in rows]
+    return Sheet([row.number for row in rows], columns, titles)
 
 
-def _from_arrays(
-    arrays: dict[str, Array],
-    ignored: list[str],
-    listed: Sheet | None,
-    class_count: int,
-    roles: Roles,
-) -> ScoreTable:
+def _names_classes(name: str, array: Array, class_count: int) -> bool:
+    return heading_key(name) in _CLASS_ARRAYS and array.shape == (class_count,)
+
+
+def _video_count(
+    arrays: dict[str, Array], class_count: int, is_heading: Callable[[str], bool]
+) -> int:
+    """Return the length of the longest array that could name the videos."""
+    lengths = [
+        len(array)
+        for name, array in arrays.items()
+        if array.ndim == 1 and name != "prediction" and not _names_classes(name, array, class_count)
+        if array.dtype.kind in "US" or is_heading(name)
+    ]
+    return max(lengths, default=0)
+
+
+def _from_arrays(arrays: dict[str, Array], listed: Sheet, class_count: int) -> ScoreTable:
     """Return the listed videos, joined by position with each array that has a row for each."""
-    if sum(array.size for array in arrays.values()) > MAX_VALUES:
-        raise ValueError(f"it passes the limit of {MAX_VALUES:,} values")
-    classes = _pop_class_names(arrays, class_count)
-    listed = listed or Sheet(list(range(1, _video_count(arrays, roles) + 1)), {})
     row_count = len(listed.lines)
-
-    columns = dict(listed.columns)
-    scores = {}
+    table = ScoreTable(listed.frame, {}, skipped=listed.skipped)
     misfits = {}
-    notes = []
     for name, array in arrays.items():
         has_rows = array.shape[:1] == (row_count,) and array.size > 0
         has_classes = array.ndim in (2, 3) and array.shape[-1] == class_count
-        if has_rows and has_classes and array.dtype.kind in "biuf":
-            _check_finite(name, array)
-            scores[name] = array if array.ndim == 2 else _mean_of_views(array)
+        if not table.array_classes and _names_classes(name, array, class_count):
+            table.array_classes = _texts(array)
+        elif has_rows and has_classes and array.dtype.kind in "biuf":
+            for row in np.flatnonzero(~np.isfinite(array).reshape(row_count, -1).all(axis=1)):
+                raise ValueError(f"row {row + 1} of {name!r} has a score that is not finite")
+            table.arrays[name] = array
             if array.ndim == 3:
-                notes.append(f"Views: the mean probabilities of {array.shape[1]:,} a video.")
+                views, _ = to_probabilities(array.reshape(-1, class_count))
+                table.arrays[name] = views.reshape(array.shape).mean(axis=1, dtype=np.float64)
+                table.notes.append(f"Views: the mean probabilities of {array.shape[1]:,} a video.")
         elif has_rows and _is_column(array) and array.dtype.kind in "biufUS":
-            columns[f"{name} (array)" if name in columns else name] = _texts(array)
+            table.cells[f"{name} (array)" if name in table.cells else name] = _texts(array)
         else:
             misfits[name] = array
 
     may_be_scores = any(array.ndim > 1 for array in misfits.values())
-    if not scores and (may_be_scores or len(misfits) == len(arrays)):
+    if not table.arrays and (may_be_scores or len(misfits) == len(arrays)):
         shapes = abbreviate((f"{name!r} {array.shape}" for name, array in misfits.items()), 6)
         raise ValueError(
             f"it has {shapes or 'no array'}, but {row_count:,} videos are listed, and there are"
             f" {class_count:,} classes. Scores are numbers in the shape (videos, classes) or"
             " (videos, views, classes)"
         )
-    if ignored or misfits:
-        notes.append(f"Unused arrays: {abbreviate(map(repr, [*ignored, *misfits]), 10)}.")
-    return ScoreTable(Sheet(listed.lines, columns).frame, scores, classes, listed.skipped, notes)
-
-
-def _pop_class_names(arrays: dict[str, Array], class_count: int) -> list[str]:
-    """Take out the array that names the columns of scores, if there is one."""
-    for name, array in arrays.items():
-        if heading_key(name) in _CLASS_ARRAYS and array.shape == (class_count,):
-            return _texts(arrays.pop(name))
-    return []
-
-
-def _video_count(arrays: dict[str, Array], roles: Roles) -> int:
-    """Return the length of the longest array that could name the videos."""
-    lengths = [
-        len(array)
-        for name, array in arrays.items()
-        if array.ndim == 1 and name != "prediction"
-        if array.dtype.kind in "US" or _VIDEO.is_heading(name, roles)
-    ]
-    if not any(lengths):
-        raise ValueError(
-            f"it does not name its videos. List them in its order, with {option('videos')}"
-        )
-    return max(lengths)
-
-
-def _check_finite(name: str, scores: Array) -> None:
-    is_finite = np.isfinite(scores).reshape(len(scores), -1).all(axis=1)
-    if not is_finite.all():
-        raise ValueError(f"row {is_finite.argmin() + 1} of {name!r} has a score that is not finite")
-
-
-def _mean_of_views(scores: Array) -> Array:
-    """Return (videos, views, classes) scores as each video's mean probabilities."""
-    probabilities, _ = to_probabilities(scores.reshape(-1, scores.shape[-1]))
-    return np.asarray(probabilities.reshape(scores.shape).mean(axis=1, dtype=np.float64))
+    if misfits:
+        table.notes.append(f"Unused arrays: {abbreviate(map(repr, misfits), 10)}.")
+    return table
 
 
 # VideoMAE's test, which writes `0.txt`, `1.txt` and so on, one for each GPU
-
-
-class _View(NamedTuple):
-    """A line `name [logits] label clip crop`."""
-
-    line: int
-    video: tuple[str, str]  # its name and its true class
-    position: tuple[int, int]  # its clip and its crop
-    logits: Array
 
 
 def _videomae_files(path: Path) -> list[Path]:
@@ -367,54 +324,51 @@ def _is_videomae_output(path: Path) -> bool:
 
 def _from_videomae(files: list[Path], class_count: int) -> ScoreTable:
     """Return each video's label and, as in VideoMAE, the mean softmax of its views."""
-    by_video: dict[tuple[str, str], dict[tuple[int, int], _View]] = defaultdict(dict)
+    # By a video's name and label, and then by a view's clip and crop.
+    logits: dict[tuple[str, ...], dict[tuple[str, ...], Array]] = defaultdict(dict)
+    lines: dict[tuple[str, ...], int] = {}
     repeated = []
     for path in files:
         with wrap_errors(path, "scores"):
-            for view in _videomae_views(read_text(path), class_count):
-                if by_video[view.video].setdefault(view.position, view) is not view:
-                    repeated.append(f"{view.video[0]} on line {view.line} of {path}")
+            for line, match, scores in _videomae_views(read_text(path), class_count):
+                video = match.group("name", "label")
+                lines.setdefault(video, line)
+                if logits[video].setdefault(match.group("clip", "crop"), scores) is not scores:
+                    repeated.append(f"{match['name']} on line {line} of {path}")
     # To give every GPU as many views, torch's sampler repeats fewer than there are GPUs.
     if len(repeated) >= len(files):
-        raise InputError(
-            f"{pluralise(len(repeated), 'view')} came twice, such as one of {repeated[0]}."
-            " Two videos may share a name, or files of several tests may be mixed."
-            " Keep those of one test."
+        raise ValueError(
+            f"{pluralise(len(repeated), 'view')} came twice, such as one of {repeated[0]}. Two"
+            " videos may share a name, or files of several tests may be mixed. Keep those of one"
         )
-    count = max(map(len, by_video.values()))
-    short = [name for (name, _), views in by_video.items() if len(views) < count]
+    count = max(map(len, logits.values()))
     names = abbreviate(map(str, files))
-    if short:
-        raise InputError(
-            f"In {names}, {abbreviate(short)} have fewer than the {count} views of the other"
-            " videos. Put the file of every GPU in that folder."
+    if short := [video[0] for video, views in logits.items() if len(views) < count]:
+        raise ValueError(
+            f"in {names}, {abbreviate(short)} have fewer than the {count} views of the other"
+            " videos. Put the file of every GPU in that folder"
         )
-    lines = []
-    scores = []
-    for views in by_video.values():
-        lines.append(next(iter(views.values())).line)
-        scores.append(softmax(np.stack([view.logits for view in views.values()])).mean(axis=0))
-    cells = pd.DataFrame(list(by_video), lines, ["video", "label"], dtype=object)
+    means = [softmax(np.stack(list(views.values()))).mean(axis=0) for views in logits.values()]
+    cells = pd.DataFrame(list(logits), list(lines.values()), ["video", "label"], dtype=object)
     note = f"Read {names} as VideoMAE's: the mean softmax of {pluralise(count, 'view')} a video."
-    return ScoreTable(cells, {"scores": np.stack(scores)}, notes=[note])
+    return ScoreTable(cells, {"scores": np.stack(means)}, notes=[note])
 
 
-def _videomae_views(text: str, class_count: int) -> Iterator[_View]:
+def _videomae_views(text: str, class_count: int) -> Iterator[tuple[int, re.Match[str], Array]]:
+    """Yield each view's line, its fields and its logits."""
     lines = [(n, line.strip()) for n, line in enumerate(text.split("\n"), 1) if line.strip()]
     for line, content in lines:
         match = _VIDEOMAE_LINE.fullmatch(content)
         if not match and line == lines[0][0]:
             continue  # the accuracy of the last batch
         if not match:
-            raise ValueError(
-                f"line {line} is not `name [scores] label clip crop`. Is it cut short?"
-            )
+            raise ValueError(f"line {line} is not `name [scores] label clip crop`. It may be cut")
         try:
-            logits = np.array(match[2].split(","), np.float64)
+            logits = np.array(match["logits"].split(","), np.float64)
         except ValueError as error:
             raise ValueError(f"line {line} has a score that is not a number") from error
         if not np.isfinite(logits).all():
             raise ValueError(f"line {line} has a score that is not finite")
         if len(logits) != class_count:
             raise ValueError(f"line {line} has {len(logits):,} scores, for {class_count:,} classes")
-        yield _View(line, (match[1], match[3]), (int(match[4]), int(match[5])), logits)
+        yield line, match, logits

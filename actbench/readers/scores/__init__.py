@@ -1,1 +1,0 @@
-"""An outside model's predictions: `formats` opens the file, and `columns` says what it means."""
