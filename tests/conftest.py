@@ -5,12 +5,9 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from actbench import open_dataset
-from actbench._utils.progress import Reporter
+from actbench import open_dataset, prepare
 from actbench.cli.main import app
-from actbench.datasets.demo import generate_demo
 from actbench.datasets.download import mirrors as download
-from actbench.datasets.prepare import Options, prepare
 from actbench.flow.estimator import ESTIMATORS
 from actbench.methods.base import METHODS
 from actbench.protocols.registry import PROTOCOLS
@@ -76,10 +73,9 @@ def workspace():
 
 @pytest.fixture(scope="session")
 def _prepared_demo(tmp_path_factory):
-    workspace = Workspace(tmp_path_factory.mktemp("demo"))
-    catalogue = generate_demo(workspace.root / "videos")
-    prepare(workspace, catalogue, Reporter(), Options(device="cpu"))
-    return workspace.root
+    home = tmp_path_factory.mktemp("demo")
+    prepare("demo", device="cpu", home=home, progress=False)
+    return home
 
 
 @pytest.fixture

@@ -77,6 +77,14 @@ def prepare_from(workspace, *sources, name="mine", log=None, **options):
     return dataset and dataset.manifest
 
 
+def paths_of(manifest):
+    return {video.id: video.path for video in manifest.videos}
+
+
+def groups_by_id(manifest):
+    return {video.id: video.group for video in manifest.videos}
+
+
 def flip_a_bit(path, position):
     """As a failing disk would: the size and the time stay the same."""
     status, data = path.stat(), bytearray(path.read_bytes())

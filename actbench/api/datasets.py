@@ -49,7 +49,7 @@ def prepare(
     """Get a dataset, check it, decode it, cache its flow, and return it. Nothing is done twice.
 
     Args:
-        name: `"ucf101"`, `"hmdb51"`, `"jhmdb"`, or a name for your own.
+        name: `"ucf101"`, `"hmdb51"`, `"jhmdb"`, the generated `"demo"`, or a name for your own.
         source: Folders or archives. Default: the last ones, or else a download.
         labels: Tables or lists of videos and their labels. Default: the last ones, or else
             class folders.
@@ -86,20 +86,15 @@ def prepare(
         (4, 72, 96, 2)
     """
     from actbench.datasets.dataset import Dataset
-    from actbench.datasets.locate import DatasetSource
-    from actbench.datasets.prepare import Options, prepare_named
+    from actbench.datasets.manifest import Origin
+    from actbench.datasets.prepare import Options, prepare_dataset
     from actbench.parallel.cluster import Shard, connected
 
     workspace = Workspace.locate(home)
     reporter = reporter_for(progress)
-    given = DatasetSource(
-        sources=[Path(path) for path in listed(source)],
-        labels=[Path(path) for path in listed(labels or None)],
-        classes=Path(classes) if classes else None,
-        download=download,
-        mirrors=listed(mirrors),
-        mapping=map_entries(mapping),
-    )
+    given = Origin(tuple(map(Path, listed(source))), mapping=tuple(map_entries(mapping)))
+    label_files = [Path(path) for path in listed(labels or None)]
+    given = given.with_labels(label_files, Path(classes) if classes else None)
     chosen_shard = None if shard is None else Shard.parse(shard)
     with connected(scheduler, workspace, reporter) as cluster:
         options = Options(
@@ -114,8 +109,10 @@ def prepare(
             fps=fps,
             size_px=size,
             save_labels=Path(save_labels).expanduser() if save_labels else None,
+            download=download,
+            mirrors=listed(mirrors),
         )
-        manifest = prepare_named(workspace, name.lower(), given, reporter, options)
+        manifest = prepare_dataset(workspace, name.lower(), given, options, reporter)
     if not manifest:
         return None
     dataset = Dataset(workspace, manifest)
@@ -224,19 +221,17 @@ def demo(
         'demo-report.html'
     """
     from actbench.api.running import run
-    from actbench.datasets.demo import NAME, SPLIT_COUNT, demo_in
-    from actbench.datasets.prepare import Options
-    from actbench.datasets.prepare import prepare as prepare_catalogue
+    from actbench.datasets.demo import NAME, SPLIT_COUNT, demo_folder
     from actbench.flow.presets import DEFAULT_PRESET
 
     default = os.environ.get("ACTBENCH_HOME") or platformdirs.user_cache_path("actbench") / NAME
     workspace = Workspace.locate(home or default)
     reporter = reporter_for(progress)
+    demo_folder(workspace)  # raises before anything is written
     reporter.note(
         "Generating videos whose 8 classes differ only in motion, and computing their flow."
     )
-    options = Options(DEFAULT_PRESET, device="cpu")
-    prepare_catalogue(workspace, demo_in(workspace), Reporter(), options)
+    prepare(NAME, flow=DEFAULT_PRESET, device="cpu", home=workspace.root, progress=False)
     reporter.note("Training one network on flow (temporal), and one on single frames (spatial).")
     with reporter.bar("runs", len(_DEMO_METHODS) * SPLIT_COUNT) as advance:
         results = run(

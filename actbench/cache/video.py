@@ -27,6 +27,13 @@ class Video:
     file_sha256: str | None = field(default=None, repr=False)  # if it is not `sha256`
     survey: VideoMetadata | None = field(default=None, repr=False)  # published datasets have none
 
+    @classmethod
+    def listed(
+        cls, video_id: str, label: int, group: str, path: Path, segment: Segment | None = None
+    ) -> "Video":
+        """Return a video as a list names it. It has no hash until its file has been read."""
+        return cls(video_id, label, group, path, sha256="", stamp=(), reading=ClipSpec(segment))
+
     @property
     def file_hash(self) -> str:
         return self.file_sha256 or self.sha256

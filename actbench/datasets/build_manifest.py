@@ -1,4 +1,4 @@
-"""From a catalogue to a manifest: hashes, what is absent, and the splits."""
+"""Fills in a dataset's first manifest from its files: hashes, rates, what is absent, and folds."""
 
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
@@ -7,7 +7,6 @@ from pathlib import Path
 from actbench._utils.files import HashCache
 from actbench._utils.progress import Reporter
 from actbench.cache.video import Video
-from actbench.datasets.catalogue import Catalogue
 from actbench.datasets.folds import FOLDS, fold_numbers, make_folds
 from actbench.datasets.manifest import Excluded, Manifest, Split
 from actbench.datasets.rates import at_rate, choose_rate, surveyed
@@ -19,29 +18,27 @@ from actbench.video.frame_folder import hash_video, video_stamp
 
 
 def _hashed_videos(
-    catalogue: Catalogue, known: Sequence[Video], suspects: Container[Path], reporter: Reporter
+    listed: Manifest, known: Sequence[Video], suspects: Container[Path], reporter: Reporter
 ) -> list[Video]:
-    """Return the catalogue's videos, hashing only the files that are new or look changed."""
-    lists = catalogue.lists
-    labels = {name: label for label, name in enumerate(lists.classes)}
+    """Return the listed videos, hashing only the files that are new or look changed."""
     hashes = HashCache(video_stamp, hash_video)
     stored = {video.path: video.fingerprint for video in known if video.path not in suspects}
     surveys = {video.file_hash: video.survey for video in known}
     old_hashes = {video.id: video.file_hash for video in known}
     videos = []
-    with reporter.bar("checking files", len(catalogue.paths)) as advance:
-        for video_id, path in catalogue.paths.items():
-            file = hashes.fingerprint(path, stored.get(path))
-            video = Video(
-                id=video_id,
-                label=labels[lists.class_of(video_id)],
-                group=lists.groups[video_id],
-                path=path,
+    with reporter.bar("checking files", len(listed.videos)) as advance:
+        for video in listed.videos:
+            file = hashes.fingerprint(video.path, stored.get(video.path))
+            whole = Video(
+                id=video.id,
+                label=video.label,
+                group=video.group if listed.groups_given else video.id,
+                path=video.path,
                 sha256=file.sha256,
                 stamp=file.stamp,
                 survey=surveys.get(file.sha256),
             )
-            videos.append(video.read_as(ClipSpec(catalogue.segments.get(video_id))))
+            videos.append(whole.read_as(ClipSpec(video.reading.segment)))
             advance()
     changed = [v.id for v in videos if old_hashes.get(v.id, v.file_hash) != v.file_hash]
     if changed:
@@ -49,17 +46,17 @@ def _hashed_videos(
     return videos
 
 
-def _check_segments(catalogue: Catalogue, videos: Sequence[Video]) -> None:
+def _check_segments(listed: Manifest, videos: Sequence[Video]) -> None:
     """Raise an InputError that names each line whose segment is not within its file."""
     by_id = {video.id: video for video in videos}
     faults = [
         f"{place} {fault}"
-        for video_id, place in catalogue.places.items()
+        for video_id, place in listed.lines.items()
         if (video := by_id.get(video_id)) and video.reading.segment and video.survey
         if (fault := misfit(video.reading.segment, video.survey, video.path.name))
     ]
     if faults:
-        labels = abbreviate(map(str, catalogue.origin.label_files))
+        labels = abbreviate(map(str, listed.origin.label_files))
         raise InputError(f"Cannot use the labels in {labels}: {lines_error(faults)}.")
 
 
@@ -108,52 +105,52 @@ def _earlier_folds(before: Manifest | None, videos: Sequence[Video]) -> tuple[Sp
 
 
 def build_manifest(
-    catalogue: Catalogue,
+    listed: Manifest,
     before: Manifest | None,
     suspects: Container[Path],
     reporter: Reporter,
     fps_choice: float | str | None = None,
 ) -> Manifest:
-    """Return the catalogue's manifest. Until its groups are found, new videos have no fold."""
-    labels = catalogue.origin.labels
-    labels_sha256 = catalogue.origin.labels_sha256()
+    """Return the manifest of the listed files. Until groups are found, new videos have no fold."""
+    labels_sha256 = listed.origin.labels_sha256()
     known = before.every_video if before else []
-    videos = _hashed_videos(catalogue, known, suspects, reporter)
+    videos = _hashed_videos(listed, known, suspects, reporter)
     fps, fps_given = None, False
-    if catalogue.own:
+    if listed.own:
         videos = surveyed(videos, reporter)
-        _check_segments(catalogue, videos)
+        _check_segments(listed, videos)
         fps, fps_given = choose_rate(videos, fps_choice, before)
         videos = [at_rate(video, fps) for video in videos]
     elif fps_choice is not None:
         raise InputError(
-            f"{catalogue.name} keeps its frames as they are, so leave out {option('fps')}."
+            f"{listed.name} keeps its frames as they are, so leave out {option('fps')}."
         )
     counts = {video.sha256: video.frames for video in known if video.frames}
     videos = [replace(video, frames=counts.get(video.sha256)) for video in videos]
-    absent = catalogue.lists.groups.keys() - catalogue.paths.keys()
-    if before and catalogue.own and not labels:
+    absent = set(listed.absent)
+    if before and listed.own and not listed.origin.labels:
         absent |= _lost(before, videos)  # folders are the only list, so the last manifest must do
-    splits = tuple(split.only(catalogue.paths.keys()) for split in catalogue.lists.splits)
+    ids = {video.id for video in videos}
+    given_splits = tuple(split.only(ids) for split in listed.splits if listed.split_given)
     manifest = Manifest(
-        name=catalogue.name,
-        classes=catalogue.lists.classes,
+        name=listed.name,
+        classes=listed.classes,
         videos=tuple(videos),
-        splits=splits or _earlier_folds(before, videos),
-        folders=catalogue.folders,
-        origin=catalogue.origin,
-        own=catalogue.own,
-        generated=catalogue.generated,
+        splits=given_splits or _earlier_folds(before, videos),
+        folders=listed.folders,
+        origin=listed.origin,
+        own=listed.own,
+        generated=listed.generated,
         absent=tuple(sorted(absent)),
-        group_source="given" if catalogue.groups_given else "pending",
-        split_given=bool(splits),
+        group_source="given" if listed.groups_given else "pending",
+        split_given=listed.split_given,
         labels_sha256=labels_sha256,
         fps=fps,
         fps_given=fps_given,
-        group_column=catalogue.group_column,
+        group_column=listed.group_column,
     )
-    if catalogue.groups_given:
-        return with_groups(manifest, catalogue.lists.groups)
+    if listed.groups_given:
+        return with_groups(manifest, {video.id: video.group for video in videos})
     if before and before.groups_found and _same_videos(before, videos):
         manifest = replace(
             manifest,

@@ -131,13 +131,8 @@ class Dataset:
 
     def only(self, classes: Sequence[str]) -> "Dataset":
         """Return the videos of those classes, labelled in that order, with no splits."""
-        labels = {self.classes.index(name): label for label, name in enumerate(classes)}
-        videos = (
-            replace(v, label=labels[v.label]) for v in self.manifest.videos if v.label in labels
-        )
-        manifest = replace(self.manifest, classes=tuple(classes), videos=tuple(videos), splits=())
         subset = copy.copy(self)
-        subset._take_videos(manifest)
+        subset._take_videos(replace(self.manifest.with_classes(classes), splits=()))
         return subset
 
     def find(self, name: str) -> PreparedVideo:

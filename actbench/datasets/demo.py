@@ -6,14 +6,15 @@ appearance nor duration says anything. Every class is its own mirror image, as r
 
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from actbench._utils.arrays import Array, Bytes
 from actbench._utils.opencv import cv2
-from actbench.datasets.catalogue import Catalogue, Lists
-from actbench.datasets.manifest import Split, find_manifest
+from actbench.datasets.lists import Lists
+from actbench.datasets.manifest import Manifest, Split, find_manifest
 from actbench.errors import ActbenchError, InputError, option
 from actbench.workspace import Workspace
 
@@ -77,8 +78,23 @@ def _write_video(path: Path, frames: Iterator[Bytes]) -> None:
     writer.release()
 
 
-def generate_demo(folder: Path) -> Catalogue:
-    """Write the videos below `folder` and return their catalogue, split three ways by scene."""
+def demo_folder(workspace: Workspace) -> Path:
+    """Return where the videos go, or raise if that would be over the user's own."""
+    folder = workspace.root / "videos" / NAME
+    manifest = find_manifest(workspace, NAME)
+    remedy = f"Give the demo another workspace with {option('home')}."
+    if manifest and not manifest.generated:
+        raise InputError(f"{workspace.root} has a dataset of your own named {NAME}. {remedy}")
+    is_ours = manifest is not None or (folder / _MARK).exists()
+    if not is_ours and folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise InputError(f"{folder} is not actbench's. {remedy}")
+    return folder
+
+
+def generate_demo(folder: Path) -> Manifest:
+    """Write the videos, and return their first manifest. They are split three ways by scene."""
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / _MARK).touch()
     scenes = {f"{motion}/scene{scene:02}": scene for motion in _MOTIONS for scene in range(_SCENES)}
     paths = {video_id: folder / f"{video_id}.avi" for video_id in scenes}
     for video_id, scene in scenes.items():
@@ -91,19 +107,5 @@ def generate_demo(folder: Path) -> Catalogue:
         for k in range(SPLIT_COUNT)
     )
     groups = {video_id: f"scene{scene:02}" for video_id, scene in scenes.items()}
-    return Catalogue(NAME, Lists(tuple(_MOTIONS), groups, splits), paths, (folder,), generated=True)
-
-
-def demo_in(workspace: Workspace) -> Catalogue:
-    """Write the videos into a workspace, but never over the user's own dataset or files."""
-    folder = workspace.root / "videos" / NAME
-    manifest = find_manifest(workspace, NAME)
-    remedy = f"Give the demo another workspace with {option('home')}."
-    if manifest and not manifest.generated:
-        raise InputError(f"{workspace.root} has a dataset of your own named {NAME}. {remedy}")
-    is_ours = manifest is not None or (folder / _MARK).exists()
-    if not is_ours and folder.exists() and (folder.is_file() or any(folder.iterdir())):
-        raise InputError(f"{folder} is not actbench's. {remedy}")
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / _MARK).touch()
-    return generate_demo(folder)
+    lists = Lists(tuple(_MOTIONS), groups, splits, paths)
+    return replace(lists.manifest(NAME, [folder]), generated=True)

@@ -1,14 +1,48 @@
 """Parsers for the official split lists."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 
-from actbench.datasets.catalogue import Lists
-from actbench.datasets.manifest import Split
+from actbench.cache.video import Video
+from actbench.datasets.manifest import Manifest, Split
 from actbench.errors import InputError, option
 from actbench.readers.files import FileIndex
 
 _SPLITS = (1, 2, 3)
+
+
+@dataclass(frozen=True)
+class Lists:
+    """What a published dataset's lists say of all its videos, whether or not they are at hand."""
+
+    classes: tuple[str, ...]
+    groups: dict[str, str]  # the source group of every video, by id
+    splits: tuple[Split, ...]
+    paths: dict[str, Path] = field(default_factory=dict)  # of the videos that were found, by id
+
+    def class_of(self, video_id: str) -> str:
+        """Return the name of a video's class."""
+        return video_id.partition("/")[0]
+
+    def manifest(self, name: str, folders: Sequence[Path]) -> Manifest:
+        """Return the first manifest of the videos that were found in those folders."""
+        labels = {class_name: label for label, class_name in enumerate(self.classes)}
+        videos = tuple(
+            Video.listed(video_id, labels[self.class_of(video_id)], self.groups[video_id], path)
+            for video_id, path in self.paths.items()
+        )
+        return Manifest(
+            name,
+            self.classes,
+            videos,
+            self.splits,
+            tuple(folders),
+            absent=tuple(sorted(self.groups.keys() - self.paths.keys())),
+            group_source="given",
+            split_given=True,
+        )
 
 
 def _rows(files: FileIndex, name: str, pattern: str, form: str) -> list[re.Match[str]]:

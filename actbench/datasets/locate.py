@@ -1,43 +1,62 @@
-"""Turns a dataset's name and a user's options into its catalogue."""
+"""Finds a dataset's files from its name and what the user gave, now or last time, and lists it."""
 
 import re
-from collections import defaultdict
-from collections.abc import Container, Hashable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Container, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from actbench._utils.progress import Reporter
 from actbench.cache.video import moved_text
-from actbench.datasets.catalogue import Catalogue, Lists
-from actbench.datasets.download.sources import Sources, Unpacked
+from actbench.datasets import demo
+from actbench.datasets.download.sources import Sources, archives_by_folder
 from actbench.datasets.manifest import Manifest, Origin, manifest_paths
 from actbench.datasets.official import find_official
 from actbench.datasets.own import find_own
 from actbench.datasets.spec import load_spec, official_names
+from actbench.datasets.staleness import check_same_meaning
 from actbench.errors import InputError, abbreviate, lookup, option
-from actbench.migrations.labels import FORMAT_1_COLUMNS, ClipLabels, changed_roles
 from actbench.readers.labels.formats import labels_inside
 from actbench.readers.labels.listing import ROLES, Folders
-from actbench.readers.roles import IGNORE, Roles, map_option
+from actbench.readers.roles import Roles
 from actbench.readers.table import WORKBOOK_SUFFIXES
 from actbench.workspace import Workspace
 
 
-@dataclass(frozen=True)
-class DatasetSource:
-    """What the user said about where the videos are. The rest is as it was last time."""
-
-    sources: Sequence[Path] = ()
-    labels: Sequence[Path] = ()
-    download: bool = False
-    mirrors: Sequence[str] = ()
-    mapping: Sequence[str] = ()  # each as NAME=ROLE
-    classes: Path | None = None
-
-    @property
-    def as_before(self) -> bool:
-        """Whether it names no files, so that the last ones are meant."""
-        return not (self.sources or self.labels or self.download)
+def locate(
+    workspace: Workspace,
+    name: str,
+    given: Origin,
+    before: Manifest | None,
+    suspects: Container[Path],
+    reporter: Reporter,
+    download: bool = False,
+    mirrors: Sequence[str] = (),
+) -> Manifest:
+    """Return a dataset's first manifest, after any downloading, unpacking and restoring."""
+    if given.sources and download:
+        raise InputError(f"Give {option('source')} or {option('download', True)}, not both.")
+    if before and not given.sources and not download:
+        _check_not_moved(workspace, before)
+    origin = _with_remembered(given, before.origin if before and not download else Origin())
+    sources = Sources(workspace, name, reporter, suspects)
+    names_files = bool(given.sources or given.labels or download)
+    is_demo = not names_files and (before.generated if before else name == demo.NAME)
+    is_official = name in official_names() and not (before and before.own)
+    if not is_demo and not is_official:
+        return _locate_own(sources, given, origin, before)
+    if given.mapping:
+        raise InputError(f"{name} has its own labels and splits, so leave out {option('mapping')}.")
+    if origin.labels or origin.classes:
+        own_file = option("labels" if origin.labels else "classes")
+        raise InputError(f"{name} has official labels. For {own_file}, choose another name.")
+    if is_demo:
+        return demo.generate_demo(demo.demo_folder(workspace))
+    if origin.sources:
+        folders = sources.local(origin.sources)
+    else:
+        folders = sources.downloaded(load_spec(name), mirrors)
+    lists = find_official(name, folders, workspace.root)
+    return replace(lists.manifest(name, folders), origin=origin)
 
 
 def check_name(name: str) -> None:
@@ -71,20 +90,17 @@ def _followed(path: Path, old_sources: Sequence[Path], sources: Sequence[Path]) 
 
 def _check_not_moved(workspace: Workspace, before: Manifest) -> None:
     """Raise an InputError if a folder that the user gave has gone. An archive may have."""
-    once_held_archives = {archive.parent for archive in _archives(workspace, before.name).values()}
-    for folder in sorted(
-        set(before.folders).intersection(before.origin.sources) - once_held_archives
-    ):
+    archives = archives_by_folder(workspace, before.name).values()
+    given = set(before.folders).intersection(before.origin.sources)
+    for folder in sorted(given.difference(archive.parent for archive in archives)):
         if not (folder.is_dir() and any(folder.iterdir())):
             raise InputError(moved_text(before.name, folder))
 
 
-def _origin(given: DatasetSource, before: Manifest | None) -> Origin:
-    if given.sources and given.download:
-        raise InputError(f"Give {option('source')} or {option('download', True)}, not both.")
-    last = before.origin if before and not given.download else Origin()
+def _with_remembered(given: Origin, last: Origin) -> Origin:
+    """Return the files that were given, by their whole paths, and the last ones for the rest."""
     sources = tuple(source.expanduser().resolve() for source in given.sources)
-    labels = tuple(dict.fromkeys(map(_absolute, given.labels)))
+    labels = tuple(dict.fromkeys(map(_absolute, given.label_files)))
     origin = Origin(sources or last.sources, mapping=last.mapping)
     if labels:
         is_same = set(labels) == set(last.label_files)
@@ -116,26 +132,44 @@ def _with_labels_inside(
     return replace(origin.with_labels(files, origin.classes or classes), labels_found=True)
 
 
-def _archives(workspace: Workspace, name: str) -> dict[Path, Path]:
-    return {unpacked.folder: unpacked.archive for unpacked in Unpacked.all_of(workspace, name)}
-
-
-def _in_stored_order(catalogue: Catalogue, before: Manifest, reporter: Reporter) -> Catalogue:
-    """Keep the order of unchanged classes, as the dataset's digest and its runs depend on it."""
-    classes = catalogue.lists.classes
-    if classes == before.classes or set(classes) != set(before.classes):
-        return catalogue
-    reporter.note(
-        f"The classes keep the order that its runs have: {abbreviate(before.classes, 5)}."
-        " To sort them as numbers, prepare the videos under a new name, which reuses the cache."
+def _locate_own(
+    sources: Sources, given: Origin, origin: Origin, before: Manifest | None
+) -> Manifest:
+    workspace, name, reporter = sources.workspace, sources.dataset, sources.reporter
+    if not origin.sources:
+        remedy = f"For your own videos, add {option('source', 'DIR')}."
+        try:
+            lookup(dict.fromkeys([*official_names(), *manifest_paths(workspace)]), name, "dataset")
+        except InputError as error:
+            raise InputError(f"{error} {remedy}") from error
+        raise InputError(f"{name} cannot be downloaded. {remedy}")
+    labels = abbreviate(map(str, origin.label_files))
+    if labels and given.sources and not given.labels:
+        reporter.note(f"Using the labels in {labels}, as last time.")
+    roles = Roles(given.mapping, ROLES, remembered=origin.mapping)
+    paths = sources.local(origin.sources)
+    folders = Folders(paths, workspace.root, archives_by_folder(workspace, name))
+    origin = _with_labels_inside(origin, folders, before, roles, reporter)
+    unedited = before if before and not given.mapping and _is_same(before, origin, paths) else None
+    if unedited and _can_skip_workbook(unedited):
+        reporter.note(f"The labels in {labels} have not changed.")
+        return replace(unedited, lines={video.id: video.id for video in unedited.videos})
+    listed = find_own(
+        name, folders, origin.label_files, reporter, classes=origin.classes, roles=roles
     )
-    return replace(catalogue, lists=replace(catalogue.lists, classes=before.classes))
+    if unedited:
+        check_same_meaning(unedited, listed)
+    kept = dict(entry.rsplit("=", 1) for entry in roles.used if entry in origin.mapping)
+    if kept:
+        reporter.note(f"Using {option('mapping', kept)}, as last time.")
+    if before and not origin.classes:
+        listed = _in_stored_order(listed, before.classes, reporter)
+    return replace(listed, origin=replace(origin, mapping=roles.used))
 
 
-def _is_unedited(before: Manifest, origin: Origin, folders: Folders, given: DatasetSource) -> bool:
-    """Return whether the labels, their bytes, the folders and the mapping are as last time."""
-    is_same_request = origin == before.origin and tuple(folders.paths) == before.folders
-    if not is_same_request or given.mapping or not origin.labels:
+def _is_same(before: Manifest, origin: Origin, folders: Sequence[Path]) -> bool:
+    """Return whether there are labels, and they, their bytes and the folders are as last time."""
+    if not origin.labels or origin != before.origin or tuple(folders) != before.folders:
         return False
     return before.labels_sha256 is not None and before.labels_sha256 == origin.labels_sha256()
 
@@ -151,154 +185,12 @@ def _can_skip_workbook(manifest: Manifest) -> bool:
     return has_workbook and is_whole and all(video.path.exists() for video in manifest.videos)
 
 
-def _stored_catalogue(manifest: Manifest) -> Catalogue:
-    """Return what the labels said of a dataset's videos when it was prepared."""
-    videos = manifest.videos
-    groups_given = manifest.group_source == "given"
-    labels = {video.id: manifest.classes[video.label] for video in videos}
-    lists = Lists(
-        manifest.classes,
-        groups={video.id: video.group if groups_given else video.id for video in videos},
-        splits=manifest.splits if manifest.split_given else (),
-        slashed_classes={video_id: label for video_id, label in labels.items() if "/" in label},
+def _in_stored_order(listed: Manifest, stored: tuple[str, ...], reporter: Reporter) -> Manifest:
+    """Keep the order of unchanged classes, as the dataset's digest and its runs depend on it."""
+    if listed.classes == stored or set(listed.classes) != set(stored):
+        return listed
+    reporter.note(
+        f"The classes keep the order that its runs have: {abbreviate(stored, 5)}."
+        " To sort them as numbers, prepare the videos under a new name, which reuses the cache."
     )
-    segments = {video.id: video.reading.segment for video in videos if video.reading.segment}
-    return Catalogue(
-        manifest.name,
-        lists,
-        {video.id: video.path for video in videos},
-        manifest.folders,
-        manifest.origin,
-        own=True,
-        groups_given=groups_given,
-        group_column=manifest.group_column,
-        segments=segments,
-        places={video_id: video_id for video_id in segments},
-    )
-
-
-def _by_clip(catalogue: Catalogue) -> dict[Hashable, ClipLabels]:
-    """Return what a catalogue says of each clip, by its file and segment, as ids hold classes."""
-    lists = catalogue.lists
-    sides = defaultdict(list)
-    for number, split in enumerate(lists.splits):
-        for side, ids in enumerate((split.train, split.validation, split.test)):
-            for video_id in ids:
-                sides[video_id].append((number, side))
-    return {
-        (path, catalogue.segments.get(video_id)): ClipLabels(
-            label=lists.class_of(video_id),
-            group=lists.groups[video_id] if catalogue.groups_given else None,
-            split=sides[video_id],
-        )
-        for video_id, path in catalogue.paths.items()
-    }
-
-
-def _check_same_meaning(manifest: Manifest, catalogue: Catalogue) -> None:
-    """Raise if unedited labels would now give the same clips other classes, groups or sides."""
-    stored = _by_clip(_stored_catalogue(manifest))
-    now = _by_clip(catalogue)
-    has_same_clips = stored.keys() <= now.keys() and len(now) == len(manifest.every_video)
-    changed = changed_roles(stored, now) if has_same_clips else []
-    if not changed:
-        return
-    remedy = map_option("COLUMN", changed[0])
-    if changed == ["group"] and manifest.group_column:
-        remedy = map_option(manifest.group_column, "group")
-    elif changed == ["group"] and manifest.group_source != "given":
-        remedy = map_option(catalogue.group_column or "COLUMN", IGNORE)
-    raise InputError(
-        f"The labels of {manifest.name} are as they were, but their headings now give its videos"
-        f" another {' and '.join(changed)} than it was prepared with. To keep it as it is, give"
-        f" {remedy}. Or prepare the videos under a new name, which reuses the cache."
-    )
-
-
-def _locate_own(
-    workspace: Workspace,
-    name: str,
-    given: DatasetSource,
-    before: Manifest | None,
-    sources: Sources,
-    reporter: Reporter,
-) -> Catalogue:
-    origin = _origin(given, before)
-    if not origin.sources:
-        try:
-            lookup(dict.fromkeys([*official_names(), *manifest_paths(workspace)]), name, "dataset")
-        except InputError as error:
-            raise InputError(
-                f"{error} For your own videos, add {option('source', 'DIR')}."
-            ) from error
-        raise InputError(
-            f"{name} cannot be downloaded. Say where its videos are, with"
-            f" {option('source', 'DIR')}."
-        )
-    labels = abbreviate(map(str, origin.label_files))
-    if labels and given.sources and not given.labels:
-        reporter.note(f"Using the labels in {labels}, as last time.")
-    roles = Roles(given.mapping, ROLES, remembered=origin.mapping)
-    folders = Folders(sources.local(origin.sources), workspace.root, _archives(workspace, name))
-    origin = _with_labels_inside(origin, folders, before, roles, reporter)
-    unedited = before if before and _is_unedited(before, origin, folders, given) else None
-    if unedited and _can_skip_workbook(unedited):
-        reporter.note(f"The labels in {labels} have not changed.")
-        return _stored_catalogue(unedited)
-    catalogue = find_own(
-        name, folders, origin.label_files, reporter, classes=origin.classes, roles=roles
-    )
-    if unedited:
-        _check_same_meaning(unedited, catalogue)
-    kept = dict(entry.rsplit("=", 1) for entry in roles.used if entry in origin.mapping)
-    if kept:
-        reporter.note(f"Using {option('mapping', kept)}, as last time.")
-    if before and not origin.classes:
-        catalogue = _in_stored_order(catalogue, before, reporter)
-    return replace(catalogue, origin=replace(origin, mapping=roles.used))
-
-
-def locate(
-    workspace: Workspace,
-    name: str,
-    given: DatasetSource,
-    before: Manifest | None,
-    suspects: Container[Path],
-    reporter: Reporter,
-) -> Catalogue:
-    """Return a dataset's catalogue, after downloading, unpacking and restoring files as needed."""
-    is_generated = before is not None and before.generated and given.as_before
-    is_official = name in official_names() and not (before and before.own)
-    if before and not given.sources and not given.download:
-        _check_not_moved(workspace, before)
-    sources = Sources(workspace, name, reporter, suspects)
-    if not is_generated and not is_official:
-        return _locate_own(workspace, name, given, before, sources, reporter)
-    if given.mapping:
-        raise InputError(f"{name} has its own labels and splits, so leave out {option('mapping')}.")
-    if is_generated:
-        from actbench.datasets.demo import demo_in
-
-        return demo_in(workspace)
-    origin = _origin(given, before)
-    if origin.labels or origin.classes:
-        own_file = option("labels" if origin.labels else "classes")
-        raise InputError(f"{name} has official labels. For {own_file}, choose another name.")
-    if origin.sources:
-        folders = sources.local(origin.sources)
-    else:
-        folders = sources.downloaded(load_spec(name), given.mirrors)
-    return replace(find_official(name, folders, workspace.root), origin=origin)
-
-
-def read_again(workspace: Workspace, manifest: Manifest) -> Catalogue:
-    """Return what a user's own dataset's files say now. It prints and writes nothing."""
-    return find_own(
-        manifest.name,
-        Folders(manifest.folders, workspace.root, _archives(workspace, manifest.name)),
-        manifest.origin.label_files,
-        Reporter(),
-        classes=manifest.origin.classes,
-        roles=Roles((), ROLES, remembered=manifest.origin.mapping),
-        only=FORMAT_1_COLUMNS if manifest.labels_sha256 is None else None,
-    )
+    return listed.with_classes(stored)

@@ -5,7 +5,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from pydantic import Field
 
 from actbench._utils.files import hash_file
 from actbench._utils.progress import Reporter, pluralise
@@ -13,7 +15,7 @@ from actbench._utils.records import digest, is_foreign, read_record
 from actbench.cache.video import Video
 from actbench.errors import CacheError, InputError, command, lookup, option
 from actbench.flow.presets import DEFAULT_PRESET, NO_FLOW
-from actbench.migrations.datasets import changed_fields, has_old_code_digest
+from actbench.migrations.datasets import changed_fields, has_old_code_digest, label_columns
 from actbench.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -104,7 +106,11 @@ class Origin:
 
 @dataclass(frozen=True)
 class Manifest:
-    """All that is known of a prepared dataset. It is stored as datasets/NAME.json."""
+    """All that is known of a dataset. It is stored as datasets/NAME.json.
+
+    Reading a dataset's lists gives a first one, in which no video has a hash, the splits are only
+    the given ones, and they still name the absent videos. `prepare` fills in the rest.
+    """
 
     name: str
     classes: tuple[str, ...]
@@ -130,6 +136,10 @@ class Manifest:
     fps: float | None = None  # the rate that a user's videos are read at. None keeps every frame
     fps_given: bool = False
     group_column: str | None = None  # or the level of folders that gave a user's groups
+    # The line of the labels that gave each segment, by id. It is for messages, and is not stored.
+    lines: Annotated[dict[str, str], Field(exclude=True)] = field(
+        default_factory=dict, compare=False
+    )
 
     @property
     def partial(self) -> bool:
@@ -142,6 +152,10 @@ class Manifest:
         if self.flows:
             return True
         return self.preset == NO_FLOW and all(video.frames for video in self.videos)
+
+    @property
+    def groups_given(self) -> bool:
+        return self.group_source == "given"
 
     @property
     def groups_found(self) -> bool:
@@ -165,6 +179,12 @@ class Manifest:
         if misread:  # so that the runs on what was misread are not taken for current
             parts.append(sorted(misread))
         return digest(parts)
+
+    def with_classes(self, classes: Sequence[str]) -> "Manifest":
+        """Return it with only the videos of those classes, which are labelled in that order."""
+        labels = {self.classes.index(name): label for label, name in enumerate(classes)}
+        videos = (replace(v, label=labels[v.label]) for v in self.videos if v.label in labels)
+        return replace(self, classes=tuple(classes), videos=tuple(videos))
 
     def with_paths(self, change: Callable[[Path], Path]) -> "Manifest":
         """Return a copy with `change` applied to every path."""
@@ -236,6 +256,11 @@ def outdated_flow(manifest: Manifest, name: str) -> dict[str, Any] | None:
     """Return the definition of a user's flow, if today's digest of its code cannot find it."""
     definition = manifest.flow_definitions.get(name)
     return definition if definition and has_old_code_digest(definition) else None
+
+
+def columns_read(manifest: Manifest) -> tuple[str, ...] | None:
+    """Return the columns of its labels that a dataset was prepared from, or None for all."""
+    return label_columns(vars(manifest))
 
 
 def cache_review(workspace: Workspace, manifest: Manifest, reporter: Reporter) -> "CacheReview":

@@ -1,11 +1,11 @@
 """The published datasets: their lists, checked against splits/, joined with a user's files."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from actbench._utils.records import digest
-from actbench.datasets.catalogue import Catalogue, Lists
-from actbench.datasets.lists import LAYOUTS
+from actbench.datasets.lists import LAYOUTS, Lists
 from actbench.datasets.spec import Spec, load_spec
 from actbench.errors import InputError, option
 from actbench.readers.files import FileIndex
@@ -31,8 +31,8 @@ def _check(spec: Spec, lists: Lists, where: str) -> None:
         )
 
 
-def find_official(name: str, folders: Sequence[Path], skip: Path | None = None) -> Catalogue:
-    """Return a published dataset's catalogue, from the lists and videos in `folders`."""
+def find_official(name: str, folders: Sequence[Path], skip: Path | None = None) -> Lists:
+    """Return a published dataset's lists, with those of its videos that are in `folders`."""
     spec = load_spec(name)
     files = FileIndex(folders, skip)
     lists = LAYOUTS[spec.layout](files)
@@ -47,4 +47,4 @@ def find_official(name: str, folders: Sequence[Path], skip: Path | None = None) 
         raise InputError(
             f"No {spec.title} video is in {files.where}. Add their folder with {option('source')}."
         )
-    return Catalogue(name, lists, paths, tuple(folders))
+    return replace(lists, paths=paths)

@@ -1,4 +1,4 @@
-"""Turns a user's own videos and labels into a catalogue, and a dataset back into a labels file."""
+"""Turns a user's own videos and labels into a manifest, and a dataset back into a labels file."""
 
 import csv
 import io
@@ -11,7 +11,6 @@ from pathlib import Path
 from actbench._utils.progress import Reporter, pluralise
 from actbench._utils.text_table import spreadsheet_text
 from actbench.cache.video import Video
-from actbench.datasets.catalogue import Catalogue, Lists
 from actbench.datasets.folds import fold_numbers
 from actbench.datasets.manifest import Manifest, Split
 from actbench.errors import InputError, abbreviate, option
@@ -43,8 +42,8 @@ def find_own(
     classes: Path | None = None,
     roles: Roles | None = None,
     only: Container[str] | None = None,
-) -> Catalogue:
-    """Return the catalogue of the videos below some folders, and say how they were understood.
+) -> Manifest:
+    """Return the first manifest of the videos below some folders, and say how they were read.
 
     Args:
         labels: Labels files. With none, the folders name the classes.
@@ -76,27 +75,30 @@ def find_own(
     roles.check_used(column.name for column in listing.columns)
     _report(listing, columns, reporter)
 
-    row_of = {video_id: rows[0] for video_id, rows in clips.items()}
-    files = {video_id: listing.videos[row] for video_id, row in row_of.items()}
-    paths = {video_id: file.path for video_id, file in files.items()}
-    label_of = {video_id: columns.label.values[row] for video_id, row in row_of.items()}
-    groups = {video_id: video_id for video_id in clips}
-    if columns.group:
-        groups = {video_id: columns.group.values[row] for video_id, row in row_of.items()}
-    slashed = {video_id: label for video_id, label in label_of.items() if "/" in label}
-    cut = {video_id: segment for video_id, row in row_of.items() if (segment := segments[row])}
-    return Catalogue(
+    numbers = {label: number for number, label in enumerate(class_names)}
+    videos = []
+    absent = []
+    for video_id, (row, *_) in clips.items():
+        path = listing.videos[row].path
+        if path and path.exists():
+            label = numbers[columns.label.values[row]]
+            group = columns.group.values[row] if columns.group else video_id
+            videos.append(Video.listed(video_id, label, group, path, segments[row]))
+        else:
+            absent.append(video_id)
+    cut = sorted((rows[0], video_id) for video_id, rows in clips.items() if segments[rows[0]])
+    return Manifest(
         name,
-        Lists(class_names, groups, splits, slashed),
-        {video_id: path for video_id, path in paths.items() if path and path.exists()},
+        class_names,
+        tuple(videos),
+        splits,
         tuple(folders.paths),
         own=True,
-        groups_given=bool(columns.group),
+        absent=tuple(absent),
+        group_source="given" if columns.group else "pending",
+        split_given=bool(splits),
         group_column=columns.group.name if columns.group else None,
-        segments=cut,
-        places={
-            video_id: files[video_id].place for video_id in sorted(cut, key=row_of.__getitem__)
-        },
+        lines={video_id: listing.videos[row].place for row, video_id in cut},
     )
 
 

@@ -1,4 +1,4 @@
-"""From a dataset's name, or a catalogue of its files, to a prepared dataset."""
+"""From a dataset's name to a prepared dataset."""
 
 import shutil
 from collections.abc import Container, Iterator, Sequence
@@ -14,7 +14,6 @@ from actbench.cache.store import Cache, RecordedFlow
 from actbench.cache.video import Video
 from actbench.cache.zarr_reader import array_faults
 from actbench.datasets.build_manifest import build_manifest, leave_out, with_groups
-from actbench.datasets.catalogue import Catalogue
 from actbench.datasets.download.sources import Unpacked
 from actbench.datasets.flows import (
     check_not_imported,
@@ -25,8 +24,8 @@ from actbench.datasets.flows import (
 )
 from actbench.datasets.folds import FOLDS
 from actbench.datasets.leaks import conflicting_labels, find_leaks, group_notes, validation_leaks
-from actbench.datasets.locate import DatasetSource, check_name, locate
-from actbench.datasets.manifest import Manifest, cache_review, find_manifest, migrated
+from actbench.datasets.locate import check_name, locate
+from actbench.datasets.manifest import Manifest, Origin, cache_review, find_manifest, migrated
 from actbench.datasets.own import check_new, save_labels
 from actbench.datasets.rates import parse_fps, rate_notes
 from actbench.datasets.staleness import change_notes
@@ -61,6 +60,8 @@ class Options:
     fps: float | str | None = None  # a rate, auto or native. None is the last one, or else auto
     save_labels: Path | None = None
     size_px: int | None = None  # the short side of the flow
+    download: bool = False
+    mirrors: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         check_device(self.device)
@@ -85,45 +86,37 @@ class Options:
         return name, flow
 
 
-def prepare(
-    workspace: Workspace, catalogue: Catalogue, reporter: Reporter, options: Options
-) -> Manifest:
-    """Cache flow, and any encodings, for every video. A second call does only what is left."""
-    with workspace.changing(catalogue.name, reporter):
-        before = find_manifest(workspace, catalogue.name)
-        return _Preparation(workspace, catalogue, before, options, reporter).finish()
-
-
-def prepare_named(
-    workspace: Workspace, name: str, given: DatasetSource, reporter: Reporter, options: Options
+def prepare_dataset(
+    workspace: Workspace, name: str, given: Origin, options: Options, reporter: Reporter
 ) -> Manifest | None:
-    """Find a dataset's files and prepare it. With no new source, the earlier choices hold.
+    """Find a dataset's files and prepare it. A second call does only what is left.
 
     Shards work side by side, and each returns None unless it is the last to end.
     """
     check_name(name)
+    as_before = not (given.sources or given.labels or options.download)
     with workspace.changing(name, reporter):
         before = find_manifest(workspace, name)
         suspects = load_suspects(workspace, name)
-        catalogue = locate(workspace, name, given, before, suspects, reporter)
-        preparation = _Preparation(
-            workspace, catalogue, before, options, reporter, as_before=given.as_before
+        listed = locate(
+            workspace, name, given, before, suspects, reporter, options.download, options.mirrors
         )
+        preparation = Preparation(workspace, listed, before, options, reporter, as_before=as_before)
         if not options.shard:
             return preparation.finish()
     preparation.build_shard(options.shard)
     if not preparation.is_all_cached():
         return None
-    return prepare_named(workspace, name, given, reporter, replace(options, shard=None))
+    return prepare_dataset(workspace, name, given, replace(options, shard=None), reporter)
 
 
-class _Preparation:
+class Preparation:
     """One call of `prepare`, from the check of the files to the finished manifest."""
 
     def __init__(
         self,
         workspace: Workspace,
-        catalogue: Catalogue,
+        listed: Manifest,
         before: Manifest | None,
         options: Options,
         reporter: Reporter,
@@ -143,24 +136,24 @@ class _Preparation:
         self._earlier_causes: dict[str, str] = {}  # of the videos that stay left out, by SHA-256
         if before and (as_before or options.skip_bad):
             self._earlier_causes = {bad.video.sha256: bad.cause for bad in before.excluded}
-        suspects = load_suspects(workspace, catalogue.name)
+        suspects = load_suspects(workspace, listed.name)
         accepted_absent = before.absent if before and as_before else ()
-        self._whole = self._check_files(catalogue, suspects, accepted_absent)  # bad videos too
+        self._whole = self._check_files(listed, suspects, accepted_absent)  # bad videos too
         self._saved = self._save_unfinished()
         if suspects:
             _drop_damaged(workspace, suspects)
-            save_suspects(workspace, catalogue.name, set())
+            save_suspects(workspace, listed.name, set())
 
     def _check_files(
-        self, catalogue: Catalogue, suspects: set[Path], accepted_absent: Sequence[str]
+        self, listed: Manifest, suspects: set[Path], accepted_absent: Sequence[str]
     ) -> Manifest:
         options = self._options
-        if options.save_labels and not catalogue.own:
+        if options.save_labels and not listed.own:
             raise InputError(
-                f"{catalogue.name} has its own lists, so leave out {option('save_labels')}."
+                f"{listed.name} has its own lists, so leave out {option('save_labels')}."
             )
         fps = None if options.fps is None else parse_fps(options.fps)
-        manifest = build_manifest(catalogue, self._before, suspects, self._reporter, fps)
+        manifest = build_manifest(listed, self._before, suspects, self._reporter, fps)
         manifest = _with_choices(manifest, self._before, options)
         check_not_imported(self._workspace, manifest.name, manifest.preset)
         _refuse_missing(manifest, accepted_absent, options.partial)

@@ -1,19 +1,19 @@
 """How a dataset has changed: at the last `prepare`, and in its videos and labels since."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import zip_longest
 from pathlib import Path
 
-from actbench._utils.progress import pluralise
+from actbench._utils.progress import Reporter, pluralise
 from actbench.cache.video import Video
-from actbench.datasets.catalogue import Catalogue
+from actbench.datasets.download.sources import archives_by_folder
 from actbench.datasets.folds import fold_numbers
-from actbench.datasets.locate import read_again
-from actbench.datasets.manifest import Manifest, Split
+from actbench.datasets.manifest import Manifest, Split, columns_read
+from actbench.datasets.own import find_own
 from actbench.errors import InputError, VideoError, abbreviate, command
 from actbench.readers.files import Contents
+from actbench.readers.labels.listing import ROLES, Folders
+from actbench.readers.roles import IGNORE, Roles, map_option
 from actbench.workspace import Workspace
 
 _CHANGES_SHOWN = 3
@@ -33,30 +33,36 @@ def _sides(split: Split) -> dict[str, str]:
     return {video_id: side for side, ids in sides.items() for video_id in ids}
 
 
-@dataclass(frozen=True)
 class _Diff:
-    """The differences between two versions of a dataset."""
+    """How two versions of a dataset differ, given what each video was, by its id now."""
 
-    before: Manifest
-    now: Manifest
-    previous: dict[str, Video]  # what each video was, by its id now
-
-    @cached_property
-    def pairs(self) -> list[tuple[Video, Video]]:
-        """Each video that both have, as it was and as it is."""
-        return [(self.previous[v.id], v) for v in self.now.videos if v.id in self.previous]
-
-    def added(self) -> list[str]:
-        return [video.id for video in self.now.videos if video.id not in self.previous]
-
-    def removed(self) -> list[str]:
+    def __init__(self, before: Manifest, now: Manifest, previous: dict[str, Video]) -> None:
+        self.before = before
+        self.now = now
+        self.pairs = [(previous[v.id], v) for v in now.videos if v.id in previous]  # then and now
+        self.added = [video.id for video in now.videos if video.id not in previous]
         kept = {old.id for old, _ in self.pairs}
-        return [video.id for video in self.before.videos if video.id not in kept]
+        self.removed = [video.id for video in before.videos if video.id not in kept]
+        self.relabelled = [
+            (old, new)
+            for old, new in self.pairs
+            if before.classes[old.label] != now.classes[new.label]
+        ]
 
-    def relabelled(self) -> Iterator[tuple[Video, Video]]:
-        for old, new in self.pairs:
-            if self.before.classes[old.label] != self.now.classes[new.label]:
-                yield old, new
+    @classmethod
+    def with_lists(cls, before: Manifest, listed: Manifest) -> "_Diff":
+        """Compare a dataset with what its labels say now. No video is read, so paths pair them."""
+        by_place = {(video.path, video.reading.segment): video for video in before.videos}
+        found = {v.id: by_place.get((v.path, v.reading.segment)) for v in listed.videos}
+        diff = cls(before, listed, {video_id: old for video_id, old in found.items() if old})
+        # An id changes with its class, so it counts only for a file that is, or was, absent.
+        bad = {(bad.video.path, bad.video.reading.segment) for bad in before.excluded}
+        left_out = {v.id for v in listed.videos if (v.path, v.reading.segment) in bad}
+        left_out.update(before.absent)
+        newly_absent = set(listed.absent).difference(video.id for video in before.every_video)
+        diff.added = sorted(newly_absent.union(diff.added) - left_out)
+        diff.removed = sorted(set(diff.removed).difference(listed.absent))
+        return diff
 
     def regrouped(self) -> Iterator[Video]:
         """Yield the videos that have others in their group. A group may change its name."""
@@ -68,15 +74,15 @@ class _Diff:
             if old_mate != new_mate:
                 yield new
 
-    def moved(self) -> Iterator[tuple[Video, int, str]]:
-        """Yield each video that changed sides, with the split's number and its side now."""
+    def moved(self) -> Iterator[tuple[Video, Video, int, str]]:
+        """Yield each pair that changed sides, with the split's number and its side now."""
         splits = zip_longest(self.before.splits, self.now.splits, fillvalue=Split((), ()))
         for number, (old_split, new_split) in enumerate(splits, 1):
             old_sides = _sides(old_split)
             new_sides = _sides(new_split)
             for old, new in self.pairs:
                 if old_sides.get(old.id) != new_sides.get(new.id):
-                    yield new, number, new_sides.get(new.id, "unused")
+                    yield old, new, number, new_sides.get(new.id, "unused")
 
 
 def _counted(ids: Sequence[str], change: str) -> str:
@@ -88,13 +94,13 @@ def change_notes(before: Manifest, now: Manifest) -> list[str]:
     if before.digest == now.digest:
         return []
     diff = _Diff(before, now, previous_versions(before, now.videos))
-    relabelled = [new.id for _, new in diff.relabelled()]
+    relabelled = [new.id for _, new in diff.relabelled]
     renamed = {new.id for old, new in diff.pairs if old.id != new.id}.difference(relabelled)
     reread = {new.id for old, new in diff.pairs if old.reading != new.reading}
     relit = {new.id for old, new in diff.pairs if old.reading.levels != new.reading.levels}
     ids_by_change = {
-        "added": diff.added(),
-        "removed": diff.removed(),
+        "added": diff.added,
+        "removed": diff.removed,
         "relabelled": relabelled,
         "renamed": sorted(renamed),
         "read at another rate or shape": sorted(reread - relit),
@@ -109,12 +115,12 @@ def change_notes(before: Manifest, now: Manifest) -> list[str]:
 
 
 def _fold_notes(diff: _Diff) -> list[str]:
-    moved = sorted({video.id for video, _, _ in diff.moved()})
+    moved = {new.id: old.id for old, new, _, _ in diff.moved()}
     if diff.before.split_given or diff.now.split_given:
-        return [f"{_counted(moved, 'changed sides')}."] if moved else []
+        return [f"{_counted(sorted(moved), 'changed sides')}."] if moved else []
     had_fold = fold_numbers(diff.before.splits)
-    if moved := [video_id for video_id in moved if diff.previous[video_id].id in had_fold]:
-        return [f"To keep groups whole, {_counted(moved, 'changed folds')}."]
+    if refolded := sorted(new_id for new_id, old_id in moved.items() if old_id in had_fold):
+        return [f"To keep groups whole, {_counted(refolded, 'changed folds')}."]
     return ["Every video that it had keeps its fold."] if had_fold and diff.pairs else []
 
 
@@ -148,55 +154,67 @@ def _video_changes(workspace: Workspace, manifest: Manifest) -> Iterator[str]:
             yield f"{video.path}: {error.strerror}."
 
 
-def _diff_with_labels(manifest: Manifest, catalogue: Catalogue) -> _Diff:
-    """Compare a dataset with what its labels say now. No video is read, so paths pair them."""
-    lists = catalogue.lists
-    labels = {name: label for label, name in enumerate(lists.classes)}
-    by_place = {(video.path, video.reading.segment): video for video in manifest.every_video}
-    by_id = {video.id: video for video in manifest.every_video}
-    left_out = {*manifest.absent, *(excluded.video.id for excluded in manifest.excluded)}
-    videos = []
-    previous = {}
-    for video_id, group in sorted(lists.groups.items()):
-        path = catalogue.paths.get(video_id)
-        # An id changes with its class, so it counts only for a file that has gone.
-        old = (
-            by_place.get((path, catalogue.segments.get(video_id))) if path else by_id.get(video_id)
-        )
-        if (old.id if old else video_id) in left_out:
-            continue
-        videos.append(Video(video_id, labels[lists.class_of(video_id)], group, Path(), "", ()))
-        if old:
-            previous[video_id] = old
-    now = replace(manifest, classes=lists.classes, videos=tuple(videos), splits=lists.splits)
-    return _Diff(manifest, now, previous)
+def read_again(workspace: Workspace, manifest: Manifest) -> Manifest:
+    """Return what a user's own dataset's files say now. It prints and writes nothing."""
+    return find_own(
+        manifest.name,
+        Folders(manifest.folders, workspace.root, archives_by_folder(workspace, manifest.name)),
+        manifest.origin.label_files,
+        Reporter(),
+        classes=manifest.origin.classes,
+        roles=Roles((), ROLES, remembered=manifest.origin.mapping),
+        only=columns_read(manifest),
+    )
 
 
-def _label_edits(manifest: Manifest, catalogue: Catalogue) -> Iterator[str]:
+def _label_edits(before: Manifest, listed: Manifest) -> Iterator[str]:
     """Yield a sentence for each video that is listed, labelled, grouped or split otherwise."""
-    diff = _diff_with_labels(manifest, catalogue)
-    yield from (f"{video_id} is no longer listed." for video_id in diff.removed())
-    for old, new in diff.relabelled():
-        old_class = manifest.classes[old.label]
-        yield f"{old.id} is now labelled {diff.now.classes[new.label]}, not {old_class}."
-    yield from (f"{video_id} is newly listed." for video_id in diff.added())
+    diff = _Diff.with_lists(before, listed)
+    yield from (f"{video_id} is no longer listed." for video_id in diff.removed)
+    for old, new in diff.relabelled:
+        old_class = before.classes[old.label]
+        yield f"{old.id} is now labelled {listed.classes[new.label]}, not {old_class}."
+    yield from (f"{video_id} is newly listed." for video_id in diff.added)
 
-    had_groups = manifest.group_source == "given"
-    if had_groups and catalogue.groups_given:
+    if before.groups_given and listed.groups_given:
         for video in diff.regrouped():
             yield f"{video.id} has other videos in its group, {video.group}, than it had."
-    elif had_groups:
+    elif before.groups_given:
         yield "It no longer gives groups."
-    elif catalogue.groups_given:
+    elif listed.groups_given:
         yield "It gives groups that the prepared dataset lacks."
 
-    old_count = len(manifest.splits) if manifest.split_given else 0
-    if len(diff.now.splits) != old_count:
-        yield f"The number of splits that it gives is {len(diff.now.splits)}, not {old_count}."
-    elif manifest.split_given:
-        for video, number, side in diff.moved():
-            if video.id in catalogue.paths:
-                yield f"{video.id} is now among the {side} videos of split {number}."
+    old_count = len(before.splits) if before.split_given else 0
+    if len(listed.splits) != old_count:
+        yield f"The number of splits that it gives is {len(listed.splits)}, not {old_count}."
+    elif before.split_given:
+        for _, video, number, side in diff.moved():
+            yield f"{video.id} is now among the {side} videos of split {number}."
+
+
+def check_same_meaning(before: Manifest, listed: Manifest) -> None:
+    """Raise if unedited labels would now give the same clips other classes, groups or sides."""
+    diff = _Diff.with_lists(before, listed)
+    other_groups = listed.groups_given and any(old.group != new.group for old, new in diff.pairs)
+    other_sides = listed.split_given and any(diff.moved())
+    has_changed = {
+        "label": diff.relabelled,
+        "group": other_groups or before.groups_given != listed.groups_given,
+        "split": other_sides or before.split_given != listed.split_given,
+    }
+    changed = [role for role in has_changed if has_changed[role]]
+    if not changed or diff.added or diff.removed:
+        return
+    remedy = map_option("COLUMN", changed[0])
+    if changed == ["group"] and before.group_column:
+        remedy = map_option(before.group_column, "group")
+    elif changed == ["group"] and not before.groups_given:
+        remedy = map_option(listed.group_column or "COLUMN", IGNORE)
+    raise InputError(
+        f"The labels of {before.name} are as they were, but their headings now give its videos"
+        f" another {' and '.join(changed)} than it was prepared with. To keep it as it is, give"
+        f" {remedy}. Or prepare the videos under a new name, which reuses the cache."
+    )
 
 
 def label_changes(workspace: Workspace, manifest: Manifest) -> list[str]:
@@ -214,10 +232,10 @@ def label_changes(workspace: Workspace, manifest: Manifest) -> list[str]:
         # Its rows cannot be matched with files, so only its bytes can tell.
         return [f"{labels} has been edited."] if manifest.labels_sha256 else []
     try:
-        catalogue = read_again(workspace, manifest)
+        listed = read_again(workspace, manifest)
     except InputError as error:
         return [str(error)]
-    return [f"{labels}: {edit}" for edit in _label_edits(manifest, catalogue)]
+    return [f"{labels}: {edit}" for edit in _label_edits(manifest, listed)]
 
 
 def check_current(workspace: Workspace, manifest: Manifest) -> None:

@@ -82,6 +82,11 @@ def _misread_marks(manifest: Fields, record: MisreadRecord) -> dict[str, Any]:
     return marks
 
 
+def label_columns(manifest: Fields) -> tuple[str, ...] | None:
+    """Return all that format 1 read of the labels. With more, they would seem to have changed."""
+    return ("label", "group", "split") if manifest["labels_sha256"] is None else None
+
+
 def has_old_code_digest(flow_definition: Fields) -> bool:
     """Return whether a user's estimator was digested by the rules before run format 4."""
     code = flow_definition["parameters"]["preset"].get("code", "")

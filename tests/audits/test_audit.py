@@ -31,7 +31,7 @@ def test_svformers_list_leaks_and_the_official_one_does_not(data, tmp_path):
     assert (audit.passes(), audit.passes(allow=425)) == (False, True)
     assert "another label for the folder of 54 training clips" in audit.notes[0]
 
-    official = find_official("hmdb51", [data / "hmdb51"]).lists.splits[0]
+    official = find_official("hmdb51", [data / "hmdb51"]).splits[0]
     train, test = (
         "\n".join(f"{name}.avi" for name in ids) for ids in (official.train, official.test)
     )

@@ -25,17 +25,17 @@ def _jhmdb(data):
     The thresholds were chosen on every second class, so only the others are copied.
     """
     official = find_official("jhmdb", [data / "jhmdb"])
-    split = official.lists.splits[0]
-    held_out = official.lists.classes[1::2]
+    split = official.splits[0]
+    held_out = official.classes[1::2]
     originals = [each for each in split.train if each.partition("/")[0] in held_out]
-    source_of = {f"{each}.avi": group for each, group in official.lists.groups.items()}
+    source_of = {f"{each}.avi": group for each, group in official.groups.items()}
     edit_of = {}
     with tempfile.TemporaryDirectory() as folder, Decoder() as decoder:
         for number, (original, edit) in enumerate(zip(originals, cycle(EDITS), strict=False)):
             frames = np.stack(list(decoder.frames(official.paths[original])))
             name = f"{original.partition('/')[0]}/copy{number}.mp4"
             plant(frames, edit, Path(folder, "copies", name), seed=number)
-            source_of[name] = official.lists.groups[original]
+            source_of[name] = official.groups[original]
             edit_of[name] = edit
         Path(folder, "train.txt").write_text("\n".join(f"{each}.avi" for each in split.train))
         tested = [*(f"{each}.avi" for each in split.test), *edit_of]

@@ -50,15 +50,15 @@ def groups(data):
         root = Path(folder)
         workspace = Workspace(root / "home")
         named = prepare_from(workspace, data / "jhmdb/videos", name="named", flow="none")
-        crossing = _sources_crossing(named, official.lists.groups)
+        crossing = _sources_crossing(named, official.groups)
         show("names kept: sources that cross a fold", crossing, most=0)
         show("names kept: groups", len({video.group for video in named.videos}))
-        show("true sources", len(set(official.lists.groups.values())))
+        show("true sources", len(set(official.groups.values())))
 
         source_of = {}
         for video in named.videos:
             name = f"{named.classes[video.label]}/{video.sha256[:12]}"
-            source_of[name] = official.lists.groups[video.id]
+            source_of[name] = official.groups[video.id]
             (root / "hidden" / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(video.path, root / "hidden" / f"{name}.avi")
         hidden = prepare_from(workspace, root / "hidden", name="hidden", flow="none")

@@ -102,9 +102,7 @@ def _save_generated_runs(workspace, lists):
 
 def compare(data):
     with tempfile.TemporaryDirectory() as home:
-        _save_generated_runs(
-            Workspace(Path(home)), find_official("ucf101", [data / "ucf101"]).lists
-        )
+        _save_generated_runs(Workspace(Path(home)), find_official("ucf101", [data / "ucf101"]))
         for test in ("paired", "nemenyi", "wilcoxon"):
             command = [sys.executable, "-m", "actbench", "compare", "--test", test, "--home", home]
             took = timed(lambda c: subprocess.run(c, check=True, capture_output=True), command)[0]

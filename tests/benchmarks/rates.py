@@ -5,12 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from actbench import open_dataset, predict, run
-from actbench.datasets.demo import DEMO_FPS, demo_in, film
-from actbench.datasets.prepare import Options, prepare
+from actbench import open_dataset, predict, prepare, run
+from actbench.datasets.demo import DEMO_FPS, film
 from actbench.workspace import Workspace
 from tests.benchmarks.measuring import show
-from tests.helpers import Log
 from tests.videos import encode_video
 
 RATES = (25, 50, 60, 30, 15)
@@ -20,8 +18,8 @@ def frame_rate(data):
     """Frames whose file claims the model's rate show what it scores with no resampling."""
     with tempfile.TemporaryDirectory() as folder:
         workspace = Workspace(Path(folder, "home"))
-        prepare(workspace, demo_in(workspace), Log(), Options(device="cpu"))
         options = {"home": workspace.root, "device": "cpu", "progress": False}
+        prepare("demo", **options)
         run("temporal[tiny]", splits=[1], seeds=[0], **options)
         ids = open_dataset(home=workspace.root).splits[1].test
 

@@ -138,7 +138,7 @@ class Simulator:
 
 
 def _jhmdb(data):
-    lists = find_official("jhmdb", [data / "jhmdb"]).lists
+    lists = find_official("jhmdb", [data / "jhmdb"])
     videos = {
         video_id: (lists.classes.index(lists.class_of(video_id)), group)
         for video_id, group in lists.groups.items()

@@ -35,7 +35,7 @@ def test_ungrouped_classes_are_dealt_evenly(labels):
 
 
 def test_real_groups_that_span_classes_stay_stratified(data):
-    lists = find_official("hmdb51", [data / "hmdb51"]).lists
+    lists = find_official("hmdb51", [data / "hmdb51"])
     videos = [video(i, lists.classes.index(lists.class_of(i)), g) for i, g in lists.groups.items()]
     sizes = Counter(map(lists.class_of, lists.groups))
     for fold in make_folds(videos):

@@ -56,7 +56,7 @@ def groups_of(manifest):
 
 @pytest.mark.parametrize("name", ["ucf101", "hmdb51"])
 def test_names_give_the_sources_of_the_official_lists(data, name):
-    groups = find_official(name, [data / name]).lists.groups
+    groups = find_official(name, [data / name]).groups
     found = {each: source_in_name(f"{each.partition('/')[2]}.avi") for each in groups}
     assert together(found) == together(groups)
     assert None not in found.values()

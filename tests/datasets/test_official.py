@@ -16,9 +16,8 @@ from tests.helpers import prepare_from
     ],
 )
 def test_official_lists(data, name, classes, listed, found, splits):
-    catalogue = find_official(name, [data / name])
-    lists = catalogue.lists
-    assert (len(lists.classes), len(lists.groups), len(catalogue.paths)) == (classes, listed, found)
+    lists = find_official(name, [data / name])
+    assert (len(lists.classes), len(lists.groups), len(lists.paths)) == (classes, listed, found)
     assert [(len(split.train), len(split.test)) for split in lists.splits] == splits
     for split in lists.splits:
         train, test = (
@@ -29,14 +28,14 @@ def test_official_lists(data, name, classes, listed, found, splits):
 
 
 def test_ucf101_order_spelling_and_groups(data):
-    lists = find_official("ucf101", [data / "ucf101"]).lists
+    lists = find_official("ucf101", [data / "ucf101"])
     assert lists.classes.index("Hammering") < lists.classes.index("HammerThrow")
     assert lists.groups["HandstandPushups/v_HandStandPushups_g07_c02"] == "HandstandPushups/g07"
     assert len(set(lists.groups.values())) == 101 * 25
 
 
 def test_hmdb51_groups_are_sources_across_classes(data):
-    groups = find_official("hmdb51", [data / "hmdb51"]).lists.groups
+    groups = find_official("hmdb51", [data / "hmdb51"]).groups
     golf = "Golf_Tips_-_Hit_The_Driver_300+_Yards!!!"
     assert groups[f"golf/{golf}_golf_f_nm_np1_fr_med_0"] == golf
     punch, walk = (

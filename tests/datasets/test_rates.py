@@ -9,14 +9,13 @@ import pytest
 
 from actbench import ActbenchError, open_dataset
 from actbench._utils.files import hash_file
-from actbench.datasets.prepare import Options, prepare
 from actbench.experiment.splits import base_config
 from actbench.experiment.variants import Imported, make_entries
 from actbench.nn.recipe import Recipe
 from actbench.nn.sampling import FrameSequence, ViewSampler
 from actbench.protocols.registry import get_protocol
 from tests.helpers import Log, prepare_from, shifting
-from tests.regression.patterns import catalogue_of
+from tests.regression.patterns import prepare_as_published
 from tests.videos import encode_video
 
 
@@ -63,13 +62,12 @@ def test_a_rate_must_be_one(workspace, fps):
 def test_only_a_users_own_videos_are_resampled_or_reshaped(tmp_path, workspace):
     film(tmp_path / "videos/a/0.avi", 30, 0)
     film(tmp_path / "videos/a/1.avi", 60, 1, tags={"sample_aspect_ratio": Fraction(1, 2)})
-    catalogue = catalogue_of(tmp_path / "videos", "toy")
-    prepare(workspace, catalogue, Log(), Options("dis"))
+    prepare_as_published(workspace, tmp_path / "videos", "toy", preset="dis")
     video = open_dataset("toy").videos["a/1"]
     assert (video.flow().shape[:3], video.aspect) == ((12, 64, 96), None)
     assert video.sha256 == hash_file(video.path)
     with pytest.raises(ActbenchError, match="leave out `fps`"):
-        prepare(workspace, catalogue, Log(), Options(fps=30))
+        prepare_as_published(workspace, tmp_path / "videos", "toy", fps=30)
     prepare_from(workspace, tmp_path / "videos", flow="dis")
     video = open_dataset("mine").videos["a/1"]
     assert (video.flow().shape[:3], video.aspect) == ((6, 64, 48), 0.75)

@@ -25,7 +25,7 @@ def _no_web(serve, monkeypatch):
 
 def whole(workspace, data, name, folders):
     """A dataset with all the videos of its official lists, and no files."""
-    lists = find_official(name, [data / name]).lists
+    lists = find_official(name, [data / name])
     videos = tuple(
         Video(each, lists.classes.index(lists.class_of(each)), group, Path(), each, (0, 0), 9)
         for each, group in lists.groups.items()

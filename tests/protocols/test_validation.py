@@ -10,7 +10,7 @@ from actbench.protocols.validation import validation_split
 
 @pytest.mark.parametrize("name", ["jhmdb", "ucf101", "hmdb51"])
 def test_validation_is_cut_from_training_by_group(data, name):
-    lists = find_official(name, [data / name]).lists
+    lists = find_official(name, [data / name])
     videos = [
         Video(i, lists.classes.index(lists.class_of(i)), group, Path(), i, (0, 0))
         for i, group in lists.groups.items()

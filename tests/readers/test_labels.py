@@ -11,7 +11,7 @@ from actbench.datasets.own import find_own
 from actbench.errors import COMMAND_LINE, InputError
 from actbench.readers.labels.listing import ROLES, Folders
 from actbench.readers.roles import Roles
-from tests.helpers import Log, Trap
+from tests.helpers import Log, Trap, groups_by_id
 
 CLEAN = 'video,label,group,split\na/1.mp4,NA,007,train\n"b, 2.mp4",café au lait,7,test\n'
 MARKDOWN = """Here are the labels:
@@ -27,6 +27,10 @@ That is all.
 
 @pytest.fixture
 def read(tmp_path):
+    (tmp_path / "a").mkdir()
+    for stem in ("a/1", "b, 2", *range(6)):
+        (tmp_path / f"{stem}.mp4").touch()
+
     def read(text, *mapping, log=None):
         path = tmp_path / "a.csv"
         path.write_bytes(text if isinstance(text, bytes) else text.encode())
@@ -50,7 +54,7 @@ def six(**columns):
 
 
 def held_out(catalogue):
-    return ["".join(sorted(each[-1] for each in split.test)) for split in catalogue.lists.splits]
+    return ["".join(sorted(each[-1] for each in split.test)) for split in catalogue.splits]
 
 
 @pytest.mark.parametrize(
@@ -78,8 +82,8 @@ def held_out(catalogue):
     ],
 )
 def test_a_file_as_people_save_it_reads_like_a_clean_one(read, text):
-    lists = read(text).lists
-    assert lists.groups == {"NA/1": "007", "café au lait/b, 2": "7"}
+    lists = read(text)
+    assert groups_by_id(lists) == {"NA/1": "007", "café au lait/b, 2": "7"}
     assert [split.test for split in lists.splits] == [("café au lait/b, 2",)]
 
 
@@ -126,7 +130,7 @@ def test_groups_and_splits_are_kept_under_other_headings(read, group, split):
     text = six(**{group: "p p q q r r", split: "train train train train val val"})
     catalogue = read(text, log=log)
     assert catalogue.groups_given
-    assert catalogue.lists.groups["b/3"] == "q"
+    assert groups_by_id(catalogue)["b/3"] == "q"
     assert held_out(catalogue) == ["45"]
     assert f"Groups, from the column {group!r}: p, q, r." in log.text
     assert f"Split, from the column {split!r}: 4 videos for training (train)" in log.text
@@ -173,7 +177,7 @@ def test_a_doubtful_column_stops_with_options_that_work(read, columns, options, 
     with pytest.raises(InputError, match=re.escape(options)):
         read(six(**columns))
     catalogue = read(six(**columns), *shlex.split(options)[1::2])
-    assert len(set(catalogue.lists.groups.values())) == groups
+    assert len(set(groups_by_id(catalogue).values())) == groups
     assert held_out(catalogue) == tests
 
 
@@ -183,7 +187,7 @@ def test_all_unclear_columns_are_asked_about_at_once(read):
         read(text)
     answers = ["what=label", "rat=group", "cage=ignore", "onset=ignore"]
     assert all(f"--map {answer}" in str(question.value) for answer in answers)
-    assert read(text, *answers).lists.groups["b/3"] == "q"
+    assert groups_by_id(read(text, *answers))["b/3"] == "q"
 
 
 def test_one_paste_does_without_every_unclear_column(read):
@@ -214,7 +218,7 @@ def test_only_a_heading_or_the_mapping_says_which_column_holds_the_videos(read, 
     for answer in answers:
         with pytest.raises(InputError, match=f"--map {answer}"):
             read(text)
-    assert list(read(text, *answers).lists.groups) == ["a/0", "set/1"]
+    assert list(groups_by_id(read(text, *answers))) == ["a/0", "set/1"]
 
 
 @pytest.mark.parametrize(
@@ -233,9 +237,9 @@ def test_folders_in_the_paths_can_give_the_split(read):
 
 def test_whole_numbers_sort_as_numbers(read):
     text = "video,label\n" + "\n".join(f"{label}.mp4,{label}" for label in (10, 2, 1, -1))
-    assert read(text).lists.classes == ("-1", "1", "2", "10")
+    assert read(text).classes == ("-1", "1", "2", "10")
 
 
 def test_two_unicode_spellings_are_one_name(read):
     text = "video,label,group\n0.mp4,é,Zoë\n1.mp4,e\u0301,Zoe\u0308\n2.mp4,a\u0301,Al"
-    assert read(text).lists.groups == {"é/0": "Zoë", "é/1": "Zoë", "a\u0301/2": "Al"}
+    assert groups_by_id(read(text)) == {"é/0": "Zoë", "é/1": "Zoë", "a\u0301/2": "Al"}

@@ -6,9 +6,10 @@ import shlex
 
 import pytest
 
-from actbench.datasets.locate import DatasetSource, locate
+from actbench.datasets.locate import locate
+from actbench.datasets.manifest import Origin
 from actbench.errors import InputError
-from tests.helpers import Log
+from tests.helpers import Log, groups_by_id, paths_of
 
 CLIPS = "a.mp4 b.mp4 c.mp4 d.mp4"
 KINETICS_HEADER = "label,youtube_id,time_start,time_end,split,is_cc\n"
@@ -24,12 +25,10 @@ def read(tmp_path, workspace):
             (tmp_path / "data" / name).touch()
         for name, text in {**(texts or {}), **(classes or {})}.items():
             (tmp_path / name).write_text(text, encoding="utf-8", newline="")
-        given = DatasetSource(
-            sources=[tmp_path / "data" / each for each in below],
-            labels=[tmp_path / name for name in texts or () if not name.startswith("data/")],
-            classes=classes and tmp_path / min(classes),
-            mapping=shlex.split(options)[1::2],
-        )
+        sources = tuple(tmp_path / "data" / each for each in below)
+        labels = [tmp_path / name for name in texts or () if not name.startswith("data/")]
+        given = Origin(sources, mapping=tuple(shlex.split(options)[1::2]))
+        given = given.with_labels(labels, classes and tmp_path / min(classes))
         return locate(workspace, "mine", given, None, (), log or Log())
 
     return read
@@ -38,7 +37,7 @@ def read(tmp_path, workspace):
 def sides(catalogue):
     return [
         tuple(" ".join(ids) for ids in (split.train, split.validation, split.test))
-        for split in catalogue.lists.splits
+        for split in catalogue.splits
     ]
 
 
@@ -66,7 +65,7 @@ def frames(folder, count=3):
 def test_a_list_finds_its_videos_however_it_is_written(read, tmp_path, text):
     text = text.format(data=tmp_path / "data")
     catalogue = read("'x/clip (1).mp4' 'x/b 2.mp4'", {"list.txt": text})
-    assert {each: path.name for each, path in catalogue.paths.items()} == {
+    assert {each: path.name for each, path in paths_of(catalogue).items()} == {
         "0/clip (1)": "clip (1).mp4",
         "1/b 2": "b 2.mp4",
     }
@@ -74,13 +73,13 @@ def test_a_list_finds_its_videos_however_it_is_written(read, tmp_path, text):
 
 def test_a_listed_video_that_is_not_there_is_missed_not_dropped(read):
     catalogue = read("b.mp4 c.mp4", {"list.txt": "a 0\nb 1\nc 0\nd e 1"})
-    assert list(catalogue.lists.groups) == ["0/a", "0/c", "1/b", "1/d e"]
-    assert list(catalogue.paths) == ["0/c", "1/b"]
+    assert catalogue.absent == ("0/a", "1/d e")
+    assert list(paths_of(catalogue)) == ["0/c", "1/b"]
 
 
 def test_a_video_named_like_a_heading_leaves_the_header_alone(read):
     catalogue = read("video.mp4 b.mp4", {"l.csv": "video,label\nvideo.mp4,x\nb.mp4,y"})
-    assert list(catalogue.paths) == ["x/video", "y/b"]
+    assert list(paths_of(catalogue)) == ["x/video", "y/b"]
 
 
 @pytest.mark.parametrize(
@@ -106,7 +105,7 @@ def test_a_doubtful_list_is_refused(read, text, cause):
 def test_lists_of_frames_name_folders(read):
     videos = f"{frames('x/clip 3')} {frames('x/clip')} {frames('x/v1.5')}"
     catalogue = read(videos, {"list.txt": "x/clip 3 3 0\nx/clip 2 1\nx/v1.5 3 1"})
-    assert list(catalogue.paths) == ["0/clip 3", "1/clip", "1/v1.5"]
+    assert list(paths_of(catalogue)) == ["0/clip 3", "1/clip", "1/v1.5"]
 
 
 @pytest.mark.parametrize(
@@ -153,9 +152,9 @@ def test_a_video_on_two_sides_is_named_with_both_lines(read):
 def test_each_sides_list_finds_the_namesake_in_its_own_folder(read, below):
     videos = "videos_train/1.mp4 videos_train/2.mp4 videos_val/1.mp4"
     catalogue = read(videos, {"train.txt": "1.mp4 0\n2.mp4 1", "val.txt": "1.mp4 0"}, below=below)
-    (tested,) = catalogue.lists.splits[0].test
-    assert catalogue.paths[tested].parent.name == "videos_val"
-    assert len(catalogue.paths) == 3
+    (tested,) = catalogue.splits[0].test
+    assert paths_of(catalogue)[tested].parent.name == "videos_val"
+    assert len(paths_of(catalogue)) == 3
 
 
 @pytest.mark.parametrize(
@@ -195,8 +194,8 @@ def test_a_third_side_is_for_validation_unless_it_is_mapped(read, videos, labels
 @pytest.mark.parametrize("text", ["a 0\nb 1\nc 2", "a 1\nb 2\nc 3"])
 def test_a_file_of_classes_gives_the_names_and_their_order(read, classes, text):
     catalogue = read(CLIPS, {"list.txt": text}, classes=classes)
-    assert catalogue.lists.classes == ("wave", "sit down, fast", "180 turn")
-    assert set(catalogue.paths) == {"wave/a", "sit down, fast/b", "180 turn/c"}
+    assert catalogue.classes == ("wave", "sit down, fast", "180 turn")
+    assert set(paths_of(catalogue)) == {"wave/a", "sit down, fast/b", "180 turn/c"}
 
 
 def test_numbers_that_could_start_at_either_line_are_asked_about(read):
@@ -205,12 +204,12 @@ def test_numbers_that_could_start_at_either_line_are_asked_about(read):
     with pytest.raises(InputError, match=re.escape("classes' or --map 0=class:wave")):
         read(*given, classes=classes)
     catalogue = read(*given, classes=classes, options="--map 0=class:wave")
-    assert list(catalogue.paths) == ["sit/b", "wave/a"]
+    assert list(paths_of(catalogue)) == ["sit/b", "wave/a"]
 
 
 def test_class_folders_settle_the_numbers_or_refute_them(read):
     given = "wave/a.mp4 sit/b.mp4", {"list.txt": "wave/a.mp4 1\nsit/b.mp4 2"}
-    assert read(*given, classes={"c.txt": "wave\nsit\nrun"}).lists.classes == ("wave", "sit")
+    assert read(*given, classes={"c.txt": "wave\nsit\nrun"}).classes == ("wave", "sit")
     with pytest.raises(InputError, match="line 1 is in the folder wave"):
         read(*given, classes={"c.txt": "sit\nwave"})
 
@@ -271,10 +270,10 @@ def test_kinetics_clips_are_found_at_any_depth_and_grouped_by_their_source(read)
         " train/yoga/b_c_000030_000040.mkv val/yoga/d_000005_000015.mp4"
     )
     catalogue = read(videos, texts)
-    assert catalogue.lists.classes == ("air drumming", "yoga")
-    assert len(catalogue.paths) == 4
-    assert catalogue.lists.splits[0].test == ("yoga/d_000005_000015", "yoga/gone_000005_000015")
-    assert catalogue.lists.groups["yoga/b_c_000030_000040"] == "b_c"
+    assert catalogue.classes == ("air drumming", "yoga")
+    assert len(paths_of(catalogue)) == 4
+    assert catalogue.splits[0].test == ("yoga/d_000005_000015", "yoga/gone_000005_000015")
+    assert groups_by_id(catalogue)["yoga/b_c_000030_000040"] == "b_c"
 
 
 def test_something_somethings_classes_are_its_templates(read):
@@ -294,9 +293,9 @@ def test_something_somethings_classes_are_its_templates(read):
     }
     classes = {"labels.json": '{"Shaking it": "0", "Lifting something, then something": "1"}'}
     catalogue = read("1.webm 2.webm 3.webm 4.webm", texts, classes=classes)
-    assert catalogue.lists.classes == ("Shaking it", "Lifting something, then something")
-    assert catalogue.lists.splits[0].validation == ("Shaking it/3",)
-    assert catalogue.lists.splits[0].test == ("Lifting something, then something/4",)
+    assert catalogue.classes == ("Shaking it", "Lifting something, then something")
+    assert catalogue.splits[0].validation == ("Shaking it/3",)
+    assert catalogue.splits[0].test == ("Lifting something, then something/4",)
 
 
 @pytest.mark.parametrize(
@@ -326,5 +325,5 @@ def test_other_json_is_named_for_what_it_lacks(read, text, cause):
 )
 def test_gifs_and_frames_are_clips_unless_they_were_made_from_one(read, videos, ids, unused):
     log = Log()
-    assert list(read(videos, log=log).paths) == ids.split()
+    assert list(paths_of(read(videos, log=log))) == ids.split()
     assert unused in log.text

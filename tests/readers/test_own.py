@@ -12,13 +12,14 @@ import pytest
 from typer.testing import CliRunner
 
 from actbench.cli.main import app
-from actbench.datasets.locate import DatasetSource, locate, read_again
-from actbench.datasets.manifest import find_manifest
+from actbench.datasets.locate import locate
+from actbench.datasets.manifest import Origin, find_manifest
 from actbench.datasets.own import find_own
+from actbench.datasets.staleness import read_again
 from actbench.errors import InputError
 from actbench.readers.labels.listing import ROLES, Folders
 from actbench.readers.roles import Roles
-from tests.helpers import Log, class_folders, prepare_from
+from tests.helpers import Log, class_folders, groups_by_id, paths_of, prepare_from
 
 
 def found(folder, names, labels=None, below=("",), log=None, mapping=()):
@@ -51,9 +52,9 @@ def two_sides(train, test):
 )
 def test_ids_and_classes_come_from_folders(tmp_path, names, ids):
     catalogue = found(tmp_path, names)
-    assert list(catalogue.paths) == ids.split()
-    assert set(catalogue.lists.classes) == {each.partition("/")[0] for each in ids.split()}
-    assert not catalogue.lists.splits
+    assert list(paths_of(catalogue)) == ids.split()
+    assert set(catalogue.classes) == {each.partition("/")[0] for each in ids.split()}
+    assert not catalogue.splits
 
 
 @pytest.mark.parametrize(
@@ -74,7 +75,7 @@ def test_ids_and_classes_come_from_folders(tmp_path, names, ids):
 )
 def test_side_folders_are_a_split_not_classes(tmp_path, names, below):
     log = Log()
-    lists = found(tmp_path, names, below=below, log=log).lists
+    lists = found(tmp_path, names, below=below, log=log)
     assert lists.classes == ("a", "b")
     assert [(split.train, split.test) for split in lists.splits] == [(("a/1", "b/2"), ("a/3",))]
     assert ("in no folder of a class" in log.text) == ("4.avi" in names)
@@ -97,8 +98,8 @@ def test_a_doubtful_layout_stops_with_options_that_work(tmp_path, names, below, 
     with pytest.raises(InputError, match=re.escape(options)):
         found(tmp_path, names, below=below)
     catalogue = found(tmp_path, names, below=below, mapping=shlex.split(options)[1::2])
-    assert list(catalogue.paths) == ["a/1", "a/3", "b/2"]
-    assert [split.test for split in catalogue.lists.splits] == tests
+    assert list(paths_of(catalogue)) == ["a/1", "a/3", "b/2"]
+    assert [split.test for split in catalogue.splits] == tests
     assert catalogue.groups_given == ("group" in options)
 
 
@@ -123,13 +124,11 @@ def test_labels_find_their_files_however_the_path_is_written(tmp_path):
     text = "\n".join(["video,label,group", *rows, rows[0], "gone.avi,b,h"])
     log = Log()
     catalogue = found(tmp_path, "x/1.avi x/2.avi 3.avi é.avi other.avi", text, log=log)
-    assert catalogue.lists.groups == {
-        **{"push/pull/1": "g", "b/2": "g"},
-        **dict.fromkeys(["b/3", "b/é", "b/gone"], "h"),
-    }
-    assert catalogue.lists.class_of("push/pull/1") == "push/pull"
-    assert catalogue.paths["b/2"] == tmp_path / "x" / "2.avi"
-    assert len(catalogue.paths) == 4
+    assert groups_by_id(catalogue) == {"push/pull/1": "g", "b/2": "g", "b/3": "h", "b/é": "h"}
+    assert catalogue.absent == ("b/gone",)
+    assert catalogue.classes[catalogue.videos[-1].label] == "push/pull"
+    assert paths_of(catalogue)["b/2"] == tmp_path / "x" / "2.avi"
+    assert len(paths_of(catalogue)) == 4
     assert "other.avi" in log.text
 
 
@@ -154,9 +153,9 @@ def test_the_names_of_archives_give_the_split(tmp_path, workspace):
         with zipfile.ZipFile(tmp_path / name, "w") as archive:
             for member in members:
                 archive.writestr(member, member)
-    given = DatasetSource([tmp_path / "train.zip", tmp_path / "val.zip"])
+    given = Origin((tmp_path / "train.zip", tmp_path / "val.zip"))
     catalogue = locate(workspace, "mine", given, None, (), Log())
-    assert [split.test for split in catalogue.lists.splits] == [("a/3", "b/4")]
+    assert [split.test for split in catalogue.splits] == [("a/3", "b/4")]
 
 
 def write_labels(videos, heading, cell):

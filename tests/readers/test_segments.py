@@ -22,7 +22,7 @@ def segments(tmp_path, text, *mapping):
     (tmp_path / "labels.csv").write_text(text)
     roles = Roles(mapping, ROLES)
     catalogue = find_own("mine", Folders([tmp_path]), [tmp_path / "labels.csv"], Log(), roles=roles)
-    return list(catalogue.segments.values())
+    return [video.reading.segment for video in catalogue.videos if video.reading.segment]
 
 
 @pytest.mark.parametrize(

@@ -1,21 +1,18 @@
 """Runs every family of methods on small fixed data, against the accuracies recorded here."""
 
 import json
-from dataclasses import replace
+import shutil
 from pathlib import Path
 
-from actbench._utils.progress import Reporter
-from actbench.datasets.dataset import Dataset
-from actbench.datasets.demo import generate_demo
+from actbench import open_dataset, prepare
 from actbench.datasets.official import find_official
-from actbench.datasets.prepare import Options, prepare
 from actbench.errors import ActbenchError
 from actbench.metrics.base import TOP1
 from actbench.results.gate import load_baseline
 from actbench.results.rows import make_rows
 from actbench.workspace import Workspace
 from tests.helpers import run_methods
-from tests.regression.patterns import generate_patterns
+from tests.regression.patterns import generate_patterns, prepare_as_published
 
 JHMDB_CLASSES = ("golf", "pullup", "stand")
 TRAINING_PER_CLASS = 10
@@ -27,28 +24,29 @@ def recorded_path(dataset):
 
 
 def prepare_demo(workspace):
-    catalogue = generate_demo(workspace.root / "videos")
-    return Dataset(workspace, prepare(workspace, catalogue, Reporter(), Options(device="cpu")))
+    return prepare("demo", device="cpu", home=workspace.root, progress=False)
 
 
 def prepare_patterns(workspace):
-    catalogue = generate_patterns(workspace.root / "videos")
-    options = Options("none", device="cpu")
-    return Dataset(workspace, prepare(workspace, catalogue, Reporter(), options))
+    folder = generate_patterns(workspace.root / "videos")
+    prepare_as_published(workspace, folder, "patterns", preset="none")
+    return open_dataset("patterns", workspace.root)
 
 
 def prepare_jhmdb_part(workspace, data):
     """Return a dataset of evenly spaced videos of three classes, from each side of split 1."""
-    catalogue = find_official("jhmdb", [data / "jhmdb"])
-    split = catalogue.lists.splits[0]
+    lists = find_official("jhmdb", [data / "jhmdb"])
+    split = lists.splits[0]
     ids = []
     for side, count in ((split.train, TRAINING_PER_CLASS), (split.test, TESTED_PER_CLASS)):
         for name in JHMDB_CLASSES:
             members = sorted(each for each in side if each.startswith(f"{name}/"))
             ids += [members[place * len(members) // count] for place in range(count)]
-    part = replace(catalogue, paths={each: catalogue.paths[each] for each in ids})
-    options = Options("fast", device="cpu", partial=True)
-    return Dataset(workspace, prepare(workspace, part, Reporter(), options))
+    (part := workspace.root / "part").mkdir(parents=True)
+    for video_id in ids:
+        shutil.copy(lists.paths[video_id], part)
+    options = {"partial": True, "device": "cpu", "home": workspace.root, "progress": False}
+    return prepare("jhmdb", [part, data / "jhmdb" / "splits"], flow="fast", **options)
 
 
 def measure(dataset, methods=()):

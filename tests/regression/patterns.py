@@ -6,7 +6,9 @@ flickers, in the length of their clips, and in how many clips they have.
 
 import numpy as np
 
-from actbench.datasets.catalogue import Catalogue, Lists
+from actbench._utils.progress import Reporter
+from actbench.datasets.lists import Lists
+from actbench.datasets.prepare import Options, Preparation
 from actbench.plugin import Split
 from tests.helpers import write_video
 
@@ -26,19 +28,20 @@ def _frames(name, rng):
         yield frame.clip(0, 255).astype(np.uint8)
 
 
-def catalogue_of(folder, name):
-    """The videos in a folder a class, as published ones are listed. Every second is for testing."""
+def prepare_as_published(workspace, folder, name, **options):
+    """Prepare a folder a class with no regard to rates or shapes. Every second video is tested."""
     paths = {f"{path.parent.name}/{path.stem}": path for path in sorted(folder.glob("*/*.avi"))}
     ids = tuple(paths)
     classes = tuple(sorted({path.parent.name for path in paths.values()}))
-    lists = Lists(classes, dict(zip(ids, ids, strict=True)), (Split(ids[::2], ids[1::2]),))
-    return Catalogue(name, lists, paths, (folder,))
+    lists = Lists(classes, dict(zip(ids, ids, strict=True)), (Split(ids[::2], ids[1::2]),), paths)
+    listed = lists.manifest(name, [folder])
+    Preparation(workspace, listed, None, Options(device="cpu", **options), Reporter()).finish()
 
 
 def generate_patterns(folder):
-    """Write the videos below `folder`, and return their catalogue. Half of them are for testing."""
+    """Write the videos below `folder`."""
     rng = np.random.default_rng(0)
     for name, count in CLIP_COUNTS.items():
         for number in range(count):
             write_video(folder / name / f"{number:02}.avi", list(_frames(name, rng)))
-    return catalogue_of(folder, "patterns")
+    return folder

@@ -132,6 +132,11 @@ class Unpacked:
         return replace(self, _index=index)
 
 
+def archives_by_folder(workspace: Workspace, dataset: str) -> dict[Path, Path]:
+    """Return each archive that was unpacked for a dataset, by the folder of its files."""
+    return {unpacked.folder: unpacked.archive for unpacked in Unpacked.all_of(workspace, dataset)}
+
+
 def _unpackable(choices: Sequence[Archive]) -> list[Archive]:
     """Return the archives that can be unpacked here. Raise `InputError` if there is none."""
     others = [archive for archive in choices if not archive.name.endswith(".rar")]
