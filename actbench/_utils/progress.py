@@ -1,13 +1,14 @@
 """How long jobs speak to whoever is watching."""
 
+import io
 import sys
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Literal, Protocol
 
 from actbench._utils.text_table import plain
 
+_LIVE_INTERVAL_S = 0.5
 _LOG_INTERVAL_S = 30
 _COUNTS = "{n_fmt}/{total_fmt} [{elapsed}<{remaining}{postfix}]"  # in tqdm's `bar_format`
 
@@ -46,9 +47,35 @@ class TqdmReporter(Reporter):
 
     @contextmanager
     def bar(self, title: str, total: int, done: int = 0, unit: Unit = "steps") -> Iterator[Advance]:
-        make_bar = _live_bar if _is_interactive() else _logged_bar
-        with make_bar(plain(title), total, done, in_bytes=unit == "bytes") as advance:
-            yield advance
+        from tqdm import tqdm
+
+        is_live = _is_interactive()
+        bar = tqdm(
+            desc=plain(title),
+            total=total,
+            initial=done,
+            unit_scale=unit == "bytes",
+            # For a log file the bar is drawn out of sight, and each drawing is printed as a line.
+            file=sys.stderr if is_live else io.StringIO(),
+            bar_format=("{l_bar}{bar}| " if is_live else "{desc}: ") + _COUNTS,
+            dynamic_ncols=sys.stderr.isatty(),
+            mininterval=_LIVE_INTERVAL_S if is_live else _LOG_INTERVAL_S,
+            miniters=0,
+            smoothing=0,  # steps end in bursts, so the time left comes from their mean
+        )
+
+        def advance(state: str = "", steps: int = 1) -> None:
+            bar.set_postfix_str(plain(state), refresh=False)
+            was_drawn = bar.update(steps)
+            if was_drawn and not is_live:
+                print(bar, file=sys.stderr)
+
+        with bar:
+            try:
+                yield advance
+            finally:
+                if not is_live:
+                    print(bar, file=sys.stderr)
 
 
 def _is_interactive() -> bool:
@@ -64,66 +91,6 @@ def above_bars() -> AbstractContextManager[object]:
 
     context: AbstractContextManager[object] = tqdm.external_write_mode()
     return context
-
-
-@contextmanager
-def _live_bar(title: str, total: int, done: int, in_bytes: bool) -> Iterator[Advance]:
-    from tqdm import tqdm
-
-    with tqdm(
-        desc=title,
-        total=total,
-        initial=done,
-        unit_scale=in_bytes,
-        bar_format="{l_bar}{bar}| " + _COUNTS,
-        dynamic_ncols=sys.stderr.isatty(),
-        mininterval=0.5,
-        miniters=0,
-        smoothing=0,  # steps end in bursts, so the time left comes from their mean
-    ) as bar:
-
-        def advance(state: str = "", steps: int = 1) -> None:
-            bar.set_postfix_str(plain(state), refresh=False)
-            bar.update(steps)
-
-        yield advance
-
-
-@contextmanager
-def _logged_bar(title: str, total: int, done: int, in_bytes: bool) -> Iterator[Advance]:
-    """Write a bar's counts now and then, and at its end."""
-    from tqdm import tqdm
-
-    started = logged = time.monotonic()
-    count = done
-    last_state = ""
-
-    def log() -> None:
-        nonlocal logged
-        logged = time.monotonic()
-        line = tqdm.format_meter(
-            count,
-            total,
-            logged - started,
-            prefix=title,
-            unit_scale=in_bytes,
-            bar_format="{desc}: " + _COUNTS,
-            postfix=plain(last_state),
-            initial=done,
-        )
-        print(line, file=sys.stderr)
-
-    def advance(state: str = "", steps: int = 1) -> None:
-        nonlocal count, last_state
-        count += steps
-        last_state = state
-        if time.monotonic() - logged > _LOG_INTERVAL_S:
-            log()
-
-    try:
-        yield advance
-    finally:
-        log()
 
 
 def duration_text(seconds: float) -> str:

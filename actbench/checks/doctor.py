@@ -14,8 +14,10 @@ from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
 from rich.filesize import decimal
 
+from actbench._utils.arrays import Bytes
 from actbench._utils.progress import Reporter
 from actbench._version import __version__
 from actbench.errors import ActbenchError, DeviceError, option
@@ -23,7 +25,6 @@ from actbench.parallel.devices import candidate_gpus, core_count, gpu_fault
 from actbench.workspace import Workspace
 
 if TYPE_CHECKING:
-    from actbench._utils.arrays import Bytes
     from actbench.nn.recipe import FlowRecipe
 
 _CLASSES = 2
@@ -50,17 +51,13 @@ class CheckResult:
         return f"{'FAILED' if self.failed else 'ok':<7}{self.subject}: {self.text}"
 
 
-def run_checks(workspace: Workspace, device: str = "auto") -> Iterator[CheckResult]:
-    """Yield each check's result as soon as it is known."""
+def run_checks(workspace: Workspace, choice: str) -> Iterator[CheckResult]:
+    """Yield each check's result as soon as it is known. `choice` names the GPUs to try."""
     yield _run_check("Versions", _versions)
     yield _run_check("OpenCV", _opencv)
     yield _run_check("Decoders", _decoders)
     yield _run_check("Archives", _archives)
     yield _run_check("Disk", partial(_disk, workspace))
-    yield from _device_checks(device)
-
-
-def _device_checks(choice: str) -> Iterator[CheckResult]:
     yield _run_check("CPU", _processor)
     yield _run_check("Flow on cpu", partial(_flow, "cpu"))
     yield _run_check("Training on cpu", partial(_training, "cpu"))
@@ -106,7 +103,6 @@ def _opencv() -> str:
 
 def _decoders() -> str:
     import av
-    import numpy as np
 
     from actbench.video.decoder import read_frames
     from actbench.video.writing import encode_mp4
@@ -182,16 +178,14 @@ class TrainingTrial:
     samples_per_second: float
 
 
-def pattern_video(frames: int, height: int, width: int) -> "Bytes":
+def pattern_video(frames: int, height: int, width: int) -> Bytes:
     """Return grey frames of a texture that moves to and fro."""
-    import numpy as np
-
     from actbench.flow.gpu.check import moving_pattern
 
     return moving_pattern(height, width).take(np.resize([0, 1, 2, 1], frames), axis=0)
 
 
-def flow_rate(device: str, frames: "Bytes", preset: str = "tvl1") -> float:
+def flow_rate(device: str, frames: Bytes, preset: str = "tvl1") -> float:
     """Return the pairs a second that a device solves, once it has compiled its kernels."""
     from actbench.flow.compute import optical_flow
 
@@ -203,7 +197,6 @@ def flow_rate(device: str, frames: "Bytes", preset: str = "tvl1") -> float:
 
 def train_briefly(device: str, recipe: "FlowRecipe") -> TrainingTrial:
     """Train for the recipe's steps to tell noise that moves left from noise that moves right."""
-    import numpy as np
     import torch
 
     from actbench.nn.backbone import make_backbone

@@ -21,8 +21,13 @@ from actbench.parallel.cluster import Cluster, Shard
 from actbench.parallel.devices import core_count
 from actbench.parallel.process import run_in_subprocess, run_in_subprocesses
 from actbench.representations.base import Representation
-from actbench.runs.record import Run, follows_parts, fuse
-from actbench.runs.store import load_run, read_run, refresh_fusions, rewrite_record, save_runs
+from actbench.runs.record import Run
+from actbench.runs.store import (
+    load_run,
+    refresh_fusions,
+    rewrite_record,
+    save_fusion,
+)
 
 _FITS_WORTH_A_PROCESS = 30
 
@@ -144,13 +149,10 @@ def _collect(
     name = entry.row_name(experiment.dataset.preset)
     reused = folder not in trained
     if isinstance(entry, Fusion):
-        part_folders = [experiment.folder(part, split, seed) for part in entry.weights()]
-        parts = list(map(read_run, part_folders))
-        was_saved = folder.exists() and trained.isdisjoint(part_folders)
-        reused = was_saved and follows_parts(read_run(folder), parts)
-        if not reused:
-            with experiment.workspace.changing(folder.name, Reporter()):
-                save_runs(experiment.workspace, [fuse(experiment.configs[entry], name, parts)])
+        parts = [experiment.folder(part, split, seed) for part in entry.weights()]
+        has_new_parts = not trained.isdisjoint(parts)
+        config = experiment.configs[entry]
+        reused = not save_fusion(experiment.workspace, config, name, parts, force=has_new_parts)
     run = load_run(folder)
     if isinstance(entry, Trainable) and run.record.name != name:  # its defaults have changed
         run = replace(run, record=replace(run.record, name=name))

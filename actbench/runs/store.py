@@ -74,27 +74,29 @@ def _write_run(folder: Path, run: Run, model: Mapping[str, Any] | None, curve: C
         (folder / CURVE).write_text("step,loss,learning_rate\n" + "".join(rows))
 
 
-def _read_scores(path: Path, shape: tuple[int, int]) -> Array:
+@contextmanager
+def _reading(path: Path) -> Iterator[Path]:
+    """Turn whatever a damaged file raises, which is of many kinds, into one error."""
     try:
-        return np.asarray(np.load(path).reshape(shape))
-    except Exception as error:  # a damaged header raises many kinds
-        raise CacheError(f"{path} is damaged ({error}). {_REMEDY}") from error
+        yield path
+    except (CacheError, PermissionError):
+        raise
+    except Exception as error:
+        cause = first_problem(error) if isinstance(error, ValidationError) else error
+        raise CacheError(f"{path} is damaged ({cause}). {_REMEDY}") from error
 
 
 def read_run(folder: Path) -> Run:
     """Return the run in a folder of any released format, or raise if it has been altered."""
-    path = folder / RECORD
-    try:
+    with _reading(folder / RECORD) as path:
         fields = json.loads(path.read_bytes())
         version = fields.pop("format")
         check_format(path, version, FORMAT)
         checksum = fields.pop("checksum", None)
         upgraded = upgrade_record(fields, version)
         record: Record = adapter(Record).validate_python({**upgraded, "config": upgraded["setup"]})
-    except (AttributeError, FileNotFoundError, KeyError, TypeError, ValueError) as error:
-        cause = first_problem(error) if isinstance(error, ValidationError) else error
-        raise CacheError(f"{path} is damaged ({cause}). {_REMEDY}") from error
-    scores = _read_scores(folder / SCORES, (len(record.ids), len(record.classes)))
+    with _reading(folder / SCORES) as path:
+        scores = np.load(path).reshape(len(record.ids), len(record.classes))
     if checksum is None:
         is_intact = is_intact_without_checksum(scores, version)
     else:
@@ -121,13 +123,10 @@ def read_model(folder: Path) -> dict[str, Array]:
 
 def read_losses(folder: Path) -> Array | None:
     """Return the loss of each training step, if the run has any."""
-    path = folder / CURVE
-    if not path.is_file():
-        return None
-    try:
+    with _reading(folder / CURVE) as path:
+        if not path.is_file():
+            return None
         return np.loadtxt(path, delimiter=",", skiprows=1, usecols=1, ndmin=1)
-    except ValueError as error:
-        raise CacheError(f"{path} is damaged ({error}). {_REMEDY}") from error
 
 
 # Where runs lie
@@ -138,14 +137,13 @@ def _folder_name(method: str) -> str:
     return re.sub(r"^\.", "_", name)  # which would hide it
 
 
-def _folder(workspace: Workspace, dataset: str, part: Part, split: int, seed: int) -> Path:
-    name = _folder_name(part.method)
-    return workspace.runs / dataset / f"{name}-{part.key}-split{split}-seed{seed}"
-
-
 def run_folder(workspace: Workspace, config: RunConfig, split: int, seed: int) -> Path:
     """Return the folder that a run has, or will have."""
-    return _folder(workspace, config.dataset, Part(config.method, config.key, 1), split, seed)
+    return workspace.runs / config.dataset / _run_name(config, split, seed)
+
+
+def _run_name(row: RunConfig | Part, split: int, seed: int) -> str:
+    return f"{_folder_name(row.method)}-{row.key}-split{split}-seed{seed}"
 
 
 def folder_of(workspace: Workspace, record: Record) -> Path:
@@ -155,12 +153,12 @@ def folder_of(workspace: Workspace, record: Record) -> Path:
 
 def part_folders(workspace: Workspace, record: Record) -> list[tuple[float, Path]]:
     """Return the weight and folder of each of a fusion's parts, or else the run's own folder."""
-    if not record.config.parts:
-        return [(1.0, folder_of(workspace, record))]
-    return [
-        (part.weight, _folder(workspace, record.config.dataset, part, record.split, record.seed))
+    own = folder_of(workspace, record)
+    parts = [
+        (part.weight, own.with_name(_run_name(part, record.split, record.seed)))
         for part in record.config.parts
     ]
+    return parts or [(1.0, own)]
 
 
 def find_run_folders(parent: Path) -> list[Path]:
@@ -301,17 +299,27 @@ def rewrite_record(folder: Path, run: Run) -> None:
     write_whole(folder / RECORD, _record_text(run))
 
 
+def save_fusion(
+    workspace: Workspace, config: RunConfig, name: str, parts: Sequence[Path], force: bool = False
+) -> bool:
+    """Save the fusion of some saved runs. Return False if it was there, and as they give it."""
+    runs = list(map(read_run, parts))
+    folder = run_folder(workspace, config, runs[0].record.split, runs[0].record.seed)
+    if not force and folder.exists() and follows_parts(read_run(folder), runs):
+        return False
+    with workspace.changing(folder.name, Reporter()):
+        save_runs(workspace, [fuse(config, name, runs)])
+    return True
+
+
 def refresh_fusions(workspace: Workspace, dataset: str) -> None:
     """Save every fusion again whose parts have changed, so that its files are right too."""
     for folder in run_folders(workspace.runs / dataset):
-        if (folder / MODEL).exists():
-            continue
-        saved = read_run(folder)
-        paths = [path for _, path in part_folders(workspace, saved.record)]
-        if saved.record.config.parts and all(path.exists() for path in paths):
-            parts = [read_run(path) for path in paths]
-            if not follows_parts(saved, parts):
-                save_runs(workspace, [fuse(saved.record.config, saved.record.name, parts)])
+        if not (folder / MODEL).exists():
+            record = read_run(folder).record
+            parts = [path for _, path in part_folders(workspace, record)]
+            if record.config.parts and all(map(Path.exists, parts)):
+                save_fusion(workspace, record.config, record.name, parts)
 
 
 def remove_run(folder: Path, trash: Path) -> None:
