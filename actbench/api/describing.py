@@ -275,7 +275,7 @@ def _setting(
     own = declared.default if declared.default_factory is MISSING else declared.default_factory()
     values = {name: recipe.get(declared.name, own) for name, recipe in recipes.items()}
     default = values.get(DEFAULT_RECIPE, own)
-    info = FieldInfo.from_annotation(annotation)
+    info = FieldInfo.from_annotated_attribute(annotation, declared)
     bounds = {
         name: getattr(constraint, name)
         for constraint in info.metadata

@@ -20,9 +20,9 @@ from actbench.encoders.spec import (
     BackboneSpec,
     Sampling,
     absolute,
-    given_object,
     has_kinetics_labels,
     library_of,
+    load_user_object,
 )
 from actbench.errors import InputError
 
@@ -73,7 +73,7 @@ def resolve(
         return _from_config(spec)
     from actbench.encoders.user_modules import inspect_module  # it imports torch
 
-    return inspect_module(replace(spec, given=given_object(name)))
+    return inspect_module(replace(spec, given=load_user_object(name)))
 
 
 def _from_config(spec: BackboneSpec) -> BackboneSpec:

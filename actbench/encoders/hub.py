@@ -32,7 +32,7 @@ def weight_files(folder: Path) -> list[Path]:
 
 
 @contextmanager
-def _explained(name: str) -> Iterator[None]:
+def _wrap_hub_errors(name: str) -> Iterator[None]:
     """Turn a failure of the hub's client into a message with the remedy."""
     from huggingface_hub import errors
 
@@ -63,7 +63,7 @@ def _explained(name: str) -> Iterator[None]:
 def _file_on_hub(name: str, revision: str, file: str) -> Path | None:
     from huggingface_hub import errors, hf_hub_download
 
-    with _explained(name), suppress(errors.RemoteEntryNotFoundError):
+    with _wrap_hub_errors(name), suppress(errors.RemoteEntryNotFoundError):
         return Path(hf_hub_download(name, file, revision=revision or None))
     return None
 
@@ -118,7 +118,7 @@ def local_folder(name: str, revision: str, *, with_weights: bool) -> Path:
         return Path(name)
 
     def download(patterns: tuple[str, ...]) -> Path:
-        with _explained(name):
+        with _wrap_hub_errors(name):
             return Path(snapshot_download(name, revision=revision, allow_patterns=[*patterns]))
 
     if not with_weights:

@@ -183,7 +183,7 @@ Revision = Annotated[
 ]
 
 
-def given_object(name: str) -> Any:
+def load_user_object(name: str) -> Any:
     """Return the module, class or function behind the name of a user's backbone."""
     from actbench._utils.user_files import run_file
 
@@ -221,7 +221,7 @@ CLEANERS: dict[str, Callable[[str], str]] = {
 }
 
 
-def cleaning_of(spec: BackboneSpec) -> str:
+def text_cleaner_name(spec: BackboneSpec) -> str:
     """Return the name of the cleaning that a backbone's texts need, or "" for none."""
     if spec.family == "videoprism":
         return "videoprism"

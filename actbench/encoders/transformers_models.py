@@ -20,7 +20,7 @@ from actbench._utils.arrays import Bytes
 from actbench._utils.torch_utils import read_tensors
 from actbench.encoders import hub
 from actbench.encoders.base import Encoder
-from actbench.encoders.spec import CLEANERS, PERCEPTION_FAMILIES, BackboneSpec, cleaning_of
+from actbench.encoders.spec import CLEANERS, PERCEPTION_FAMILIES, BackboneSpec, text_cleaner_name
 from actbench.errors import ActbenchError, InputError, abbreviate
 
 _PIXEL_ARGUMENTS = ("pixel_values", "pixel_values_videos")
@@ -188,7 +188,7 @@ class Tokenizer:
 
     def __init__(self, spec: BackboneSpec) -> None:
         self._spec = spec
-        self._clean = CLEANERS[cleaning_of(spec)]
+        self._clean = CLEANERS[text_cleaner_name(spec)]
         with _loading(spec.name):
             folder = hub.local_folder(spec.name, spec.revision, with_weights=False)
             self._limit = _read_config(spec.name, folder).text_config.max_position_embeddings

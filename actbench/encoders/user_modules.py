@@ -22,7 +22,7 @@ _IMAGENET_STD = (0.229, 0.224, 0.225)
 _TRIAL_ARGUMENTS = {"num_classes": 2, "in_channels": 3}
 
 
-def arguments_taken(spec: BackboneSpec) -> dict[str, bool]:
+def constructor_arguments(spec: BackboneSpec) -> dict[str, bool]:
     """Return which of num_classes and in_channels a user's class takes, and if it needs each."""
     if spec.library != "user" or isinstance(spec.given, nn.Module):
         return {}
@@ -39,7 +39,7 @@ def _build(spec: BackboneSpec, arguments: dict[str, int]) -> nn.Module:
         if isinstance(spec.given, nn.Module):
             module = copy.deepcopy(spec.given)
         else:
-            taken = arguments_taken(spec)
+            taken = constructor_arguments(spec)
             module = spec.given(**{name: arguments[name] for name in taken if name in arguments})
     except Exception as error:  # anything can happen in a user's code
         raise InputError(
@@ -55,7 +55,7 @@ def inspect_module(spec: BackboneSpec) -> BackboneSpec:
     if not spec.pretrained:
         raise InputError(f"pretrained=false does not apply to {spec.name}, which is used as given.")
     needed = {
-        name: _TRIAL_ARGUMENTS[name] for name, needs in arguments_taken(spec).items() if needs
+        name: _TRIAL_ARGUMENTS[name] for name, needs in constructor_arguments(spec).items() if needs
     }
     with seeded(0):
         module = _build(spec, needed)

@@ -67,7 +67,7 @@ def _deal_groups(groups: Array, turns: Array, fold_count: int) -> list[Array]:
     return [folds == fold for fold in np.unique(folds)]
 
 
-def held_out_groups(labels: Array, groups: Array, share: float, seed: int) -> Array:
+def stratified_group_holdout(labels: Array, groups: Array, share: float, seed: int) -> Array:
     """Return a mask of whole groups, with that share of each class or a little more.
 
     No class loses all of its examples.
@@ -93,7 +93,7 @@ class LinearClassifier:
     weights: Array
     biases: Array
 
-    def probabilities(self, features: Array) -> Array:
+    def predict_proba(self, features: Array) -> Array:
         """Return (examples, classes). A class that had no training example gets 0."""
         return softmax(features @ self.weights.T + self.biases)
 
@@ -123,7 +123,7 @@ def fit_logistic(features: Array, labels: Array, class_count: int, c: float) -> 
     return LinearClassifier(weights, biases)
 
 
-def choose_penalty(features: Array, labels: Array, groups: Array, class_count: int) -> float:
+def cross_validate_c(features: Array, labels: Array, groups: Array, class_count: int) -> float:
     """Return the C with the lowest log loss on held-out examples, in folds that split no group."""
     group_labels = labels[np.unique(groups, return_index=True)[1]]
     class_by_class = np.argsort(np.argsort(group_labels, kind="stable"))
@@ -136,7 +136,7 @@ def choose_penalty(features: Array, labels: Array, groups: Array, class_count: i
         row = []
         for c in PENALTY_GRID:
             model = fit_logistic(features[train], labels[train], class_count, c)
-            scores = model.probabilities(features[held_out])
+            scores = model.predict_proba(features[held_out])
             likelihoods = scores[np.arange(len(scores)), labels[held_out]]
             row.append(-np.log(np.maximum(likelihoods, 1e-300)).sum())
         losses.append(row)
@@ -205,7 +205,7 @@ def _fit_newton(features: Array, labels: Array, c: float) -> tuple[Array, Array]
     return unknowns[:, :-1] @ (vectors[:, kept] / lengths).T @ features, unknowns[:, -1]
 
 
-def knn_probabilities(
+def knn_predict_proba(
     queries: Array,
     examples: Array,
     labels: Array,
@@ -215,27 +215,19 @@ def knn_probabilities(
     temperature: float,
 ) -> Array:
     """Return each class's share (queries, classes) of votes that weigh exp(cos / temperature)."""
-    indices, cosines = nearest(queries, examples, neighbours)
-    weights = np.exp((cosines - cosines[:, :1]).astype(np.float64) / temperature)
+    examples = unit_length(examples)
     votes = np.zeros((len(queries), class_count))
-    np.add.at(votes, (np.arange(len(queries))[:, None], labels[indices]), weights)
+    for start in range(0, len(queries), _QUERIES_PER_BATCH):
+        batch = slice(start, start + _QUERIES_PER_BATCH)
+        similarities = unit_length(queries[batch]) @ examples.T
+        nearest = np.argsort(-similarities, axis=1, kind="stable")[:, :neighbours]
+        cosines = np.take_along_axis(similarities, nearest, axis=1)
+        weights = np.exp((cosines - cosines[:, :1]).astype(np.float64) / temperature)
+        np.add.at(votes[batch], (np.arange(len(nearest))[:, None], labels[nearest]), weights)
     return np.asarray(votes / votes.sum(axis=1, keepdims=True))
 
 
-def nearest(queries: Array, examples: Array, count: int) -> tuple[Array, Array]:
-    """Return the indices and cosines (queries, count) of the nearest examples, nearest first."""
-    examples = unit_length(examples)
-    indices = []
-    cosines = []
-    for start in range(0, len(queries), _QUERIES_PER_BATCH):
-        similarities = unit_length(queries[start : start + _QUERIES_PER_BATCH]) @ examples.T
-        order = np.argsort(-similarities, axis=1, kind="stable")[:, :count].copy()
-        indices.append(order)
-        cosines.append(np.take_along_axis(similarities, order, axis=1))
-    return np.concatenate(indices), np.concatenate(cosines)
-
-
-class Classifier:
+class StandardisedClassifier:
     """One of the three classifiers of the CSP paper, which does not give their settings.
 
     It is fitted when it is made, to features (examples, features) that it standardises.
@@ -257,7 +249,7 @@ class Classifier:
             warnings.filterwarnings("ignore", "Only one sample|The number of unique classes")
             self._model.fit((features - self._mean) / self._scale, labels)
 
-    def probabilities(self, features: Array, class_count: int) -> Array:
+    def predict_proba(self, features: Array, class_count: int) -> Array:
         """Return (examples, class_count). A class with no training example gets 0."""
         scores = np.zeros((len(features), class_count))
         standardised = (features - self._mean) / self._scale

@@ -1,7 +1,9 @@
-"""From a video's many descriptors to one vector: a bag of words, a Fisher vector or a hybrid."""
+"""From a video's many descriptors to one vector: bags of words, Fisher and super vectors."""
 
 import math
 from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -20,6 +22,11 @@ _MIN_LOG_RATIO = -30  # smaller posteriors would be denormal numbers, which are 
 
 _HYBRID_NEIGHBOURS = 5
 _COUNT_WEIGHT = 0.1  # beside the residuals
+
+_MVSV_CANDIDATES = 3  # of the components, by the distance to their means. The others count as 0
+_MVSV_EM_STEPS = 4
+_MVSV_PRIOR_VARIANCE = 0.5  # of whitened data. A component with few points leans towards it
+_MVSV_POINTS_PER_STEP = 50_000
 
 
 @dataclass(frozen=True)
@@ -75,7 +82,7 @@ class Codebook(BaseCodebook):
         """Return the words' shares, or the improved Fisher vector (Perronnin et al., 2010)."""
         if self.variances is None:
             return np.asarray(statistics.ravel() / max(statistics.sum(), 1))
-        return unit_length(signed_sqrt(self.gradients(statistics).ravel()))
+        return unit_length(_signed_sqrt(self.gradients(statistics).ravel()))
 
     def gradients(self, statistics: Array) -> Array:
         """Return each Gaussian's gradients of its means and variances, (words, 2 * reduced)."""
@@ -125,14 +132,14 @@ def fit_codebook(
 
     For Fisher vectors the PCA also whitens.
     """
-    centre, axes, points = fit_pca(samples, reduced, whiten=encoder == "fv")
-    means = k_means(points, words, np.random.default_rng(seed))
+    centre, axes, points = _fit_pca(samples, reduced, whiten=encoder == "fv")
+    means = _k_means(points, words, np.random.default_rng(seed))
     if encoder == "bow":
         return Codebook(centre, axes, means)
     return Codebook(centre, axes, *_fit_mixture(points, means))
 
 
-def fit_pca(samples: Array, reduced: int, *, whiten: bool) -> tuple[Array, Array, Array]:
+def _fit_pca(samples: Array, reduced: int, *, whiten: bool) -> tuple[Array, Array, Array]:
     """Return the centre and axes (width, reduced) of uint8 samples, and the samples on them."""
     centre = samples.mean(axis=0).astype(np.float32)
     scatter = np.zeros((len(centre),) * 2)
@@ -149,7 +156,7 @@ def fit_pca(samples: Array, reduced: int, *, whiten: bool) -> tuple[Array, Array
     return centre, axes, points
 
 
-def k_means(points: Array, count: int, rng: np.random.Generator) -> Array:
+def _k_means(points: Array, count: int, rng: np.random.Generator) -> Array:
     """Return `count` words, or fewer for few points. Sums have a fixed order, so a seed repeats."""
     words = points[rng.choice(len(points), min(count, math.ceil(len(points) / 4)), replace=False)]
     for _ in range(_K_MEANS_STEPS):
@@ -226,16 +233,143 @@ def _nearest_word(points: Array, words: Array) -> Array:
     return np.concatenate(nearest) if nearest else np.empty(0, int)
 
 
-def signed_sqrt(values: Array) -> Array:
+def _signed_sqrt(values: Array) -> Array:
     return np.asarray(np.sign(values) * np.sqrt(np.abs(values)))
 
 
 def _intra_normalised(by_word: Array) -> Array:
     """Return (words, values) as one vector: rooted, at unit length in each word, then overall."""
-    return unit_length(unit_length(signed_sqrt(by_word)).ravel())
+    return unit_length(unit_length(_signed_sqrt(by_word)).ravel())
 
 
 def _batches(rows: Array) -> list[Array]:
     return [
         rows[start : start + _ROWS_PER_PRODUCT] for start in range(0, len(rows), _ROWS_PER_PRODUCT)
+    ]
+
+
+def probabilistic_cca(covariance: Array, first: int, shared: int) -> tuple[Array, Array]:
+    """Return the most likely loadings (width, shared), and the covariance that they give.
+
+    `covariance` is that of two joined views, of which the first has `first` columns. The closed
+    form is that of Bach and Jordan (2005).
+    """
+    x, y = slice(first), slice(first, None)
+    root_x = np.linalg.cholesky(covariance[x, x])
+    root_y = np.linalg.cholesky(covariance[y, y])
+    between = np.linalg.solve(root_x, np.linalg.solve(root_y, covariance[y, x]).T)
+    left, correlations, right = np.linalg.svd(between, full_matrices=False)
+    directions = np.vstack([root_x @ left[:, :shared], root_y @ right[:shared].T])
+    loadings = directions * np.sqrt(correlations[:shared])
+    modelled = covariance.copy()
+    modelled[x, y] = loadings[x] @ loadings[y].T
+    modelled[y, x] = modelled[x, y].T
+    return loadings, modelled
+
+
+@dataclass(frozen=True)
+class MvsvCodebook(BaseCodebook):
+    """The multi-view super vector (Cai et al., 2014), from a mixture of probabilistic CCA.
+
+    In each component, two descriptors x and y are a shared latent z seen through loadings W, plus
+    private noise. So their joint covariance is free within x and within y, and of low rank between.
+    """
+
+    precisions: Array  # (words, reduced, reduced)
+    loadings: Array  # (words, reduced, shared)
+    log_scales: Array  # (words,), the log of each weight over its Gaussian's normaliser
+
+    @property
+    def name(self) -> str:
+        return "mvsv"
+
+    def members(self, points: Array) -> Iterator[tuple[int, Array, Array, Array]]:
+        """Yield each component's number, its points' rows and posteriors, and their scores.
+
+        A score is the gradient of a point's log density with respect to the component's mean.
+        """
+        candidates, _ = nearest_words(points, self.means, _MVSV_CANDIDATES)
+        order = np.argsort(candidates.ravel(), kind="stable")
+        words, starts = np.unique(candidates.ravel()[order], return_index=True)
+        logs = np.empty(candidates.shape)
+        found = []
+        for word, places in zip(words, np.split(order, starts[1:]), strict=False):
+            rows = places // candidates.shape[1]
+            offsets = points[rows] - self.means[word]
+            scores = offsets @ self.precisions[word]
+            logs.flat[places] = self.log_scales[word] - np.einsum("nd,nd->n", offsets, scores) / 2
+            found.append((word, places, rows, scores))
+        posteriors = softmax(logs).round(6).astype(np.float32).ravel()  # no denormals
+        for word, places, rows, scores in found:
+            yield word, rows, posteriors[places], scores
+
+    def statistics(self, descriptors: Array) -> Array:
+        """Return each component's sums of 1, the scores and their squares, by posterior."""
+        sums = np.zeros((len(self.means), 1 + 2 * self.means.shape[1]))
+        for word, _, posteriors, scores in self.members(self.project(descriptors)):
+            sums[word] = np.hstack([posteriors.sum(), posteriors @ scores, posteriors @ scores**2])
+        return sums
+
+    def vector(self, statistics: Array) -> Array:
+        """Return the shared part, and the gradients of the private means and variances."""
+        counts, scores, squares = np.split(statistics, [1, 1 + self.means.shape[1]], axis=1)
+        information = np.diagonal(self.precisions, axis1=1, axis2=2)
+        latent = np.einsum("kd,kds->ks", scores, self.loadings)  # the sum of each point's E[z]
+        of_means = scores / np.sqrt(information)
+        of_variances = (squares / information - counts) / np.sqrt(2)
+        by_word = np.hstack([latent, of_means, of_variances])
+        return unit_length(_signed_sqrt(by_word).ravel())
+
+
+def _fit_component(points: Array, posteriors: Array, first: int, shared: int) -> list[Array]:
+    """Return the mean, precision, loadings and log scale of one component."""
+    width = points.shape[1]
+    size = posteriors.sum(dtype=float)
+    mean = posteriors @ points / max(size, 1e-3)
+    offsets = points - mean
+    scatter = (offsets.T * posteriors) @ offsets
+    covariance = (scatter + width * _MVSV_PRIOR_VARIANCE * np.eye(width)) / (size + width)
+    loadings, modelled = probabilistic_cca(covariance, first, shared)
+    log_scale = np.log(size + 1) - np.linalg.slogdet(modelled)[1] / 2
+    return [mean, np.linalg.inv(modelled), loadings, log_scale]
+
+
+def fit_mvsv(x: Array, y: Array, words: int, seed: int) -> MvsvCodebook:
+    """Return the mixture for two views of the same uint8 samples, each whitened to half.
+
+    It starts from k-means and a CCA within each cluster, and then takes a few steps of EM.
+    """
+    from scipy.linalg import block_diag
+
+    centres, axes, views = zip(
+        *(_fit_pca(view, view.shape[1] // 2, whiten=True) for view in (x, y)), strict=True
+    )
+    points = np.hstack(views)
+    first = views[0].shape[1]
+    shared = min(view.shape[1] for view in views) // 2
+    means = _k_means(points, words, np.random.default_rng(seed))
+    parts = np.array_split(np.arange(len(points)), len(points) // _MVSV_POINTS_PER_STEP + 1)
+    nearest = np.concatenate([nearest_words(points[part], means, 1)[0][:, 0] for part in parts])
+    clusters = [np.flatnonzero(nearest == word) for word in np.unique(nearest)]
+    members = [(rows, np.ones(len(rows), np.float32)) for rows in clusters]
+    for step in range(_MVSV_EM_STEPS + 1):
+        fitted = [_fit_component(points[rows], weights, first, shared) for rows, weights in members]
+        arrays = [np.array(parameter, np.float32) for parameter in zip(*fitted, strict=True)]
+        codebook = MvsvCodebook(np.concatenate(centres), block_diag(*axes), *arrays)
+        if step < _MVSV_EM_STEPS:
+            members = _assign(codebook, points, parts)
+    return codebook
+
+
+def _assign(codebook: MvsvCodebook, points: Array, parts: list[Array]) -> list[tuple[Array, Array]]:
+    """Return the rows and posteriors of each component that has any points."""
+    rows_by_word: dict[int, list[Array]] = defaultdict(list)
+    posteriors_by_word: dict[int, list[Array]] = defaultdict(list)
+    for part in parts:
+        for word, rows, posteriors, _ in codebook.members(points[part]):
+            rows_by_word[word].append(part[rows])
+            posteriors_by_word[word].append(posteriors)
+    return [
+        (np.concatenate(rows_by_word[word]), np.concatenate(posteriors_by_word[word]))
+        for word in rows_by_word
     ]

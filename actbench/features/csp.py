@@ -32,7 +32,7 @@ def select_pixels(variances: Array, grid: int, count: int) -> Array:
     return np.sort(np.concatenate(selected))
 
 
-def normalised(signal: Array, *, centre: bool = True, unit_energy: bool = True) -> Array:
+def normalise(signal: Array, *, centre: bool = True, unit_energy: bool = True) -> Array:
     """Return the signal less each channel's mean, and scaled to a norm of 1, as asked."""
     values = signal.astype(np.float32)
     if centre:
@@ -64,7 +64,7 @@ def contrasts(signals: Sequence[Array], labels: Array) -> Iterator[tuple[Array, 
         yield own / len(trials), (total - own) / (len(signals) - len(trials))
 
 
-def shrunk(covariance: Array, shrinkage: float) -> Array:
+def shrink(covariance: Array, shrinkage: float) -> Array:
     """Return the covariance, shrunk towards that of white noise of unit energy."""
     share = max(shrinkage, _MIN_SHRINKAGE)
     result = (1 - share) * covariance
@@ -89,7 +89,7 @@ def spatial_filters(first: Array, second: Array, q: int) -> tuple[Array, Array]:
     return filters * np.sign(peaks), patterns * np.sign(peaks)
 
 
-def describe(
+def extract_features(
     signal: Array, filters: Array, features: Features = "var", power: Power = "variance"
 ) -> Array:
     """Return the log power of each filtered signal, and any minima, maxima and IQRs.

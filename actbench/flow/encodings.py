@@ -158,7 +158,15 @@ ENCODINGS: dict[str, Encoding] = {
 
 
 def get_encoding(name: str) -> Encoding:
-    """Return the encoding of that name, with its default settings."""
+    """Return the encoding of one of the names that `encode` takes, as `Encoded` needs it.
+
+    Its `encode` turns flow (..., 2), in pixels, into uint8 (..., channels).
+
+    Example:
+        >>> from actbench.plugin import get_encoding
+        >>> get_encoding("seamless").channels
+        3
+    """
     return lookup(ENCODINGS, name, "encoding")
 
 

@@ -39,12 +39,24 @@ class Clip:
             of one of the method's `inputs`, as one array (items, ...). Flow, for example, is int16
             (frames - 1, h, w, 2). `transform` is applied to each item, as to crop it.
         aspect: Its width over its height. None stands for 340x256, as the datasets are published.
+
+    Example:
+        A method is handed its clips. This one is made by hand, as for a test:
+
+        >>> import numpy as np
+        >>> from actbench.plugin import Clip
+        >>> flow = np.zeros((9, 32, 48, 2), np.int16)
+        >>> clip = Clip(frames=10, read=lambda name, start=None, stop=None: flow[start:stop])
+        >>> clip.read("flow", 0, 4).shape
+        (4, 32, 48, 2)
     """
 
     frames: int
     read: Read
     aspect: float | None = None
 
+
+Inputs = dict[str, Representation]  # by the names that `Clip.read` takes
 
 Derive = Callable[[Representation, Sequence[Clip]], Iterator[Array]]
 """Builds a representation that depends on the fit, and yields each clip's array of it."""
@@ -65,6 +77,14 @@ class TrainingSet:
             holds clips out to choose something should keep each group whole.
         class_count: How many columns `predict` must return.
         classes: Their names, by label.
+
+    Example:
+        >>> import numpy as np
+        >>> from actbench.plugin import Clip, TrainingSet
+        >>> clips = [Clip(frames, read=None) for frames in (10, 20, 30)]
+        >>> training = TrainingSet(clips, np.array([0, 1, 1]), np.array([7, 7, 8]), class_count=2)
+        >>> [clip.frames for clip in training.subset(training.groups == 7).clips]
+        [10, 20]
     """
 
     clips: Sequence[Clip]
@@ -105,6 +125,11 @@ class Panel:
         title: The text above it.
         values: Numbers (height, width), with NaN for nothing.
         signed: Whether its colours diverge from 0.
+
+    Example:
+        >>> from actbench.plugin import Panel
+        >>> def panels(cls, state, classes):  # a class method of a `Method`
+        ...     return [Panel("centroids", state["centroids"], signed=True)]
     """
 
     title: str
@@ -128,6 +153,13 @@ class Context:
             the fit, such as an encoding by a codebook, and yields each clip's array of it.
         classes: The classes' names, by label.
         runs_left: How many runs this row still has, with this one, for an estimate of the time.
+
+    Example:
+        >>> import numpy as np
+        >>> def fit(self, training):  # of a `Method`
+        ...     rng = np.random.default_rng(self.context.seed)
+        ...     self.context.reporter.note(f"Guessing among {len(self.context.classes)} classes.")
+        ...     self.shares = rng.dirichlet(np.ones(training.class_count))
     """
 
     seed: int
@@ -148,6 +180,11 @@ class Start:
         name: What tables call them, or None for a method that has none.
         file: Their file, if the user gave one. Its digest is part of the run's key.
         kinetics: Whether they were trained on Kinetics' labels, which tables then point out.
+
+    Example:
+        >>> from actbench.plugin import Start
+        >>> def start(cls, parameters):  # a class method of a `Method`
+        ...     return Start("r3d_18", kinetics=True)
     """
 
     name: str | None = None
@@ -263,7 +300,7 @@ class Method(ABC, Generic[P]):
         self.fit_info = FitInfo()
 
     @classmethod
-    def inputs(cls, parameters: P, flow: Representation) -> dict[str, Representation]:
+    def inputs(cls, parameters: P, flow: Representation) -> Inputs:
         """Return what its clips must be able to read, by the names that `Clip.read` takes.
 
         Args:

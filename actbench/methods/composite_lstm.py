@@ -3,17 +3,17 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from pydantic import Field
 
 from actbench._utils.arrays import Array
+from actbench._utils.settings import Recipes, setting
 from actbench.errors import InputError
-from actbench.methods.base import Clip, Start, TrainingSet, register
+from actbench.methods.base import Clip, Inputs, Start, TrainingSet, register
 from actbench.methods.frozen import FrozenParameters
-from actbench.methods.trained import TrainedNetwork, for_stage
-from actbench.nn.recipe import Batch, Recipes, TrainingRecipe
+from actbench.methods.trained import TrainedNetwork, stage_context
+from actbench.nn.recipe import Batch, TrainingRecipe
 from actbench.nn.sampling import FrameSequence, ViewSampler
 from actbench.representations.base import Representation
 
@@ -32,21 +32,15 @@ _RECIPES: Recipes = {
 
 @dataclass(frozen=True)
 class CompositeParameters(FrozenParameters):
-    future: Annotated[
-        int, Field(ge=1, le=128, description="How many of a clip's frames are to be predicted")
-    ] = 13
-    units: Annotated[int, Field(ge=1, le=8192, description="The size of each LSTM")] = 2048
-    pretraining_epochs: Annotated[
-        int, Field(ge=0, le=10_000, description="Epochs without labels. 0 leaves that stage out")
-    ] = 30
-    epochs: Annotated[int, Field(ge=1, le=10_000, description="Epochs with labels")] = 30
+    future: int = setting(13, "How many of a clip's frames are to be predicted", 1, 128)
+    units: int = setting(2048, "The size of each LSTM", 1, 8192)
+    pretraining_epochs: int = setting(
+        30, "Epochs without labels. 0 leaves that stage out", 0, 10_000
+    )
+    epochs: int = setting(30, "Epochs with labels", 1, 10_000)
     batch: Batch = 32
-    learning_rate: Annotated[
-        float, Field(ge=1e-9, le=10, description="The highest rate of each stage")
-    ] = 0.002
-    dropout: Annotated[
-        float, Field(ge=0, le=0.99, description="Before and after the classifier's LSTM")
-    ] = 0.5
+    learning_rate: float = setting(0.002, "The highest rate of each stage", 1e-9, 10)
+    dropout: float = setting(0.5, "Before and after the classifier's LSTM", 0, 0.99)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -88,7 +82,7 @@ class _OnFeatures(TrainedNetwork[CompositeParameters]):
         return {"features": self._feature_count, "units": self.parameters.units, "frames": frames}
 
     def _make_sampler(self) -> ViewSampler:
-        return FeatureSampler(self._model.recipe, None, self.parameters.embeddings.count)
+        return FeatureSampler(self.model.recipe, None, self.parameters.embeddings.count)
 
     def _frame_sequences(self, clips: Sequence[Clip]) -> list[FrameSequence]:
         length = self.parameters.embeddings.length(0)
@@ -98,7 +92,7 @@ class _OnFeatures(TrainedNetwork[CompositeParameters]):
         rng = np.random.default_rng(self.context.seed)
         chosen = rng.permutation(len(clips))[:_MAX_CLIPS_FOR_STATISTICS]
         features = np.concatenate([self._sampler.test_views(clips[i], 0)[0] for i in chosen])
-        self._model.set_normalisation(features.mean(axis=0), features.std(axis=0) + 1e-3)
+        self.model.set_normalisation(features.mean(axis=0), features.std(axis=0) + 1e-3)
 
     def fit(self, training: TrainingSet) -> None:
         self._feature_count = training.clips[0].read("embeddings", 0, 1).shape[-1]
@@ -108,10 +102,8 @@ class _OnFeatures(TrainedNetwork[CompositeParameters]):
 class Pretraining(_OnFeatures):
     """The first stage, on the training clips alone."""
 
-    def _make_model(
-        self, class_count: int, device: str, *, with_weights: bool
-    ) -> "VideoClassifier":
-        from actbench.nn.architectures.composite_lstm import CompositeAutoencoder
+    def _make_model(self, class_count: int, device: str, with_weights: bool) -> "VideoClassifier":
+        from actbench.nn.architectures import CompositeAutoencoder
 
         recipe = self.parameters.recipe(self.parameters.pretraining_epochs)
         return CompositeAutoencoder(recipe, **self._sizes(), device=device)
@@ -120,35 +112,30 @@ class Pretraining(_OnFeatures):
 @register
 class CompositeLstm(_OnFeatures):
     name = "composite-lstm"
-    version = 1
     summary = "An LSTM on frame features, which first learns to rebuild and to predict them"
     parameter_class = CompositeParameters
     recipes = _RECIPES
 
     @classmethod
-    def inputs(
-        cls, parameters: CompositeParameters, flow: Representation
-    ) -> dict[str, Representation]:
+    def inputs(cls, parameters: CompositeParameters, flow: Representation) -> Inputs:
         return {"embeddings": parameters.embeddings}
 
     @classmethod
     def start(cls, parameters: CompositeParameters) -> Start:
         return Start.of(str(parameters.backbone), parameters.pretrained, parameters.weights)
 
-    def _make_model(
-        self, class_count: int, device: str, *, with_weights: bool
-    ) -> "VideoClassifier":
-        from actbench.nn.architectures.composite_lstm import LstmClassifier
+    def _make_model(self, class_count: int, device: str, with_weights: bool) -> "VideoClassifier":
+        from actbench.nn.architectures import LstmClassifier
 
         recipe = self.parameters.recipe(self.parameters.epochs)
         return LstmClassifier(recipe, **self._sizes(), class_count=class_count, device=device)
 
     def _train(self, training: TrainingSet) -> None:
         if self.parameters.pretraining_epochs:
-            first = Pretraining(self.parameters, for_stage(self.context, 1))
+            first = Pretraining(self.parameters, stage_context(self.context, 1))
             first.fit(training)
             encoder = first.model.get_submodule("encoder").state_dict()
-            self._model.get_submodule("encoder").load_state_dict(encoder)
+            self.model.get_submodule("encoder").load_state_dict(encoder)
         super()._train(training)
 
     def restore(self, state: Mapping[str, Array], class_count: int) -> None:

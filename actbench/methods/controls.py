@@ -13,7 +13,6 @@ class Majority(Method[NoParameters]):
     """The score to beat with no information at all."""
 
     name = "majority"
-    version = 1
     summary = "Always the commonest training class"
     control = True
     single_threaded = True
@@ -41,7 +40,6 @@ class Length(Method[NoParameters]):
     """How much a dataset gives away through the length of its clips."""
 
     name = "length"
-    version = 1
     summary = "A random forest on the frame count alone"
     control = True
     single_threaded = True

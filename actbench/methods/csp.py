@@ -15,16 +15,17 @@ from pydantic import Field, Tag
 
 from actbench._utils.arrays import Array, nearest_indices
 from actbench._utils.records import added_later
+from actbench._utils.settings import setting
 from actbench.errors import InputError
 from actbench.features import csp
 from actbench.features.classifiers import (
-    Classifier,
     ClassifierKind,
+    StandardisedClassifier,
     can_fit_classifier,
     check_fits_classifier,
     group_folds,
 )
-from actbench.methods.base import Clip, Method, Panel, TrainingSet, register
+from actbench.methods.base import Clip, Inputs, Method, Panel, TrainingSet, register
 from actbench.representations.base import Representation
 from actbench.representations.frames import GreyFrames
 from actbench.representations.thumbnails import Directions, Thumbnails, pool_over_time
@@ -45,9 +46,7 @@ ClassifierChoice = Annotated[
 @dataclass(frozen=True)
 class TabularParameters:
     classifier: ClassifierChoice
-    shrink_lda: Annotated[bool, Field(description="Give lda the shrinkage of Ledoit and Wolf")] = (
-        added_later(True)
-    )
+    shrink_lda: bool = setting(added_later(True), "Give lda the shrinkage of Ledoit and Wolf")
 
 
 P = TypeVar("P", bound=TabularParameters)
@@ -84,7 +83,7 @@ class TabularMethod(Method[P]):
     def restore(self, state: Mapping[str, Array], class_count: int) -> None:
         self._state = dict(state)
         self._class_count = class_count
-        self._classifier = Classifier(
+        self._classifier = StandardisedClassifier(
             self.parameters.classifier,
             state["features"],
             state["labels"],
@@ -93,46 +92,30 @@ class TabularMethod(Method[P]):
         )
 
     def predict(self, clips: Sequence[Clip]) -> Array:
-        return self._classifier.probabilities(self.transform(clips, self._state), self._class_count)
+        return self._classifier.predict_proba(self.transform(clips, self._state), self._class_count)
 
 
 @dataclass(frozen=True)
 class CspParameters(TabularParameters):
     classifier: ClassifierChoice = "lda"
-    q: Annotated[
-        int, Field(ge=1, le=_MAX_Q, description="Filters kept at each end of the spectrum")
-    ] = 5
-    features: Annotated[
-        csp.Features,
-        Field(
-            description="Log powers alone, with each signal's extremes and IQR, or with 3 in all"
-        ),
-    ] = "var"
-    size_px: Annotated[
-        int, Field(ge=4, le=128, description="The side that frames are shrunk to")
-    ] = 25
-    grid: Annotated[
-        int, Field(ge=1, le=32, description="Cells a side, which each give equally many pixels")
-    ] = 4
-    pixels: Annotated[
-        int, Field(ge=2, le=4096, description="How many of the most varying pixels are channels")
-    ] = 400
-    frames: Annotated[
-        int, Field(ge=0, le=1000, description="Frames that a clip is resampled to. 0 keeps its own")
-    ] = 40
-    scaling: Annotated[
-        Literal["energy", "none"], Field(description="Whether each clip is scaled to unit energy")
-    ] = "energy"
-    shrinkage: Annotated[
-        Annotated[float, Field(ge=0, le=1), Tag("number")] | Literal["auto"],
-        Field(description="The share of white noise in a covariance. auto is by cross-validation"),
-    ] = "auto"
-    centre: Annotated[bool, Field(description="Take each channel's mean off it")] = added_later(
-        True
+    q: int = setting(5, "Filters kept at each end of the spectrum", 1, _MAX_Q)
+    features: csp.Features = setting(
+        "var", "Log powers alone, with each signal's extremes and IQR, or with 3 in all"
     )
-    power: Annotated[
-        csp.Power, Field(description="A signal's variance over its frames, or its sum of squares")
-    ] = added_later("variance")
+    size_px: int = setting(25, "The side that frames are shrunk to", 4, 128)
+    grid: int = setting(4, "Cells a side, which each give equally many pixels", 1, 32)
+    pixels: int = setting(400, "How many of the most varying pixels are channels", 2, 4096)
+    frames: int = setting(40, "Frames that a clip is resampled to. 0 keeps its own", 0, 1000)
+    scaling: Literal["energy", "none"] = setting(
+        "energy", "Whether each clip is scaled to unit energy"
+    )
+    shrinkage: Annotated[float, Field(ge=0, le=1), Tag("number")] | Literal["auto"] = setting(
+        "auto", "The share of white noise in a covariance. auto is by cross-validation"
+    )
+    centre: bool = setting(added_later(True), "Take each channel's mean off it")
+    power: csp.Power = setting(
+        added_later("variance"), "A signal's variance over its frames, or its sum of squares"
+    )
 
     def __post_init__(self) -> None:
         cells = self.grid**2
@@ -151,12 +134,11 @@ class Csp(TabularMethod[CspParameters]):
     """Filters that tell classes apart by their power, with a clip as a trial."""
 
     name = "csp"
-    version = 1
     summary = "Common Spatial Patterns, with each pixel of a tiny frame as a channel"
     parameter_class = CspParameters
 
     @classmethod
-    def inputs(cls, parameters: CspParameters, flow: Representation) -> dict[str, Representation]:
+    def inputs(cls, parameters: CspParameters, flow: Representation) -> Inputs:
         return {"thumbnails": Thumbnails.at(parameters.size_px)}
 
     @classmethod
@@ -176,7 +158,7 @@ class Csp(TabularMethod[CspParameters]):
         """Return the chosen pixels as a signal (time, channels)."""
         chosen = frames.reshape(len(frames), -1)[:, pixels]
         unit_energy = self.parameters.scaling == "energy"
-        return csp.normalised(chosen, centre=self.parameters.centre, unit_energy=unit_energy)
+        return csp.normalise(chosen, centre=self.parameters.centre, unit_energy=unit_energy)
 
     def _fit_filters(self, training: TrainingSet) -> tuple[dict[str, Array], list[Array]]:
         """Return what was learnt, with filters for the largest q, and the clips' signals."""
@@ -186,11 +168,11 @@ class Csp(TabularMethod[CspParameters]):
         signals = [self._signal(frames, pixels) for frames in clips]
         shrinkage = self.parameters.shrinkage
         if shrinkage == "auto":
-            shrinkage = _choose_shrinkage(
+            shrinkage = _cross_validate_shrinkage(
                 signals, training, self.parameters.power, self.context.seed
             )
         by_contrast = [
-            csp.spatial_filters(csp.shrunk(a, shrinkage), csp.shrunk(b, shrinkage), _MAX_Q)
+            csp.spatial_filters(csp.shrink(a, shrinkage), csp.shrink(b, shrinkage), _MAX_Q)
             for a, b in csp.contrasts(signals, training.labels)
         ]
         filters, patterns = np.array(by_contrast, np.float32).swapaxes(0, 1)
@@ -203,10 +185,12 @@ class Csp(TabularMethod[CspParameters]):
         }
         return learnt, signals
 
-    def _describe(self, signals: Sequence[Array], filters: Array) -> Array:
+    def _features(self, signals: Sequence[Array], filters: Array) -> Array:
         features = self.parameters.features
         power = self.parameters.power
-        return np.stack([csp.describe(signal, filters, features, power) for signal in signals])
+        return np.stack(
+            [csp.extract_features(signal, filters, features, power) for signal in signals]
+        )
 
     def fit_transform(self, training: TrainingSet) -> dict[str, Array]:
         # Each key fixes the parameters that its value does not depend on, so variants share it.
@@ -215,12 +199,12 @@ class Csp(TabularMethod[CspParameters]):
         learnt, signals = training.shared(filters_key, lambda: self._fit_filters(training))
         filters = learnt["filters"][:, :, : self.parameters.q].copy()
         patterns = learnt["patterns"][:, :, : self.parameters.q].copy()
-        features = training.shared(features_key, lambda: self._describe(signals, filters))
+        features = training.shared(features_key, lambda: self._features(signals, filters))
         return learnt | {"filters": filters, "patterns": patterns, "features": features}
 
     def transform(self, clips: Sequence[Clip], learnt: Mapping[str, Array]) -> Array:
         signals = [self._signal(self._frames(clip), learnt["pixels"]) for clip in clips]
-        return self._describe(signals, learnt["filters"])
+        return self._features(signals, learnt["filters"])
 
     @classmethod
     def panels(cls, state: Mapping[str, Array], classes: Sequence[str]) -> list[Panel]:
@@ -245,7 +229,7 @@ class Csp(TabularMethod[CspParameters]):
         return panels
 
 
-def _choose_shrinkage(
+def _cross_validate_shrinkage(
     signals: Sequence[Array], training: TrainingSet, power: csp.Power, seed: int
 ) -> float:
     """Return the shrinkage that does best on grouped folds of the training clips."""
@@ -263,15 +247,17 @@ def _correct_by_shrinkage(
     q = min(_INNER_Q, signals[0].shape[1] // 2)
     training = ~held_out
     by_contrast = [
-        [csp.spatial_filters(csp.shrunk(a, s), csp.shrunk(b, s), q)[0] for s in _SHRINKAGES]
+        [csp.spatial_filters(csp.shrink(a, s), csp.shrink(b, s), q)[0] for s in _SHRINKAGES]
         for a, b in csp.contrasts(list(compress(signals, training)), labels[training])
     ]
     by_shrinkage = np.array(by_contrast, np.float32).swapaxes(0, 1).copy()
     correct = []
     for filters in by_shrinkage:
-        features = np.stack([csp.describe(signal, filters, power=power) for signal in signals])
-        classifier = Classifier("lda", features[training], labels[training], seed=0)
-        scores = classifier.probabilities(features[held_out], labels.max() + 1)
+        features = np.stack(
+            [csp.extract_features(signal, filters, power=power) for signal in signals]
+        )
+        classifier = StandardisedClassifier("lda", features[training], labels[training], seed=0)
+        scores = classifier.predict_proba(features[held_out], labels.max() + 1)
         correct.append((scores.argmax(axis=1) == labels[held_out]).sum())
     return np.array(correct)
 
@@ -279,13 +265,8 @@ def _correct_by_shrinkage(
 @dataclass(frozen=True)
 class HofParameters(TabularParameters):
     classifier: ClassifierChoice = "forest"
-    size_px: Annotated[
-        int,
-        Field(ge=0, le=128, description="The side that frames are shrunk to. 0 keeps them whole"),
-    ] = 128
-    spans: Annotated[
-        int, Field(ge=1, le=100, description="Equal spans of time, each with a histogram")
-    ] = 10
+    size_px: int = setting(128, "The side that frames are shrunk to. 0 keeps them whole", 0, 128)
+    spans: int = setting(10, "Equal spans of time, each with a histogram", 1, 100)
 
     def __post_init__(self) -> None:
         if 0 < self.size_px < _MIN_SIZE_PX:
@@ -297,12 +278,11 @@ class Hof(TabularMethod[HofParameters]):
     """Each span of time's share of the flow in each of eight directions."""
 
     name = "hof"
-    version = 1
     summary = "A histogram of Farnebäck flow over time and direction"
     parameter_class = HofParameters
 
     @classmethod
-    def inputs(cls, parameters: HofParameters, flow: Representation) -> dict[str, Representation]:
+    def inputs(cls, parameters: HofParameters, flow: Representation) -> Inputs:
         frames = Thumbnails.at(parameters.size_px) if parameters.size_px else GreyFrames()
         return {"directions": Directions(frames)}
 

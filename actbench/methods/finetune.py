@@ -3,15 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-from pydantic import Field
-
+from actbench._utils.settings import setting
 from actbench.encoders.build import resolve
-from actbench.encoders.spec import DEFAULT_INPUT_PX, AnyBackbone, BackboneSpec, Revision, absolute
+from actbench.encoders.spec import AnyBackbone, BackboneSpec, Revision, absolute
 from actbench.errors import InputError
 from actbench.flow.encodings import Encoding, get_encoding
-from actbench.methods.base import Start, register
+from actbench.methods.base import Inputs, Start, register
 from actbench.methods.frozen import MIN_INPUT_PX, Frames, Stride
 from actbench.methods.trained import TrainedNetwork
 from actbench.nn.recipe import Batch, Epochs, InputKind, Recipe, TestSamples
@@ -29,22 +28,16 @@ class FinetuneParameters(Recipe):
     backbone: AnyBackbone = "resnet18.a1_in1k"
     revision: Revision = ""
     input: InputKind = "rgb"
-    input_px: Annotated[
-        int, Field(ge=0, le=512, description="The side of the input. 0 is the model's own")
-    ] = 0
+    input_px: int = setting(0, "The side of the input. 0 is the model's own", 0, 512)
     frames: Frames = 0
     stride: Stride = "auto"
     epochs: Epochs = 10
     batch: Batch = 16
     test_samples: TestSamples = 3
-    learning_rate: Annotated[
-        float,
-        Field(ge=0, le=10, description="The highest rate. 0 is the usual one for the backbone"),
-    ] = 0.0
-    head_rate: Annotated[
-        float,
-        Field(ge=0, le=1000, description="Multiplies the head's rate. 0 is the usual factor"),
-    ] = 0.0
+    learning_rate: float = setting(
+        0.0, "The highest rate. 0 is the usual one for the backbone", 0, 10
+    )
+    head_rate: float = setting(0.0, "Multiplies the head's rate. 0 is the usual factor", 0, 1000)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -75,33 +68,35 @@ class FinetuneParameters(Recipe):
     def encoding(self) -> Encoding | None:
         return None if self.input == "rgb" else get_encoding(self.input)
 
-    def recipe(self) -> Recipe:
-        """Return the trainer's settings, in which a rate of 0 is left to the model."""
-        return replace(
-            Recipe(**{field.name: getattr(self, field.name) for field in fields(Recipe)}),
-            backbone=str(self.backbone),
-            input_px=self.input_px or DEFAULT_INPUT_PX,
-        )
+    def make_model(self, class_count: int, device: str, with_weights: bool) -> "VideoClassifier":
+        from actbench.nn.network import EncoderClassifier
+
+        spec = replace(self.spec, weights=self.weights_path)
+        if not with_weights:
+            spec = replace(spec, pretrained=False, weights="")
+        # The recipe goes to the loader's workers, which have no use for a user's module.
+        values = {field.name: getattr(self, field.name) for field in fields(Recipe)}
+        recipe = replace(Recipe(**values), backbone=str(self.backbone))
+        frames = spec.frame_count(self.frames)
+        channels = 2 if self.encoding else 3
+        return EncoderClassifier(spec, recipe, frames, channels, class_count, device)
 
 
 @register
 class Finetune(TrainedNetwork[FinetuneParameters]):
     name = "finetune"
-    version = 1
     summary = "Trains any image or video backbone, or your own module, on RGB or flow"
     parameter_class = FinetuneParameters
 
     @classmethod
-    def inputs(
-        cls, parameters: FinetuneParameters, flow: Representation
-    ) -> dict[str, Representation]:
+    def inputs(cls, parameters: FinetuneParameters, flow: Representation) -> Inputs:
         if parameters.encoding is None:
             return {"rgb": Rgb()}
         return {"flow": Encoded(flow, parameters.encoding)}
 
     @classmethod
     def check(cls, parameters: FinetuneParameters, classes: Sequence[str]) -> None:
-        _make_model(parameters, len(classes), "cpu", with_weights=True)
+        parameters.make_model(len(classes), "cpu", with_weights=True)
 
     @classmethod
     def start(cls, parameters: FinetuneParameters) -> Start:
@@ -109,32 +104,12 @@ class Finetune(TrainedNetwork[FinetuneParameters]):
         is_replaced = spec.library == "torchvision" and parameters.weights  # by unknown weights
         return replace(super().start(parameters), kinetics=spec.kinetics_labels and not is_replaced)
 
-    def _make_model(
-        self, class_count: int, device: str, *, with_weights: bool
-    ) -> "VideoClassifier":
-        return _make_model(self.parameters, class_count, device, with_weights=with_weights)
+    def _make_model(self, class_count: int, device: str, with_weights: bool) -> "VideoClassifier":
+        return self.parameters.make_model(class_count, device, with_weights)
 
     def _make_sampler(self) -> ViewSampler:
         parameters = self.parameters
         spec = parameters.spec
         stride = spec.sampling.stride if parameters.stride == "auto" else parameters.stride
         frames = spec.frame_count(parameters.frames)
-        return ClipSampler(self._model.recipe, parameters.encoding, frames, stride)
-
-
-def _make_model(
-    parameters: FinetuneParameters, class_count: int, device: str, *, with_weights: bool
-) -> "VideoClassifier":
-    from actbench.nn.finetuning import EncoderClassifier
-
-    spec = replace(parameters.spec, weights=parameters.weights_path)
-    if not with_weights:
-        spec = replace(spec, pretrained=False, weights="")
-    return EncoderClassifier(
-        spec,
-        parameters.recipe(),
-        input_px=parameters.input_px,
-        view_shape=(spec.frame_count(parameters.frames), 2 if parameters.encoding else 3),
-        class_count=class_count,
-        device=device,
-    )
+        return ClipSampler(self.model.recipe, parameters.encoding, frames, stride)

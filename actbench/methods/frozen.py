@@ -1,15 +1,20 @@
-"""Methods on the cached embeddings of a frozen backbone: `probe`, `knn`, and their base class."""
+"""Methods on the cached embeddings of a frozen backbone.
 
-from collections.abc import Mapping, Sequence
+`probe` and `knn` classify them, and `zero-shot` matches them to the names of the classes.
+"""
+
+from collections import defaultdict
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Annotated, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 import numpy as np
 from pydantic import Field
 
-from actbench._utils.arrays import Array
-from actbench._utils.records import added_later
+from actbench._utils.arrays import Array, softmax
+from actbench._utils.records import added_later, digest
+from actbench._utils.settings import setting
 from actbench.encoders.build import resolve
 from actbench.encoders.spec import (
     DEFAULT_INPUT_PX,
@@ -18,23 +23,34 @@ from actbench.encoders.spec import (
     BackboneSpec,
     Revision,
     library_of,
+    text_cleaner_name,
 )
-from actbench.errors import InputError
+from actbench.errors import InputError, abbreviate, option
 from actbench.features.classifiers import (
     LinearClassifier,
-    choose_penalty,
+    cross_validate_c,
     fit_logistic,
-    knn_probabilities,
+    knn_predict_proba,
 )
-from actbench.methods.base import Clip, Method, Start, TrainingSet, register
+from actbench.methods.base import Clip, Inputs, Method, Start, TrainingSet, register
 from actbench.nn.recipe import Pretrained, WeightsFile
+from actbench.parallel.devices import network_device
+from actbench.readers.prompts import as_words, fill, read_class_texts, read_templates, unnamed
 from actbench.representations.base import Representation
 from actbench.representations.embeddings import Embeddings
+
+if TYPE_CHECKING:  # torch takes seconds to import, and most commands do not need it
+    from actbench.encoders.frozen import TextTower
 
 MIN_INPUT_PX = 32
 MAX_FRAMES_PER_VIDEO = 1024
 
 _TIMM_DEFAULTS = {"input_px": DEFAULT_INPUT_PX, "frames": IMAGE_SAMPLING.frames}
+
+_VIDEO_TEMPLATE = "{}"  # X-CLIP was trained on bare names
+_IMAGE_TEMPLATE = "a photo of a person doing {}."
+_FROM_CLASS_NAMES = ("words", "verbatim")
+_TABLE_REMEDY = "set class_names to a CSV file with the columns class and text"
 
 Frames = Annotated[
     int,
@@ -54,24 +70,14 @@ class FrozenParameters:
     pretrained: Pretrained = True
     weights: WeightsFile = ""
     revision: Revision = added_later("")
-    input_px: Annotated[
-        int,
-        Field(
-            ge=0, le=1024, description="The side of a timm model's or a module's input. 0 is 224"
-        ),
-    ] = 0
+    input_px: int = setting(0, "The side of a timm model's or a module's input. 0 is 224", 0, 1024)
     frames: Frames = 0
     stride: Stride = added_later("auto")
-    clips: Annotated[
-        int, Field(ge=1, le=64, description="Clips of a video, whose embeddings are averaged")
-    ] = added_later(1)
-    crops: Annotated[
-        int, Field(ge=1, le=5, description="Crops of each clip, along the frame's longer side")
-    ] = added_later(1)
-    precision: Annotated[
-        Literal["auto", "float32"],
-        Field(description="The type to embed in. auto is the device's fastest"),
-    ] = added_later("auto")
+    clips: int = setting(added_later(1), "Clips of a video, whose embeddings are averaged", 1, 64)
+    crops: int = setting(added_later(1), "Crops of each clip, along the frame's longer side", 1, 5)
+    precision: Literal["auto", "float32"] = setting(
+        added_later("auto"), "The type to embed in. auto is the device's fastest"
+    )
 
     def __post_init__(self) -> None:
         if 0 < self.input_px < MIN_INPUT_PX:
@@ -128,7 +134,7 @@ class FrozenMethod(Method[P]):
     single_threaded = True
 
     @classmethod
-    def inputs(cls, parameters: P, flow: Representation) -> dict[str, Representation]:
+    def inputs(cls, parameters: P, flow: Representation) -> Inputs:
         return {"embeddings": parameters.embeddings}
 
     @classmethod
@@ -146,12 +152,9 @@ class FrozenMethod(Method[P]):
 
 @dataclass(frozen=True)
 class ProbeParameters(FrozenParameters):
-    c: Annotated[
-        Annotated[float, Field(ge=1e-6, le=1e6)] | Literal["auto"],
-        Field(
-            description="The inverse strength of the L2 penalty. auto chooses on training videos"
-        ),
-    ] = 0.01
+    c: Annotated[float, Field(ge=1e-6, le=1e6)] | Literal["auto"] = setting(
+        0.01, "The inverse strength of the L2 penalty. auto chooses on training videos"
+    )
 
 
 @register
@@ -159,7 +162,6 @@ class Probe(FrozenMethod[ProbeParameters]):
     """A linear probe, which shows what a model's pretraining gives for free."""
 
     name = "probe"
-    version = 1
     summary = "Logistic regression on a frozen model, by default DINOv2-S"
     parameter_class = ProbeParameters
 
@@ -169,12 +171,12 @@ class Probe(FrozenMethod[ProbeParameters]):
         features = clip_embeddings(training.clips)
         c = self.parameters.c
         if c == "auto":
-            c = choose_penalty(features, training.labels, training.groups, training.class_count)
+            c = cross_validate_c(features, training.labels, training.groups, training.class_count)
             self.context.reporter.note(f"Chose c={c:g} on the training videos.")
         self._classifier = fit_logistic(features, training.labels, training.class_count, c)
 
     def predict(self, clips: Sequence[Clip]) -> Array:
-        return self._classifier.probabilities(clip_embeddings(clips))
+        return self._classifier.predict_proba(clip_embeddings(clips))
 
     def state(self) -> dict[str, Array]:
         return {"weights": self._classifier.weights, "biases": self._classifier.biases}
@@ -185,12 +187,8 @@ class Probe(FrozenMethod[ProbeParameters]):
 
 @dataclass(frozen=True)
 class KnnParameters(FrozenParameters):
-    neighbours: Annotated[
-        int, Field(ge=1, le=10_000, description="How many vote, or all if there are fewer")
-    ] = 20
-    temperature: Annotated[
-        float, Field(ge=1e-4, le=1e4, description="A vote weighs exp(cosine / temperature)")
-    ] = 0.07
+    neighbours: int = setting(20, "How many vote, or all if there are fewer", 1, 10_000)
+    temperature: float = setting(0.07, "A vote weighs exp(cosine / temperature)", 1e-4, 1e4)
 
 
 @register
@@ -198,7 +196,6 @@ class Knn(FrozenMethod[KnnParameters]):
     """A weighted vote of the nearest training videos (Wu et al., 2018)."""
 
     name = "knn"
-    version = 1
     summary = "A vote of the nearest training videos on a frozen model, by default DINOv2-S"
     parameter_class = KnnParameters
 
@@ -209,7 +206,7 @@ class Knn(FrozenMethod[KnnParameters]):
         self.restore(state, training.class_count)
 
     def predict(self, clips: Sequence[Clip]) -> Array:
-        return knn_probabilities(
+        return knn_predict_proba(
             clip_embeddings(clips),
             self._state["features"],
             self._state["labels"],
@@ -224,3 +221,126 @@ class Knn(FrozenMethod[KnnParameters]):
     def restore(self, state: Mapping[str, Array], class_count: int) -> None:
         self._state = dict(state)
         self._class_count = class_count
+
+
+@dataclass(frozen=True)
+class ZeroShotParameters(FrozenParameters):
+    backbone: AnyBackbone = "microsoft/xclip-base-patch32"
+    prompts: Annotated[
+        str,
+        Field(
+            min_length=1,
+            description="Texts with {} for the class, between bars, or a file with one a line",
+        ),
+    ] = "auto"
+    class_names: Annotated[
+        str, Field(min_length=1, description="words, verbatim, or a CSV file with class and text")
+    ] = "words"
+
+    @cached_property
+    def templates(self) -> list[str]:
+        if self.prompts == "auto":
+            return [_VIDEO_TEMPLATE if self.spec.is_video else _IMAGE_TEMPLATE]
+        return read_templates(self.prompts)
+
+    @cached_property
+    def _class_texts(self) -> dict[str, str]:
+        if self.class_names in _FROM_CLASS_NAMES:
+            return {}
+        return read_class_texts(self.class_names)
+
+    def names(self, classes: Sequence[str]) -> list[str]:
+        """Return what takes the place of {} for each class."""
+        if self.class_names == "words":
+            return [as_words(name) for name in classes]
+        if self.class_names == "verbatim":
+            return list(classes)
+        if lacking := [name for name in classes if name not in self._class_texts]:
+            raise InputError(f"{self.class_names} has no text for the class {abbreviate(lacking)}.")
+        return [self._class_texts[name] for name in classes]
+
+    @property
+    def key_overrides(self) -> dict[str, Any]:
+        texts: list[Any] = [self.templates, self._class_texts]
+        if cleaning := text_cleaner_name(self.spec):
+            texts.append(cleaning)
+        return super().key_overrides | {"texts": digest(texts)[:16]}
+
+
+def _tokenised(spec: BackboneSpec, text: str) -> Hashable:
+    """Return what a model gets of a text. A tokenizer may drop case, marks or unknown letters."""
+    if spec.library != "transformers":
+        return text
+    from actbench.encoders.transformers_models import load_tokenizer
+
+    return load_tokenizer(spec).ids(text)
+
+
+@register
+class ZeroShot(FrozenMethod[ZeroShotParameters]):
+    name = "zero-shot"
+    summary = "Matches videos to class names with no training, by default with X-CLIP"
+    parameter_class = ZeroShotParameters
+    needs_training = False
+
+    @classmethod
+    def inputs(cls, parameters: ZeroShotParameters, flow: Representation) -> Inputs:
+        if not parameters.spec.has_text:
+            raise InputError(
+                f"zero-shot needs a model with a text tower, and {parameters.backbone} has none."
+                " Give one such as microsoft/xclip-base-patch32."
+            )
+        return super().inputs(parameters, flow)
+
+    @classmethod
+    def check(cls, parameters: ZeroShotParameters, classes: Sequence[str]) -> None:
+        if not parameters.spec.has_text:
+            return  # `inputs` says so
+        has_table = parameters.class_names not in _FROM_CLASS_NAMES
+        if not has_table and (numbers := unnamed(classes)):
+            raise InputError(
+                "zero-shot reads the classes' names, and there are no names for"
+                f" {abbreviate(numbers)}."
+                f" Name them with {option('classes')} of `prepare`, or {_TABLE_REMEDY}."
+            )
+        names = dict(zip(classes, parameters.names(classes), strict=True))
+        by_texts = defaultdict(list)
+        for class_name, name in names.items():
+            texts = (fill(template, name) for template in parameters.templates)
+            by_texts[tuple(_tokenised(parameters.spec, text) for text in texts)].append(class_name)
+        for alike in by_texts.values():
+            if len(alike) > 1:
+                listed = abbreviate(f"{class_name} ({names[class_name]!r})" for class_name in alike)
+                raise InputError(
+                    f"{parameters.backbone} reads the same text for the classes {listed}, so it"
+                    f" cannot tell them apart. To give each its own, {_TABLE_REMEDY}."
+                )
+
+    @cached_property
+    def _tower(self) -> "TextTower":
+        from actbench.encoders.frozen import text_tower
+
+        self.fit_info.device = network_device(self.context.device, self.context.reporter)
+        return text_tower(self.parameters.spec, self.fit_info.device)
+
+    def fit(self, training: TrainingSet) -> None:
+        """Embed the classes' texts. No training video is read, and there need be none."""
+        names = self.parameters.names(training.classes)
+        templates = self.parameters.templates
+        texts = [fill(template, name) for name in names for template in templates]
+        self._texts = self._tower.embed(texts).reshape(len(names), len(templates), -1)
+
+    def logits(self, clips: Sequence[Clip]) -> Array:
+        """Return (clips, classes). A class's column does not depend on the other classes."""
+        return np.stack(
+            [self._tower.logits(clip.read("embeddings"), self._texts) for clip in clips]
+        )
+
+    def predict(self, clips: Sequence[Clip]) -> Array:
+        return softmax(self.logits(clips).astype(np.float64))
+
+    def state(self) -> dict[str, Array]:
+        return {"texts": self._texts}
+
+    def restore(self, state: Mapping[str, Array], class_count: int) -> None:
+        self._texts = state["texts"]

@@ -7,14 +7,15 @@ Each descriptor has a method with a bag of words and one with Fisher vectors, su
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
-from itertools import combinations
-from typing import Annotated, ClassVar, Literal, NamedTuple
+from itertools import combinations, product
+from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
 
 from actbench._utils.arrays import Array, prefixed, softmax, unprefixed
 from actbench._utils.records import added_later, key_values
+from actbench._utils.settings import Recipes, setting
 from actbench.errors import InputError
 from actbench.features.classifiers import Penalty, check_fits_svm
 from actbench.features.codebooks import (
@@ -22,12 +23,12 @@ from actbench.features.codebooks import (
     Codebook,
     CodebookKind,
     HybridCodebook,
+    MvsvCodebook,
     fit_codebook,
+    fit_mvsv,
 )
 from actbench.features.descriptors import get_descriptor
-from actbench.features.mvsv import MvsvCodebook, fit_mvsv
-from actbench.methods.base import Clip, Method, TrainingSet, register
-from actbench.nn.recipe import Recipes
+from actbench.methods.base import Clip, Inputs, Method, TrainingSet, register
 from actbench.representations.base import Representation
 from actbench.representations.descriptors import (
     Columns,
@@ -45,11 +46,9 @@ _Samples = Annotated[
 
 @dataclass(frozen=True)
 class BowParameters:
-    words: Annotated[int, Field(ge=1, le=16_000, description="Words in each codebook")] = 4000
+    words: int = setting(4000, "Words in each codebook", 1, 16_000)
     samples: _Samples = 120_000
-    videos: Annotated[
-        int, Field(ge=1, le=10**6, description="Training videos to draw the samples from")
-    ] = 250
+    videos: int = setting(250, "Training videos to draw the samples from", 1, 10**6)
     c: Penalty = 32.5
 
 
@@ -69,10 +68,10 @@ class TrajectoryFisherParameters(FisherParameters):
 class CameraOptions:
     """The keywords of the descriptor `idt`."""
 
-    camera: Annotated[
-        Literal["background", "everywhere"],
-        Field(description="Where the matches for the camera's homography are taken from"),
-    ] = added_later("everywhere", default="background")
+    camera: Literal["background", "everywhere"] = setting(
+        added_later("everywhere", default="background"),
+        "Where the matches for the camera's homography are taken from",
+    )
 
 
 @dataclass(frozen=True)
@@ -82,12 +81,10 @@ class CuboidOptions:
     stride_px: Annotated[
         int, Field(ge=8, le=24, multiple_of=4, description="The step between cuboids of 48 px")
     ] = added_later(24)
-    stride_flows: Annotated[int, Field(ge=1, le=9, description="Their step in time")] = added_later(
-        5
+    stride_flows: int = setting(added_later(5), "Their step in time", 1, 9)
+    min_peak_px: float = setting(
+        added_later(2.0), "A cuboid with no flow this large is dropped", 0, 20
     )
-    min_peak_px: Annotated[
-        float, Field(ge=0, le=20, description="A cuboid with no flow this large is dropped")
-    ] = added_later(2.0)
 
     def __post_init__(self) -> None:
         if 48 % self.stride_px:
@@ -120,17 +117,15 @@ _OPTIONS = [field.name for options in (CameraOptions, CuboidOptions) for field i
 class LocalFeatures(Method[BowParameters]):
     """An SVM on one kind of descriptor, encoded as a bag of words or as Fisher vectors."""
 
-    version = 1
     kind: ClassVar[str]
-    uses_flow: ClassVar[bool] = True
     encoder: ClassVar[CodebookKind] = "fv"  # all but a bag of words get a linear SVM
     codebook_class: ClassVar[type[BaseCodebook]] = Codebook
 
     @classmethod
-    def inputs(cls, parameters: BowParameters, flow: Representation) -> dict[str, Representation]:
+    def inputs(cls, parameters: BowParameters, flow: Representation) -> Inputs:
         options = tuple(item for item in key_values(parameters).items() if item[0] in _OPTIONS)
-        descriptors = Descriptors(cls.kind, flow if cls.uses_flow else None, options=options)
-        return {"descriptors": descriptors}
+        source = None if cls.kind in _WITHOUT_FLOW else flow
+        return {"descriptors": Descriptors(cls.kind, source, options=options)}
 
     def _columns(self) -> Sequence[Columns]:
         """Return the columns of a descriptor that each codebook encodes."""
@@ -229,40 +224,39 @@ class LocalFeatures(Method[BowParameters]):
         self._codebooks = [self.codebook_class(**unprefixed(state, f"{n}.")) for n in numbers]
 
 
-class _Kind(NamedTuple):
-    """What the two methods of one descriptor are made from."""
-
-    title: str
-    uses_flow: bool
-    bow: type = BowParameters  # the `parameter_class` under each encoder
-    fv: type = FisherParameters
-
-
 # One for each name that `get_descriptor` knows.
-_DESCRIPTORS = {
-    "hog": _Kind("Histograms of gradients", uses_flow=False),
-    "hof": _Kind("Histograms of flow", uses_flow=True),
-    "hog-hof": _Kind("HOG and HOF", uses_flow=True),
-    "mbh": _Kind("Motion boundary histograms", uses_flow=True),
-    "gbh": _Kind("Gradient boundary histograms", uses_flow=False),
-    "hog3d": _Kind("Histograms of space-time gradients", uses_flow=False),
-    "ofcm": _Kind("Flow co-occurrence matrices", True, OfcmBowParameters, OfcmFisherParameters),
-    "hofm": _Kind("Histograms of flow's angle and speed", uses_flow=True),
-    "dt": _Kind("Dense trajectories", uses_flow=True, fv=TrajectoryFisherParameters),
-    "idt": _Kind("Improved dense trajectories", True, IdtBowParameters, IdtFisherParameters),
+_TITLES = {
+    "hog": "Histograms of gradients",
+    "hof": "Histograms of flow",
+    "hog-hof": "HOG and HOF",
+    "mbh": "Motion boundary histograms",
+    "gbh": "Gradient boundary histograms",
+    "hog3d": "Histograms of space-time gradients",
+    "ofcm": "Flow co-occurrence matrices",
+    "hofm": "Histograms of flow's angle and speed",
+    "dt": "Dense trajectories",
+    "idt": "Improved dense trajectories",
 }
-_ENCODERS: dict[CodebookKind, str] = {"bow": "bag of words", "fv": "Fisher vectors"}
+_WITHOUT_FLOW = ("hog", "gbh", "hog3d")
+_ENCODERS = {"bow": ("bag of words", BowParameters), "fv": ("Fisher vectors", FisherParameters)}
+_OWN_PARAMETERS = {
+    "ofcm-bow": OfcmBowParameters,
+    "ofcm-fv": OfcmFisherParameters,
+    "dt-fv": TrajectoryFisherParameters,
+    "idt-bow": IdtBowParameters,
+    "idt-fv": IdtFisherParameters,
+}
 
 
-def _register(kind: str, encoder: CodebookKind) -> None:
+def _register(kind: str, encoder: str) -> None:
     """Make and register the method of that descriptor and encoder, such as `mbh-fv`."""
     name = f"{kind}-{encoder}"
+    encoder_title, parameter_class = _ENCODERS[encoder]
     attributes = {
         "__module__": __name__,
         "name": name,
-        "summary": f"{_DESCRIPTORS[kind].title}, {_ENCODERS[encoder]}",
-        "parameter_class": getattr(_DESCRIPTORS[kind], encoder),
-        "uses_flow": _DESCRIPTORS[kind].uses_flow,
+        "summary": f"{_TITLES[kind]}, {encoder_title}",
+        "parameter_class": _OWN_PARAMETERS.get(name, parameter_class),
         "kind": kind,
         "encoder": encoder,
     }
@@ -270,9 +264,8 @@ def _register(kind: str, encoder: CodebookKind) -> None:
     globals()[name] = register(type(name, (LocalFeatures,), attributes))
 
 
-for _kind in _DESCRIPTORS:
-    for _encoder in _ENCODERS:
-        _register(_kind, _encoder)
+for _kind, _encoder in product(_TITLES, _ENCODERS):
+    _register(_kind, _encoder)
 
 
 _HYBRID_RECIPES: Recipes = {

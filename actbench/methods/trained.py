@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 import numpy as np
 
 from actbench._utils.arrays import Array
+from actbench.features.classifiers import LinearClassifier
 from actbench.methods.base import Clip, Context, Method, Start, TrainingSet
 from actbench.nn.recipe import Recipe, TrainingRecipe
 from actbench.nn.sampling import FrameSequence, ViewSampler
@@ -23,20 +24,29 @@ if TYPE_CHECKING:  # these import torch, which most commands do not need
 P = TypeVar("P")
 
 
-def for_stage(context: Context, number: int) -> Context:
+def stage_context(context: Context, number: int) -> Context:
     """Return the context of one of a fit's earlier trainings, which has its own checkpoint."""
     path = context.checkpoint
     return replace(context, checkpoint=path and path.with_stem(f"{path.stem}-stage{number}"))
 
 
-def frames_of(clip: Clip, name: str = "rgb") -> FrameSequence:
+def rgb_sequence(clip: Clip, name: str = "rgb") -> FrameSequence:
     """Return a clip's input that has an item for each frame."""
     return FrameSequence(clip.frames, partial(clip.read, name), clip.aspect)
 
 
-def flows_of(clip: Clip, name: str = "flow") -> FrameSequence:
+def flow_sequence(clip: Clip, name: str = "flow") -> FrameSequence:
     """Return a clip's input that has an item for each pair of frames."""
     return FrameSequence(clip.frames - 1, partial(clip.read, name), clip.aspect)
+
+
+def fit_svm_head(features: Array, training: TrainingSet, c: float, seed: int) -> LinearClassifier:
+    """Return a linear SVM on what a network makes of each training clip, (clips, features)."""
+    from actbench.features.svm import fit_linear_svm  # it imports numba
+
+    return fit_linear_svm(
+        features, training.labels, training.groups, class_count=training.class_count, c=c, seed=seed
+    )
 
 
 class TrainedNetwork(Method[P]):
@@ -44,11 +54,10 @@ class TrainedNetwork(Method[P]):
 
     shares_training = True
     uses_aspect = True
+    model: "VideoClassifier"  # once it has been fitted or restored
 
     @abstractmethod
-    def _make_model(
-        self, class_count: int, device: str, *, with_weights: bool
-    ) -> "VideoClassifier":
+    def _make_model(self, class_count: int, device: str, with_weights: bool) -> "VideoClassifier":
         """Return a new model. Without weights, nothing pretrained is read."""
 
     @abstractmethod
@@ -62,40 +71,31 @@ class TrainedNetwork(Method[P]):
         assert isinstance(parameters, TrainingRecipe)
         return Start.of("", pretrained=False, file=parameters.weights)
 
-    @property
-    def model(self) -> "VideoClassifier":
-        """The network, once it has been fitted or restored."""
-        return self._model
-
     def fit(self, training: TrainingSet) -> None:
-        self._start_model(training.class_count, with_weights=True)
+        self._build_model(training.class_count, with_weights=True)
         self._normalise(self._frame_sequences(training.clips))
         self._train(training)
 
     def predict(self, clips: Sequence[Clip]) -> Array:
-        return self._for_each_clip(self._model.probabilities, clips, "testing")
+        return self._map_clips(self.model.predict_proba, clips, "testing")
 
     def _normalise(self, clips: Sequence[FrameSequence]) -> None:
         """Set how the model scales its input."""
         if self._sampler.encoding is None:
-            self._model.set_normalisation(*self._model.rgb_normalisation())
+            self.model.set_normalisation(*self.model.rgb_normalisation())
         else:
-            self._model.set_normalisation(*self._flow_normalisation(clips))
+            self.model.set_normalisation(*self._flow_normalisation(clips))
 
     def _train(self, training: TrainingSet) -> None:
         """Train the model by its recipe."""
-        from actbench.nn.loader import TrainingViews
+        from actbench.nn.loader import TrainingDataset
         from actbench.nn.trainer import Checkpoints, Trainer
 
         seed = self.context.seed
         clips = self._frame_sequences(training.clips)
-        dataset = TrainingViews(self._sampler, clips, training.labels, seed)
-        trainer = Trainer(
-            self._model,
-            steps=self._sampler.recipe.step_count(len(clips)),
-            class_count=training.class_count,
-            seed=seed,
-        )
+        dataset = TrainingDataset(self._sampler, clips, training.labels, seed)
+        steps = self._sampler.recipe.step_count(len(clips))
+        trainer = Trainer(self.model, steps=steps, class_count=training.class_count, seed=seed)
         history = trainer.fit(
             batches=partial(self._loader().training_batches, dataset),
             checkpoints=Checkpoints(self.context.checkpoint),
@@ -105,13 +105,13 @@ class TrainedNetwork(Method[P]):
         self.fit_info.earlier_seconds = history.earlier_seconds
         self.fit_info.curve = list(zip(history.losses, history.learning_rates, strict=True))
 
-    def _for_each_clip(
+    def _map_clips(
         self, function: Callable[["Tensor"], Array], clips: Sequence[Clip], title: str
     ) -> Array:
         """Return what a function makes of each clip's test views, as (clips, ...)."""
-        from actbench.nn.loader import EvaluationViews
+        from actbench.nn.loader import EvaluationDataset
 
-        dataset = EvaluationViews(self._sampler, self._frame_sequences(clips))
+        dataset = EvaluationDataset(self._sampler, self._frame_sequences(clips))
         results = []
         with self.context.reporter.bar(title, len(clips)) as advance:
             for views in self._loader().evaluation_batches(dataset):
@@ -120,34 +120,34 @@ class TrainedNetwork(Method[P]):
         return np.stack(results)
 
     def state(self) -> dict[str, Array]:
-        tensors = self._model.state_dict()
+        tensors = self.model.state_dict()
         return {name: tensor.cpu().contiguous().numpy() for name, tensor in tensors.items()}
 
     def restore(self, state: Mapping[str, Array], class_count: int) -> None:
         import torch
 
-        self._start_model(class_count, with_weights=False)
+        self._build_model(class_count, with_weights=False)
         tensors = {name: torch.from_numpy(array) for name, array in state.items()}
-        self._model.load_state_dict(tensors)
+        self.model.load_state_dict(tensors)
 
-    def _start_model(self, class_count: int, *, with_weights: bool) -> None:
+    def _build_model(self, class_count: int, *, with_weights: bool) -> None:
         """Make the model on this process's device, and record that device and its precision."""
         import torch
 
         torch.manual_seed(self.context.seed)
         torch.backends.cudnn.deterministic = True
         device = network_device(self.context.device, self.context.reporter)
-        self._model = self._make_model(class_count, device, with_weights=with_weights)
+        self.model = self._make_model(class_count, device, with_weights=with_weights)
         self._sampler = self._make_sampler()
         self.fit_info.device = device
-        self.fit_info.precision = self._model.precision
+        self.fit_info.precision = self.model.precision
 
     def _flow_normalisation(self, clips: Sequence[FrameSequence]) -> tuple[Array, Array]:
         """Return the mean to subtract from each channel, and the deviation to divide it by."""
         return self._sampler.statistics(clips, np.random.default_rng(self.context.seed))
 
     def _frame_sequences(self, clips: Sequence[Clip]) -> list[FrameSequence]:
-        return list(map(flows_of if self._sampler.encoding else frames_of, clips))
+        return list(map(flow_sequence if self._sampler.encoding else rgb_sequence, clips))
 
     def _loader(self) -> "Loader":
         from actbench.nn.loader import Loader, worker_count

@@ -7,25 +7,32 @@ Plain `two-stream` learns no fusion, so it is one of `FUSIONS` in base.py.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
-from pydantic import Field
 
 from actbench._utils.arrays import Array, Bytes, nearest_indices, prefixed, unprefixed
 from actbench._utils.records import key_values
+from actbench._utils.settings import Recipes, setting
 from actbench.errors import InputError
 from actbench.features.classifiers import (
     LinearClassifier,
     Penalty,
     can_fit_classifier,
     check_fits_svm,
-    held_out_groups,
+    stratified_group_holdout,
 )
-from actbench.methods.base import Clip, Context, Method, Start, TrainingSet, register
-from actbench.methods.streams import Spatial, Temporal, TemporalParameters
-from actbench.methods.trained import TrainedNetwork, flows_of, for_stage, frames_of
-from actbench.nn.recipe import SPATIAL_RECIPES, TEMPORAL_RECIPES, TINY, Recipe, Recipes
+from actbench.methods.base import Clip, Context, Inputs, Method, Start, TrainingSet, register
+from actbench.methods.streams import Spatial, StreamMethod, Temporal, TemporalParameters
+from actbench.methods.trained import (
+    TrainedNetwork,
+    fit_svm_head,
+    flow_sequence,
+    rgb_sequence,
+    stage_context,
+)
+from actbench.nn.recipe import SPATIAL_RECIPES, TEMPORAL_RECIPES, TINY, Recipe
 from actbench.nn.sampling import Crop, FrameSequence, ViewSampler
 from actbench.representations.base import Representation
 
@@ -57,12 +64,10 @@ _SPATIAL_2014: Recipes = {
 class TwoStream2014Parameters(TemporalParameters):
     """The temporal stream's settings, and a few for the spatial stream and the SVM."""
 
-    spatial: Annotated[
-        Literal["small", "paper", "tiny"], Field(description="The spatial stream's recipe")
-    ] = "small"
-    spatial_backbone: Annotated[
-        str, Field(description="Its backbone, which `weights` are for. Empty is its recipe's")
-    ] = ""
+    spatial: Literal["small", "paper", "tiny"] = setting("small", "The spatial stream's recipe")
+    spatial_backbone: str = setting(
+        "", "Its backbone, which `weights` are for. Empty is its recipe's"
+    )
     c: Penalty = 1.0
 
     @property
@@ -86,7 +91,6 @@ class TwoStream2014(Method[TwoStream2014Parameters]):
     """The first two-stream network, with its fusion by an SVM."""
 
     name = "two-stream-2014"
-    version = 1
     summary = "A flow network from scratch and an RGB network's last layer, fused by an SVM"
     parameter_class = TwoStream2014Parameters
     recipes = _TEMPORAL_2014
@@ -96,14 +100,12 @@ class TwoStream2014(Method[TwoStream2014Parameters]):
     def __init__(self, parameters: TwoStream2014Parameters, context: Context) -> None:
         super().__init__(parameters, context)
         temporal = Temporal(parameters.temporal_recipe, context)
-        spatial = Spatial(parameters.spatial_recipe, for_stage(context, 1))
-        self._streams: list[Method[Any]] = [spatial, temporal]
+        spatial = Spatial(parameters.spatial_recipe, stage_context(context, 1))
+        self._streams = [spatial, temporal]
         self.fit_info = temporal.fit_info
 
     @classmethod
-    def inputs(
-        cls, parameters: TwoStream2014Parameters, flow: Representation
-    ) -> dict[str, Representation]:
+    def inputs(cls, parameters: TwoStream2014Parameters, flow: Representation) -> Inputs:
         return Spatial.inputs(parameters.spatial_recipe, flow) | Temporal.inputs(parameters, flow)
 
     @classmethod
@@ -114,11 +116,11 @@ class TwoStream2014(Method[TwoStream2014Parameters]):
         return np.hstack([stream.predict(clips) for stream in self._streams])
 
     def fit(self, training: TrainingSet) -> None:
-        from actbench.features.svm import fit_linear_svm
-
         check_fits_svm(training.labels, self.name)
         # On clips that the streams have learnt by heart, the SVM could not see their mistakes.
-        held_out = held_out_groups(training.labels, training.groups, _SVM_SHARE, self.context.seed)
+        held_out = stratified_group_holdout(
+            training.labels, training.groups, _SVM_SHARE, self.context.seed
+        )
         for_svm = training.subset(held_out)
         if not can_fit_classifier(for_svm.labels) or set(for_svm.labels) != set(training.labels):
             raise InputError(
@@ -127,17 +129,11 @@ class TwoStream2014(Method[TwoStream2014Parameters]):
             )
         for stream in self._streams:
             stream.fit(training.subset(~held_out))
-        self._svm = fit_linear_svm(
-            self._joined_scores(for_svm.clips),
-            for_svm.labels,
-            for_svm.groups,
-            class_count=training.class_count,
-            c=self.parameters.c,
-            seed=self.context.seed,
-        )
+        scores = self._joined_scores(for_svm.clips)
+        self._svm = fit_svm_head(scores, for_svm, self.parameters.c, self.context.seed)
 
     def predict(self, clips: Sequence[Clip]) -> Array:
-        return self._svm.probabilities(self._joined_scores(clips))
+        return self._svm.predict_proba(self._joined_scores(clips))
 
     def state(self) -> dict[str, Array]:
         state = prefixed(vars(self._svm), "svm.")
@@ -168,11 +164,10 @@ _FUSION_RECIPES: Recipes = {
 class FusionParameters(Recipe):
     """The settings of the fusion's training. The streams take its backbone and input_px."""
 
-    streams: Annotated[
-        Literal["small", "paper", "tiny"],
-        Field(description="The recipe by which the two streams are trained first"),
-    ] = "small"
-    snippets: Annotated[int, Field(ge=1, le=16, description="Moments in a view")] = 3
+    streams: Literal["small", "paper", "tiny"] = setting(
+        "small", "The recipe by which the two streams are trained first"
+    )
+    snippets: int = setting(3, "Moments in a view", 1, 16)
 
     def stream_recipes(self) -> tuple[Recipe, TemporalParameters]:
         shared = {name: getattr(self, name) for name in _STREAM_SETTINGS}
@@ -195,12 +190,12 @@ class SnippetSampler(ViewSampler):
         return self.snippets, 3 + 2 * self.length, self.recipe.input_px, self.recipe.input_px
 
     def _snippets(self, clip: FrameSequence, starts: Sequence[int], crop: Crop) -> Bytes:
-        assert clip.companion
+        assert clip.auxiliary
         rgb = ViewSampler(self.recipe, encoding=None, length=1)
         snippets = []
         for start in starts:
             middle = min(start + self.length // 2, clip.length)
-            frame = rgb.view(clip.companion, middle, crop)[0]
+            frame = rgb.view(clip.auxiliary, middle, crop)[0]
             snippets.append(np.concatenate([frame, *self.view(clip, start, crop)]))
         return np.stack(snippets)
 
@@ -229,50 +224,43 @@ class TwoStreamFusion(TrainedNetwork[FusionParameters]):
     """Convolutional two-stream fusion. Both streams are trained before the fusion is."""
 
     name = "two-stream-fusion"
-    version = 1
     summary = "Two trained streams, joined at their last maps by a 3D convolution"
     parameter_class = FusionParameters
     recipes = _FUSION_RECIPES
 
     @classmethod
-    def inputs(
-        cls, parameters: FusionParameters, flow: Representation
-    ) -> dict[str, Representation]:
+    def inputs(cls, parameters: FusionParameters, flow: Representation) -> Inputs:
         spatial, temporal = parameters.stream_recipes()
         return Spatial.inputs(spatial, flow) | Temporal.inputs(temporal, flow)
 
-    def _streams(self) -> tuple[Spatial, Temporal]:
+    @cached_property
+    def _streams(self) -> list[StreamMethod]:
         spatial, temporal = self.parameters.stream_recipes()
-        context = self.context
-        return Spatial(spatial, for_stage(context, 1)), Temporal(temporal, for_stage(context, 2))
+        return [
+            Spatial(spatial, stage_context(self.context, 1)),
+            Temporal(temporal, stage_context(self.context, 2)),
+        ]
 
     def fit(self, training: TrainingSet) -> None:
-        self._trained_streams = self._streams()
-        for stream in self._trained_streams:
+        for stream in self._streams:
             stream.fit(training)
-        self._start_model(training.class_count, with_weights=True)
+        self._build_model(training.class_count, with_weights=True)
         self._train(training)
 
-    def _make_model(
-        self, class_count: int, device: str, *, with_weights: bool
-    ) -> "VideoClassifier":
-        from actbench.nn.architectures.streams import FusedStreams
+    def _make_model(self, class_count: int, device: str, with_weights: bool) -> "VideoClassifier":
+        from actbench.nn.architectures import FusedStreams
 
-        streams: list[Any]
-        if with_weights:
-            streams = [stream.model for stream in self._trained_streams]
-        else:
-            streams = [
-                stream._make_model(class_count, device, with_weights=False)
-                for stream in self._streams()
-            ]
-        spatial, temporal = streams
+        if not with_weights:  # `fit` has not made the streams' networks
+            for stream in self._streams:
+                stream.model = stream._make_model(class_count, device, with_weights=False)
+        networks: list[Any] = [stream.model for stream in self._streams]
+        spatial, temporal = networks
         return FusedStreams(spatial, temporal, self.parameters, self.parameters.snippets, device)
 
     def _make_sampler(self) -> ViewSampler:
         _, temporal = self.parameters.stream_recipes()
-        encoding = Temporal.encoding(temporal)
-        return SnippetSampler(self.parameters, encoding, temporal.flows, self.parameters.snippets)
+        recipe = self.parameters
+        return SnippetSampler(recipe, temporal.encoding, temporal.flows, recipe.snippets)
 
     def _frame_sequences(self, clips: Sequence[Clip]) -> list[FrameSequence]:
-        return [replace(flows_of(clip), companion=frames_of(clip)) for clip in clips]
+        return [replace(flow_sequence(clip), auxiliary=rgb_sequence(clip)) for clip in clips]

@@ -16,6 +16,8 @@ from actbench.errors import InputError
 from actbench.nn.recipe import Recipe
 
 _CNN_M_MAP_PX = 6  # at an input of 224 px
+# Of a convolution's output. On wider maps, gathering the patches costs more than it saves.
+_MAX_SMALL_MAP_WIDTH = 6
 
 
 def make_backbone(recipe: Recipe, channels: int, class_count: int) -> nn.Module:
@@ -52,7 +54,7 @@ def classifier_parameters(model: Any) -> list[nn.Parameter]:
 
 
 @torch.no_grad()
-def last_map_shape(model: Any, recipe: Recipe, channels: int) -> torch.Size:
+def feature_map_shape(model: Any, recipe: Recipe, channels: int) -> torch.Size:
     """Return (channels, height, width) of a convolutional model's last feature map."""
     model.eval()
     device = next(model.parameters()).device
@@ -134,3 +136,43 @@ class CnnM(nn.Module):
 
 def _pool() -> nn.Module:
     return nn.MaxPool2d(3, stride=2, ceil_mode=True)
+
+
+def use_matrix_products(network: nn.Module) -> None:
+    """Make each plain convolution of a network a `SmallMapConv2d`, with the same parameters."""
+    for layer in network.modules():
+        if type(layer) is not nn.Conv2d:
+            continue
+        if (layer.groups, layer.dilation, layer.padding_mode) == (1, (1, 1), "zeros"):
+            layer.__class__ = SmallMapConv2d
+
+
+class SmallMapConv2d(nn.Conv2d):
+    """A Conv2d that, while it trains, multiplies a small map's patches by its weights.
+
+    It is for processors with Intel's AMX. There, torch's own convolution fills a tile with one row
+    of the map, so most of the tile is idle, and the last stages of a ResNet at 96 px take over half
+    of a training step.
+    """
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not self.training or input.shape[-1] > _MAX_SMALL_MAP_WIDTH * self.stride[1]:
+            return super().forward(input)
+        weights = self.weight.permute(0, 2, 3, 1).flatten(1)
+        return nn.functional.linear(self._patches(input), weights, self.bias).permute(0, 3, 1, 2)
+
+    def _patches(self, maps: Tensor) -> Tensor:
+        """Return (n, height, width, kernel height * kernel width * channel) for some maps."""
+        kernel_height, kernel_width = self.kernel_size
+        down, across = self.stride
+        padded = nn.functional.pad(
+            maps.permute(0, 2, 3, 1), (0, 0, *self._reversed_padding_repeated_twice)
+        )
+        height = padded.shape[1] - kernel_height + 1
+        width = padded.shape[2] - kernel_width + 1
+        shifted = [
+            padded[:, y : y + height : down, x : x + width : across]
+            for y in range(kernel_height)
+            for x in range(kernel_width)
+        ]
+        return torch.cat(shifted, dim=-1)

@@ -45,7 +45,7 @@ def _epoch_order(seed: int, epoch: int, clip_count: int) -> Array:
     return np.random.default_rng([seed, _ORDER_STREAM, epoch]).permutation(clip_count)
 
 
-class TrainingViews(Dataset[tuple[Bytes, int]]):
+class TrainingDataset(Dataset[tuple[Bytes, int]]):
     """Every sample of a whole training, in order: its views, one for each segment, and its label.
 
     A sample depends on the seed and its index alone. So any process can make any step's batch,
@@ -76,7 +76,7 @@ class TrainingViews(Dataset[tuple[Bytes, int]]):
         return self.sampler.training_views(self._clips[chosen], rng), int(self._labels[chosen])
 
 
-class EvaluationViews(Dataset[tuple[Bytes, int]]):
+class EvaluationDataset(Dataset[tuple[Bytes, int]]):
     """The test views at each start of the first clip, then those of the second, and so on.
 
     Each comes with its clip's number, where a training sample has its label.
@@ -94,7 +94,7 @@ class EvaluationViews(Dataset[tuple[Bytes, int]]):
         return self.sampler.test_views(self._clips[clip], sample), clip
 
 
-Samples = TrainingViews | EvaluationViews
+Samples = TrainingDataset | EvaluationDataset
 
 
 def worker_count(device: str, sampler: ViewSampler, reporter: Reporter) -> int:
@@ -122,7 +122,7 @@ class Loader:
     workers: int = 0
 
     def training_batches(
-        self, dataset: TrainingViews, first_step: int = 0
+        self, dataset: TrainingDataset, first_step: int = 0
     ) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
         """Yield this process's share of each step's batch, from `first_step` on.
 
@@ -137,7 +137,7 @@ class Loader:
         for views, labels in self._load(dataset, batches, count, size, _SAMPLES_PER_CHUNK):
             yield views, to_device(torch.tensor(labels), self.device)
 
-    def evaluation_batches(self, dataset: EvaluationViews) -> Iterator[torch.Tensor]:
+    def evaluation_batches(self, dataset: EvaluationDataset) -> Iterator[torch.Tensor]:
         """Yield all the test views of each clip, as uint8 (n, time, channel, height, width)."""
         size = dataset.sampler.recipe.test_samples
         batches = BatchSampler(range(len(dataset)), size, drop_last=False)

@@ -1,6 +1,7 @@
-"""Networks from clips to logits, on a device and in a precision."""
+"""Networks from clips to logits: their base class, a stream, and any encoder with a head."""
 
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,26 +11,34 @@ from torch import Tensor, nn
 
 from actbench._utils.arrays import Array
 from actbench._utils.torch_utils import autocast, choose_precision, to_device
-from actbench.nn.backbone import classifier_parameters
+from actbench.encoders.base import Encoder, checked_forward
+from actbench.encoders.build import blank_frames, build_encoder
+from actbench.encoders.spec import BackboneSpec
+from actbench.encoders.user_modules import constructor_arguments
+from actbench.errors import InputError
+from actbench.nn.backbone import classifier_parameters, use_matrix_products
 from actbench.nn.recipe import FlowRecipe, Recipe, TrainingRecipe
 
 _CUDA_MICRO_BATCH_SIZE = 512  # the trainer halves it until it fits
 # Off CUDA, running out of memory cannot be caught, so a pass holds about 3 GB of VGG-16.
 _PIXELS_PER_MICRO_BATCH = 32 * 224**2
-
-# Of a convolution's output. On wider maps, gathering the patches costs more than it saves.
-_MAX_SMALL_MAP_WIDTH = 6
+_WHITE = 255
+_RATE_FOR_NEW_WEIGHTS = 1e-3
+_RATE_FOR_BATCH_NORM = 5e-4  # such networks, as ResNets, barely move at a transformer's rate
+_RATE_FOR_TRANSFORMERS = 5e-5
 
 
 class VideoClassifier(nn.Module, ABC):
     """A network that the trainer can train.
 
-    A subclass moves itself to `device`, and implements the abstract methods. It scales its
-    input, which has `channels`, with the buffers `mean` and `factor`.
+    A subclass moves itself to `device`, and implements `forward`. It scales its input, which has
+    `channels`, with the buffers `mean` and `factor`.
     """
 
     mean: Tensor
     factor: Tensor
+    head: nn.Module  # unless it overrides `head_parameters`
+    freezes_statistics = False  # those of every 2D batch normalisation
 
     def __init__(
         self, recipe: TrainingRecipe, channels: int, device: str, images_per_view: int = 1
@@ -49,11 +58,11 @@ class VideoClassifier(nn.Module, ABC):
     def forward(self, views: Tensor) -> Tensor:
         """Return float32 logits (n, classes) for uint8 views (n, time, channel, height, width)."""
 
-    @abstractmethod
     def head_parameters(self) -> list[nn.Parameter]:
         """Return the parameters whose learning rate the recipe's `head_rate` multiplies."""
+        return list(self.head.parameters())
 
-    def summed_loss(self, outputs: Tensor, labels: Tensor) -> Tensor:
+    def loss_sum(self, outputs: Tensor, labels: Tensor) -> Tensor:
         """Return the sum of the samples' losses, given the outputs (samples, segments, ...).
 
         By default it is the cross-entropy of the mean logits over the segments.
@@ -64,7 +73,7 @@ class VideoClassifier(nn.Module, ABC):
         """Return a video's probabilities from its views' outputs, by default their mean logits."""
         return outputs.mean(dim=0).softmax(dim=0)
 
-    def normalised(self, views: Tensor) -> Tensor:
+    def normalise(self, views: Tensor) -> Tensor:
         """Return uint8 views (..., channel, height, width) as scaled float32 on its device."""
         return to_device(views, self.device).float().sub_(self.mean).mul_(self.factor)
 
@@ -79,17 +88,21 @@ class VideoClassifier(nn.Module, ABC):
         return 255 * np.array(IMAGENET_DEFAULT_MEAN), 255 * np.array(IMAGENET_DEFAULT_STD)
 
     def train(self, mode: bool = True) -> Self:
-        """Set the mode, but keep frozen the batch normalisations that the recipe freezes."""
+        """Set the mode, but keep the frozen batch normalisations in evaluation mode."""
         super().train(mode)
         if self.recipe.freeze_norm:
             norms = [m for m in self.modules() if isinstance(m, nn.BatchNorm2d | nn.BatchNorm3d)]
             for norm in norms[1:]:
                 norm.eval()
                 norm.requires_grad_(False)
+        if self.freezes_statistics:
+            for layer in self.modules():
+                if isinstance(layer, nn.BatchNorm2d):
+                    layer.eval()
         return self
 
     @torch.no_grad()
-    def probabilities(self, views: Tensor) -> Array:
+    def predict_proba(self, views: Tensor) -> Array:
         """Return one video's class probabilities, from all its views."""
         self.eval()
         outputs = torch.cat([self(part) for part in views.split(self.micro_batch_size)])
@@ -106,7 +119,7 @@ class StackedFrameClassifier(VideoClassifier):
         super().__init__(recipe, channels, device)
         self.backbone = backbone
         self._subtracts_mean = isinstance(recipe, FlowRecipe) and recipe.subtract_mean_flow
-        self._freezes_body = recipe.freeze_body
+        self.freezes_statistics = recipe.freeze_body
         if recipe.freeze_body:
             backbone.requires_grad_(False)
             for parameter in self.head_parameters():
@@ -123,18 +136,10 @@ class StackedFrameClassifier(VideoClassifier):
     def head_parameters(self) -> list[nn.Parameter]:
         return classifier_parameters(self.backbone)
 
-    def train(self, mode: bool = True) -> Self:
-        super().train(mode)
-        if self._freezes_body:
-            for layer in self.modules():
-                if isinstance(layer, nn.BatchNorm2d):
-                    layer.eval()
-        return self
-
     def images(self, views: Tensor) -> Tensor:
         """Return the backbone's input (n, time * channel, height, width) for some views."""
         stacked = to_device(views, self.device).flatten(1, 2)
-        images = self.normalised(stacked.contiguous(memory_format=self._memory_format))
+        images = self.normalise(stacked.contiguous(memory_format=self._memory_format))
         if self._subtracts_mean:
             images -= images.mean(dim=(2, 3), keepdim=True)
         return images
@@ -146,41 +151,101 @@ class StackedFrameClassifier(VideoClassifier):
         return logits.float()
 
 
-def use_matrix_products(network: nn.Module) -> None:
-    """Make each plain convolution of a network a `SmallMapConv2d`, with the same parameters."""
-    for layer in network.modules():
-        if type(layer) is not nn.Conv2d:
-            continue
-        if (layer.groups, layer.dilation, layer.padding_mode) == (1, (1, 1), "zeros"):
-            layer.__class__ = SmallMapConv2d
+def _with_default_rates(recipe: Recipe, spec: BackboneSpec, encoder: Encoder) -> Recipe:
+    """Return the recipe with numbers for its rates of 0."""
+    is_pretrained = bool(spec.weights) or (spec.pretrained and spec.library != "user")
+    usual = _RATE_FOR_NEW_WEIGHTS
+    if is_pretrained:
+        norms = (nn.BatchNorm2d, nn.BatchNorm3d)
+        has_batch_norm = any(isinstance(layer, norms) for layer in encoder.modules())
+        usual = _RATE_FOR_BATCH_NORM if has_batch_norm else _RATE_FOR_TRANSFORMERS
+    return replace(
+        recipe,
+        learning_rate=recipe.learning_rate or usual,
+        head_rate=recipe.head_rate or _RATE_FOR_NEW_WEIGHTS / usual,
+    )
 
 
-class SmallMapConv2d(nn.Conv2d):
-    """A Conv2d that, while it trains, multiplies a small map's patches by its weights.
+def _input_channels(encoder: Encoder) -> int:
+    """Return 2 for a model that starts with a convolution over flow, and else 3."""
+    layers = (layer for layer in encoder.modules() if isinstance(layer, nn.Conv2d | nn.Conv3d))
+    first = next(layers, None)
+    return 2 if first and first.in_channels == 2 else 3
 
-    It is for processors with Intel's AMX. There, torch's own convolution fills a tile with one row
-    of the map, so most of the tile is idle, and the last stages of a ResNet at 96 px take over half
-    of a training step.
+
+def _new_head(recipe: Recipe, features: int, class_count: int) -> nn.Module:
+    linear = nn.Linear(features, class_count)
+    if recipe.head_deviation:
+        nn.init.normal_(linear.weight, std=recipe.head_deviation)
+        nn.init.zeros_(linear.bias)
+    return nn.Sequential(nn.Dropout(recipe.dropout), linear)
+
+
+class EncoderClassifier(VideoClassifier):
+    """An encoder and a head. An image model's features are averaged over the frames of a view.
+
+    A model that was made for RGB gets flow as its first two channels, and zeros as the third.
+
+    Args:
+        spec: The backbone. A user's class that takes `num_classes` is its own head.
+        recipe: How it is trained. A rate or an `input_px` of 0 becomes the backbone's usual one.
+        frames: Those of a view.
+        channels: Those of a frame.
+        class_count: How many logits it gives.
+        device: Where it is put.
     """
 
-    def forward(self, input: Tensor) -> Tensor:
-        if not self.training or input.shape[-1] > _MAX_SMALL_MAP_WIDTH * self.stride[1]:
-            return super().forward(input)
-        weights = self.weight.permute(0, 2, 3, 1).flatten(1)
-        return nn.functional.linear(self._patches(input), weights, self.bias).permute(0, 3, 1, 2)
-
-    def _patches(self, maps: Tensor) -> Tensor:
-        """Return (n, height, width, kernel height * kernel width * channel) for some maps."""
-        kernel_height, kernel_width = self.kernel_size
-        down, across = self.stride
-        padded = nn.functional.pad(
-            maps.permute(0, 2, 3, 1), (0, 0, *self._reversed_padding_repeated_twice)
+    def __init__(
+        self,
+        spec: BackboneSpec,
+        recipe: Recipe,
+        frames: int,
+        channels: int,
+        class_count: int,
+        device: str,
+    ) -> None:
+        taken = constructor_arguments(spec)
+        encoder = build_encoder(
+            spec, recipe.input_px or spec.input_px, num_classes=class_count, in_channels=channels
         )
-        height = padded.shape[1] - kernel_height + 1
-        width = padded.shape[2] - kernel_width + 1
-        shifted = [
-            padded[:, y : y + height : down, x : x + width : across]
-            for y in range(kernel_height)
-            for x in range(kernel_width)
-        ]
-        return torch.cat(shifted, dim=-1)
+        encoder.keep_only_vision()
+        input_px = recipe.input_px or encoder.preprocess(blank_frames(1)).shape[-1]
+        recipe = _with_default_rates(recipe, spec, encoder)
+        super().__init__(replace(recipe, input_px=input_px), channels, device, frames)
+        self.encoder = encoder
+        self._is_video = spec.is_video
+        self._blank_channels = 0
+        if "in_channels" not in taken:
+            self._blank_channels = max(_input_channels(encoder) - channels, 0)
+
+        time = frames if spec.is_video else 1
+        blank = torch.zeros(1, time, channels + self._blank_channels, input_px, input_px)
+        features = checked_forward(encoder, spec, blank).shape[1]
+        if "num_classes" not in taken:
+            self.head = _new_head(recipe, features, class_count)
+        elif features == class_count:
+            self.head = nn.Identity()
+        else:
+            raise InputError(f"{spec.name} gives {features} logits for num_classes={class_count}.")
+        self.to(device)
+
+    def rgb_normalisation(self) -> tuple[Array, Array]:
+        """Return it as read off what the backbone's preprocessing makes of black and white."""
+        frames = np.concatenate([blank_frames(1), blank_frames(1, _WHITE)])
+        images = self.encoder.preprocess(frames).numpy()
+        black, white = images[..., images.shape[2] // 2, images.shape[3] // 2]
+        std = _WHITE / (white - black)
+        return -black * std, std
+
+    def forward(self, views: Tensor) -> Tensor:
+        clips = self.normalise(views)
+        if self._blank_channels:
+            clips = nn.functional.pad(clips, (0, 0, 0, 0, 0, self._blank_channels))
+        with autocast(self.precision, self.device):
+            if self._is_video:
+                features = self.encoder(clips)
+            else:
+                frames = clips.flatten(0, 1).unsqueeze(1)
+                features = self.encoder(frames).unflatten(0, clips.shape[:2]).mean(dim=1)
+            logits: Tensor = self.head(features)
+        return logits.float()

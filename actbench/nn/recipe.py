@@ -2,19 +2,21 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
 from actbench._utils.records import added_later
+from actbench._utils.settings import Recipes, setting
 from actbench.errors import InputError
+from actbench.flow.encodings import XY, Encoding
 
 # Crops are laid out on a frame of this shape, whatever the video's own.
 LAYOUT_HEIGHT_PX = 256
 LAYOUT_WIDTH_PX = 340
 CROP_SIDES_PX = (256, 224, 192, 168)
 
-Backbone = Annotated[str, Field(description="The name of a timm model, or cnn-m")]
+# The settings to which several classes give a default of their own.
 Pretrained = Annotated[bool, Field(description="Start from the weights on huggingface.co")]
 WeightsFile = Annotated[str, Field(description="A safetensors or torch file to start from instead")]
 Epochs = Annotated[
@@ -41,63 +43,37 @@ class TrainingRecipe:
     """The settings of training and testing. The defaults are the recipe `small`, for flow."""
 
     weights: WeightsFile = ""
-    input_px: Annotated[
-        int, Field(ge=32, le=512, description="The side of the network's input")
-    ] = 96
-    gain: Annotated[float, Field(ge=1e-3, le=100, description="Multiplies the scaled input")] = 1.0
-    segments: Annotated[
-        int, Field(ge=1, le=16, description="Views whose logits are averaged before the loss")
-    ] = 1
+    input_px: int = setting(96, "The side of the network's input", 32, 512)
+    gain: float = setting(1.0, "Multiplies the scaled input", 1e-3, 100)
+    segments: int = setting(1, "Views whose logits are averaged before the loss", 1, 16)
     epochs: Epochs = 30
-    steps: Annotated[
-        int, Field(ge=0, le=10**7, description="The most optimiser steps, or 0 for no limit")
-    ] = 0
+    steps: int = setting(0, "The most optimiser steps, or 0 for no limit", 0, 10**7)
     batch: Batch = 30
-    balanced: Annotated[bool, Field(description="Draw classes uniformly, not videos")] = False
-    optimiser: Annotated[
-        Literal["adamw", "sgd"], Field(description="AdamW, or SGD with a momentum of 0.9")
-    ] = "adamw"
-    learning_rate: Annotated[
-        float, Field(ge=1e-9, le=10, description="The highest rate of the schedule")
-    ] = 0.0015
-    head_rate: Annotated[
-        float, Field(ge=0.01, le=1000, description="Multiplies the last layer's learning rate")
-    ] = 1.0
-    decay_every: Annotated[
-        int, Field(ge=0, le=10**7, description="Steps between tenfold decays, or 0 for one cycle")
-    ] = 0
-    first_decay: Annotated[
-        int, Field(ge=0, le=10**7, description="Steps before the first decay, or 0 for decay_every")
-    ] = added_later(0)
-    weight_decay: Annotated[
-        float, Field(ge=0, le=10, description="The optimiser's weight decay")
-    ] = 0.05
-    dropout: Annotated[
-        float, Field(ge=0, le=0.99, description="The dropout rate before the last layer")
-    ] = 0.5
-    freeze_norm: Annotated[
-        bool, Field(description="Freeze every batch normalisation but the first")
-    ] = False
-    crops: Annotated[
-        Literal["central", "corners"],
-        Field(description="Crop near the middle, or at the corners and the centre"),
-    ] = "central"
-    smallest_crop_px: Annotated[
-        int,
-        Field(
-            ge=min(CROP_SIDES_PX),
-            le=max(CROP_SIDES_PX),
-            description="The smallest side of a training crop, on a frame of 340x256",
-        ),
-    ] = 192
-    test_crop_px: Annotated[
-        int, Field(ge=64, le=LAYOUT_HEIGHT_PX, description="The side of a test crop, on that frame")
-    ] = 224
+    balanced: bool = setting(False, "Draw classes uniformly, not videos")
+    optimiser: Literal["adamw", "sgd"] = setting("adamw", "AdamW, or SGD with a momentum of 0.9")
+    learning_rate: float = setting(0.0015, "The highest rate of the schedule", 1e-9, 10)
+    head_rate: float = setting(1.0, "Multiplies the last layer's learning rate", 0.01, 1000)
+    decay_every: int = setting(0, "Steps between tenfold decays, or 0 for one cycle", 0, 10**7)
+    first_decay: int = setting(
+        added_later(0), "Steps before the first decay, or 0 for decay_every", 0, 10**7
+    )
+    weight_decay: float = setting(0.05, "The optimiser's weight decay", 0, 10)
+    dropout: float = setting(0.5, "The dropout rate before the last layer", 0, 0.99)
+    freeze_norm: bool = setting(False, "Freeze every batch normalisation but the first")
+    crops: Literal["central", "corners"] = setting(
+        "central", "Crop near the middle, or at the corners and the centre"
+    )
+    smallest_crop_px: int = setting(
+        192,
+        "The smallest side of a training crop, on a frame of 340x256",
+        low=min(CROP_SIDES_PX),
+        high=max(CROP_SIDES_PX),
+    )
+    test_crop_px: int = setting(224, "The side of a test crop, on that frame", 64, LAYOUT_HEIGHT_PX)
     test_samples: TestSamples = 5
-    precision: Annotated[
-        Literal["auto", "float32", "bfloat16"],
-        Field(description="The type to compute in. auto is the device's fastest"),
-    ] = "auto"
+    precision: Literal["auto", "float32", "bfloat16"] = setting(
+        "auto", "The type to compute in. auto is the device's fastest"
+    )
 
     def __post_init__(self) -> None:
         if not self.epochs and not self.steps:
@@ -115,17 +91,16 @@ class TrainingRecipe:
 class Recipe(TrainingRecipe):
     """The settings of a network that is built on an image model."""
 
-    backbone: Backbone = "resnet18.a1_in1k"
+    backbone: str = setting("resnet18.a1_in1k", "The name of a timm model, or cnn-m")
     pretrained: Pretrained = True
-    hidden_dropout: Annotated[
-        float, Field(ge=0, le=0.99, description="The dropout rate after the fc6 of VGG or CNN-M")
-    ] = 0.5
-    head_deviation: Annotated[
-        float, Field(ge=0, le=1, description="Of the last layer's Gaussian start. 0 keeps timm's")
-    ] = 0.0
-    freeze_body: Annotated[bool, Field(description="Train the last layer alone")] = added_later(
-        False
-    )
+    hidden_dropout: float = setting(0.5, "The dropout rate after the fc6 of VGG or CNN-M", 0, 0.99)
+    head_deviation: float = setting(0.0, "Of the last layer's Gaussian start. 0 keeps timm's", 0, 1)
+    freeze_body: bool = setting(added_later(False), "Train the last layer alone")
+
+    @property
+    def encoding(self) -> Encoding | None:
+        """How the network's flow is encoded, or None if its input is RGB."""
+        return None
 
     def without_weights(self) -> Self:
         """Return the recipe of the same network from scratch, which reads nothing pretrained."""
@@ -136,14 +111,16 @@ class Recipe(TrainingRecipe):
 class FlowRecipe(Recipe):
     """The settings of a network whose input is stacked flow."""
 
-    flows: Annotated[int, Field(ge=1, le=64, description="Consecutive flows in a view")] = 10
-    frame_px: Annotated[
-        int, Field(ge=0, le=512, description="The height that flow is shrunk to. 0 keeps it whole")
-    ] = 128
+    flows: int = setting(10, "Consecutive flows in a view", 1, 64)
+    frame_px: int = setting(128, "The height that flow is shrunk to. 0 keeps it whole", 0, 512)
     scaling: Scaling = "standard"
-    subtract_mean_flow: Annotated[
-        bool, Field(description="Take each flow's own mean off it, for the camera's motion")
-    ] = added_later(False)
+    subtract_mean_flow: bool = setting(
+        added_later(False), "Take each flow's own mean off it, for the camera's motion"
+    )
+
+    @property
+    def encoding(self) -> Encoding | None:
+        return XY()
 
     @property
     def frame_shape(self) -> tuple[int, int]:
@@ -156,17 +133,13 @@ class ClipRecipe(TrainingRecipe):
     """The settings of a network whose input is a run of RGB frames."""
 
     frame_px: FramePx = 128
-    stride: Annotated[int, Field(ge=1, le=32, description="The step between a clip's frames")] = 1
-    width: Annotated[
-        float, Field(ge=0.01, le=2, description="Multiplies the paper's channels and units")
-    ] = 1.0
-    batch_norm: Annotated[bool, Field(description="Normalise after each convolution")] = False
-    subtract_still: Annotated[
-        bool, Field(description="Take each pixel's mean over the clip off it, to leave the motion")
-    ] = False
+    stride: int = setting(1, "The step between a clip's frames", 1, 32)
+    width: float = setting(1.0, "Multiplies the paper's channels and units", 0.01, 2)
+    batch_norm: bool = setting(False, "Normalise after each convolution")
+    subtract_still: bool = setting(
+        False, "Take each pixel's mean over the clip off it, to leave the motion"
+    )
 
-
-Recipes = dict[str, dict[str, Any]]  # by name, the settings that differ from the defaults
 
 TINY = {
     "backbone": "resnet10t",
@@ -222,23 +195,4 @@ TEMPORAL_RECIPES: Recipes = {
 MOS_RECIPES: Recipes = {
     **TEMPORAL_RECIPES,
     "paper": _PAPER_FLOW | {"steps": 15_000, "decay_every": 5_000, "smallest_crop_px": 168},
-}
-
-# With no pretraining, a network would learn a few hundred scenes by heart. Motion it cannot.
-SMALL_CLIPS: dict[str, Any] = {
-    "frame_px": 64,
-    "stride": 2,
-    "width": 0.25,
-    "batch_norm": True,
-    "subtract_still": True,
-    "batch": 16,
-    "learning_rate": 0.001,
-    "dropout": 0.3,
-}
-TINY_CLIPS = SMALL_CLIPS | {
-    "input_px": 32,
-    "width": 0.1,
-    "stride": 1,
-    "dropout": 0.1,
-    "test_samples": 2,
 }

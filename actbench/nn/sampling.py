@@ -5,7 +5,7 @@ A view is one input to a network: uint8 (time, channel, height, width).
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -32,7 +32,7 @@ class FrameSequence:
     length: int
     read: Callable[[int, int, Transform | None], Bytes]
     aspect: float | None = None  # the video's width over its height, whatever the frames' own
-    companion: "FrameSequence | None" = None  # a second input, for a sampler that reads two
+    auxiliary: "FrameSequence | None" = None  # a second input, for a sampler that reads two
 
     @property
     def layout(self) -> tuple[float, float]:
@@ -62,29 +62,16 @@ class Crop:
             spans.append(slice(first, first + side))
         return frame[spans[0], spans[1]]
 
-
-@dataclass(frozen=True)
-class _ResizedCrop:
-    """Cuts a window out of a frame (height, width, channel), and resizes it to a square."""
-
-    crop: Crop
-    output_px: int
-    layout: tuple[float, float]
-
-    def nearest(self, frame: Array) -> Array:
-        """Return the crop with no values mixed: blending angles across 180° would reverse them."""
-        window = self.crop.window(frame, self.layout)
-        size = (self.output_px, self.output_px)
-        planes = np.empty((window.shape[2], *size), frame.dtype)
+    def resized(self, frame: Array, layout: tuple[float, float], px: int, smooth: bool) -> Array:
+        """Return its part of a frame (height, width, channel) as a square of that side."""
+        window = self.window(frame, layout)
+        if smooth:
+            interpolation = cv2.INTER_AREA if len(window) > 1.5 * px else cv2.INTER_LINEAR
+            return cv2.resize(window, (px, px), interpolation=interpolation)
+        planes = np.empty((window.shape[2], px, px), frame.dtype)
         for channel, plane in enumerate(planes):
-            cv2.resize(window[..., channel], size, plane, interpolation=cv2.INTER_NEAREST_EXACT)
+            cv2.resize(window[..., channel], (px, px), plane, interpolation=cv2.INTER_NEAREST_EXACT)
         return planes.transpose(1, 2, 0)
-
-    def interpolated(self, frame: Array) -> Array:
-        """Return the crop, resized smoothly."""
-        window = self.crop.window(frame, self.layout)
-        interpolation = cv2.INTER_AREA if len(window) > 1.5 * self.output_px else cv2.INTER_LINEAR
-        return cv2.resize(window, (self.output_px, self.output_px), interpolation=interpolation)
 
 
 @dataclass(frozen=True)
@@ -163,8 +150,8 @@ class ViewSampler:
         return [(h, w) for i, h in enumerate(sides) for j, w in enumerate(sides) if abs(i - j) <= 1]
 
     def _transform(self, clip: FrameSequence, crop: Crop) -> Transform:
-        resized = _ResizedCrop(crop, self.recipe.input_px, clip.layout)
-        return resized.nearest if self.encoding else resized.interpolated
+        smooth = not self.encoding  # blending angles across 180° would reverse them
+        return partial(crop.resized, layout=clip.layout, px=self.recipe.input_px, smooth=smooth)
 
     def start_count(self, clip: FrameSequence) -> int:
         """Return the number of frames at which a view can start."""

@@ -198,7 +198,7 @@ class Trainer:
             with nullcontext() if self._ddp is None or number == passes else self._ddp.no_sync():
                 with safe_convolutions(self._model):
                     outputs = module(inputs.flatten(0, 1)).unflatten(0, (-1, segments))
-                loss = self._model.summed_loss(outputs, targets) / self._model.recipe.batch
+                loss = self._model.loss_sum(outputs, targets) / self._model.recipe.batch
                 # DDP averages over processes, but their shares, which may be uneven, must add up.
                 self._scaler.scale(loss * distributed.world_size()).backward()
             total += loss.detach()

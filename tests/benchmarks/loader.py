@@ -14,7 +14,7 @@ import torch
 from actbench import open_dataset, read_frames
 from actbench.cache.builder import build
 from actbench.experiment.variants import make_entries
-from actbench.nn.loader import Loader, TrainingViews
+from actbench.nn.loader import Loader, TrainingDataset
 from actbench.nn.sampling import FrameSequence, ViewSampler
 from actbench.parallel.devices import core_count
 from actbench.representations.flow import Encoded
@@ -58,7 +58,7 @@ def _clips(dataset, representation):
 
 def _compare(root, method, derived, stored):
     (variant,) = make_entries([method], "paper")
-    encoding = variant.method.encoding(variant.parameters)
+    encoding = variant.parameters.encoding
     sampler, name = ViewSampler(variant.parameters, encoding, 10), encoding.name
     videos, random = list(stored.videos.values()), np.random.default_rng(0)
     files = [_write_jpegs(root / name / v.sha256, v.encoded(name)) for v in videos]
@@ -81,7 +81,7 @@ def _compare(root, method, derived, stored):
         )
     recipe = replace(variant.parameters, steps=WARM + STEPS, batch=BATCH)
     labels = np.zeros(len(videos), int)
-    dataset = TrainingViews(replace(sampler, recipe=recipe), ours["stored"], labels, seed=0)
+    dataset = TrainingDataset(replace(sampler, recipe=recipe), ours["stored"], labels, seed=0)
     for workers in sorted({0, 1, core_count()}):
         # With workers the batches go to a GPU, so torch has no threads here to take their cores.
         torch.set_num_threads(1 if workers else core_count())

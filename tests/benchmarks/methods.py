@@ -41,14 +41,12 @@ def csp(data):
         frames = np.stack(
             [cv2.resize(f, (20, 20), interpolation=cv2.INTER_AREA) for f in _grey(path)]
         )
-        signals.append(
-            ours.centred(frames[nearest_indices(len(frames), 40)].reshape(40, 400), True)
-        )
+        signals.append(ours.normalise(frames[nearest_indices(len(frames), 40)].reshape(40, 400)))
     trials, seconds = np.transpose(signals, (0, 2, 1)).astype(float), Counter()
 
     def fit():
         ((first, second),) = ours.contrasts(signals, labels)
-        return ours.spatial_filters(ours.shrunk(first, 0.5), ours.shrunk(second, 0.5), 5)
+        return ours.spatial_filters(ours.shrink(first, 0.5), ours.shrink(second, 0.5), 5)
 
     fits = {"actbench": fit, "MNE": lambda: mne.decoding.CSP(10, reg=0.5).fit(trials, labels)}
     with threadpool_limits(1), mne.use_log_level("error"):

@@ -11,12 +11,12 @@ def two_classes(channels=12, clips=20, frames=50):
     mixing = random.normal(size=(channels, channels))
     sources = random.normal(size=(clips, frames, channels))
     sources[np.arange(clips), :, labels] *= 4
-    return [csp.normalised(source @ mixing) for source in sources], labels, mixing
+    return [csp.normalise(source @ mixing) for source in sources], labels, mixing
 
 
 def fitted(signals, labels, shrinkage, q):
     ((first, second),) = csp.contrasts(signals, labels)
-    return csp.spatial_filters(csp.shrunk(first, shrinkage), csp.shrunk(second, shrinkage), q)
+    return csp.spatial_filters(csp.shrink(first, shrinkage), csp.shrink(second, shrinkage), q)
 
 
 def cosines(a, b):
@@ -49,16 +49,18 @@ def test_features_stay_finite(fault, shrinkage):
         clips[..., :20] = clips[..., 20:]
     if "static" in fault:
         clips[: None if "all" in fault else 1] = clips[0, 0]
-    signals = [csp.normalised(clip) for clip in clips]
+    signals = [csp.normalise(clip) for clip in clips]
     filters, _ = fitted(signals, np.arange(6) % 2, shrinkage, 3)
-    features = np.stack([csp.describe(signal, filters, "more") for signal in signals])
+    features = np.stack([csp.extract_features(signal, filters, "more") for signal in signals])
     assert features.shape == (6, 24)
     assert np.isfinite(features).all()
 
 
 def test_features_are_log_variance_minimum_maximum_and_iqr():
     signal = np.array([[-2.0], [-1], [0], [1], [2]])
-    assert csp.describe(signal, np.array([[3.0]]), True) == pytest.approx([np.log(18), -6, 6, 6])
+    assert csp.extract_features(signal, np.array([[3.0]]), True) == pytest.approx(
+        [np.log(18), -6, 6, 6]
+    )
 
 
 def test_each_class_is_set_against_the_rest():
@@ -91,7 +93,7 @@ def test_a_sum_of_squares_does_not_tell_how_often_frames_were_repeated():
 
     def gap(power):
         short, padded = (
-            csp.describe(csp.normalised(signal, centre=False), filters, power=power)
+            csp.extract_features(csp.normalise(signal, centre=False), filters, power=power)
             for signal in (clip, clip.repeat(5, axis=0))
         )
         return short - padded
@@ -102,5 +104,5 @@ def test_a_sum_of_squares_does_not_tell_how_often_frames_were_repeated():
 
 def test_three_extra_features_are_of_all_the_filtered_values():
     signal = np.array([[0.0, 4], [1, 5], [2, 6], [3, 7]])
-    features = csp.describe(signal, np.array([[[2.0, 0]], [[0, 1]]]), "three")
+    features = csp.extract_features(signal, np.array([[[2.0, 0]], [[0, 1]]]), "three")
     np.testing.assert_allclose(features[2:], [0, 7, 3.5])

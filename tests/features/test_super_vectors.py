@@ -3,8 +3,13 @@
 import numpy as np
 import pytest
 
-from actbench.features.codebooks import HybridCodebook, fit_codebook, nearest_words
-from actbench.features.mvsv import fit_mvsv, probabilistic_cca
+from actbench.features.codebooks import (
+    HybridCodebook,
+    fit_codebook,
+    fit_mvsv,
+    nearest_words,
+    probabilistic_cca,
+)
 
 
 def as_bytes(values):

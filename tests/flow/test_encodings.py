@@ -106,4 +106,4 @@ def test_only_the_seamless_encoding_is_smooth_round_the_circle_and_through_still
 @pytest.mark.parametrize(("method", "name"), [("mos", "mos-1px"), ("seamless", "seamless-4px")])
 def test_a_method_reads_the_encoding_that_prepare_stores_under_its_name(method, name):
     (variant,) = make_entries([method])
-    assert variant.method.encoding(variant.parameters) == ENCODINGS[name]
+    assert variant.parameters.encoding == ENCODINGS[name]

@@ -13,10 +13,8 @@ from actbench.experiment.variants import make_entries
 from actbench.features import svm
 from actbench.methods.base import Context
 from actbench.methods.composite_lstm import Pretraining
-from actbench.methods.kvmf import VolumeSampler
-from actbench.methods.streams import Spatial, Temporal
-from actbench.nn.architectures.composite_lstm import CompositeAutoencoder
-from actbench.nn.architectures.streams import fusion_convolution
+from actbench.methods.streams import Spatial, Temporal, VolumeSampler
+from actbench.nn.architectures import CompositeAutoencoder, fusion_convolution
 from actbench.nn.recipe import Recipe, TrainingRecipe
 from actbench.nn.sampling import FrameSequence
 from actbench.nn.trainer import make_optimiser, make_scheduler
@@ -118,7 +116,7 @@ def test_kvmf_learns_the_true_class_from_one_volume_drawn_by_its_response():
     logits = torch.zeros(3000, 3, 2)
     logits[:, :, 1] = responses.logit()
     logits.requires_grad_()
-    network("kvmf-rgb[tiny]", 2).summed_loss(logits, torch.ones(3000).long()).backward()
+    network("kvmf-rgb[tiny]", 2).loss_sum(logits, torch.ones(3000).long()).backward()
     is_raised = logits.grad[:, :, 1] < 0
     assert (is_raised.sum(dim=1) == 1).all()
     torch.testing.assert_close(is_raised.float().mean(dim=0), responses, atol=0.03, rtol=0)
@@ -130,8 +128,8 @@ def test_kvmf_proposes_volumes_where_the_motion_edges_are():
     sampler = VolumeSampler(Recipe(input_px=32, segments=16, crops="corners"), None, 1)
 
     def share_on_the_right(edges):
-        companion = FrameSequence(1, lambda *_: edges[None])
-        clip = FrameSequence(1, lambda _, __, cut: cut(columns[0].copy())[None], None, companion)
+        auxiliary = FrameSequence(1, lambda *_: edges[None])
+        clip = FrameSequence(1, lambda _, __, cut: cut(columns[0].copy())[None], None, auxiliary)
         rng = np.random.default_rng(0)
         volumes = np.concatenate([sampler.training_views(clip, rng) for _ in range(10)])
         return np.mean(volumes.max(axis=(1, 2, 3, 4)) > 80)
@@ -156,7 +154,7 @@ def test_two_stream_fusion_trains_nothing_below_the_fusion():
     model = network("two-stream-fusion[tiny]").train()
     statistics = [buffer.clone() for buffer in model.buffers()]
     outputs = model(random_views(2, 3, 23, 32, 32))
-    model.summed_loss(outputs[:, None], torch.tensor([0, 1])).backward()
+    model.loss_sum(outputs[:, None], torch.tensor([0, 1])).backward()
     trained = {
         name.rpartition(".")[0] for name, p in model.named_parameters() if p.grad is not None
     }

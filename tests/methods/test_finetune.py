@@ -32,8 +32,8 @@ def mine(tmp_path, workspace):
 def new_model(**settings):
     (variant,) = make_entries(["finetune"], settings={**QUICK, **settings})
     method = variant.method(variant.parameters, Context(0, "cpu", Log()))
-    method._start_model(3, with_weights=True)
-    return method._model
+    method._build_model(3, with_weights=True)
+    return method.model
 
 
 @pytest.mark.slow

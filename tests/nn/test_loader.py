@@ -9,7 +9,7 @@ from actbench.errors import CacheError
 from actbench.experiment.model import make_clip
 from actbench.flow.encodings import XY
 from actbench.nn import loader
-from actbench.nn.loader import EvaluationViews, Loader, TrainingViews
+from actbench.nn.loader import EvaluationDataset, Loader, TrainingDataset
 from actbench.nn.recipe import Recipe
 from actbench.nn.sampling import FrameSequence, ViewSampler
 from actbench.representations.flow import Encoded
@@ -22,7 +22,7 @@ def test_worker_processes_give_the_same_bytes_and_the_same_errors(demo, monkeypa
     clips = [make_clip(demo.cache, video.sha256, video.frames, inputs) for video in videos]
     items = [FrameSequence(clip.frames - 1, partial(clip.read, "xy")) for clip in clips]
     sampler = ViewSampler(Recipe(input_px=32, batch=20, epochs=0, steps=5), XY(), 10)
-    dataset = TrainingViews(sampler, items, np.arange(4), seed=7)
+    dataset = TrainingDataset(sampler, items, np.arange(4), seed=7)
 
     def batches(workers):
         return list(Loader("cpu", workers).training_batches(dataset, first_step=2))
@@ -31,7 +31,7 @@ def test_worker_processes_give_the_same_bytes_and_the_same_errors(demo, monkeypa
     torch.testing.assert_close(batches(2), wanted)
     assert [views.shape for views, _ in wanted] == [(20, 1, 10, 2, 32, 32)] * 3
     np.testing.assert_array_equal(wanted[1][0][17], dataset[3 * 20 + 17][0])
-    tested = Loader("cpu").evaluation_batches(EvaluationViews(sampler, items))
+    tested = Loader("cpu").evaluation_batches(EvaluationDataset(sampler, items))
     for views, clip in zip(tested, items, strict=True):
         by_start = [sampler.test_views(clip, sample) for sample in range(5)]
         np.testing.assert_array_equal(views, np.concatenate(by_start))
@@ -47,6 +47,6 @@ def test_a_small_job_starts_no_worker(monkeypatch):
     monkeypatch.setattr(loader, "DataLoader", None)
     sampler = ViewSampler(Recipe(input_px=32), None, 1)
     clip = FrameSequence(1, lambda *_: np.full((1, 32, 32, 3), 7, np.uint8))
-    (views,) = Loader("cpu", 24).evaluation_batches(EvaluationViews(sampler, [clip]))
+    (views,) = Loader("cpu", 24).evaluation_batches(EvaluationDataset(sampler, [clip]))
     assert views.shape == (10, 1, 3, 32, 32)
     assert (views == 7).all()

@@ -11,7 +11,7 @@ import torch
 from actbench._utils.progress import Reporter
 from actbench._utils.torch_utils import to_device
 from actbench.encoders.build import resolve
-from actbench.nn.loader import EvaluationViews, Loader, TrainingViews
+from actbench.nn.loader import EvaluationDataset, Loader, TrainingDataset
 from actbench.nn.network import StackedFrameClassifier
 from actbench.nn.recipe import Recipe
 from actbench.nn.sampling import FrameSequence, ViewSampler
@@ -39,8 +39,8 @@ def test_the_loader_and_the_network_wait_for_their_copies(monkeypatch):
     sampler = ViewSampler(recipe, None, 1)
     clips = [FrameSequence(1, lambda *_: np.zeros((1, 32, 32, 3), np.uint8))]
     monkeypatch.setattr(torch.Tensor, "to", to)
-    next(Loader("cpu").training_batches(TrainingViews(sampler, clips, np.array([0]), 0)))
-    model.probabilities(next(Loader("cpu").evaluation_batches(EvaluationViews(sampler, clips))))
+    next(Loader("cpu").training_batches(TrainingDataset(sampler, clips, np.array([0]), 0)))
+    model.predict_proba(next(Loader("cpu").evaluation_batches(EvaluationDataset(sampler, clips))))
     assert asynchronous
     assert not any(asynchronous)
 

@@ -5,7 +5,7 @@ import pytest
 
 from actbench.experiment.variants import make_entries
 from actbench.flow.encodings import XY, MagnitudeOrientation
-from actbench.nn.loader import Loader, TrainingViews
+from actbench.nn.loader import Loader, TrainingDataset
 from actbench.nn.recipe import Recipe
 from actbench.nn.sampling import FrameSequence, ViewSampler
 
@@ -122,7 +122,7 @@ def test_batches_follow_the_videos_or_the_classes(balanced, share):
     labels = np.array([0] * 9 + [3])
     clips = [clip_of(np.full((1, 8, 9, 3), label, "u1")) for label in labels]
     sampler = ViewSampler(Recipe(input_px=32, balanced=balanced), None, 1)
-    batches = Loader("cpu").training_batches(TrainingViews(sampler, clips, labels, seed=0))
+    batches = Loader("cpu").training_batches(TrainingDataset(sampler, clips, labels, seed=0))
     views, drawn = (np.concatenate(arrays) for arrays in zip(*batches, strict=True))
     np.testing.assert_array_equal(views[:, 0, 0, 0, 0, 0], drawn)
     assert (drawn == 3).mean() == pytest.approx(share, abs=0.07 * balanced + 1e-9)

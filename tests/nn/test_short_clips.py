@@ -1,7 +1,7 @@
 import torch
 
-from actbench.methods.conv3d import C3d, C3dParameters
-from actbench.nn.architectures.conv3d import C3dNetwork
+from actbench.methods.spatiotemporal import C3d, C3dParameters
+from actbench.nn.architectures import C3dNetwork
 from actbench.nn.trainer import safe_convolutions
 
 

@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch import nn
 
-from actbench.nn.network import SmallMapConv2d, use_matrix_products
+from actbench.nn.backbone import SmallMapConv2d, use_matrix_products
 
 
 @pytest.mark.parametrize("size", [(3, 3), (9, 5), (4, 6)])

@@ -87,7 +87,7 @@ def _by_cuboid(blocks: Array, span: int) -> Array:
 
 @kernel
 def haralick_statistics(counts: Array) -> Array:
-    """Return the haralick_statistics (n, 12) of co-occurrence matrices (n, 8, 8), made symmetric.
+    """Return the statistics (n, 12) of co-occurrence matrices (n, 8, 8), made symmetric.
 
     Each is scaled to lie from 0 to 1.
     """

@@ -42,12 +42,7 @@ _WILD_PX = 50
 _JUMP_PX = 20
 _JUMP_SHARE = 0.7
 _CAMERA_PX = 1
-_HISTOGRAMS = (
-    (HOG, HOF),
-    (HOF, MBH_X),
-    (MBH_X, MBH_Y),
-    (MBH_Y, BINS),
-)
+_HISTOGRAMS = ((HOG, HOF), (HOF, MBH_X), (MBH_X, MBH_Y), (MBH_Y, BINS))
 _WIDTHS = (2 * STEPS, 96, 108, 192)  # shape, HOG, HOF and both MBH
 
 # Estimating the camera's motion.

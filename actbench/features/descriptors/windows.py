@@ -251,12 +251,10 @@ def _hofm_votes(flow: Array) -> Array:
     These give histograms of orientation and magnitude (Colque, Caetano and Schwartz, 2015).
     """
     magnitudes, angles = polar(flow[..., 0], flow[..., 1])
-    speeds = np.minimum(magnitudes * ((_HOFM_SPEEDS - 1) / _HOFM_MAX_PX), _HOFM_SPEEDS - 1).astype(
-        np.intp
-    )
-    sectors = (angles / 2 + 0.5).astype(
-        np.intp
-    ) % _HOFM_SECTORS  # centred on right, down, left and up
+    fastest = _HOFM_SPEEDS - 1
+    speeds = np.minimum(magnitudes * (fastest / _HOFM_MAX_PX), fastest).astype(np.intp)
+    # The sectors are centred on right, down, left and up.
+    sectors = (angles / 2 + 0.5).astype(np.intp) % _HOFM_SECTORS
     votes = np.zeros((*speeds.shape, _HOFM_SECTORS * _HOFM_SPEEDS), np.uint16)
     bins = sectors * _HOFM_SPEEDS + speeds
     counts = magnitudes >= _HOFM_MIN_PX
