@@ -13,7 +13,7 @@ from actbench.representations.base import ItemWise, Job, Representation, Summary
 from actbench.representations.flow import Encoded, to_pixels
 from actbench.representations.frames import GreyFrames, Rgb
 from actbench.runs.record import Run
-from actbench.stats.blocks import Blocks
+from actbench.stats.outcomes import Blocks
 
 __all__ = [
     "Blocks",

@@ -12,27 +12,8 @@ from typer.core import TyperGroup
 
 from actbench._utils.terminal import err, say
 from actbench._version import __version__
-from actbench.cli import (
-    audit,
-    clean,
-    compare,
-    demo,
-    diagnose,
-    doctor,
-    evaluate,
-    export,
-    flow,
-    importing,
-    listing,
-    predict,
-    prepare,
-    report,
-    run,
-    runs,
-    show,
-    verify,
-)
-from actbench.cli.options import Home, refuse_repeated_options
+from actbench.cli import checks, datasets, interop, results, running, runs
+from actbench.cli.options import Home, pass_home_down, refuse_repeated_options
 from actbench.errors import COMMAND_LINE, ActbenchError
 
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -79,24 +60,24 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command()(demo.demo)
-app.command()(prepare.prepare)
-app.command()(verify.verify)
-app.command()(run.run)
-app.command()(evaluate.evaluate)
+app.command()(running.demo)
+app.command()(datasets.prepare)
+app.command()(datasets.verify)
+app.command()(running.run)
+app.command()(running.evaluate)
 app.add_typer(runs.app, name="runs")
-app.command()(compare.compare)
-app.command()(report.report)
-app.command()(predict.predict)
-app.command()(audit.audit)
-app.command()(diagnose.diagnose)
-app.command()(flow.flow)
-app.command()(show.show)
-app.command("list")(listing.list_all)
-app.command()(clean.clean)
-app.command()(doctor.doctor)
-app.command()(export.export)
-app.add_typer(importing.app, name="import")
+app.command()(results.compare)
+app.command()(results.report)
+app.command()(running.predict)
+app.command()(checks.audit)
+app.command()(checks.diagnose)
+app.command()(interop.flow)
+app.command()(checks.show)
+app.command("list")(datasets.list_all)
+app.command()(datasets.clean)
+app.command()(checks.doctor)
+app.command()(interop.export)
+app.add_typer(interop.importing, name="import")
 
 
 def _print_version(wanted: bool) -> None:
@@ -117,7 +98,7 @@ def _options(
     ] = False,
 ) -> None:
     """Prepare video datasets, run action-recognition methods, and compare them."""
-    context.obj = home
+    pass_home_down(context, home)
 
 
 def main() -> None:

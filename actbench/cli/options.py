@@ -109,10 +109,15 @@ TaskName = Annotated[
 ]
 
 
-def chosen_home(context: typer.Context, home: Path | None) -> Path | None:
-    """Return --home, which may stand before the command or after it."""
-    before: Path | None = context.obj
-    return home or before
+def pass_home_down(context: typer.Context, home: Path | None) -> None:
+    """Make a --home that stands before a command's name that command's default."""
+
+    def defaults(command: Any) -> dict[str, Any]:
+        subcommands = getattr(command, "commands", {})
+        return {"home": home} | {name: defaults(below) for name, below in subcommands.items()}
+
+    if home:
+        context.default_map = defaults(context.command)
 
 
 def listed_numbers(texts: list[str] | None, option: str) -> list[int]:

@@ -14,16 +14,15 @@ from actbench.cli.options import (
     Methods,
     ProtocolName,
     SplitChoice,
-    chosen_home,
     chosen_splits,
     listed_numbers,
+    pass_home_down,
 )
 from actbench.errors import InputError, abbreviate
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from actbench.workspace import Workspace
 
 app = typer.Typer(help="List, delete, rename and merge saved runs.")
 
@@ -35,43 +34,33 @@ def _print_runs(table: "pd.DataFrame") -> None:
         print_table(shown.title, shown.headers, shown.rows, shown.text_columns, shown.notes)
 
 
-def _print_listing(table: "pd.DataFrame") -> None:
-    _print_runs(table)
-    if table.empty:
-        say("No runs yet.")
-
-
-def print_all_runs(workspace: "Workspace") -> None:
-    """Print the runs on every dataset."""
-    _print_listing(actbench.list_runs(home=workspace.root))
-
-
 @app.callback(invoke_without_command=True)
 def _without_a_command(
     context: typer.Context, dataset: DatasetName = None, home: Home = None
 ) -> None:
-    context.obj = chosen_home(context, home)
+    pass_home_down(context, home)
     if context.invoked_subcommand is None:
-        list_runs(context, dataset=dataset)
+        list_runs(dataset=dataset, home=home)
     elif dataset:
         raise InputError(f"Put --dataset after `runs {context.invoked_subcommand}`.")
 
 
 @app.command("list")
 def list_runs(
-    context: typer.Context,
     methods: Methods = None,
     dataset: DatasetName = None,
     protocol: ProtocolName = None,
     home: Home = None,
 ) -> None:
     """Show the saved runs, in all versions. `actbench runs` alone does this."""
-    _print_listing(actbench.list_runs(methods, dataset, protocol, home=chosen_home(context, home)))
+    table = actbench.list_runs(methods, dataset, protocol, home=home)
+    _print_runs(table)
+    if table.empty:
+        say("No runs yet.")
 
 
 @app.command()
 def delete(
-    context: typer.Context,
     methods: Methods = None,
     dataset: DatasetName = None,
     protocol: ProtocolName = None,
@@ -96,7 +85,7 @@ def delete(
         splits=chosen_splits(split),
         seeds=listed_numbers(seeds, "--seed") or None,
         yes=confirm,
-        home=chosen_home(context, home),
+        home=home,
         progress=TerminalReporter(),
     )
     say(f"Deleted {pluralise(deleted.runs.sum(), 'run')}.")
@@ -104,22 +93,18 @@ def delete(
 
 @app.command()
 def rename(
-    context: typer.Context,
     row: Annotated[str, typer.Argument(metavar="ROW", help="A row, or a method that has one.")],
     name: Annotated[str, typer.Argument(metavar="NAME", help="What tables will call it.")],
     dataset: DatasetName = None,
     home: Home = None,
 ) -> None:
     """Give a row another name. Nothing is trained again."""
-    actbench.rename_runs(
-        row, name, dataset, home=chosen_home(context, home), progress=TerminalReporter()
-    )
+    actbench.rename_runs(row, name, dataset, home=home, progress=TerminalReporter())
     say(f"Renamed {row} to {name}.")
 
 
 @app.command()
 def merge(
-    context: typer.Context,
     source: Annotated[
         Path, typer.Argument(metavar="DIR", help="Another workspace, or a folder of its runs.")
     ],
@@ -132,9 +117,7 @@ def merge(
     """Copy in someone else's runs."""
     from actbench.protocols.registry import split_title
 
-    merged = actbench.merge_runs(
-        source, replace=replace, home=chosen_home(context, home), progress=TerminalReporter()
-    )
+    merged = actbench.merge_runs(source, replace=replace, home=home, progress=TerminalReporter())
     _print_runs(merged.added)
     for row, name in merged.taken_names.items():
         say(f"They call {row} {name}, which is another row here. Name it with `runs rename`.")

@@ -13,7 +13,7 @@ from actbench.datasets.staleness import check_current
 from actbench.errors import InputError, lookup
 from actbench.experiment.model import build_inputs
 from actbench.flow.encodings import ENCODINGS, get_encoding
-from actbench.protocols.validation import validation_split
+from actbench.protocols.official import validation_split
 from actbench.representations.flow import Encoded, to_pixels
 from actbench.representations.frames import Rgb
 

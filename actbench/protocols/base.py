@@ -17,7 +17,7 @@ from actbench.datasets.manifest import Manifest, Split
 from actbench.metrics.base import METRICS, Metric, RunFunction
 from actbench.metrics.row import Row
 from actbench.runs.record import Run
-from actbench.stats.blocks import Blocks
+from actbench.stats.outcomes import Blocks
 
 if TYPE_CHECKING:
     from actbench.datasets.dataset import Dataset

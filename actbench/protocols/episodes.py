@@ -14,7 +14,7 @@ from actbench.datasets.folds import footage, joined_groups
 from actbench.datasets.manifest import Split
 from actbench.errors import InputError, abbreviate
 from actbench.protocols.base import EvalSplit, Protocol
-from actbench.protocols.draws import Lists, Seed, listed_videos, paper_list
+from actbench.protocols.few_shot import Lists, Seed, listed_videos, paper_list
 from actbench.protocols.registry import register
 
 if TYPE_CHECKING:

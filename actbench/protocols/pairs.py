@@ -1,6 +1,6 @@
 """Cross-validation on each pair of classes, as in Rodríguez-Moreno et al. (2020)."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations, islice
 from math import comb
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import numpy as np
 from pydantic import BeforeValidator, ConfigDict, Field, with_config
 
+from actbench._utils.arrays import Array, Transform, nearest_indices
 from actbench._utils.records import digest
 from actbench._utils.text_table import Table
 from actbench.datasets.folds import make_folds
@@ -17,15 +18,70 @@ from actbench.metrics.base import Metric
 from actbench.metrics.row import Row
 from actbench.protocols import pair_tables
 from actbench.protocols.base import EvalSplit, Protocol, PValues, Ranking
-from actbench.protocols.padding import PaddedSplit
 from actbench.protocols.registry import register
-from actbench.stats.blocks import Blocks
+from actbench.stats.outcomes import Blocks
 
 if TYPE_CHECKING:
     from actbench.datasets.dataset import Dataset
     from actbench.datasets.manifest import Manifest
+    from actbench.methods.base import Clip
+    from actbench.representations.base import Representation
+
 
 MAX_CLASSES = 200
+
+
+def _motionless(representation: "Representation", like: Array) -> Array:
+    """Return the item that lies between two equal frames."""
+    from actbench.representations.flow import Encoded
+
+    zeros = np.zeros_like(like)
+    return representation.convert(zeros) if isinstance(representation, Encoded) else zeros
+
+
+@dataclass(frozen=True)
+class _PaddedReader:
+    """Reads a clip as if frames had been repeated, so that nothing moves between the copies."""
+
+    clip: "Clip"
+    inputs: Mapping[str, "Representation"]
+    padded_frames: int
+
+    def __call__(
+        self,
+        name: str,
+        start: int | None = None,
+        stop: int | None = None,
+        transform: Transform | None = None,
+    ) -> Array:
+        representation = self.inputs[name]
+        frames = self.clip.frames
+        if representation.length(frames) == representation.length(frames + 1):
+            return self.clip.read(name, start, stop, transform)  # it sums up the whole video
+        sources = nearest_indices(frames, self.padded_frames)
+        if representation.length(frames) >= frames:
+            return self._items(name, sources[start:stop], transform)
+        moves = np.diff(sources)[start:stop] > 0
+        items = self._items(name, np.minimum(sources[:-1], frames - 2)[start:stop], transform)
+        items[~moves] = _motionless(representation, items[0])
+        return items
+
+    def _items(self, name: str, indices: Array, transform: Transform | None) -> Array:
+        span = self.clip.read(name, indices[0], indices[-1] + 1, transform)
+        return np.asarray(span[indices - indices[0]])
+
+
+@dataclass(frozen=True)
+class _PaddedSplit(EvalSplit):
+    """The paper's padding of each clip to the longest of its class, which leaks the label."""
+
+    frames_by_label: Sequence[int] = ()
+
+    def present(self, clip: "Clip", label: int, inputs: Mapping[str, "Representation"]) -> "Clip":
+        frames = self.frames_by_label[label]
+        if frames <= clip.frames:
+            return clip
+        return replace(clip, frames=frames, read=_PaddedReader(clip, inputs, frames))
 
 
 def _listed(names: Any) -> Any:
@@ -94,7 +150,7 @@ class Pairs(Protocol):
             )
         if self.padded:
             longest = [max(video.frames or 0 for video in own) for own in by_label]
-            return PaddedSplit(folds, classes, longest)
+            return _PaddedSplit(folds, classes, longest)
         return EvalSplit(folds, classes)
 
     @property

@@ -7,8 +7,8 @@ from typing import Any
 from actbench._utils.text_table import Table
 from actbench.results.leaderboard import Leaderboard
 from actbench.results.render import as_data, comparison_tables
+from actbench.results.render.comparison_tables import paper_table
 from actbench.results.render.formats import Printable, as_latex
-from actbench.results.render.paper_table import paper_table
 from actbench.results.significance import TestedLeaderboard, TestName, run_test
 from actbench.results.verdict import verdict
 

@@ -17,11 +17,9 @@ from actbench.metrics.base import MEAN_CLASS_ACCURACY
 from actbench.metrics.row import Row, with_marks
 from actbench.protocols.base import Protocol, own_metrics
 from actbench.protocols.registry import get_protocol, protocol_of, split_title
-from actbench.results import kinetics
 from actbench.results.leaderboard import Leaderboard, rows_leaderboard
-from actbench.results.picking import Picks
 from actbench.results.render.formats import Printable
-from actbench.results.rows import make_rows
+from actbench.results.rows import SEEN_KINETICS, Picks, make_rows, score_outside_kinetics
 from actbench.runs.record import Run
 from actbench.runs.store import related_runs
 
@@ -184,7 +182,7 @@ class Evaluation(Printable):
                     "interval_high": entry.interval[1],
                     "mean_class_accuracy": row.score(MEAN_CLASS_ACCURACY),
                     "kinetics_zero_shot": row.record.provenance.kinetics_zero_shot,
-                    "top1_outside_kinetics": kinetics.score_outside_kinetics(row),
+                    "top1_outside_kinetics": score_outside_kinetics(row),
                     "picked_on_test": row.picked,
                     "seen_kinetics": row.record.seen_kinetics,
                     "model": self.model,
@@ -225,7 +223,7 @@ class Evaluation(Printable):
             is_marked = row.record.seen_kinetics
             lines.append(
                 [
-                    with_marks(f"{title} ({kinetics.MARK})" if is_marked else title, [row]),
+                    with_marks(f"{title} ({SEEN_KINETICS})" if is_marked else title, [row]),
                     protocol_of(row.record).full_name,
                     ranges_text(self.splits[title]),
                     str(len(row.runs)),

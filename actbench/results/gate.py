@@ -1,7 +1,6 @@
 """A gate for continuous integration: has any method got worse than a saved comparison?"""
 
 import math
-import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from actbench._utils.text_table import percent, points
 from actbench.errors import InputError, command
 from actbench.metrics.base import METRICS, get_metric
 from actbench.metrics.row import Row
+from actbench.migrations.baselines import RowNames, full_names, hides_its_settings
 from actbench.protocols.base import all_metrics
 from actbench.protocols.registry import protocol_of
 from actbench.workspace import Workspace
@@ -63,19 +63,14 @@ class Recorded(BaseModel):
         )
 
     @property
-    def hides_its_settings(self) -> bool:
-        """Whether the file has only the name that the user gave the row."""
-        stem = re.split(r"[\[@]", self.name)[0]
-        return bool(self.method) and not self.full_name and not self.method.startswith(stem)
+    def names(self) -> RowNames:
+        return RowNames(self.name, self.full_name, self.method, self.recipe, self.flow)
 
-    def versions(self, rows: Sequence[Row]) -> list[Row]:
-        """Return the rows that have its method and settings, whatever their code and names."""
-        full_names = {self.full_name}
-        if not self.full_name:
-            names = {self.name, self.name.rpartition("@")[0]}  # versions differ by a suffix
-            own = (row for row in rows if self.method in ("", row.record.config.method))
-            full_names = {row.full_name for row in own if names & {row.full_name, row.runs[0].name}}
-        return [row for row in rows if row.full_name in full_names]
+
+def _names_of(row: Row) -> RowNames:
+    config = row.record.config
+    flow = row.record.provenance.flow
+    return RowNames(row.runs[0].name, row.full_name, config.method, config.recipe, flow)
 
 
 class Baseline(BaseModel):
@@ -89,33 +84,17 @@ class Baseline(BaseModel):
         kept = [
             old
             for old in self.leaderboard
-            if {old.name, old.full_name, old.method} & set(names) or old.versions(rows)
+            if {old.name, old.full_name, old.method} & set(names) or self._versions(old, rows)
         ]
         if not kept:
             raise InputError(f"The baseline has none of {', '.join(sorted(names))}.")
         return Baseline(leaderboard=kept, ranked_by=self.ranked_by)
 
     def _versions(self, old: Recorded, rows: Sequence[Row]) -> list[Row]:
-        """Return the versions of a recorded row.
-
-        An earlier release saved a renamed row with only its method, recipe and flow. In another
-        workspace those find it, unless the file has several such rows of the method.
-        """
-        found = old.versions(rows)
-        if found or not old.hides_its_settings:
-            return found
-        siblings = [other for other in self.leaderboard if other.method == old.method]
-        unfound = {other.name.partition("@")[0] for other in siblings if not other.versions(rows)}
-        if len(unfound) > 1:
-            return []
-        claimed = {row.key for other in siblings for row in other.versions(rows)}
-        return [
-            row
-            for row in rows
-            if row.key not in claimed
-            and (row.record.config.method, row.record.config.recipe) == (old.method, old.recipe)
-            and row.record.provenance.flow == old.flow
-        ]
+        """Return the rows that have its method and settings, whatever their code and names."""
+        recorded = [other.names for other in self.leaderboard]
+        found = full_names(old.names, recorded, list(map(_names_of, rows)))
+        return [row for row in rows if row.full_name in found]
 
     def _fault(
         self,
@@ -128,7 +107,7 @@ class Baseline(BaseModel):
         from actbench.experiment.staleness import why_outdated
 
         versions = sorted(self._versions(old, rows), key=lambda row: row.finished, reverse=True)
-        if old.hides_its_settings and len({row.full_name for row in versions}) != 1:
+        if hides_its_settings(old.names) and len({row.full_name for row in versions}) != 1:
             return (
                 f"{old.name} has not been run, or is not known by that name here. Run its row, and"
                 f" give it the name with `{command('runs rename', function='rename_runs')}`."

@@ -17,12 +17,9 @@ from actbench.metrics.by_group import outcomes_of, seed_noise
 from actbench.metrics.row import Row, with_marks
 from actbench.protocols.base import Protocol, all_metrics
 from actbench.protocols.registry import dataset_title, protocol_of
-from actbench.results.kinetics import kinetics_notes
-from actbench.results.picking import picked_notes
-from actbench.results.rows import rank, splits_text, with_splits
+from actbench.results.rows import kinetics_notes, picked_notes, rank, splits_text, with_splits
 from actbench.results.selection import DatasetRuns, Selection
-from actbench.stats.blocks import Blocks
-from actbench.stats.outcomes import Outcomes, accuracy_interval, mean_interval
+from actbench.stats.outcomes import Blocks, Outcomes, accuracy_interval, mean_interval
 from actbench.stats.seeds import SeedNoise
 
 if TYPE_CHECKING:

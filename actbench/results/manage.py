@@ -16,8 +16,7 @@ from actbench.experiment.imported import check_row_name
 from actbench.metrics.base import TOP1
 from actbench.metrics.row import Row
 from actbench.protocols.registry import protocol_of
-from actbench.results.picking import picked_notes
-from actbench.results.rows import suffixed_name
+from actbench.results.rows import picked_notes, suffixed_name
 from actbench.results.selection import DatasetRuns, Selection
 from actbench.runs import store
 from actbench.runs.record import Run

@@ -1,35 +1,44 @@
 """The report: one HTML file that needs nothing else."""
 
+import base64
+import csv
+import io
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from itertools import chain, islice
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
+from PIL import Image
 
-from actbench._utils.arrays import Array
+from actbench._utils.arrays import Array, Bytes
 from actbench._utils.progress import duration_text
-from actbench._utils.text_table import Bold, Table, percent, plain
-from actbench.datasets.manifest import find_manifest
+from actbench._utils.text_table import Bold, Table, percent, plain, spreadsheet_text
+from actbench.cache.video import Video
+from actbench.datasets.manifest import Manifest
+from actbench.errors import VideoError
 from actbench.metrics.row import Row
 from actbench.protocols.registry import protocol_of, split_title
 from actbench.results.comparison import Comparison, compare
 from actbench.results.leaderboard import Leaderboard, rows_leaderboard
-from actbench.results.render import breakdowns, comparison_tables, plots, verdict_plots
-from actbench.results.render.downloads import csv_url, latex_url
-from actbench.results.render.formats import Printable, header_text
-from actbench.results.render.paper_table import paper_table
-from actbench.results.render.stills import stills
+from actbench.results.render import breakdowns, comparison_tables, plots
+from actbench.results.render.comparison_tables import paper_table
+from actbench.results.render.formats import Printable, as_latex, header_text, one_line
 from actbench.results.rows import splits_text
 from actbench.results.verdict import TEST_TITLES
 from actbench.runs.record import Record
 from actbench.runs.store import folder_of, load_aliases, part_folders, read_losses, read_run
-from actbench.stats.nemenyi import Nemenyi
+from actbench.stats.rank_tests import Nemenyi
+from actbench.video.decoder import Decoder
 from actbench.workspace import Workspace
 
+_STILL_HEIGHT_PX = 180
+_LATEST_STILL_FRAME = 100
+_NEGATIVE_NUMBER = re.compile(r"-[\d.,]+%?")
 MAX_DETAILED = 12  # rows with a confusion matrix, and with training curves
 MAX_CLASSES_IN_A_MATRIX = 200
 MAX_BLOCKS_IN_A_PLOT = 400
@@ -38,6 +47,62 @@ _MAX_FOR_ALL_PAIRS = 60
 _MISTAKES = 6
 _SHOWN_PAIRS = 12
 _STILLS_PER_MISTAKE = 3
+
+
+def _data_url(content: bytes, media_type: str) -> str:
+    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
+
+
+def _jpeg_url(frame: Bytes) -> str:
+    file = io.BytesIO()
+    Image.fromarray(frame).save(file, "JPEG", quality=80)
+    return _data_url(file.getvalue(), "image/jpeg")
+
+
+def _stills_of_file(videos: Sequence[Video], decoder: Decoder) -> Iterator[tuple[str, str]]:
+    """Yield the id and data URL of each of one file's clips, from a single pass."""
+    videos[0].check_unchanged()
+    left = [min((video.frames or 0) // 2, _LATEST_STILL_FRAME) + 1 for video in videos]
+    limit = left[0] if len(videos) == 1 else None
+    readings = [video.reading for video in videos]
+    for clip, frame, _ in decoder.clips(videos[0].path, readings, False, _STILL_HEIGHT_PX, limit):
+        if clip is not None and frame is not None:
+            left[clip] -= 1
+            if left[clip] == 0:
+                yield videos[clip].id, _jpeg_url(frame)
+
+
+def _stills(manifest: Manifest | None, ids: Iterable[str]) -> dict[str, str]:
+    """Return a JPEG data URL by id, for those videos that are still as they were tested."""
+    if not manifest:
+        return {}
+    videos = {video.id: video for video in manifest.videos}
+    by_file = defaultdict(list)
+    for video_id in dict.fromkeys(ids):
+        by_file[videos[video_id].path].append(videos[video_id])
+    found: dict[str, str] = {}
+    with Decoder() as decoder:
+        for of_one_file in by_file.values():
+            with suppress(VideoError):
+                found.update(_stills_of_file(of_one_file, decoder))
+    return found
+
+
+def _csv_cell(text: str) -> str:
+    return text if _NEGATIVE_NUMBER.fullmatch(text) else spreadsheet_text(one_line(text))
+
+
+def _csv_url(table: Table) -> str:
+    """Return a URL that holds the table as CSV, marked as UTF-8 for spreadsheets."""
+    file = io.StringIO()
+    lines = [list(map(header_text, table.headers)), *table.rows]
+    csv.writer(file).writerows(map(_csv_cell, line) for line in lines)
+    return _data_url(file.getvalue().encode("utf-8-sig"), "text/csv")
+
+
+def _latex_url(table: Table) -> str:
+    """Return a URL that holds the table as LaTeX."""
+    return _data_url(as_latex([table], []).encode(), "application/x-tex")
 
 
 @dataclass(frozen=True)
@@ -92,9 +157,9 @@ def _figures(
     leaderboard = comparison.leaderboard
     yield "leaderboard", plots.scores(leaderboard)
     if comparison.test:
-        yield "significance", verdict_plots.significance(comparison)
+        yield "significance", plots.significance(comparison)
     if isinstance(by_rank.test, Nemenyi):
-        yield "critical-difference", verdict_plots.critical_difference(by_rank, by_rank.test)
+        yield "critical-difference", plots.critical_difference(by_rank, by_rank.test)
     if len(by_block.blocks.names) <= MAX_BLOCKS_IN_A_PLOT:
         yield "by-class", plots.by_block(by_block)
     for row, detail in zip(leaderboard.rows, details, strict=False):
@@ -165,15 +230,6 @@ def _provenance(workspace: Workspace, row: Row) -> tuple[dict[str, str], Table]:
     return settings, Table("", headers, list(map(_run_line, records)), text_columns=5)
 
 
-def _stills(workspace: Workspace, leaderboard: Leaderboard, ids: Sequence[str]) -> dict[str, str]:
-    """Return a frame of each video by id, unless the dataset has changed."""
-    config = leaderboard.rows[0].record.config
-    manifest = find_manifest(workspace, config.dataset)
-    if not manifest or manifest.digest != config.dataset_digest:
-        return {}
-    return stills(manifest, ids)
-
-
 def make_page(
     workspace: Workspace,
     comparison: Comparison,
@@ -212,7 +268,7 @@ def make_page(
         trim_blocks=True,
     )
     environment.filters |= {"percent": percent, "plain": plain, "header": header_text}
-    environment.filters |= {"csv_url": csv_url, "latex_url": latex_url}
+    environment.filters |= {"csv_url": _csv_url, "latex_url": _latex_url}
     environment.tests["bold"] = lambda cell: isinstance(cell, Bold)
     noun = (
         "class" if leaderboard.blocks.kind == "classes" else protocol_of(rows[0].record).split_noun
@@ -234,7 +290,7 @@ def make_page(
         rank_notes=[note for note in by_rank.notes if note not in comparison.notes],
         tags=breakdowns.tag_tables(rows),
         details=details,
-        stills=_stills(workspace, leaderboard, [*shown, *chain.from_iterable(pairs)]),
+        stills=_stills(leaderboard.manifest, [*shown, *chain.from_iterable(pairs)]),
         audit=checks.audit,
         suspect_pairs=pairs,
         diagnoses=checks.diagnoses,

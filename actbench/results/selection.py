@@ -14,8 +14,7 @@ from actbench.experiment.tasks import Task
 from actbench.metrics.row import Row
 from actbench.migrations.runs import format_1_groups
 from actbench.protocols.registry import PROTOCOLS, ProtocolChoice, get_protocol, protocol_of
-from actbench.results.picking import Picks
-from actbench.results.rows import make_rows, row_names
+from actbench.results.rows import Picks, make_rows, row_names
 from actbench.runs.record import DEFAULT_PROTOCOL, ProtocolConfig, Run
 from actbench.runs.store import datasets_with_runs, load_runs
 from actbench.workspace import Workspace

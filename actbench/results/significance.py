@@ -13,11 +13,9 @@ from actbench._utils.progress import pluralise
 from actbench.errors import InputError, abbreviate, command, lookup, option
 from actbench.results.leaderboard import Leaderboard, LeaderboardEntry
 from actbench.results.rows import row_names
-from actbench.stats.nemenyi import Nemenyi, nemenyi
 from actbench.stats.outcomes import POWER
-from actbench.stats.paired import paired
-from actbench.stats.pairwise import Pairwise
-from actbench.stats.wilcoxon import wilcoxon
+from actbench.stats.paired import Pairwise, paired
+from actbench.stats.rank_tests import Nemenyi, nemenyi, wilcoxon
 
 TestName = Literal["paired", "nemenyi", "wilcoxon"]
 MAX_TESTED = 500

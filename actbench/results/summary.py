@@ -14,7 +14,7 @@ from actbench.metrics.base import MEAN_CLASS_ACCURACY, TOP1, Metric
 from actbench.metrics.row import Row
 from actbench.protocols.base import own_metrics
 from actbench.protocols.registry import dataset_title, protocol_of, split_title
-from actbench.results.picking import Picks, picked_notes
+from actbench.results.rows import Picks, picked_notes
 from actbench.runs.record import Run
 from actbench.runs.store import folder_of, related_runs
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from actbench._utils.arrays import Array
 from actbench.stats.seeds import SeedNoise, t_critical
-from actbench.stats.signflip import differences
 
+ROUNDING = 1e-9  # relative
 POWER = 0.8  # the chance of finding a gap that is called detectable
 INTERVAL_LEVEL = 0.05  # intervals are at 95%, whatever the level of the test
 
@@ -89,6 +89,12 @@ class Gaps:
         return np.where(has_noise, threshold + shortfall, np.nan)
 
 
+def differences(a: Array, b: Array) -> Array:
+    """Return `a - b`, with 0 where the two differ only in their last bits."""
+    gaps = a - b
+    return np.where(np.abs(gaps) <= ROUNDING * np.abs(b), 0.0, gaps)
+
+
 def _group_variance(shares: Array, weights: Array) -> float:
     """Return the variance that the sum of the shares would have over other draws of groups."""
     residuals = shares - weights * shares.sum()
@@ -127,3 +133,13 @@ def accuracy_interval(shares: Array, weights: Array, videos: int) -> tuple[float
     centre = (accuracy + shrinkage / 2) / (1 + shrinkage)
     margin = math.sqrt(shrinkage * video_variance + shrinkage**2 / 4) / (1 + shrinkage)
     return max(centre - margin, 0), min(centre + margin, 1)
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """A table of scores for the tests that rank methods within each row."""
+
+    kind: str  # in the plural
+    names: list[str]
+    values: Array  # (blocks, methods)
+    dependence: str = ""  # why the blocks can give no verdict, if they are not independent

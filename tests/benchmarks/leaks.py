@@ -13,8 +13,7 @@ from actbench.experiment.model import Model, build_inputs
 from actbench.experiment.tasks import load_task
 from actbench.experiment.variants import make_entries
 from actbench.methods.base import Context
-from actbench.protocols.padding import PaddedSplit
-from actbench.protocols.pairs import Pairs
+from actbench.protocols.pairs import PaddedSplit, Pairs
 from actbench.workspace import Workspace
 from tests.benchmarks.measuring import show
 from tests.helpers import prepare_from

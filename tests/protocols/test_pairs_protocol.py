@@ -10,8 +10,7 @@ from actbench.experiment.model import make_clip
 from actbench.experiment.splits import checked_splits
 from actbench.features import csp
 from actbench.flow.encodings import XY
-from actbench.protocols.padding import PaddedSplit
-from actbench.protocols.pairs import Pairs
+from actbench.protocols.pairs import PaddedSplit, Pairs
 from actbench.representations.flow import Encoded
 from tests.helpers import compared, prepare_from, run_methods, write_video
 

@@ -5,7 +5,7 @@ import pytest
 from actbench.cache.video import Video
 from actbench.datasets.manifest import Manifest
 from actbench.datasets.official import find_official
-from actbench.protocols.validation import validation_split
+from actbench.protocols.official import validation_split
 
 
 @pytest.mark.parametrize("name", ["jhmdb", "ucf101", "hmdb51"])

@@ -10,7 +10,7 @@ from actbench.datasets.own import find_own
 from actbench.readers.labels.listing import ROLES, Folders
 from actbench.readers.roles import Roles
 from actbench.representations.frames import Jpegs
-from actbench.results.render.stills import stills
+from actbench.results.page import stills
 from actbench.video.clip import Segment
 from actbench.video.decoder import Decoder
 from tests.helpers import Log, prepare_from, shifting, write_video

@@ -12,7 +12,7 @@ from actbench.results.comparison import compare
 from actbench.results.render.as_data import as_csv
 from actbench.results.render.comparison_tables import tables
 from actbench.results.render.formats import as_latex, as_markdown
-from actbench.results.render.verdict_plots import critical_difference, significance
+from actbench.results.render.plots import critical_difference, significance
 from tests.benchmarks.verdicts import Case, Simulator
 from tests.helpers import actbench, compared, program
 

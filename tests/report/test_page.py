@@ -14,9 +14,9 @@ from actbench.datasets.dataset import Dataset
 from actbench.metrics.row import Row
 from actbench.results.render import plots
 from actbench.results.render.breakdowns import commonest_mistakes, confusion, tag_tables
-from actbench.results.render.verdict_plots import cliques
+from actbench.results.render.plots import cliques
 from actbench.runs.record import Run
-from actbench.stats.nemenyi import nemenyi
+from actbench.stats.rank_tests import nemenyi
 from actbench.stats.seeds import SeedNoise
 from tests.helpers import actbench, compared, program, run_methods
 

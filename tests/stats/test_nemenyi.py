@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy import stats
 
-from actbench.stats.nemenyi import nemenyi
+from actbench.stats.rank_tests import nemenyi
 
 tables = arrays(float, (9, 4), elements=st.sampled_from([0, 0.25, 0.5, 0.75, 1]), fill=st.nothing())
 

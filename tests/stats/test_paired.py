@@ -7,10 +7,9 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from actbench.stats.outcomes import Outcomes, accuracy_interval
-from actbench.stats.paired import paired
+from actbench.stats.paired import holm, paired, sign_flip_p
+from actbench.stats.rank_tests import wilcoxon
 from actbench.stats.seeds import SeedNoise
-from actbench.stats.signflip import holm, sign_flip_p
-from actbench.stats.wilcoxon import wilcoxon
 
 
 @given(st.lists(st.integers(-5, 5), min_size=1, max_size=9))

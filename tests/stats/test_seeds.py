@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from actbench.stats.nemenyi import nemenyi
+from actbench.stats.rank_tests import nemenyi, wilcoxon
 from actbench.stats.seeds import SeedNoise, p_with_seeds
-from actbench.stats.wilcoxon import wilcoxon
 from tests.benchmarks.verdicts import FIXED, Case, Simulator
 
 

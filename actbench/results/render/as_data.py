@@ -12,11 +12,11 @@ from actbench.metrics.base import MACRO_F1, MAP, MEAN_CLASS_ACCURACY, TOP1, TOP5
 from actbench.metrics.row import Row, class_report
 from actbench.protocols.base import own_metrics
 from actbench.protocols.registry import protocol_of
-from actbench.results.kinetics import score_outside_kinetics
 from actbench.results.leaderboard import Leaderboard, LeaderboardEntry
+from actbench.results.rows import score_outside_kinetics
 from actbench.results.significance import TestedLeaderboard
 from actbench.runs.record import Record
-from actbench.stats.nemenyi import Nemenyi
+from actbench.stats.rank_tests import Nemenyi
 
 _NOT_IN_CSV = (
     "choices",

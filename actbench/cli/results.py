@@ -1,17 +1,16 @@
-"""`actbench compare`."""
+"""The commands `compare` and `report`."""
 
-import json
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 import actbench
-from actbench._utils.terminal import err, out, print_data, say
+from actbench._utils.terminal import err, say
 from actbench.cli.options import (
     Against,
     Alpha,
+    DatasetName,
     Home,
     Methods,
     NameMapping,
@@ -22,28 +21,11 @@ from actbench.cli.options import (
     Test,
     TestChoice,
     Validation,
-    chosen_home,
     chosen_splits,
     protocol_option,
 )
+from actbench.cli.printing import Format, OutputFormat, print_result
 from actbench.errors import InputError
-
-if TYPE_CHECKING:
-    from actbench.results.render.formats import Printable
-
-
-class Format(StrEnum):
-    TABLE = "table"
-    JSON = "json"
-    CSV = "csv"
-    MD = "md"
-    LATEX = "latex"
-
-
-OutputFormat = Annotated[
-    Format, typer.Option("--format", case_sensitive=False, help="How to print it.")
-]
-
 
 MetricName = Annotated[
     str | None,
@@ -53,28 +35,10 @@ MetricName = Annotated[
         help="Rank by top1, top5, mean_class_accuracy, macro_f1, map, or a protocol's own.",
     ),
 ]
-
-
-def print_comparison(comparison: "Printable", output: Format = Format.TABLE) -> None:
-    """Print a comparison, or another result with tables, to standard output."""
-    if output is Format.JSON:
-        print(json.dumps(comparison.to_dict(), indent=2, allow_nan=False))
-    elif output is Format.CSV:
-        print_data(comparison.to_csv())
-        for note in comparison.closing:
-            say(note, err)
-    elif output is Format.MD:
-        print(comparison.to_markdown(), end="")
-    elif output is Format.LATEX:
-        print(comparison.to_latex(), end="")
-    else:
-        from actbench.results.render.formats import print_tables
-
-        print_tables(comparison.tables, comparison.closing, out)
+_OWN_TITLE = b": actbench report</title>"
 
 
 def compare(
-    context: typer.Context,
     methods: Methods = None,
     datasets: Annotated[
         list[str] | None,
@@ -133,7 +97,7 @@ def compare(
             alpha=alpha,
             against=against,
         )
-        print_comparison(comparison, output)
+        print_result(comparison, output)
         return
     if lower_is_better or mapping:
         raise InputError("--lower-is-better and --map go with --table.")
@@ -145,14 +109,51 @@ def compare(
         protocol=protocol_option(protocol, validation, pairs, task),
         splits=chosen_splits(split),
         task=task,
-        home=chosen_home(context, home),
+        home=home,
     )
     faults = results.regressions(baseline, tolerance, metric) if baseline else []
     comparison = results.compare(
         test.value, metric=metric, alpha=alpha, against=against, by_class=by_class
     )
-    print_comparison(comparison, output)
+    print_result(comparison, output)
     if baseline:
         for line in faults or [f"No row is worse than in {baseline}."]:
             say(line, err)
         raise typer.Exit(bool(faults))
+
+
+def report(
+    methods: Methods = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Default: report.html, here.")
+    ] = None,
+    plots: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Also save each plot as PDF, SVG and PNG.")
+    ] = None,
+    dataset: DatasetName = None,
+    task: TaskName = None,
+    split: SplitChoice = None,
+    protocol: ProtocolName = None,
+    validation: Validation = False,
+    pairs: PairChoice = None,
+    metric: MetricName = None,
+    test: TestChoice = Test.PAIRED,
+    alpha: Alpha = 0.05,
+    against: Against = None,
+    home: Home = None,
+) -> None:
+    """Write the leaderboard, tests and plots as one HTML file."""
+    if out is None:
+        out = Path("report.html")
+        if out.exists() and _OWN_TITLE not in out.read_bytes():
+            raise InputError(f"{out} is not a report. Name it with --out to replace it.")
+    results = actbench.load_results(
+        dataset,
+        methods,
+        protocol=protocol_option(protocol, validation, pairs, task),
+        splits=chosen_splits(split),
+        task=task,
+        home=home,
+    )
+    results.report(out, plots=plots, test=test.value, metric=metric, alpha=alpha, against=against)
+    say(f"Wrote {out}, and its plots in {plots}" if plots else f"Wrote {out}")

@@ -1,4 +1,4 @@
-"""The `prepare` command."""
+"""The commands `prepare`, `verify`, `list` and `clean`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -15,13 +15,11 @@ from actbench.cli.options import (
     Scheduler,
     ShardChoice,
     Workers,
-    chosen_home,
 )
 from actbench.flow.presets import DEFAULT_PRESET, NO_FLOW, PRESETS
 
 
 def prepare(
-    context: typer.Context,
     name: Annotated[
         str, typer.Argument(metavar="NAME", help="ucf101, hmdb51, jhmdb, or a name for your own.")
     ],
@@ -119,7 +117,7 @@ def prepare(
         workers=workers,
         scheduler=scheduler,
         shard=shard,
-        home=chosen_home(context, home),
+        home=home,
         progress=TerminalReporter(),
     )
     if not dataset:
@@ -138,3 +136,62 @@ def prepare(
         f" {frames:,} frames, {manifest.preset.replace(NO_FLOW, 'no')} flow.\n"
         f"Classes: {len(manifest.classes):,}. Test videos in each split: {tested}."
     )
+
+
+def verify(
+    name: Annotated[
+        str | None, typer.Argument(metavar="NAME", help="Default: the only one.")
+    ] = None,
+    home: Home = None,
+) -> None:
+    """Check a dataset's videos, labels, splits and cache, and name what is wrong."""
+    reporter = TerminalReporter()
+    verification = actbench.verify(name, home=home, progress=reporter)
+    for warning in verification.warnings:
+        say(warning)
+    for fault in verification.faults:
+        say(f"{fault.kind}: {fault.text}")
+    count = "no faults" if verification.passed else pluralise(len(verification.faults), "fault")
+    say(f"{verification.dataset}: {pluralise(verification.videos, 'video')}, {count}.")
+    for remedy in verification.remedies:
+        reporter.note(remedy)
+    if not verification.passed:
+        raise typer.Exit(1)
+
+
+def list_all(
+    name: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[METHOD]", help="Show its settings. Or name a protocol or estimator."
+        ),
+    ] = None,
+    home: Home = None,
+) -> None:
+    """Show the datasets, methods, protocols, tasks, disk use and saved runs."""
+    actbench.describe(name, home=home).print()
+
+
+def clean(
+    names: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="WHAT...",
+            help="A name from the disk table of `actbench list`, a flow preset, mos or xy.",
+        ),
+    ],
+    datasets: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--dataset",
+            metavar="NAME",
+            help="Repeat for more. Default: the only one, or all for downloads and checkpoints.",
+        ),
+    ] = None,
+    home: Home = None,
+) -> None:
+    """Delete cached arrays, downloads or checkpoints. Runs and your own files are never touched."""
+    from rich.filesize import decimal
+
+    freed = actbench.clean(names, datasets or None, home=home, progress=TerminalReporter())
+    say(f"Freed {decimal(freed)}.")
