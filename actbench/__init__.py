@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any
 from actbench.errors import ActbenchError
 
 if TYPE_CHECKING:
-    from actbench.api.checking import audit, compare_on_hard_clips, diagnose
-    from actbench.api.datasets import prepare
-    from actbench.api.interop import write_flow
+    from actbench.api.checking import audit, compare_on_hard_clips, diagnose, doctor, show
+    from actbench.api.datasets import clean, demo, prepare, verify
+    from actbench.api.describing import describe
+    from actbench.api.interop import export, import_flow, import_scores, write_flow
     from actbench.api.results import Results, compare_table, load_results
     from actbench.api.running import evaluate, run
-    from actbench.api.saved_runs import predict
+    from actbench.api.saved_runs import delete_runs, list_runs, merge_runs, predict, rename_runs
     from actbench.datasets.dataset import open_dataset
     from actbench.flow.compute import optical_flow
     from actbench.flow.encodings import encode

@@ -8,8 +8,8 @@ import numpy as np
 import scipy  # which loads scipy.stats, a second of work, only when it is used
 
 from actbench._utils.arrays import Array
-from actbench.stats.outcomes import INTERVAL_LEVEL, Gaps, Outcomes
-from actbench.stats.paired import Family, Pairwise, differences, holm, sign_flip_p
+from actbench.stats.outcomes import INTERVAL_LEVEL, Gaps, Outcomes, differences
+from actbench.stats.paired import Family, Pairwise, holm, sign_flip_p
 from actbench.stats.seeds import SeedNoise, normal_p, p_with_seeds, z_critical
 
 EFFICIENCY = 3 / math.pi  # relative to a t test, on normal scores
