@@ -26,7 +26,7 @@ OTHER_PROGRAMS_OPTIONS = {"--flow_prefix", "--gpus", "--shm-size"}
 
 
 @pytest.fixture(scope="module")
-def _studied_demo(_prepared_demo, tmp_path_factory):
+def studied_demo(_prepared_demo, tmp_path_factory):
     home = shutil.copytree(_prepared_demo, tmp_path_factory.mktemp("studied") / "home")
     actbench.run(["hof", "majority"], home=home, progress=False)
     return home
@@ -34,9 +34,9 @@ def _studied_demo(_prepared_demo, tmp_path_factory):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", EXAMPLES)
-def test_an_example_runs(name, _studied_demo, workspace, tmp_path, monkeypatch):
+def test_an_example_runs(name, studied_demo, workspace, tmp_path, monkeypatch):
     """Each starts with the demo, runs of hof and majority on it, and its videos in ./videos."""
-    shutil.copytree(_studied_demo, workspace.root)
+    shutil.copytree(studied_demo, workspace.root)
     shutil.copytree(workspace.root / "videos" / "demo", tmp_path / "videos")
     monkeypatch.chdir(tmp_path)
     report = []

@@ -34,9 +34,7 @@ class Metric(ABC):
 
     name: str
     title: str  # in a sentence
-    class_title: str = field(
-        default="", kw_only=True
-    )  # of its `by_class`, if that has another name
+    class_title: str = field(default="", kw_only=True)  # of `by_class`, if it has another
 
     # Past this many source groups, a jackknife leaves out several at a time. None is no limit.
     max_groups: ClassVar[int | None] = 2500
@@ -173,7 +171,9 @@ class ClassMean(Metric):
         return self
 
     def by_class(self, run: Run) -> Array:
-        return np.asarray(self.class_scores(run, None)[0])
+        if self not in run.memo:
+            run.memo[self] = self.class_scores(run, None)[0]
+        return run.memo[self]
 
     def without_each(self, run: Run, groups: Array) -> Array:
         return mean_of_known(self.class_scores(run, groups))

@@ -72,7 +72,7 @@ class _PaddedReader:
 
 
 @dataclass(frozen=True)
-class _PaddedSplit(EvalSplit):
+class PaddedSplit(EvalSplit):
     """The paper's padding of each clip to the longest of its class, which leaks the label."""
 
     frames_by_label: Sequence[int] = ()
@@ -150,7 +150,7 @@ class Pairs(Protocol):
             )
         if self.padded:
             longest = [max(video.frames or 0 for video in own) for own in by_label]
-            return _PaddedSplit(folds, classes, longest)
+            return PaddedSplit(folds, classes, longest)
         return EvalSplit(folds, classes)
 
     @property

@@ -220,6 +220,11 @@ class Run:
         """The class with the highest score for each test video: (videos,)."""
         return np.asarray(self.scores.argmax(axis=1))
 
+    @cached_property
+    def memo(self) -> dict[object, Array]:
+        """Where a metric keeps what is slow to compute of it, as a leaderboard asks often."""
+        return {}
+
     @property
     def correct(self) -> Array:
         """Whether each test video's prediction is its label: bool (videos,)."""

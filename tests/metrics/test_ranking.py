@@ -23,6 +23,7 @@ def import_predictions(name, predictions, **options):
     scores = np.eye(2)[predictions] * 0.6 + 0.2
     videos = [f"test{number}" for number in range(len(LABELS))]
     actbench.import_scores(scores, videos=videos, name=name, progress=False, **options)
+    actbench.rename_runs(f"{name}[imported]", name)
 
 
 @pytest.fixture
@@ -33,7 +34,7 @@ def unbalanced(tmp_path):
             name = f"{side}{number}"
             frames = shifting(2, shape=(16, 16), seed=len(lines))
             write_video(tmp_path / "videos" / f"{name}.avi", frames)
-            lines.append(f"{name}.avi,{['often', 'rare'][label]},{side},{name}")
+            lines.append(f"{name}.avi,{['often', 'rare'][label]},{side},s{len(lines)}")
     (tmp_path / "labels.csv").write_text("\n".join(lines))
     actbench.prepare("lab", tmp_path / "videos", tmp_path / "labels.csv", "none", progress=False)
     for name, predictions in PREDICTIONS.items():

@@ -1,11 +1,13 @@
 """The papers' lists of UCF101 and HMDB51, and the classes that Kinetics lacks."""
 
+import shutil
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+import actbench
 from actbench import ActbenchError
 from actbench.cache.video import Video
 from actbench.datasets import paper_lists
@@ -82,7 +84,7 @@ def test_a_list_is_fetched_once_and_only_with_its_checksum(workspace, data, serv
     protocol = get_protocol("few-shot[k=2]")
     path = data / "protocols/ViFi-CLIP/datasets_splits/hmdb_splits/train1_few_shot_2.txt"
     monkeypatch.setattr(paper_lists, "HOST", serve({path.name: path.read_bytes()[1:]}).url)
-    with pytest.raises(ActbenchError, match=r"wrong checksum\.\nPut a copy at .*--from"):
+    with pytest.raises(ActbenchError, match=r"wrong checksum\.\nPut a copy at .*`source`"):
         protocol.split(dataset, 1)
     mirror = serve({path.name: path.read_bytes()})
     monkeypatch.setenv("ACTBENCH_MIRROR", mirror.url)
@@ -97,14 +99,23 @@ def test_a_list_with_a_test_video_is_refused(workspace, data):
         get_protocol("few-shot[k=2]").split(Dataset(workspace, swapped), 1)
 
 
-def test_zero_shot_after_kinetics_is_marked_and_scored_on_the_other_classes(workspace, data):
-    dataset = whole(workspace, data, "jhmdb", ())
+@pytest.mark.slow
+def test_zero_shot_after_kinetics_is_marked_and_scored_on_the_other_classes(
+    workspace, data, tmp_path
+):
+    lists = data / "jhmdb" / "splits"
+    sample = tmp_path / "sample"
+    for path in sorted((data / "jhmdb" / "videos").glob("*/*.avi"))[::10]:
+        (sample / path.parent.name).mkdir(parents=True, exist_ok=True)
+        shutil.copy(path, sample / path.parent.name)
+    dataset = actbench.prepare("jhmdb", [sample, lists], flow="none", partial=True, progress=False)
     run_methods(dataset, ByName)
     comparison = compared(workspace)
     (row,) = comparison.to_dict()["leaderboard"]
     tested = Counter(each.partition("/")[0] for each in dataset.splits[1].test)
     unseen = load_papers("jhmdb").not_in_kinetics
+    assert tested["climb_stairs"]
     assert row["top1"] == tested["brush_hair"] / tested.total()
-    assert row["top1_outside_kinetics"] == tested["climb_stairs"] / sum(map(tested.get, unseen))
+    assert row["top1_outside_kinetics"] == tested["climb_stairs"] / sum(tested[n] for n in unseen)
     assert "by-name (seen Kinetics)" in comparison.to_markdown()
     assert any("the 10 classes that Kinetics lacks" in note for note in comparison.notes)

@@ -74,7 +74,7 @@ def test_subsets_of_a_dataset_are_never_ranked_together(workspace, save):
     save("new", "10000", day=2)
     comparison = compared(workspace)
     assert names_and_splits(comparison) == [("new", [1])]
-    assert "old. See them with --dataset toy@subset" in comparison.notes[0]
+    assert "old. See them with dataset='toy@subset'" in comparison.notes[0]
     assert names_and_splits(compared(workspace, dataset="toy@subset")) == [("old", [1])]
 
 
@@ -85,7 +85,7 @@ def test_what_is_missing_or_damaged_is_named(workspace, save):
     with pytest.raises(ActbenchError, match="Did you mean 'mos'"):
         compared(workspace, names=["moss"])
     save("mos", "11111", dataset="other")
-    with pytest.raises(ActbenchError, match="--dataset: other, toy"):
+    with pytest.raises(ActbenchError, match="`dataset`: other, toy"):
         compared(workspace)
     next(workspace.runs.glob("toy/*/scores.npy")).write_bytes(b"")
     with pytest.raises(ActbenchError, match=r"scores\.npy is damaged"):

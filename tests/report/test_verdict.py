@@ -36,7 +36,7 @@ def test_one_method_beside_a_control_says_how_to_test_them(workspace, save, comm
     save("one[a=1]", "11110")
     save("guess", "11100", control=True)
     comparison = compared(workspace)
-    assert "`actbench compare 'one[a=1]' guess`" in comparison.notes[-1]
+    assert "`actbench.load_results(methods=['one[a=1]', 'guess'])`" in comparison.notes[-1]
     assert comparison.summary.startswith("one[a=1] gets 80.0%")
     assert "not significantly ahead of the control guess" in comparison.summary
     assert " ".join(command("compare").split()).endswith(comparison.summary)

@@ -58,7 +58,7 @@ def test_the_gate_finds_a_renamed_row_in_a_new_workspace(
     assert faults(my) == []
     edit_my()
     assert "Ours has gone from" in faults(my)[0]
-    assert ("runs rename" in faults(f"{my}[k=4]")[0]) == released
+    assert ("rename_runs" in faults(f"{my}[k=4]")[0]) == released
 
 
 @pytest.fixture

@@ -34,7 +34,7 @@ def test_tuning_on_other_folds_test_videos_is_marked(prepare, my, command):
         assert "KEY=A,B" in text
     comparison = actbench.load_results().compare()
     assert MARK in comparison.summary
-    assert "KEY=A,B" in comparison.to_latex().partition(r"\begin{tabular}")[0]
+    assert "choose inside each split" in comparison.to_latex().partition(r"\begin{tabular}")[0]
     assert "picked_on_test" in comparison.to_csv()
     for results in (actbench.load_results(), actbench.run(f"{my}[k=3]", progress=False)):
         frame = results.to_dataframe().query("picked_on_test")
@@ -105,4 +105,4 @@ def test_a_mean_over_datasets_has_the_mark_of_any(prepare, my):
     assert marked(["a", "b"]) == {"my[k=3]"}
     comparison = actbench.load_results(["a", "b"]).compare()
     assert f"my[k=3] {MARK}" in comparison.tables[0].rows[0]
-    assert sum(REMEDY in note for note in comparison.notes) == 1
+    assert sum("settings={'KEY': ['A', 'B']}" in note for note in comparison.notes) == 1
