@@ -72,7 +72,7 @@ def _stills_of_file(videos: Sequence[Video], decoder: Decoder) -> Iterator[tuple
                 yield videos[clip].id, _jpeg_url(frame)
 
 
-def _stills(manifest: Manifest | None, ids: Iterable[str]) -> dict[str, str]:
+def stills(manifest: Manifest | None, ids: Iterable[str]) -> dict[str, str]:
     """Return a JPEG data URL by id, for those videos that are still as they were tested."""
     if not manifest:
         return {}
@@ -290,7 +290,7 @@ def make_page(
         rank_notes=[note for note in by_rank.notes if note not in comparison.notes],
         tags=breakdowns.tag_tables(rows),
         details=details,
-        stills=_stills(leaderboard.manifest, [*shown, *chain.from_iterable(pairs)]),
+        stills=stills(leaderboard.manifest, [*shown, *chain.from_iterable(pairs)]),
         audit=checks.audit,
         suspect_pairs=pairs,
         diagnoses=checks.diagnoses,
