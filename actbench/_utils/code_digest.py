@@ -125,7 +125,7 @@ def reading_code_anew() -> Iterator[None]:
             before = getattr(cls, _ATTRIBUTE)
             after = _hash(cls).digest
             if after != before.digest:
-                _before_running[after] = (before, _recorded([before]))
+                _before_running[after] = (before, dependencies_of([Code.of(before)]))
     finally:
         _stop_watching()
 
@@ -227,8 +227,20 @@ def get_ready(codes: list[Code]) -> None:
 
 
 def dependencies_of(codes: list[Code], skip: Collection[str] = ()) -> list[Dependency]:
-    """Return what that code names, and what it has read in this command."""
-    return _recorded([code.info for code in codes], skip)
+    """Return what that code names, and what any code in its modules has read. It wrote none."""
+    infos = [code.info for code in codes]
+    stamps = {name: _command.named.get(name) for info in infos for name in info.names}
+    for module in {module for info in infos for module in (_ANY_MODULE, *info.modules)}:
+        stamps |= _command.read.get(module, {}).copy()
+    found = []
+    for name in sorted(stamps.keys() - skip):
+        stamp = stamps[name]
+        if os.path.abspath(name) in _command.written:  # noqa: PTH100
+            continue
+        now = as_it_is_now(name)
+        was_edited = stamp and Path(name).is_file() and stamp != _stamp(name)
+        found.append(Dependency(name, now.folder, _UNKNOWN) if was_edited else now)
+    return found
 
 
 def as_it_is_now(name: str) -> Dependency:
@@ -287,22 +299,6 @@ def _files_named(strings: Collection[str], folders: Collection[Path]) -> set[str
             for folder in filter(os.path.isdir, places):
                 found.update(map(str, Path(folder).glob("*.safetensors")))
     return {name for name in found if not name.startswith(_NOT_DATA)}
-
-
-def _recorded(infos: Collection[_CodeInfo], skip: Collection[str] = ()) -> list[Dependency]:
-    """Return what some code names, and what any code in its modules has read. It wrote none."""
-    stamps = {name: _command.named.get(name) for info in infos for name in info.names}
-    for module in {module for info in infos for module in (_ANY_MODULE, *info.modules)}:
-        stamps |= _command.read.get(module, {}).copy()
-    found = []
-    for name in sorted(stamps.keys() - skip):
-        stamp = stamps[name]
-        if os.path.abspath(name) in _command.written:  # noqa: PTH100
-            continue
-        now = as_it_is_now(name)
-        was_edited = stamp and Path(name).is_file() and stamp != _stamp(name)
-        found.append(Dependency(name, now.folder, _UNKNOWN) if was_edited else now)
-    return found
 
 
 def _watch(info: _CodeInfo) -> None:

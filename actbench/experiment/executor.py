@@ -22,12 +22,7 @@ from actbench.parallel.devices import core_count
 from actbench.parallel.process import run_in_subprocess, run_in_subprocesses
 from actbench.representations.base import Representation
 from actbench.runs.record import Run
-from actbench.runs.store import (
-    load_run,
-    refresh_fusions,
-    rewrite_record,
-    save_fusion,
-)
+from actbench.runs.store import load_run, refresh_fusions, rewrite_record, save_fusion
 
 _FITS_WORTH_A_PROCESS = 30
 

@@ -1,7 +1,7 @@
 """A protocol's splits of a dataset, checked before anything is trained on them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -161,28 +161,11 @@ def _check_videos(split: DatasetSplit, protocol: Protocol, needs_training: bool)
         raise InputError(f"Some videos are tested twice in {where}: {abbreviate(twice)}.")
 
 
-def _check_own_split(dataset: Dataset, number: int) -> None:
-    """Refuse a user's split that leaks. A published one is the benchmark, whatever its flaws."""
-    if dataset.manifest.own and (leak := next(find_leaks(dataset.manifest, number), None)):
-        raise InputError(
-            f"{leak} Change the split and prepare it again."
-            f" `{command('verify', dataset.name)}` names every such pair."
-            + shared_groups_remedy(dataset.manifest, number)
-        )
-
-
-def checked_splits(
-    dataset: Dataset,
-    protocol: Protocol,
-    numbers: Sequence[int] | None = None,
-    needs_training: bool = True,
-) -> list[DatasetSplit]:
-    """Return those of a protocol's splits, or by default all."""
-    if len(dataset.classes) < 2:
-        raise InputError(f"{dataset.name} has only the class {dataset.classes[0]}. Add another.")
+def protocol_splits(
+    dataset: Dataset, protocol: Protocol, numbers: Sequence[int] | None
+) -> Iterator[DatasetSplit]:
+    """Yield those of a protocol's splits, or by default all, as it gives them."""
     known = protocol.split_numbers(dataset)
-    splits = []
-    own_numbers = set()
     for number in numbers or known:
         if number not in known:
             raise InputError(
@@ -191,10 +174,29 @@ def checked_splits(
             )
         videos = protocol.split(dataset, number)
         part = dataset.only(videos.classes) if videos.classes else dataset
-        split = DatasetSplit(part, number, protocol.split_title(number, part.classes), videos)
+        yield DatasetSplit(part, number, protocol.split_title(number, part.classes), videos)
+
+
+def checked_splits(
+    dataset: Dataset,
+    protocol: Protocol,
+    numbers: Sequence[int] | None = None,
+    needs_training: bool = True,
+) -> list[DatasetSplit]:
+    """Return `protocol_splits`, or raise for one that leaks or cannot be run."""
+    if len(dataset.classes) < 2:
+        raise InputError(f"{dataset.name} has only the class {dataset.classes[0]}. Add another.")
+    splits = list(protocol_splits(dataset, protocol, numbers))
+    for split in splits:
         _check_videos(split, protocol, needs_training)
-        own_numbers.add(protocol.dataset_split(dataset, number))
-        splits.append(split)
-    for own_number in sorted(filter(None, own_numbers)):
-        _check_own_split(dataset, own_number)
+    # A published split is the benchmark, whatever its flaws.
+    if dataset.manifest.own:
+        own_numbers = {protocol.dataset_split(dataset, split.number) for split in splits}
+        for number in sorted(filter(None, own_numbers)):
+            if leak := next(find_leaks(dataset.manifest, number), None):
+                raise InputError(
+                    f"{leak} Change the split and prepare it again."
+                    f" `{command('verify', dataset.name)}` names every such pair."
+                    + shared_groups_remedy(dataset.manifest, number)
+                )
     return splits

@@ -28,12 +28,7 @@ from actbench.checks.audit.result import (
     Suspect,
     save_findings,
 )
-from actbench.checks.audit.splits import (
-    AuditFold,
-    AuditSplit,
-    dataset_splits,
-    split_of_lists,
-)
+from actbench.checks.audit.splits import AuditFold, AuditSplit, dataset_splits, split_of_lists
 from actbench.datasets.dataset import Dataset
 from actbench.datasets.leaks import group_notes
 from actbench.errors import InputError, option

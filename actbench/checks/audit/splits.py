@@ -10,7 +10,8 @@ from actbench.datasets.dataset import Dataset
 from actbench.datasets.folds import footage, joined_groups
 from actbench.datasets.leaks import source_in_name
 from actbench.datasets.manifest import Manifest
-from actbench.errors import InputError, abbreviate, lookup, option
+from actbench.errors import InputError, abbreviate, option
+from actbench.experiment.splits import protocol_splits
 from actbench.protocols.base import Protocol
 from actbench.readers.labels.columns import interpret
 from actbench.readers.labels.formats import read_foreign_list
@@ -97,26 +98,22 @@ def dataset_splits(
 ) -> list[AuditSplit]:
     """Return those of a protocol's splits of a dataset, or by default all."""
     clips = _dataset_clips(dataset.manifest)
-    known = {str(number): number for number in protocol.split_numbers(dataset)}
     splits = []
-    for wanted in numbers or known:
-        number = lookup(known, str(wanted), protocol.split_noun)
-        split = protocol.split(dataset, number)
-        if split.reuses_videos:
+    for split in protocol_splits(dataset, protocol, numbers):
+        if split.videos.reuses_videos:
             raise InputError(
                 f"{protocol.full_name} has every video on both sides in turn, so it has no split to"
                 " audit. Audit another protocol."
             )
         folds = [
             AuditFold([clips[name] for name in fold.train], [clips[name] for name in fold.test])
-            for fold in split.folds
+            for fold in split.videos.folds
         ]
-        title = protocol.split_title(number, split.classes or dataset.classes)
         if not all(fold.train and fold.test for fold in folds):
             raise InputError(
-                f"A side of {title} has no videos. Leave it out of {option('splits')}."
+                f"A side of {split.title} has no videos. Leave it out of {option('splits')}."
             )
-        splits.append(AuditSplit(number, title, folds))
+        splits.append(AuditSplit(split.number, split.title, folds))
     return splits
 
 
