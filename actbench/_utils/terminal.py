@@ -94,6 +94,3 @@ class TerminalReporter(TqdmReporter):
     def result(self, line: str) -> None:
         with above_bars():
             say(line)
-
-
-ProgressOnlyReporter = TqdmReporter

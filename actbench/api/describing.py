@@ -13,9 +13,8 @@ from rich.console import Console
 from rich.filesize import decimal
 
 from actbench._utils.files import shipped_files
-from actbench._utils.registry import names_a_file
+from actbench._utils.registry import names_a_file, parse_terms
 from actbench._utils.terminal import out, plain_console, print_table, say
-from actbench._utils.terms import parse_terms
 from actbench.api.arguments import PathLike, method_name
 from actbench.api.saved_runs import list_runs
 from actbench.datasets.cleanup import DiskUsage, disk_usage

@@ -13,7 +13,6 @@ import typer
 
 import actbench
 from actbench._utils.terminal import (
-    ProgressOnlyReporter,
     TerminalReporter,
     out,
     print_data,
@@ -78,8 +77,7 @@ def run(
     home: Home = None,
 ) -> None:
     """Train and evaluate methods, and save their scores."""
-    from actbench._utils.terms import parse_settings
-    from actbench.experiment.variants import as_sweeps
+    from actbench._utils.registry import parse_settings
 
     actbench.run(
         methods,
@@ -89,7 +87,7 @@ def run(
         seeds=listed_numbers(seeds, "--seed"),
         task=task,
         recipe=recipe,
-        settings=as_sweeps(parse_settings(settings or [])),
+        settings=parse_settings(settings or []),
         flow=flow,
         force=force,
         device=device,
@@ -122,9 +120,8 @@ def evaluate(
     home: Home = None,
 ) -> None:
     """Judge a pretrained model by probe, kNN, retrieval, zero-shot and few-shot."""
-    from actbench._utils.terms import parse_settings
+    from actbench._utils.registry import parse_settings
     from actbench.api.running import DEFAULT_SHOTS
-    from actbench.experiment.variants import as_sweeps
 
     is_none = [text.lower() for text in shots or []] == ["none"]
     evaluation = actbench.evaluate(
@@ -132,12 +129,11 @@ def evaluate(
         dataset=dataset,
         splits=chosen_splits(split),
         shots=[] if is_none else listed_numbers(shots, "--shots") or DEFAULT_SHOTS,
-        settings=as_sweeps(parse_settings(settings or [])),
+        settings=parse_settings(settings or []),
         force=force,
         device=device,
         scheduler=scheduler,
         home=home,
-        progress=ProgressOnlyReporter(),
     )
     print_result(evaluation, output)
 

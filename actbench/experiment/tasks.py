@@ -19,8 +19,7 @@ from pydantic import (
 
 from actbench._utils.files import shipped_files
 from actbench._utils.records import first_problem
-from actbench._utils.registry import names_a_file
-from actbench._utils.terms import Term, parse_terms, sum_text
+from actbench._utils.registry import Term, names_a_file, parse_terms, sum_text
 from actbench.errors import InputError, lookup
 from actbench.metrics.base import METRICS, get_metric
 from actbench.protocols.base import Protocol, all_metrics

@@ -26,8 +26,15 @@ from actbench._utils.code_digest import (
 )
 from actbench._utils.files import weights_digest
 from actbench._utils.records import adapter, key_values
-from actbench._utils.registry import names_a_file
-from actbench._utils.terms import Settings, Term, bracketed, parse_terms, sum_text, validated
+from actbench._utils.registry import (
+    Sweep,
+    Term,
+    bracketed,
+    names_a_file,
+    parse_terms,
+    sum_text,
+    validated,
+)
 from actbench.cache.staleness import input_dependencies
 from actbench.datasets.dataset import Dataset
 from actbench.errors import InputError, lookup
@@ -305,15 +312,6 @@ def _distinct(values: Iterable[Any]) -> list[Any]:
 # From what the user names to entries
 
 
-class Sweep(tuple[Any, ...]):
-    """Values that were given for one parameter, each to be tried by itself."""
-
-
-def as_sweeps(settings: Settings) -> dict[str, Sweep]:
-    """Return typed settings, whose keys may have been repeated, as `make_entries` takes them."""
-    return {key: Sweep(values) for key, values in settings.items()}
-
-
 def make_entries(
     methods: Sequence[MethodChoice],
     recipe: str | None = None,
@@ -380,7 +378,7 @@ class _Resolver:
             return
         _check_used(methods, term.recipe, term.settings)
         inner = replace(self, recipe=term.recipe or self.recipe)
-        for own in _combinations(as_sweeps(term.settings), methods):
+        for own in _combinations(term.settings, methods):
             if term.name in FUSIONS:
                 (fusion,) = inner.entries(parse_terms(FUSIONS[term.name]), {**settings, **own})
                 assert isinstance(fusion, Fusion)

@@ -15,8 +15,7 @@ from pydantic import Field
 from actbench._utils.arrays import Array, Bytes
 from actbench._utils.files import weights_digest
 from actbench._utils.records import NOT_IN_KEY
-from actbench._utils.registry import Registry, names_a_file
-from actbench._utils.terms import configured, full_name, parse_name
+from actbench._utils.registry import Registry, configured, full_name, names_a_file, parse_name
 from actbench.errors import InputError, lookup
 from actbench.flow.presets import NO_FLOW, PRESETS, Preset
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from actbench._utils.arrays import Array
 from actbench._utils.records import digest
-from actbench._utils.terms import full_name
+from actbench._utils.registry import full_name
 from actbench._utils.text_table import Table
 from actbench.datasets.manifest import Manifest, Split
 from actbench.metrics.base import METRICS, Metric, RunFunction

@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from actbench._utils.code_digest import code_digest
 from actbench._utils.records import adapter, key_values, neutral_values
-from actbench._utils.registry import Registry
-from actbench._utils.terms import configured, parse_name, validated
+from actbench._utils.registry import Registry, configured, parse_name, validated
 from actbench.datasets.manifest import marks
 from actbench.errors import InputError
 from actbench.protocols.base import EvalSplit, Protocol

@@ -5,8 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from actbench._utils.registry import names_a_file
-from actbench._utils.terms import PLUS, parse_name
+from actbench._utils.registry import PLUS, names_a_file, parse_name
 from actbench.datasets.leaks import group_notes
 from actbench.datasets.manifest import Manifest, choose_dataset, find_manifest
 from actbench.errors import InputError, abbreviate, command, lookup, option
