@@ -65,12 +65,12 @@ def write_flow(
         >>> written[video.path].name
         'scene00.npy'
     """
-    from actbench.interop.flow_files import FlowOptions, write_flow_files
+    from actbench.interop.flow_files import write_flow_files
 
-    options = FlowOptions(format, flow, short_side_px=size, bound_px=bound)
     source = Path(source).expanduser()
     out = Path(out).expanduser()
-    return write_flow_files(source, out, options, device, workers, reporter_for(progress))
+    reporter = reporter_for(progress)
+    return write_flow_files(source, out, format, flow, size, bound, device, workers, reporter)
 
 
 @reading_code_anew()
@@ -205,15 +205,13 @@ def import_scores(
         name = default_name(source) if isinstance(source, Path) else ""
     (seed,) = whole_numbers([seed], "seeds")
     model = imported.ImportedModel(name, seed, pretraining, float(seconds))
+    if isinstance(videos, str | os.PathLike):
+        listed: VideoList | None = Path(videos).expanduser()
+    else:
+        listed = None if videos is None else [str(video) for video in videos]
+    opened = _open(dataset, home)
     return imported.import_scores(
-        _open(dataset, home),
-        source,
-        model,
-        videos=_video_list(videos),
-        mapping=map_entries(mapping),
-        split=split,
-        replace=replace,
-        reporter=reporter_for(progress),
+        opened, source, model, listed, map_entries(mapping), split, replace, reporter_for(progress)
     )
 
 
@@ -230,12 +228,6 @@ def _score_source(scores: "PathLike | ArrayLike | pd.DataFrame") -> "ScoreSource
         return np.array(array.tolist()) if array.dtype == object else array
     except (TypeError, ValueError, RuntimeError) as error:  # such as a tensor on a GPU
         raise InputError(f"`scores` cannot be made an array: {error}") from error
-
-
-def _video_list(videos: PathLike | Iterable[PathLike] | None) -> "VideoList | None":
-    if isinstance(videos, str | os.PathLike):
-        return Path(videos).expanduser()
-    return None if videos is None else [str(video) for video in videos]
 
 
 def _open(

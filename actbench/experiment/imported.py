@@ -1,6 +1,6 @@
 """Matches an outside model's predictions to a dataset's splits, and saves them as runs."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -17,8 +17,6 @@ from actbench.runs.record import DEFAULT_PROTOCOL, Provenance, Run, timestamp
 from actbench.runs.store import MODEL, folder_of, read_run, refresh_fusions, run_folders, save_runs
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from actbench.readers.score_files import ScoreSource, VideoList
 
 MAX_SECONDS = 1e9
@@ -90,14 +88,18 @@ def import_scores(
 
     scores: dict[int, dict[str, Array]] = {}
     for given, split_rows in rows.groupby("split", sort=False):
-        _check_listed_once(split_rows, where)
+        for video_id in split_rows["video"][split_rows["video"].duplicated()]:
+            first, second, *_ = split_rows["line"][split_rows["video"] == video_id]
+            raise InputError(
+                f"In {where}, {video_id} is on lines {first} and {second}."
+                " For several splits, add a column named split."
+            )
         by_video = {
             video_id: predictions.probabilities[row]
             for row, video_id in split_rows["video"].items()
             if video_id not in left_out
         }
-        number = _nearest_split(dataset, by_video) if given == NO_SPLIT else int(given)
-        _check_test_videos(dataset, number, by_video, where)
+        number = _split_testing(dataset, set(by_video), None if given == NO_SPLIT else given, where)
         if number in scores:
             raise InputError(
                 f"Split {number} is twice in {where}. Give every line a split's number."
@@ -105,45 +107,29 @@ def import_scores(
         scores[number] = by_video
 
     runs = _make_runs(dataset, model, scores)
-    for note in [*notes, *_ties_note(runs)]:
+    highest = np.concatenate([run.scores == run.scores.max(axis=1, keepdims=True) for run in runs])
+    if tied := int(np.count_nonzero(highest.sum(axis=1) > 1)):
+        videos_text = pluralise(tied, "video")
+        notes.append(f"The highest score is tied for {videos_text}. The first such class counts.")
+    for note in notes:
         reporter.note(note)
     _save(dataset, runs, replace, reporter)
     return runs
 
 
-def _check_listed_once(rows: "pd.DataFrame", where: str) -> None:
-    repeated = rows["video"][rows["video"].duplicated()]
-    if len(repeated):
-        video_id = repeated.iloc[0]
-        first, second, *_ = rows["line"][rows["video"] == video_id]
-        raise InputError(
-            f"In {where}, {video_id} is on lines {first} and {second}."
-            " For several splits, add a column named split."
-        )
-
-
-def _nearest_split(dataset: Dataset, ids: Collection[str]) -> int:
-    """Return the split whose test videos differ least from these."""
-    return min(dataset.splits, key=lambda number: len({*ids} ^ {*dataset.splits[number].test}))
-
-
-def _check_test_videos(dataset: Dataset, number: int, ids: Collection[str], where: str) -> None:
-    splits = {str(key): split for key, split in dataset.splits.items()}
-    tested = set(lookup(splits, str(number), "split").test)
-    faults = []
-    if lacking := sorted(tested.difference(ids)):
-        faults.append(
-            f"It lacks {pluralise(len(lacking), 'test video')}: {abbreviate(lacking, 10)}."
-        )
-    if extra := sorted(set(ids) - tested):
-        faults.append(
-            f"It has {pluralise(len(extra), 'video')} that the split does not test on:"
-            f" {abbreviate(extra, 10)}."
-        )
+def _split_testing(dataset: Dataset, ids: set[str], number: int | None, where: str) -> int:
+    """Return the given split, or else the nearest. It must test on just these videos."""
+    tested = {str(key): set(split.test) for key, split in dataset.splits.items()}
+    key = min(tested, key=lambda key: len(ids ^ tested[key])) if number is None else str(number)
+    faults = ""
+    if lacking := sorted(lookup(tested, key, "split") - ids):
+        faults += f" It lacks {pluralise(len(lacking), 'test video')}: {abbreviate(lacking, 10)}."
+    if extra := sorted(ids - tested[key]):
+        videos = pluralise(len(extra), "video")
+        faults += f" It has {videos} that the split does not test on: {abbreviate(extra, 10)}."
     if faults:
-        raise InputError(
-            f"Cannot use {where} for split {number} of {dataset.name}. {' '.join(faults)}"
-        )
+        raise InputError(f"Cannot use {where} for split {key} of {dataset.name}.{faults}")
+    return int(key)
 
 
 def _make_runs(
@@ -167,15 +153,6 @@ def _make_runs(
         record = split.record(config, entry.row_name(), model.seed, provenance)
         runs.append(Run(record, np.array(rows, np.float32)))
     return runs
-
-
-def _ties_note(runs: Sequence[Run]) -> list[str]:
-    tied = 0
-    for run in runs:
-        is_highest = run.scores == run.scores.max(axis=1, keepdims=True)
-        tied += int(np.count_nonzero(is_highest.sum(axis=1) > 1))
-    note = f"The highest score is tied for {pluralise(tied, 'video')}. The first such class counts."
-    return [note] if tied else []
 
 
 def _save(dataset: Dataset, runs: Sequence[Run], replace: bool, reporter: Reporter) -> None:

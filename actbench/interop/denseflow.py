@@ -7,12 +7,10 @@ import unicodedata
 import uuid
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
-from filelock import FileLock
 from rich.filesize import decimal
 
 from actbench._utils.arrays import Array
@@ -26,7 +24,7 @@ from actbench.datasets.dataset import Dataset
 from actbench.datasets.manifest import Manifest
 from actbench.errors import InputError, abbreviate, command, option
 from actbench.flow.encodings import XY
-from actbench.interop.flow_files import denseflow_jpegs
+from actbench.interop.flow_files import denseflow_jpegs, locked_scratch
 from actbench.parallel.devices import core_count
 from actbench.readers.labels.formats import EXPORT_CLASSES, EXPORT_RECORD
 from actbench.representations.base import Job
@@ -38,11 +36,12 @@ FORMAT = 1
 FRAMES_FOLDER = "rawframes"
 
 _UNFINISHED = ".unfinished"
-_LOCK = ".lock"
+_LIST_NAME = "{}_{}_split_{}_{}.txt"  # by dataset, side, split and kind
 _MAX_SAMPLED = 20  # videos, for the estimate of size
 _BYTES_PER_PIXEL = 0.5  # of a frame and its two flows, on real clips
 _MAX_NAME_BYTES = 200  # most disks allow 255, and a digest may be added
 _UNSAFE = re.compile(r'[\s/\\:*?"<>|]|^\.|\.\Z|\A\Z')
+_SPACE = re.compile(r"\s")
 _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|\Z)", re.IGNORECASE)
 _TSN_SETTINGS = """\
 Lists for TSN's PyTorch code. It counts from 1, so each line gives the last index.
@@ -71,21 +70,18 @@ def export(
     """
     if start_index not in (0, 1):
         raise InputError(f"{option('start_index')} is 0 or 1, not {start_index!r}.")
+    XY(bound_px)  # which checks it
     out = out.expanduser().absolute()
-    settings = ExportRecord(
-        dataset_digest=dataset.manifest.digest,
-        flow=dataset.flow.key,
-        bound_px=XY(bound_px).bound_px,  # which checks it
-        start_index=start_index,
-    )
-    with dataset.cache.workspace.using(reporter), _claim_folder(out, settings):
+    settings = ExportRecord(dataset.manifest.digest, dataset.flow.key, bound_px, start_index)
+    _claim_folder(out, settings)
+    with dataset.cache.workspace.using(reporter), locked_scratch(out / ".lock", out / _UNFINISHED):
+        earlier = read_record(out / EXPORT_RECORD, ExportRecord, FORMAT, "Export to a new folder.")
+        if earlier != settings:
+            raise InputError(f"{out} has an export of other videos or settings. Give a new folder.")
         names = folder_names(dataset.manifest)
         folders = {video_id: out / FRAMES_FOLDER / name for video_id, name in names.items()}
-        missing = {
-            video: folders[video.id]
-            for video in dataset.manifest.videos
-            if not folders[video.id].exists()
-        }
+        videos = dataset.manifest.videos
+        missing = {video: folders[video.id] for video in videos if not folders[video.id].exists()}
         bad = build(dataset.cache, [dataset.flow], list(missing), reporter)
         if missing and not bad:
             _report_size(dataset, list(missing), out, reporter)
@@ -93,32 +89,21 @@ def export(
         if bad:
             raise bad_videos_error(bad, len(missing), f"Run `{command('verify', dataset.name)}`.")
         texts = _mmaction2_files(dataset, out, names, start_index, reporter)
-        texts |= _tsn_files(dataset, out, names, start_index, bound_px, reporter)
+        texts |= _tsn_files(dataset, out, names, settings, reporter)
         _write_lists(out, texts, reporter)
     return folders
 
 
-@contextmanager
-def _claim_folder(out: Path, settings: ExportRecord) -> Iterator[None]:
-    """Hold a folder that is new, empty or has this same export, and tidy it afterwards."""
-    if out.exists() and not out.is_dir():
-        raise InputError(f"{out} is not an empty folder. Give a new one.")
-    out.mkdir(parents=True, exist_ok=True)
+def _claim_folder(out: Path, settings: ExportRecord) -> None:
+    """Put the record in a folder that is new or empty. Any other must have one."""
     record = out / EXPORT_RECORD
+    if not out.exists():
+        out.mkdir(parents=True, exist_ok=True)
     # A record with nothing beside it guards no files, and a full disk may have cut it short.
-    if all(path == record for path in out.iterdir()):
+    if out.is_dir() and all(path == record for path in out.iterdir()):
         write_record(record, settings, FORMAT)
     elif not record.exists():
         raise InputError(f"{out} is not an empty folder. Give a new one.")
-    with FileLock(out / _LOCK):
-        if read_record(record, ExportRecord, FORMAT, "Export to a new folder.") != settings:
-            raise InputError(f"{out} has an export of other videos or settings. Give a new folder.")
-        # What a killed export left may be what fills the disk.
-        shutil.rmtree(out / _UNFINISHED, ignore_errors=True)
-        try:
-            yield
-        finally:
-            shutil.rmtree(out / _UNFINISHED, ignore_errors=True)
 
 
 def folder_names(manifest: Manifest) -> dict[str, str]:
@@ -138,10 +123,12 @@ def folder_names(manifest: Manifest) -> dict[str, str]:
 def _distinct_names(names: Collection[str]) -> dict[str, str]:
     """Return a safe name for each of the names, such that all can lie in one folder."""
     folders = {name: _safe_name(name) for name in names}
-    counts = Counter(map(_disk_spelling, folders.values()))
-    for name, folder in folders.items():
-        if counts[_disk_spelling(folder)] > 1:
-            folders[name] = f"{folder}-{digest(name)[:16]}"
+    # As a disk that ignores case and Unicode's spellings sees them.
+    seen = {name: unicodedata.normalize("NFD", folders[name]).upper().casefold() for name in names}
+    counts = Counter(seen.values())
+    for name in names:
+        if counts[seen[name]] > 1:
+            folders[name] += f"-{digest(name)[:16]}"
     return folders
 
 
@@ -153,11 +140,6 @@ def _safe_name(name: str) -> str:
         safe = f"_{safe}"
     safe = safe.encode()[:_MAX_NAME_BYTES].decode(errors="ignore")
     return name if safe == name else f"{safe}-{digest(name)[:6]}"
-
-
-def _disk_spelling(name: str) -> str:
-    """Return the name as a disk that ignores case and Unicode's spellings sees it."""
-    return unicodedata.normalize("NFD", name).upper().casefold()
 
 
 def _report_size(dataset: Dataset, videos: list[Video], out: Path, reporter: Reporter) -> None:
@@ -216,33 +198,24 @@ def _mmaction2_files(
     dataset: Dataset, out: Path, folders: Mapping[str, str], start_index: int, reporter: Reporter
 ) -> dict[str, str]:
     """Return the text of the classes and of mmaction2's lists and settings, by path in `out`."""
-    files = {EXPORT_CLASSES: _class_list(dataset, reporter)}
-    files |= _split_lists(dataset, "rawframes", _frame_lines(dataset, folders, 0))
-    files |= _split_lists(dataset, "rawframes_flow", _frame_lines(dataset, folders, -1))
+    if escaped := [one_line(name) for name in dataset.classes if one_line(name) != name]:
+        reporter.note(f"In classes.txt, line breaks in names are spelt out: {abbreviate(escaped)}.")
+    files = {EXPORT_CLASSES: "".join(f"{one_line(name)}\n" for name in dataset.classes)}
+    files |= _split_lists(dataset, "rawframes", folders, frames_offset=0)
+    files |= _split_lists(dataset, "rawframes_flow", folders, frames_offset=-1)
     videos = dataset.videos.values()
     root = Path(os.path.commonpath([video.path.parent for video in videos]))
     paths = {video.id: video.path.relative_to(root).as_posix() for video in videos}
-    spaced = [path for path in paths.values() if re.search(r"\s", path)]
-    is_cut = any(video.reading.segment for video in videos)
-    if is_cut:
-        reporter.note("There are no lists of video files, as a line cannot hold a segment's times.")
-    elif spaced:
-        reporter.note(
-            "There are no lists of video files, as a line cannot hold the space in"
-            f" {one_line(spaced[0])}."
-        )
+    obstacles = ["a segment's times" for video in videos if video.reading.segment]
+    obstacles += [
+        f"the space in {one_line(path)}" for path in paths.values() if _SPACE.search(path)
+    ]
+    if obstacles:
+        reporter.note(f"There are no lists of video files, as a line cannot hold {obstacles[0]}.")
     else:
         files |= _split_lists(dataset, "videos", paths)
-    settings = _mmaction2_settings(dataset, out, start_index, None if spaced or is_cut else root)
+    settings = _mmaction2_settings(dataset, out, start_index, None if obstacles else root)
     return files | {"mmaction2_datasets.py": settings}
-
-
-def _class_list(dataset: Dataset, reporter: Reporter) -> str:
-    """Return the classes, one a line."""
-    escaped = [one_line(name) for name in dataset.classes if one_line(name) != name]
-    if escaped:
-        reporter.note(f"In classes.txt, line breaks in names are spelt out: {abbreviate(escaped)}.")
-    return "".join(f"{one_line(name)}\n" for name in dataset.classes)
 
 
 def _mmaction2_settings(dataset: Dataset, out: Path, start_index: int, videos: Path | None) -> str:
@@ -271,7 +244,7 @@ def _mmaction2_settings(dataset: Dataset, out: Path, start_index: int, videos: P
     parts = ["train", "val", "test"] if dataset.splits[1].validation else ["train", "val"]
     for name, kind, reader, settings in sections:
         for part in parts:
-            list_file = out / _list_name(dataset, part, 1, kind)
+            list_file = out / _LIST_NAME.format(dataset.name, part, 1, kind)
             values = {"type": reader, "ann_file": str(list_file), **settings}
             if part != "train":
                 values["test_mode"] = True
@@ -282,48 +255,37 @@ def _mmaction2_settings(dataset: Dataset, out: Path, start_index: int, videos: P
 
 
 def _tsn_files(
-    dataset: Dataset,
-    out: Path,
-    folders: Mapping[str, str],
-    start_index: int,
-    bound_px: float,
-    reporter: Reporter,
+    dataset: Dataset, out: Path, names: dict[str, str], settings: ExportRecord, reporter: Reporter
 ) -> dict[str, str]:
     """Return the text of TSN's lists and settings, by path in `out`."""
     frames = out / FRAMES_FOLDER
-    if re.search(r"\s", str(frames)):
+    if _SPACE.search(str(frames)):
         reporter.note(f"There are no lists for TSN, as a line cannot hold the space in {frames}.")
         return {}
-    paths = {video_id: str(frames / name) for video_id, name in folders.items()}
-    files = {"settings.txt": _TSN_SETTINGS.format(bound_px)}
-    files |= _split_lists(dataset, "rgb", _frame_lines(dataset, paths, start_index - 1))
-    files |= _split_lists(dataset, "flow", _frame_lines(dataset, paths, start_index - 2))
+    paths = {video_id: str(frames / name) for video_id, name in names.items()}
+    files = {"settings.txt": _TSN_SETTINGS.format(settings.bound_px)}
+    files |= _split_lists(dataset, "rgb", paths, frames_offset=settings.start_index - 1)
+    files |= _split_lists(dataset, "flow", paths, frames_offset=settings.start_index - 2)
     return {f"tsn/{name}": text for name, text in files.items()}
 
 
-def _split_lists(dataset: Dataset, kind: str, lines: Mapping[str, str]) -> dict[str, str]:
-    """Return every split's lists by file name, given each video's line without its label."""
+def _split_lists(
+    dataset: Dataset, kind: str, paths: Mapping[str, str], frames_offset: int | None = None
+) -> dict[str, str]:
+    """Return every split's lists by file name. With an offset, each line counts its frames too."""
+    lines = {}
+    for video in dataset.videos.values():
+        frames = "" if frames_offset is None else f" {video.frames + frames_offset}"
+        lines[video.id] = f"{paths[video.id]}{frames} {video.label}\n"
     lists = {}
     for number, split in dataset.splits.items():
         parts = {"train": split.train, "val": split.test}  # both tools call the test set val
         if split.validation:
             parts |= {"val": split.validation, "test": split.test}
         for part, ids in parts.items():
-            text = "".join(
-                f"{lines[video_id]} {dataset.videos[video_id].label}\n" for video_id in ids
-            )
-            lists[_list_name(dataset, part, number, kind)] = text
+            name = _LIST_NAME.format(dataset.name, part, number, kind)
+            lists[name] = "".join(lines[video_id] for video_id in ids)
     return lists
-
-
-def _frame_lines(dataset: Dataset, folders: Mapping[str, str], offset: int) -> dict[str, str]:
-    """Return each video's folder, followed by its number of frames plus `offset`."""
-    videos = dataset.videos.values()
-    return {video.id: f"{folders[video.id]} {video.frames + offset}" for video in videos}
-
-
-def _list_name(dataset: Dataset, part: str, split: int, kind: str) -> str:
-    return f"{dataset.name}_{part}_split_{split}_{kind}.txt"
 
 
 def _write_lists(out: Path, texts: Mapping[str, str], reporter: Reporter) -> None:

@@ -1,7 +1,7 @@
 """Imports folders of flow JPEGs, as denseflow and TSN's extractor write them."""
 
-import os
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -19,11 +19,10 @@ from actbench.datasets.dataset import Dataset
 from actbench.errors import InputError, abbreviate, option
 from actbench.flow.presets import NO_FLOW, PRESETS
 from actbench.interop.denseflow import folder_names
-from actbench.migrations.imported_flow import flow_keyed_by_sizes, is_cached
+from actbench.migrations.imported_flow import first_release_folders, flow_keyed_by_sizes
 from actbench.parallel.devices import core_count
-from actbench.readers.files import VideoIndex
+from actbench.readers.files import VideoIndex, walk_folders
 from actbench.representations.imported import FlowFiles, ImportedFlow, ImportRecord, imported_flows
-from actbench.video.clip import ClipSpec
 
 MAX_MISCOUNTED = 2  # decoders disagree on a video's last frames
 
@@ -71,9 +70,16 @@ def import_flow(
     Flow that had the name stays in use until the new flow is whole.
     """
     root = root.expanduser().absolute()
-    _check_arguments(name, bound_px, root)
+    if not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,39}", name) or name in (*PRESETS, NO_FLOW):
+        raise InputError(
+            f"Flow's name is up to 40 letters, digits, _ and -, and no preset's. {name!r} is not."
+        )
     if name in dataset.manifest.flow_definitions:
         raise InputError(f"{dataset.name} was prepared with {name} flow. Choose another name.")
+    if not 4 <= bound_px <= 1000:
+        raise InputError(f"The bound must be from 4 to 1,000 px, not {bound_px}.")
+    if not root.is_dir():
+        raise InputError(f"{root} is not a folder.")
     workspace = dataset.cache.workspace
     videos = dataset.manifest.videos
     with workspace.using(reporter):
@@ -83,49 +89,49 @@ def import_flow(
                 f"{root} has no folder such as {videos[0].id}, with flow_x_00001.jpg in it."
             )
         # One extractor made them all, so a folder that starts later has lost a file.
-        has_zero = any(
-            0 in indices for folder in folders.values() for indices in folder.indices.values()
-        )
+        has_zero = any(0 in folder.indices[axis] for folder in folders.values() for axis in "xy")
         start = 0 if has_zero else 1
         _refuse_gaps(videos, folders, start, pad)
         reporter.note(f"The files are counted from {start}.")
         files = {}
+        miscounted = defaultdict(list)
         for video in videos:
             folder = folders[video.id]
-            files[video.path, video.reading] = FlowFiles(
-                folder=folder.path,
-                patterns=(folder.patterns["x"], folder.patterns["y"]),
-                indices=range(start, folder.last + 1),
-                count=_flow_count(video),
-            )
+            indices = range(start, folder.last + 1)
+            count = _flow_count(video)
+            patterns = (folder.patterns["x"], folder.patterns["y"])
+            files[video.path, video.reading] = FlowFiles(folder.path, patterns, indices, count)
+            if len(indices) > count:
+                miscounted["Dropping the flows past the last frame"].append(video.id)
+            elif len(indices) < count:
+                miscounted["Repeating the last flow"].append(video.id)
         flow = ImportedFlow(float(bound_px), _bytes_digest(videos, folders, reporter), files)
         with workspace.changing(dataset.name, reporter):
-            flow = _flow_to_store(dataset, flow, folders, name, replace)
-            _note_miscounts(videos, files, reporter)
+            earlier = imported_flows(workspace, dataset.name).get(name)
+            if earlier and earlier != flow:
+                listed = {video: folders[video.id].files for video in videos}
+                flow = flow_keyed_by_sizes(dataset.cache, flow, earlier, listed, replace) or flow
+            if earlier and earlier != flow and not replace:
+                raise InputError(
+                    f"{dataset.name} has other flow named {name}."
+                    f" Give another {option('name')}, or {option('replace', True)}."
+                )
+            for action, ids in miscounted.items():
+                reporter.note(f"{action} of {abbreviate(ids)}.")
             bad = build(dataset.cache, [flow], videos, reporter, device="cpu")
             if bad:
                 raise bad_videos_error(bad, len(videos), "Mend those files and import it again.")
             ImportRecord(flow.bound_px, flow.files_digest).save(workspace, dataset.name, name)
 
 
-def _check_arguments(name: str, bound_px: float, root: Path) -> None:
-    if not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,39}", name) or name in (*PRESETS, NO_FLOW):
-        raise InputError(
-            f"Flow's name is up to 40 letters, digits, _ and -, and no preset's. {name!r} is not."
-        )
-    if not 4 <= bound_px <= 1000:
-        raise InputError(f"The bound must be from 4 to 1,000 px, not {bound_px}.")
-    if not root.is_dir():
-        raise InputError(f"{root} is not a folder.")
-
-
 def _find_folders(root: Path, dataset: Dataset, reporter: Reporter) -> dict[str, FlowFolder]:
     """Return the folders of flow below `root` by video id, and name what else is there."""
-    exported = {name: video_id for video_id, name in folder_names(dataset.manifest).items()}
+    exported = first_release_folders(dataset.videos)
+    exported |= {name: video_id for video_id, name in folder_names(dataset.manifest).items()}
     index = VideoIndex([*exported.items(), *((video_id, video_id) for video_id in dataset.videos)])
     strays: list[Path] = []
     found: dict[str, FlowFolder] = {}
-    for path, names in _walk(root):
+    for path, names in walk_folders(root):
         folder = _read_folder(path, names, strays)
         if not folder.patterns:
             continue
@@ -136,36 +142,19 @@ def _find_folders(root: Path, dataset: Dataset, reporter: Reporter) -> dict[str,
             raise InputError(f"{path} fits {abbreviate(fitting)}. Put it in its class's folder.")
         if not fitting:
             strays.append(path)
-        elif fitting[0] in found:
-            raise InputError(
-                f"Both {found[fitting[0]].path} and {path} have flow for {fitting[0]}."
-            )
-        else:
-            found[fitting[0]] = folder
+        elif not (first := found.setdefault(fitting[0], folder).path).samefile(path):
+            raise InputError(f"Both {first} and {path} have flow for {fitting[0]}.")
     if strays:
         named = abbreviate((str(path.relative_to(root)) for path in strays), _MAX_STRAYS_NAMED)
         reporter.note(f"Passing over what is not a frame or flow of {dataset.name}: {named}.")
     return found
 
 
-def _walk(root: Path) -> Iterator[tuple[Path, list[str]]]:
-    """Yield each folder once, with the names of its files. Hidden ones are left out."""
-    seen = set()
-    for where, folders, names in os.walk(root, followlinks=True):
-        real = Path(where).resolve()
-        if real in seen:
-            folders.clear()
-            continue
-        seen.add(real)
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        yield Path(where), [name for name in names if not name.startswith(".")]
-
-
 def _read_folder(path: Path, names: list[str], strays: list[Path]) -> FlowFolder:
     """Return the flow among a folder's files. Those that are not frames either join `strays`."""
     patterns: dict[str, str] = {}
     indices: dict[str, list[int]] = {"x": [], "y": []}
-    for name in sorted(names):
+    for name in names:
         match = _FILE.fullmatch(name)
         if not match:
             strays.append(path / name)
@@ -235,47 +224,3 @@ def _bytes_digest(
             hashes.append(hashed)
             advance()
     return digest(sorted(hashes))
-
-
-def _flow_to_store(
-    dataset: Dataset,
-    flow: ImportedFlow,
-    folders: Mapping[str, FlowFolder],
-    name: str,
-    replace: bool,
-) -> ImportedFlow:
-    """Return the flow under the key that it is to have, or raise if its name is taken."""
-    videos = dataset.manifest.videos
-    earlier = imported_flows(dataset.cache.workspace, dataset.name).get(name)
-    if earlier is None or earlier == flow:
-        return flow
-    files = ((video.sha256, folders[video.id].files()) for video in videos)
-    clips = {video.sha256: (video.path, video.reading) for video in videos}
-    keyed_by_sizes = flow_keyed_by_sizes(flow, files)
-    if keyed_by_sizes == earlier and is_cached(dataset.cache, keyed_by_sizes, clips, whole=replace):
-        return keyed_by_sizes
-    if not replace:
-        raise InputError(
-            f"{dataset.name} has other flow named {name}."
-            f" Give another {option('name')}, or {option('replace', True)}."
-        )
-    return flow
-
-
-def _note_miscounts(
-    videos: Sequence[Video], files: Mapping[tuple[Path, ClipSpec], FlowFiles], reporter: Reporter
-) -> None:
-    longer = [
-        video.id
-        for video in videos
-        if len(files[video.path, video.reading].indices) > _flow_count(video)
-    ]
-    if longer:
-        reporter.note(f"Dropping the flows past the last frame of {abbreviate(longer)}.")
-    shorter = [
-        video.id
-        for video in videos
-        if len(files[video.path, video.reading].indices) < _flow_count(video)
-    ]
-    if shorter:
-        reporter.note(f"Repeating the last flow of {abbreviate(shorter)}.")

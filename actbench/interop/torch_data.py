@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from actbench._utils.progress import Reporter
-from actbench.datasets.dataset import Dataset, open_dataset
+from actbench.datasets.dataset import open_dataset
 from actbench.datasets.staleness import check_current
 from actbench.errors import InputError, lookup
 from actbench.experiment.model import build_inputs
@@ -17,15 +17,7 @@ from actbench.protocols.official import validation_split
 from actbench.representations.flow import Encoded, to_pixels
 from actbench.representations.frames import Rgb
 
-
-def _part_ids(dataset: Dataset, number: int, part: str) -> tuple[str, ...]:
-    """Return one side of a split. `subtrain` and `validation` are those of that protocol."""
-    splits = {str(key): split for key, split in dataset.splits.items()}
-    split = lookup(splits, str(number), "split")
-    lookup(dict.fromkeys(["train", "test", "subtrain", "validation"]), part, "part")
-    if part in ("subtrain", "validation"):
-        split = validation_split(dataset.manifest, int(number))
-    return split.train if part in ("train", "subtrain") else split.test
+_IS_TRAINING = {"train": True, "test": False, "subtrain": True, "validation": False}
 
 
 class TorchDataset(torch.utils.data.Dataset[tuple[Any, int]]):
@@ -75,13 +67,16 @@ class TorchDataset(torch.utils.data.Dataset[tuple[Any, int]]):
         if length is not None and length < 1:
             raise InputError(f"length must be at least 1, or None, not {length}.")
         check_current(dataset.cache.workspace, dataset.manifest)
-        self.ids = _part_ids(dataset, split, part)
+        sides = lookup({str(key): one for key, one in dataset.splits.items()}, str(split), "split")
+        self._at_random = lookup(_IS_TRAINING, part, "part")
+        if part in ("subtrain", "validation"):
+            sides = validation_split(dataset.manifest, int(split))
+        self.ids = sides.train if self._at_random else sides.test
         self.classes = dataset.classes
         self._cache = dataset.cache
         self._input = lookup(inputs, input, "input")
         self._in_steps = input == "flow"
         self._length = length
-        self._at_random = part in ("train", "subtrain")
         self._transform = transform
         by_id = {video.id: video for video in dataset.manifest.videos}
         self._videos = [by_id[video_id] for video_id in self.ids]

@@ -1,9 +1,7 @@
-"""Flow that the first release imported, under a digest of its files' sizes and not their bytes.
+"""Flow that the first release exported or imported."""
 
-Importing the same files again keeps that key, so that no model is trained again.
-"""
-
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,31 +9,46 @@ import numpy as np
 
 from actbench._utils.records import digest
 from actbench.cache.store import Cache
+from actbench.cache.video import Video
 from actbench.representations.imported import ImportedFlow
-from actbench.video.clip import ClipSpec
+
+
+def first_release_folders(ids: Iterable[str]) -> dict[str, str]:
+    """Return the videos' ids by the folders that it exported them to."""
+
+    def escaped(part: str) -> str:
+        changed = re.sub(r"[\s/\\]|^\.", "_", part)
+        return part if changed == part else f"{changed}-{digest(part)[:6]}"
+
+    return {"/".join(map(escaped, video_id.split("/", 1))): video_id for video_id in ids}
 
 
 def flow_keyed_by_sizes(
-    flow: ImportedFlow, files: Iterable[tuple[str, list[tuple[Path, str, int]]]]
-) -> ImportedFlow:
-    """Return the flow under that key, given each video's hash and files: path, axis and index."""
+    cache: Cache,
+    flow: ImportedFlow,
+    earlier: ImportedFlow,
+    files: Mapping[Video, Callable[[], list[tuple[Path, str, int]]]],
+    whole: bool,
+) -> ImportedFlow | None:
+    """Return the flow under the earlier key, if that is a digest of these same files' sizes.
+
+    Importing them again then keeps that key, so that no model is trained again.
+
+    Args:
+        files: For each video, what lists the path, axis and index of its files.
+        whole: Whether all the earlier arrays must still be cached. Any that are must be equal.
+    """
     digests = []
-    for sha256, video_files in files:
-        sizes = [(axis, index, path.stat().st_size) for path, axis, index in video_files]
-        digests.append((sha256, digest(sizes)))
-    return replace(flow, files_digest=digest(sorted(digests)))
-
-
-def is_cached(
-    cache: Cache, flow: ImportedFlow, clips: Mapping[str, tuple[Path, ClipSpec]], whole: bool
-) -> bool:
-    """Return whether the cached arrays equal the flow's files. Unless `whole`, some may be gone."""
-    cached = [sha256 for sha256 in clips if cache.has(flow, sha256)]
-    if not cached or (whole and len(cached) < len(clips)):
-        return False
-    for sha256 in cached:
-        array = cache.open(flow, sha256)
-        pairs = zip(array.items(0, len(array)), flow.read_files(*clips[sha256]), strict=False)
-        if not all(np.array_equal(stored, read) for stored, read in pairs):
-            return False
-    return True
+    for video, list_files in files.items():
+        sizes = [(axis, index, path.stat().st_size) for path, axis, index in list_files()]
+        digests.append((video.sha256, digest(sizes)))
+    flow = replace(flow, files_digest=digest(sorted(digests)))
+    cached = [video for video in files if flow == earlier and cache.has(flow, video.sha256)]
+    if not cached or (whole and len(cached) < len(files)):
+        return None
+    for video in cached:
+        array = cache.open(flow, video.sha256)
+        read = flow.read_files(video.path, video.reading)
+        if not all(map(np.array_equal, array.items(0, len(array)), read)):
+            return None
+    return flow

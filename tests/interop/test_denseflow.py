@@ -227,6 +227,22 @@ def test_any_label_gets_its_own_folder_and_line_and_comes_back(dataset, tmp_path
 
 
 @pytest.mark.slow
+def test_folders_that_the_first_release_named_are_imported(dataset, tmp_path):
+    folders = {
+        "push/pull/0": f"push/pull_0-{digest('pull/0')[:6]}",
+        "a: b/0": f"a:_b-{digest('a: b')[:6]}/0",
+        "c:d/0": "c:d/0",
+    }
+    dataset = relabelled(dataset, [video_id.removesuffix("/0") for video_id in folders])
+    for video_id, folder in denseflow.export(dataset, tmp_path / "new", 20, 0, Log()).items():
+        shutil.copytree(folder, tmp_path / "old" / folders[video_id])
+    flow_folders.import_flow(dataset, tmp_path / "old", "lab", 20, False, False, Log())
+    imported = Dataset(dataset.cache.workspace, dataset.manifest, "lab")
+    for video in dataset.videos.values():
+        assert distance(imported.videos[video.id].flow(), video.flow()) < 0.1
+
+
+@pytest.mark.slow
 def test_exporting_again_keeps_an_edited_file(dataset, frames):
     settings = frames.parent / "mmaction2_datasets.py"
     written = settings.read_text()

@@ -107,7 +107,7 @@ def joined(listings: Sequence[Listing]) -> Listing:
             values[key] += own.get(key, [""] * len(listing.videos))
     return Listing(
         videos=[video for listing in listings for video in listing.videos],
-        columns=[Column(column.name, values[key]) for key, column in columns.items()],
+        columns=[Column(c.name, values[key], c.is_level, c.is_lists) for key, c in columns.items()],
         unused=list(dict.fromkeys(text for listing in listings for text in listing.unused)),
         notes=list(dict.fromkeys(text for listing in listings for text in listing.notes)),
     )
