@@ -33,9 +33,11 @@ def parse_list(
     lines = [Line(number, list(filter(None, cells))) for number, cells in split_lines(text)]
     firsts = [cells[0] for _, cells in lines if len(cells) > 1]
     is_delimited = 2 * len(firsts) >= len(lines) and any(map(is_name, firsts))
-    rows = [line for line in lines if not is_comment(line.cells[0])]
-    if not is_delimited:
-        rows = _cut_at_spaces(text, is_name)
+    rows = [] if is_delimited else _cut_at_spaces(text, is_name)
+    for number, cells in lines if is_delimited else ():
+        if not is_comment(cells[0]):
+            cut = _cut_after_video(cells[0], is_name) if len(cells) == 1 else []
+            rows.append(Line(number, cut or cells))
     for position, (_, cells) in enumerate(rows):
         # A title names no video, and neither starts nor ends with a number.
         if is_name(cells[0]) or cells[0].isdecimal() or cells[-1].isdecimal():

@@ -6,7 +6,7 @@ long, with a row for each score. The headings below and the user's mapping say w
 
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
@@ -14,8 +14,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from actbench._utils.arrays import Array
-from actbench.errors import abbreviate
 from actbench.readers.roles import (
     IGNORE,
     Headings,
@@ -28,10 +26,12 @@ from actbench.readers.roles import (
     unused_note,
     words,
 )
+from actbench.readers.summaries import FOOTER_ROWS, is_measure, is_summary_name, without_summaries
 from actbench.readers.table import (
     MAX_LINES_TO_HEADER,
     Line,
     Sheet,
+    are_whole,
     check_limit,
     checked_numbers,
     describe_lines,
@@ -64,47 +64,9 @@ _HEADINGS = Headings(
 )
 _NO_HEADING = re.compile(r"column\d+")
 _SPREAD_WORDS = {"std", "sd", "stdev", "stddev", "sem", "stderr", "ci"}
-_MEASURE_WORD = re.compile(
-    r"acc|accuracy|top|error|loss|auc|precision|recall|score|value|duration|time|seconds|params"
-    r"|g?flops|year|epochs?|size|videos|clips|samples|classes|delta|δ|diff|difference|gain"
-    r"|n|num|test|val|train"
-)
 _MARKUP = re.compile(r"\\(textbf|mathbf|underline|emph|bf)|</?\w+>|[*$^{}_†‡]|\\(?=%)")
 _SPREAD = re.compile(r"(±|\+/?-|\\pm)\s*[\d.,]+\s*%?|\([^()]*\d[^()]*\)|\[[^\[\]]*\d[^\[\]]*\]")
 _MAX_NAMED = 100
-_FOOTER_ROWS = 12
-
-
-def _mean_ranks(scores: pd.DataFrame) -> list[pd.Series]:
-    return [scores.rank(axis=1, ascending=ascending).mean() for ascending in (False, True)]
-
-
-def _win_counts(scores: pd.DataFrame) -> list[pd.Series]:
-    """Return them with and without ties, and whichever of high and low is better."""
-    wins = [scores.eq(best, axis=0) for best in (scores.max(axis=1), scores.min(axis=1))]
-    return [*(won.sum() for won in wins), *(won[won.sum(axis=1) == 1].sum() for won in wins)]
-
-
-# What a summary's name says that it is: the first statistic that has one of the name's words.
-_STATISTICS: dict[str, tuple[str, Callable[[pd.DataFrame], list[pd.Series]]]] = {
-    "mean rank": ("ranks?", _mean_ranks),
-    "count of wins": ("wins?", _win_counts),
-    "standard error": ("sem?|stderr", lambda scores: [scores.sem(), scores.sem(ddof=0)]),
-    "standard deviation": (
-        "sd|std?|stdd?ev|deviation",
-        lambda scores: [scores.std(), scores.std(ddof=0)],
-    ),
-    "median": ("median", lambda scores: [scores.median()]),
-    "extreme": ("best|(min|max)(imum)?", lambda scores: [scores.min(), scores.max()]),
-    "sum": ("sum|(sub)?totals?", lambda scores: [scores.sum()]),
-    "mean": ("means?|avg|average|overall|all", lambda scores: [scores.mean()]),
-}
-_SUMMARY_WORD = re.compile(
-    "|".join([*(word for word, _ in _STATISTICS.values()), "var|variance|ties|losses|count|ci"])
-)
-_QUALIFIER_WORD = re.compile(
-    r"grand|standard|dev|error|err|acc\w*|top|score|of|no|num|weighted|macro|geo\w*|[pwtl]|value"
-)
 
 
 @dataclass(frozen=True)
@@ -161,7 +123,7 @@ def _understood(scores: pd.DataFrame, layout: _Layout) -> str:
         source = f"from {' and '.join(map(repr, columns))}" if columns else otherwise
         shown = list(names)
         if len(shown) > _MAX_NAMED:  # a summary would be among the last
-            shown[_FOOTER_ROWS:-_FOOTER_ROWS] = ["..."]
+            shown[FOOTER_ROWS:-FOOTER_ROWS] = ["..."]
         return f"({len(names):,}, {source}): {', '.join(shown)}."
 
     methods = listed(scores.columns, [layout.method] if layout.method else [], "the columns")
@@ -208,7 +170,8 @@ def _header_position(lines: list[Line], roles: Roles) -> int:
     def holds_scores(line: Line) -> bool:
         numbers = _numbers_in(line)
         has_only_numbers = len(numbers) == sum(map(bool, line.cells[1:]))
-        return len(numbers) > 1 and has_only_numbers and not any(map(roles.peek, numbers))
+        has_several = len(numbers) + is_number(line.cells[0]) > 1  # a title may end in a year
+        return has_several and has_only_numbers and not any(map(roles.peek, numbers))
 
     # A row of scores is no header, though a dataset be called SEED.
     above = list(takewhile(lambda line: not holds_scores(line), lines[:MAX_LINES_TO_HEADER]))
@@ -283,10 +246,6 @@ def _holds_numbers(cells: pd.Series, is_first: bool) -> bool:
     return bool(count > (np.count_nonzero(cells != "") / 2 if is_first else 0))
 
 
-def _are_whole(numbers: Array) -> bool:
-    return not np.any(numbers[np.isfinite(numbers)] % 1)
-
-
 def _role_by_heading(cells: pd.Series, is_numeric: bool, is_first: bool) -> str:
     """Return a role of `_HEADINGS`, or else `score`, `spread` or `text`."""
     role = _HEADINGS.role(cells.name)
@@ -294,10 +253,10 @@ def _role_by_heading(cells: pd.Series, is_numeric: bool, is_first: bool) -> str:
         if role in ("method", "model"):
             return role if cells.nunique() > 1 else "text"
         return "block" if role or is_first else "text"
-    are_whole = _are_whole(to_numbers(cells))
-    if role == "counter" or (role == "block" and are_whole):
+    is_whole = are_whole(to_numbers(cells))
+    if role == "counter" or (role == "block" and is_whole):
         return role
-    if role == "block" or (is_first and are_whole):
+    if role == "block" or (is_first and is_whole):
         raise _scores_or_blocks(cells.name)
     return "spread" if _SPREAD_WORDS.intersection(words(cells.name)) else "score"
 
@@ -390,7 +349,7 @@ def _rows_with_scores(
         ]
         is_nameless = not name and parts.size > 0
         lacks_score = not score_counts[row] and not any(given)
-        is_remark = lacks_score and (filled[row] == 1 or is_nameless or _is_summary_name(name))
+        is_remark = lacks_score and (filled[row] == 1 or is_nameless or is_summary_name(name))
         if IGNORE in given or is_remark:
             is_kept[row] = False
             reason = "as asked" if IGNORE in given else "which has no score"
@@ -408,12 +367,13 @@ def _read_grid(
     names = _row_names(cells, naming)
     grid = cells[layout.scores]
     unnamed = names[(cells[naming] == "").all(axis=1)].tolist() if naming else []
-    rows, columns, notes = _without_summaries(
+    measures = [] if all(map(is_measure, names)) else list(filter(is_measure, names))
+    rows, columns, notes = without_summaries(
         grid.set_axis(names),
         roles,
         row_role="method" if layout.method else "block",
         column_role="score" if layout.method else "method",
-        doubtful=[*unnamed, *filter(_is_measure, [*names, *layout.scores])],
+        doubtful=[*unnamed, *measures, *filter(is_measure, layout.scores)],
     )
     grid = grid.loc[rows, columns]
     scores = pd.DataFrame(checked_numbers(grid), names[rows].tolist(), grid.columns)
@@ -442,7 +402,7 @@ def _read_long(
         )
     grid = long.pivot(index="block", columns="method", values="score")
     grid = grid.reindex(index=long["block"].unique(), columns=methods.unique()).fillna("")
-    rows, columns, notes = _without_summaries(grid, roles, row_role="block", column_role="method")
+    rows, columns, notes = without_summaries(grid, roles, row_role="block", column_role="method")
     grid = grid.loc[rows, columns]
     for row, column in np.argwhere(grid.to_numpy() == ""):
         block, method = grid.index[row], grid.columns[column]
@@ -465,125 +425,3 @@ def _check_table(scores: pd.DataFrame, layout: _Layout) -> None:
     block_count, method_count = scores.shape
     if method_count < 2 or block_count < 2:
         raise ValueError(f"a test needs 2 methods and 2 rows, not {method_count} and {block_count}")
-
-
-# Summaries
-
-
-def _is_measure(heading: str) -> bool:
-    """Return whether a heading names a kind of number and no method, as `test_accuracy` does."""
-    return bool(words(heading)) and all(map(_MEASURE_WORD.fullmatch, words(heading)))
-
-
-def _is_summary_name(name: str) -> bool:
-    """Return whether a name is like `Mean of three` or `Std. dev.`, and unlike `Total-Text`."""
-    parts = words(name)
-    if parts in (["p", "value"], ["w", "t", "l"]) or {"mean", "avg", "average"} & {*parts}:
-        return True
-    others = [word for word in parts if not _SUMMARY_WORD.fullmatch(word)]
-    return others != parts and all(map(_QUALIFIER_WORD.fullmatch, others))
-
-
-def _without_summaries(
-    grid: pd.DataFrame, roles: Roles, row_role: str, column_role: str, doubtful: Sequence[str] = ()
-) -> tuple[Array, Array, list[str]]:
-    """Return masks of the rows and columns to keep, and notes on the others. Ask once of any doubt.
-
-    Args:
-        row_role: The role by which a user says that a row does hold scores.
-        doubtful: Further names to ask about.
-    """
-    rows, columns = (
-        np.array([bool(roles.peek(name)) or not _is_summary_name(name) for name in names], bool)
-        for names in grid.axes
-    )
-    notes = []
-    doubts = {}
-    for noun, role, cells, is_kept in (
-        ("row", row_role, grid.loc[:, columns], rows),
-        ("column", column_role, grid.loc[rows].T, columns),
-    ):
-        statistics, unclear = _check_summaries(cells, is_kept, roles)
-        for name, statistic in statistics.items():
-            notes.append(f"the {noun} {name!r}, which is the {statistic} of the others")
-        if role == "method":
-            unclear += _off_scale(cells[is_kept])
-        for name in (*unclear, *cells.index.intersection(doubtful)):
-            if not roles.peek(name):
-                doubts[name] = role
-    if doubts:
-        raise question(
-            f"{abbreviate(map(repr, doubts), 8)} may hold scores to compare, or something else"
-            " such as a summary",
-            [dict.fromkeys(doubts, IGNORE), doubts],
-        )
-    return rows, columns, notes
-
-
-def _off_scale(methods: pd.DataFrame) -> list[str]:
-    """Return the rows that may be counts or times: whole, or far past 1 or 100, unlike the rest."""
-    scores = to_numbers(methods)
-    if len(scores) < 3 or not np.isfinite(scores).all() or not scores.size:
-        return []
-    is_odd = np.array(list(map(_are_whole, scores)))
-    is_odd &= np.count_nonzero(~is_odd) > 1
-    for bound in (1, 100):
-        if np.count_nonzero(scores.max(axis=1) <= bound) > 1:
-            is_odd |= np.median(scores, axis=1) > 2 * bound
-    return list(methods.index[is_odd])
-
-
-def _check_summaries(
-    cells: pd.DataFrame, is_kept: Array, roles: Roles
-) -> tuple[dict[str, str], list[str]]:
-    """Return the statistic of each row that is the summary it is named as, and the unclear rows."""
-    is_plain = is_kept.copy()
-    # One of the last rows may be a mean or a sum under a name that is not known here.
-    plain = cells[is_kept]
-    scores = _finite_numbers(plain)
-    for row in range(max(len(plain) - _FOOTER_ROWS, 2), len(plain)):
-        above = scores[:row]
-        is_telling = row == len(plain) - 1 or row > 3  # a few rows match by chance more often
-        matches = any(_equals(plain.iloc[row], form, 0.51) for form in (above.mean(), above.sum()))
-        if is_telling and matches and above.nunique().min() > 1:
-            is_plain[np.flatnonzero(is_kept)[row]] = bool(roles.peek(plain.index[row]))
-    # The few rows below a summary are often more of them.
-    is_below = np.logical_or.accumulate(~is_plain)
-    is_trailing = is_below & is_plain & np.array([not roles.peek(name) for name in cells.index])
-    if 2 * is_trailing.sum() < (~is_below).sum():
-        is_plain &= ~is_trailing
-
-    unclear = list(cells.index[is_kept & ~is_plain])
-    scores = _finite_numbers(cells[is_plain])
-    statistics = {}
-    for name, summary in cells[~is_kept].iterrows():
-        if statistic := _statistic_named(name, summary, scores):
-            statistics[name] = statistic
-        else:
-            unclear.append(name)
-    return statistics, unclear
-
-
-def _finite_numbers(cells: pd.DataFrame) -> pd.DataFrame:
-    return pd.DataFrame(to_numbers(cells)).replace([np.inf, -np.inf], np.nan)
-
-
-def _statistic_named(name: str, cells: pd.Series, scores: pd.DataFrame) -> str | None:
-    """Return the statistic that a name stands for, if the cells are that of the scores."""
-    for statistic, (word, compute) in _STATISTICS.items():
-        if any(re.fullmatch(word, part) for part in words(name)):
-            # It may have been computed before the scores were rounded.
-            fits = len(scores) > 1 and any(_equals(cells, form, 1.0) for form in compute(scores))
-            return statistic if fits else None
-    return None
-
-
-def _equals(cells: pd.Series, expected: pd.Series, slack: float) -> bool:
-    """Return whether the cells have these values, to `slack` times their last digit."""
-    found = to_numbers(cells)
-    if not len(found) or not np.isfinite(found).all():
-        return False
-    # A spreadsheet drops final zeros, so the finest cell shows the precision.
-    decimals = max(map(len, re.findall(r"[.,](\d+)", " ".join(cells))), default=0)
-    tolerance = slack * 10.0**-decimals if decimals else 0.51
-    return bool(np.allclose(found, expected, rtol=1e-6, atol=tolerance))

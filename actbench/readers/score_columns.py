@@ -43,6 +43,7 @@ from actbench.readers.score_files import (
 )
 from actbench.readers.table import (
     Line,
+    are_whole,
     checked_numbers,
     describe_lines,
     to_numbers,
@@ -313,7 +314,7 @@ def _holds_classes(table: ScoreTable, name: str, sets: _ColumnSets, roles: Roles
     if roles.peek(name) == "scores" or not any(map(_WORD_FOR_CLASSES.fullmatch, words(name))):
         return False
     cells = table.arrays[name] if name in table.arrays else to_numbers(table.cells[[*sets[name]]])
-    return not np.any(np.nan_to_num(cells, posinf=0) % 1)
+    return are_whole(cells)
 
 
 def _no_predictions(

@@ -411,6 +411,11 @@ def to_numbers(cells: "pd.DataFrame | pd.Series") -> Array:
     return np.array(list(map(_to_float, flat)), dtype=np.float64).reshape(cells.shape)
 
 
+def are_whole(numbers: Array) -> bool:
+    """Return whether no number has a fraction."""
+    return not np.any(numbers[np.isfinite(numbers)] % 1)
+
+
 def checked_numbers(cells: "pd.DataFrame") -> Array:
     """Return the cells as (rows, columns) float64, or raise a ValueError that names a bad one.
 

@@ -52,6 +52,7 @@ def frames(folder, count=3):
         "\ufeffx/clip (1).mp4   0 \r\n\r\nx\\b 2.mp4\u00a01",
         "x/clip (1).mp4\t0\nx/b 2.mp4\t1\n",
         '"x/clip (1).mp4",0\nx/b 2.mp4, 1,\n',
+        "x/clip (1).mp4\t0\nx/b 2.mp4 1\n",
         "x/clip (1);0\nx/b 2;1\n",
         "x/clip (1) 0\nx/b 2 1\n",
         "clip (1).mp4 0\nb 2.mp4 1\n",

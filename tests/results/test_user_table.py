@@ -68,6 +68,7 @@ def test_a_table_as_people_save_it(sheet, text):
         ("set,A,B\nx,50%,0.5\ny,1,2", "% sign"),
         ("set,A,B\nx,0,5,0,6\ny,1,2", "header"),
         ("x,1,2\ny,1,2\nz,3,4", "no header row"),
+        ("0.5,0.25\n1.5,2\n3.5,4", "no header row"),
         ("method,fold,acc\nA,1,5\nB,1,6\nA,2,7", "B has no score for 2"),
         ("method,fold,acc\nA,1,5\nB,1,6\nA,1,7", "line 4 gives A a second score for 1"),
         ("set,A,\nx,1,2\ny,1,2", "column3 has no heading"),
@@ -198,6 +199,16 @@ def assert_are_the_scores(scores):
             {"Total": "ignore", "Gain": "ignore"},
         ),
         (wide(header="dataset,A,B,C,D\n,%,%,%,s", extra=[80.5] * 6), {"D": "ignore"}),
+        (wide(header="dataset,A,B,C,K", extra=[101, 51, 40, 74, 48, 60]), {"K": "ignore"}),
+        (wide(header="dataset,A,B,C,Dauer", extra=[812.5] * 6), {"Dauer": "ignore"}),
+        (transposed("Method") + "Anzahl,101,51,40,74,48,60\n", {"Anzahl": "ignore"}),
+        (wide() + "Params,12.5,24.1,33.7\n", {"Params": "ignore"}),
+        (wide() + "Rang,1.17,1.83,3.00\n", {"Rang": "ignore"}),
+        (wide() + footer("Summe", VALUES.sum(axis=0)), {"Summe": "ignore"}),
+        (
+            wide() + footer("Mittel", VALUES.mean(axis=0)) + footer("Streuung", VALUES.std(axis=0)),
+            {"Mittel": "ignore", "Streuung": "ignore"},
+        ),
     ],
 )
 def test_a_doubtful_table_stops_once_with_options_that_work(sheet, text, answer):
@@ -223,6 +234,23 @@ def test_a_method_may_be_named_like_a_block(sheet):
     assert list(read_results_table(path, ["SEED=method"])[0]) == ["A", "SEED", "C"]
     scores, _ = read_results_table(sheet("dataset,seed,A,B\nx,42,91.5,88\nx,7,70,75"))
     assert list(scores.index) == ["x 42", "x 7"]
+
+
+@pytest.mark.parametrize(
+    "text", ["dataset,A,SEED,C\nx,91,88,90\ny,70,75,71", "fold,A,SEED,C\n1,91,88,90\n2,70,75,71"]
+)
+def test_whole_numbers_under_a_blocks_heading_are_asked_about_unless_they_are_needed(sheet, text):
+    with pytest.raises(InputError, match=r"{'SEED': 'method'} or .*{'SEED': 'block'}"):
+        read_results_table(sheet(text))
+    assert list(read_results_table(sheet(text), ["SEED=method"])[0]) == ["A", "SEED", "C"]
+
+
+def test_the_note_lists_every_method_and_block(sheet):
+    names = [f"set{number}" for number in range(30)]
+    rows = (f"{name},{number}.5,{number % 7}.25\n" for number, name in enumerate(names))
+    _, (note,) = read_results_table(sheet("dataset,A,B\n" + "".join(rows)))
+    blocks = ", ".join(names)
+    assert note == f"Methods (2, the columns): A, B. Blocks (30, from 'dataset'): {blocks}."
 
 
 def test_a_column_that_tells_rows_apart_is_asked_about(sheet):
