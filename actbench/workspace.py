@@ -192,14 +192,3 @@ def _sweep(area: Path) -> int:
             except OSError:
                 continue  # another user's leftovers are theirs to sweep
     return alive
-
-
-def publish(finished: Path, target: Path) -> None:
-    """Move a finished folder into place in one step. If another writer was first, theirs stays."""
-    target.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        finished.rename(target)
-    except OSError:
-        if not target.is_dir():
-            raise
-        shutil.rmtree(finished)

@@ -10,20 +10,23 @@ import actbench
 from actbench import ActbenchError, open_dataset
 from actbench.checks.audit.result import saved_audit
 from actbench.checks.diagnosis import saved_diagnoses
-from actbench.datasets.verify import verify
 from actbench.experiment.model import make_clip, method_context
 from actbench.experiment.staleness import installed_variant
 from actbench.methods.base import Context
 from actbench.nn.trainer import Checkpoints
 from actbench.protocols.pairs import Pairs
 from actbench.runs.store import folder_of, read_model
-from tests.helpers import ROOT, Log, compared, predicted, prepare_from
+from tests.helpers import ROOT, Log, compared, contents, predicted, prepare_from
 
 
 @pytest.fixture
 def released(workspace):
     shutil.copytree(ROOT / "tests" / "workspaces" / "format1", workspace.root)
     return workspace
+
+
+def faults():
+    return actbench.verify(progress=False).faults
 
 
 def test_format_1_opens_whole_after_a_move(released):
@@ -58,7 +61,7 @@ def test_format_1_models_predict_and_its_archive_repairs(released):
     assert Checkpoints(released.checkpoints / "toy" / "example.pt").load()["losses"] == [0.5]
     dataset.videos["down/0"].path.unlink()
     repaired = prepare_from(released, name="toy")
-    assert (repaired.digest, verify(released, repaired, Log())) == (dataset.manifest.digest, [])
+    assert (repaired.digest, faults()) == (dataset.manifest.digest, ())
 
 
 @pytest.mark.parametrize("pattern", ["datasets/toy.json", "runs/toy/*/run.json"])
@@ -85,7 +88,7 @@ def scores_from_the_cache(dataset, run):
 def test_format_2_opens_whole_and_its_models_predict(workspace):
     shutil.copytree(ROOT / "tests" / "workspaces" / "format2", workspace.root)
     dataset = open_dataset("toy")
-    assert (dataset.preset, verify(workspace, dataset.manifest, Log())) == ("lab", [])
+    assert (dataset.preset, faults()) == ("lab", ())
     for video in dataset.videos.values():
         shift = [video.label, 1 - video.label]
         assert np.median(video.flow(), axis=(0, 1, 2)) == pytest.approx(shift, abs=0.2)
@@ -106,7 +109,7 @@ def test_format_2_opens_whole_and_its_models_predict(workspace):
 def test_format_3_opens_whole_with_its_segments_names_audit_and_diagnosis(workspace):
     shutil.copytree(ROOT / "tests" / "workspaces" / "format3", workspace.root)
     dataset = open_dataset("toy")
-    assert verify(workspace, dataset.manifest, Log()) == []
+    assert faults() == ()
     for video in dataset.videos.values():
         shift = [video.label, 1 - video.label]
         assert np.median(video.flow(), axis=(0, 1, 2)) == pytest.approx(shift, abs=0.2)
@@ -122,10 +125,30 @@ def test_format_3_opens_whole_with_its_segments_names_audit_and_diagnosis(worksp
     assert list(diagnosis.drops) == ["reversed"]
 
 
+def test_format_3_is_prepared_and_run_again_with_nothing_computed(workspace):
+    shutil.copytree(ROOT / "tests" / "workspaces" / "format3", workspace.root)
+
+    def stored():
+        """The bytes of the cache and the runs, and when each file was written."""
+        folders = (workspace.cache, workspace.runs)
+        files = [path for folder in folders for path in folder.rglob("*") if path.is_file()]
+        return [*map(contents, folders), {path: path.stat().st_mtime_ns for path in files}]
+
+    before = stored()
+    digest = open_dataset("toy").manifest.digest
+    log = Log()
+    assert actbench.prepare("toy", progress=log).manifest.digest == digest
+    actbench.run(["hof", "majority"], splits=1, progress=log)
+    actbench.run("majority", protocol="episodes[ways=2,shots=1,count=4]", splits=1, progress=log)
+    assert log.text.count("(reused)") == 3
+    assert "Computing" not in log.text
+    assert stored() == before
+
+
 def test_flow_of_format_2_opens_with_its_size_and_its_exact_values(workspace):
     shutil.copytree(ROOT / "tests" / "workspaces" / "flow-format2", workspace.root)
     dataset = open_dataset("toy")
-    assert verify(workspace, dataset.manifest, Log()) == []
+    assert faults() == ()
     flow = dataset.videos["down/0"].flow()
     assert (flow.shape, flow.sum()) == ((2, 32, 36, 2), 2168.5)
 

@@ -27,7 +27,7 @@ from actbench.cache.pool import Pool
 from actbench.cache.staleness import DependencyLog, drop_stale
 from actbench.cache.store import Cache
 from actbench.cache.video import Video, moved_text
-from actbench.cache.zarr_writer import compress, write_array
+from actbench.cache.zarr_array import compress, write_array
 from actbench.errors import ClusterError, InputError, VideoError
 from actbench.flow.solvers import thread_count
 from actbench.parallel.cluster import Cluster, worker_threads

@@ -9,7 +9,7 @@ import numpy as np
 
 from actbench._utils.arrays import Array, Transform
 from actbench._utils.progress import Reporter
-from actbench.cache.zarr_reader import DamagedArrayError, StoredArray
+from actbench.cache.zarr_array import DamagedArrayError, StoredArray
 from actbench.errors import CacheError, InputError
 from actbench.representations.base import ItemWise, Job, Representation
 from actbench.representations.flow import StoredFlow
@@ -25,13 +25,10 @@ def kind_of(key: str) -> str:
 class RecordedFlow(StoredFlow):
     """Cached flow whose code or weights are not at hand. It can be read, but not computed."""
 
+    name = "flow"
     title: str
     recorded: dict[str, Any] = field(hash=False)
     cause: str = ""
-
-    @property
-    def name(self) -> str:
-        return "flow"
 
     @property
     def definition(self) -> dict[str, Any]:

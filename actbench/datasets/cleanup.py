@@ -11,9 +11,10 @@ import shutil
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from actbench._utils.progress import Reporter, pluralise
 from actbench.cache.staleness import DEPENDENCIES, vector_keys
@@ -63,17 +64,16 @@ def _encoding_keys(manifest: Manifest) -> dict[tuple[str, str], str]:
     }
 
 
-@dataclass
-class _FolderScan:
+class _Scan(NamedTuple):
     """What one of the workspace's folders holds."""
 
-    written: list[Path] = field(default_factory=list)  # by actbench, and safe to delete
-    others: list[Path] = field(default_factory=list)  # all links are among these
+    written: list[Path]  # by actbench, and safe to delete
+    others: list[Path]  # all links are among these
 
 
-def _scan(folder: Path, layout: Sequence[str], leaves_are_folders: bool = False) -> _FolderScan:
+def _scan(folder: Path, layout: Sequence[str], leaves_are_folders: bool = False) -> _Scan:
     """Sort a folder's contents by whether they fit a layout, without following any link."""
-    scan = _FolderScan()
+    scan = _Scan([], [])
 
     def visit(path: Path, depth: int) -> None:
         is_leaf = depth == len(layout)
@@ -93,117 +93,78 @@ def _scan(folder: Path, layout: Sequence[str], leaves_are_folders: bool = False)
 
 
 class _Inventory:
-    """The contents of a workspace. Each part is read once, when it is first needed."""
+    """What actbench wrote in a workspace, and what lies beside that."""
 
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
-        self.manifests: dict[str, Manifest] = {}
-        for name in manifest_paths(workspace):
-            manifest = find_manifest(workspace, name)
-            if manifest:
-                self.manifests[name] = manifest
+        found = {name: find_manifest(workspace, name) for name in manifest_paths(workspace)}
+        self.manifests = {name: manifest for name, manifest in found.items() if manifest}
+        manifests = self.manifests.values()
+        self.flow_names = {key: name for m in manifests for name, key in _flow_keys(m).items()}
+        self.checkpoints = _scan(workspace.checkpoints, _CHECKPOINT_LAYOUT)
+        self.downloads = self._downloads()
 
     @cached_property
-    def cache(self) -> _FolderScan:
-        """The arrays, and whatever lies beside them."""
+    def cache(self) -> _Scan:
         return _scan(self.workspace.cache, _ARRAY_LAYOUT, leaves_are_folders=True)
 
-    @cached_property
-    def arrays(self) -> dict[str, list[Path]]:
-        """The arrays by key. The stem of each is its video's SHA-256."""
-        by_key = defaultdict(list)
-        for path in self.cache.written:
-            by_key[path.parent.parent.name].append(path)
-        return dict(by_key)
+    def _unpacked(self, dataset: str) -> list[Unpacked]:
+        try:
+            return Unpacked.all_of(self.workspace, dataset)
+        except CacheError:  # a damaged index proves nothing
+            return []
 
-    @cached_property
-    def checkpoints(self) -> _FolderScan:
-        """The files of unfinished training, each in a folder named for its dataset."""
-        return _scan(self.workspace.checkpoints, _CHECKPOINT_LAYOUT)
-
-    @cached_property
-    def downloads(self) -> _FolderScan:
-        """The whole and partial downloads, each in a folder named for its dataset."""
-        official = "|".join(map(re.escape, official_names()))
-        found = _scan(self.workspace.downloads, (official, r".+"))
-        downloaded = {path for name in official_names() for path in self._downloaded(name)}
+    def _downloads(self) -> _Scan:
+        """Return the whole and partial downloads that no dataset is read from, and all else."""
+        ours: set[Path] = set()
+        for dataset in official_names():
+            parts = load_spec(dataset).downloads.values()
+            folder = self.workspace.downloads / dataset
+            archives = {folder / archive.name for choices in parts for archive in choices}
+            ours.update(path.with_name(f"{path.name}.part") for path in archives)
+            # A user's own copy has the same name, so the dataset must have come from a download.
+            if dataset in self.manifests and not self.manifests[dataset].origin.sources:
+                ours.update(archives & {done.archive for done in self._unpacked(dataset)})
         sources = {path for manifest in self.manifests.values() for path in manifest.origin.sources}
-        scan = _FolderScan(others=found.others)
-        for path in found.written:
-            is_source = path in sources or path.parent in sources
-            if path in downloaded and not is_source:
-                scan.written.append(path)
-            else:
-                scan.others.append(path)
-        return scan
-
-    def _downloaded(self, dataset: str) -> Iterator[Path]:
-        """Yield the paths at which actbench, if anything is there, has downloaded it."""
-        folder = self.workspace.downloads / dataset
-        parts = load_spec(dataset).downloads.values()
-        archives = {folder / archive.name for choices in parts for archive in choices}
-        yield from (path.with_name(f"{path.name}.part") for path in archives)
-        # A user's own copy has the same name, so the dataset must have come from a download.
-        manifest = self.manifests.get(dataset)
-        if manifest and not manifest.origin.sources:
-            with suppress(CacheError):  # a damaged index proves nothing
-                unpacked = Unpacked.all_of(self.workspace, dataset)
-                yield from archives & {done.archive for done in unpacked}
+        ours = {path for path in ours if path not in sources and path.parent not in sources}
+        official = "|".join(map(re.escape, official_names()))
+        found, others = _scan(self.workspace.downloads, (official, r".+"))
+        return _Scan(sorted(ours.intersection(found)), [*others, *set(found) - ours])
 
     @cached_property
-    def imports(self) -> dict[str, dict[str, str]]:
-        """The keys of imported flow, by dataset and then by the import's name."""
-        return {
-            dataset: {
-                name: flow.key for name, flow in imported_flows(self.workspace, dataset).items()
-            }
-            for dataset in self.manifests
-        }
-
-    @cached_property
-    def flow_names(self) -> dict[str, str]:
-        """The name of each flow that any dataset knows, by its key."""
-        manifests = self.manifests.values()
-        return {key: name for manifest in manifests for name, key in _flow_keys(manifest).items()}
-
-    @cached_property
-    def _datasets_by_video(self) -> dict[str, set[str]]:
-        datasets = defaultdict(set)
+    def arrays(self) -> dict[str, dict[Path, set[str]]]:
+        """The arrays of each key, with the datasets that have their video and any such import."""
+        holders = defaultdict(set)
+        importers = defaultdict(set)
         for name, manifest in self.manifests.items():
             for video in manifest.every_video:
-                datasets[video.sha256].add(name)
-        return dict(datasets)
+                holders[video.sha256].add(name)
+            for flow in imported_flows(self.workspace, name).values():
+                importers[flow.key].add(name)
+        by_key: dict[str, dict[Path, set[str]]] = defaultdict(dict)
+        for path in self.cache.written:
+            key = path.parent.parent.name
+            owners = holders[path.stem]
+            by_key[key][path] = owners & importers[key] if kind_of(key) == "imported" else owners
+        return dict(by_key)
 
-    def owners(self, array: Path) -> set[str]:
-        """Return the datasets that have an array's video and, for imported flow, that import."""
-        key = array.parent.parent.name
-        datasets = self._datasets_by_video.get(array.stem, set())
-        if kind_of(key) == "imported":
-            return {name for name in datasets if key in self.imports[name].values()}
-        return datasets
-
-    @cached_property
     def unused_arrays(self) -> set[Path]:
-        """The arrays of videos that no dataset has, and the vectors that earlier runs left."""
+        """Return the arrays of videos that no dataset has, and the vectors that runs left."""
         vectors = vector_keys(Cache(self.workspace))
-        arrays = self.cache.written
         return {
-            array
-            for array in arrays
-            if array.parent.parent.name in vectors or not self.owners(array)
+            path
+            for key, arrays in self.arrays.items()
+            for path, owners in arrays.items()
+            if key in vectors or not owners
         }
 
-    @cached_property
     def superseded(self) -> list[Unpacked]:
-        """The unpacked archives that no dataset is read from."""
+        """Return the unpacked archives that no dataset is read from."""
         read_from = [folder for manifest in self.manifests.values() for folder in manifest.folders]
-        found = []
-        for manifest in self.manifests.values():
-            with suppress(CacheError):  # a damaged index proves nothing
-                found += Unpacked.superseded(self.workspace, manifest)
         return [
             unpacked
-            for unpacked in found
+            for dataset in self.manifests
+            for unpacked in self._unpacked(dataset)
             if not any(folder.is_relative_to(unpacked.folder) for folder in read_from)
         ]
 
@@ -251,47 +212,35 @@ class DiskUsage:
     size_bytes: int
 
 
-def _cache_usage(inventory: _Inventory) -> Iterator[DiskUsage]:
+def disk_usage(workspace: Workspace) -> list[DiskUsage]:
+    """Return the size of everything that actbench wrote in a workspace."""
+    inventory = _Inventory(workspace)
     summaries = {key: f"{name} flow" for key, name in inventory.flow_names.items()}
     for manifest in inventory.manifests.values():
         for (name, encoding), key in _encoding_keys(manifest).items():
             summaries[key] = f"{encoding} encoding of {name} flow"
+    sizes = Counter[tuple[str, str, tuple[str, ...]]]()
+    unused = inventory.unused_arrays()
     for key, arrays in inventory.arrays.items():
-        sizes = Counter[tuple[str, ...]]()
-        for array in arrays:
-            if array not in inventory.unused_arrays:
-                sizes[tuple(sorted(inventory.owners(array)))] += size_on_disk(array)
         summary = summaries.get(key) or _SUMMARY_OF_KIND.get(kind_of(key), "a method's input")
-        for datasets, size in sorted(sizes.items()):
-            yield DiskUsage(key, summary, datasets, size)
-    unused_bytes = sum(map(size_on_disk, inventory.unused_arrays))
-    yield DiskUsage(UNUSED, "cached for no dataset, or for a finished run", (), unused_bytes)
+        for path in sorted(arrays.keys() - unused, key=lambda path: sorted(arrays[path])):
+            sizes[key, summary, tuple(sorted(arrays[path]))] += size_on_disk(path)
+    for path in unused:
+        sizes[UNUSED, "cached for no dataset, or for a finished run", ()] += size_on_disk(path)
 
-
-def _usage_by_dataset(name: str, summary: str, paths: Iterable[Path]) -> list[DiskUsage]:
-    """Return a row for each dataset, given paths that lie in folders named for their datasets."""
-    sizes = Counter[str]()
-    for path in paths:
-        sizes[path.parent.name] += size_on_disk(path)
-    return [DiskUsage(name, summary, (dataset,), size) for dataset, size in sorted(sizes.items())]
-
-
-def disk_usage(workspace: Workspace) -> list[DiskUsage]:
-    """Return the size of everything that actbench wrote in a workspace."""
-    inventory = _Inventory(workspace)
-    unpacked = (index.parent for index in workspace.unpacked.glob("*/*/.index.json"))
-    superseded = [earlier.folder for earlier in inventory.superseded]
-    unpacked = (folder for folder in unpacked if folder not in superseded)
-    runs = (record.parent for record in workspace.runs.glob("*/*/run.json"))
-    usages = [
-        *_cache_usage(inventory),
-        *_usage_by_dataset(DOWNLOADS, "archives, kept for repairs", inventory.downloads.written),
-        *_usage_by_dataset(CHECKPOINTS, "unfinished training", inventory.checkpoints.written),
-        *_usage_by_dataset(UNUSED, "unpacked from an earlier archive", superseded),
-        *_usage_by_dataset("", "unpacked videos", unpacked),
-        *_usage_by_dataset("", "runs and models", runs),
-    ]
-    return [usage for usage in usages if usage.size_bytes]
+    superseded = {unpacked.folder for unpacked in inventory.superseded()}
+    unpacked = {index.parent for index in workspace.unpacked.glob("*/*/.index.json")}
+    runs = [record.parent for record in workspace.runs.glob("*/*/run.json")]
+    for name, summary, paths in (
+        (DOWNLOADS, "archives, kept for repairs", inventory.downloads.written),
+        (CHECKPOINTS, "unfinished training", inventory.checkpoints.written),
+        (UNUSED, "unpacked from an earlier archive", superseded),
+        ("", "unpacked videos", unpacked - superseded),
+        ("", "runs and models", runs),
+    ):
+        for path in sorted(paths):  # each is in a folder named for its dataset
+            sizes[name, summary, (path.parent.name,)] += size_on_disk(path)
+    return [DiskUsage(*row, size) for row, size in sizes.items() if size]
 
 
 def _choose_datasets(inventory: _Inventory, datasets: Sequence[str]) -> set[str]:
@@ -307,7 +256,7 @@ def _choose_keys(inventory: _Inventory, name: str, datasets: set[str]) -> list[s
     """Return the keys that a name stands for: a key, a flow preset, or a representation's name."""
     choices: dict[str, list[str]] = defaultdict(list, {CHECKPOINTS: [], DOWNLOADS: [], UNUSED: []})
     for key, arrays in inventory.arrays.items():
-        if any(inventory.owners(array) & datasets for array in arrays):
+        if any(owners & datasets for owners in arrays.values()):
             for alias in {key, kind_of(key), inventory.flow_names.get(key, key)}:
                 choices[alias].append(key)
     keys = lookup(choices, name, "thing to clean")
@@ -325,8 +274,7 @@ def _unshared_arrays(
     unneeded = {name: inventory.unneeded_keys(name) for name in others}
     for key in sorted(keys):
         kept = Counter[str]()
-        for array in inventory.arrays[key]:
-            owners = inventory.owners(array)
+        for array, owners in inventory.arrays[key].items():
             if owners.isdisjoint(datasets):
                 continue
             users = [name for name in owners - datasets if key not in unneeded[name]]
@@ -341,7 +289,7 @@ def _unshared_arrays(
             )
 
 
-def _files_of(inventory: _Inventory, scan: _FolderScan, datasets: Sequence[str]) -> list[Path]:
+def _files_of(inventory: _Inventory, scan: _Scan, datasets: Sequence[str]) -> list[Path]:
     """Return the checkpoints or downloads of the named datasets, or else of all."""
     if not datasets:
         return scan.written
@@ -388,18 +336,16 @@ def _without(manifest: Manifest, keys: Collection[str]) -> Manifest:
     return replace(manifest, encodings=encodings)
 
 
-def _forget(inventory: _Inventory, dataset: str, keys: Collection[str]) -> None:
+def _forget(workspace: Workspace, manifest: Manifest, keys: Collection[str]) -> None:
     """Take the cleaned keys out of a dataset's records."""
-    workspace = inventory.workspace
-    for name, key in inventory.imports[dataset].items():
-        if key in keys:
-            record_path(workspace, dataset, name).unlink()
-    manifest = _without(inventory.manifests[dataset], keys)
-    if manifest != inventory.manifests[dataset]:
-        manifest.save(workspace)
+    for name, flow in imported_flows(workspace, manifest.name).items():
+        if flow.key in keys:
+            record_path(workspace, manifest.name, name).unlink()
+    if (cleaned := _without(manifest, keys)) != manifest:
+        cleaned.save(workspace)
 
 
-def _note_others(workspace: Workspace, scan: _FolderScan, reporter: Reporter) -> None:
+def _note_others(workspace: Workspace, scan: _Scan, reporter: Reporter) -> None:
     """Name what `clean` leaves in a folder."""
     links = [path for path in scan.others if path.is_symlink()]
     files = [path for path in scan.others if not path.is_symlink()]
@@ -438,18 +384,16 @@ def free_disk(
                 keys.update(_choose_keys(inventory, name, chosen))
             doomed += _unshared_arrays(inventory, keys, chosen, reporter)
         if UNUSED in names:
-            doomed += sorted(inventory.unused_arrays.difference(doomed))
-            doomed += [path for unpacked in inventory.superseded for path in unpacked.files]
-        if CHECKPOINTS in names:
-            doomed += _files_of(inventory, inventory.checkpoints, datasets)
-            _note_others(workspace, inventory.checkpoints, reporter)
-        if DOWNLOADS in names:
-            doomed += _files_of(inventory, inventory.downloads, datasets)
-            _note_others(workspace, inventory.downloads, reporter)
+            doomed += sorted(inventory.unused_arrays().difference(doomed))
+            doomed += [path for unpacked in inventory.superseded() for path in unpacked.files]
+        for name, scan in ((CHECKPOINTS, inventory.checkpoints), (DOWNLOADS, inventory.downloads)):
+            if name in names:
+                doomed += _files_of(inventory, scan, datasets)
+                _note_others(workspace, scan, reporter)
         freed = sum(map(_delete, doomed))
         for folder in {path.parent for path in doomed}:
             _remove_if_empty(workspace, folder)
         # Last, since a full disk has no room for a record until then.
         for dataset in chosen:
-            _forget(inventory, dataset, keys)
+            _forget(workspace, inventory.manifests[dataset], keys)
     return freed

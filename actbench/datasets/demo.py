@@ -13,8 +13,8 @@ import numpy as np
 
 from actbench._utils.arrays import Array, Bytes
 from actbench._utils.opencv import cv2
-from actbench.datasets.lists import Lists
 from actbench.datasets.manifest import Manifest, Split, find_manifest
+from actbench.datasets.official import Lists
 from actbench.errors import ActbenchError, InputError, option
 from actbench.workspace import Workspace
 

@@ -52,6 +52,18 @@ def fold_numbers(splits: Sequence[Split]) -> dict[str, int]:
     return {video_id: fold for fold, split in enumerate(splits) for video_id in split.test}
 
 
+def fold_splits(folds: Mapping[str, int], count: int = FOLDS) -> tuple[Split, ...]:
+    """Return the splits whose `fold_numbers` are those."""
+    ids = sorted(folds)
+    return tuple(
+        Split(
+            train=tuple(video_id for video_id in ids if folds[video_id] != fold),
+            test=tuple(video_id for video_id in ids if folds[video_id] == fold),
+        )
+        for fold in range(count)
+    )
+
+
 def _open_folds(group: Sequence[Video], earlier: Mapping[str, int], count: int) -> list[int]:
     """Return the folds that a group may go to: that of most of its videos, or any they were in."""
     held = Counter(earlier[video.id] for video in group if video.id in earlier)
@@ -76,7 +88,7 @@ def make_folds(
     groups = defaultdict(list)
     for video in videos:
         groups[group_of[video.id]].append(video)
-    tested: list[list[str]] = [[] for _ in range(count)]
+    folds: dict[str, int] = {}
     held: list[Counter[int]] = [Counter() for _ in range(count)]
 
     def crowding(fold: int, labels: Counter[int]) -> int:
@@ -93,13 +105,9 @@ def make_folds(
 
     for name in sorted(groups, key=turn):
         labels = Counter(video.label for video in groups[name])
-        best = min(choices[name], key=lambda fold: (crowding(fold, labels), len(tested[fold])))
+        best = min(choices[name], key=lambda fold: (crowding(fold, labels), held[fold].total()))
         held[best].update(labels)
-        tested[best] += [video.id for video in groups[name]]
-    if earlier and not all(tested) and len(groups) >= count:
+        folds.update((video.id, best) for video in groups[name])
+    if earlier and not all(held) and len(groups) >= count:
         return make_folds(videos, count, seed)
-    everything = {video.id for video in videos}
-    return tuple(
-        Split(train=tuple(sorted(everything.difference(test))), test=tuple(sorted(test)))
-        for test in tested
-    )
+    return fold_splits(folds, count)

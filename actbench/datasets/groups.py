@@ -5,7 +5,7 @@ too large, its videos are grouped again by stronger links alone.
 """
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import coo_array
@@ -34,8 +34,7 @@ _MAX_COPIES_ALWAYS_KEPT = 3
 ReadSignature = Callable[[Video], Array | None]  # None for a video that cannot be decoded
 
 
-@dataclass(frozen=True)
-class FoundGroups:
+class FoundGroups(NamedTuple):
     groups: dict[str, str]  # by video id
     source: GroupSource
     fixed_camera_videos: int  # those whose view is too common to be kept on one side

@@ -3,14 +3,16 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
+from itertools import islice
 
 from actbench._utils.progress import pluralise
 from actbench.cache.video import Video
-from actbench.datasets.folds import footage
+from actbench.datasets.folds import FOLDS, footage
 from actbench.datasets.manifest import Manifest
 from actbench.errors import abbreviate, command, option
 from actbench.readers.roles import IGNORE
 
+_CONFLICTS_SHOWN = 10
 _UCF = re.compile(r"v_(\w+?)_(g\d+)_c\d+")
 # In an HMDB51 name only these classes have two words, and no mark shows where the class begins.
 _TWO_WORD_CLASSES = (
@@ -22,8 +24,7 @@ _HMDB = re.compile(rf"(.+?)_(?:{_TWO_WORD_CLASSES}|[^_]+)_[a-z]_[a-z]{{2}}_np\d+
 
 def source_in_name(file_name: str) -> str | None:
     """Return the source group that a file's name gives, as the official lists would, or None."""
-    ucf = _UCF.search(file_name)
-    if ucf:
+    if ucf := _UCF.search(file_name):
         return f"{ucf[1]}/{ucf[2]}"
     hmdb = _HMDB.match(file_name)
     return hmdb[1] if hmdb else None
@@ -100,7 +101,7 @@ def shared_groups_remedy(manifest: Manifest, number: int) -> str:
     """Return how to keep a split whose only fault is that a user's groups cross it, or else ""."""
     keys = footage(manifest.videos)
     shares_footage = _pairs_sharing(manifest, number, lambda video: keys[video.id])
-    if manifest.group_source != "given" or shares_footage:
+    if not manifest.groups_given or shares_footage:
         return ""
     mapping = {manifest.group_column or "COLUMN": IGNORE}
     return (
@@ -144,8 +145,9 @@ def _ungrouped_note(manifest: Manifest) -> str:
         f"{manifest.name} was prepared with no source groups, so clips of one source may be on"
         " both sides of a split, which inflates scores."
     )
-    numbers = range(1, len(manifest.splits) + 1)
-    leaks = sum(1 for number in numbers for _ in named_source_leaks(manifest, number))
+    leaks = sum(
+        1 for number in manifest.split_numbers for _ in named_source_leaks(manifest, number)
+    )
     if leaks:
         note += f" File names show that for {pluralise(leaks, 'test video')}."
     return f"{note} Run `{command('prepare', manifest.name)}` to find the groups."
@@ -173,8 +175,7 @@ def group_notes(manifest: Manifest) -> list[str]:
             " nothing about a new place."
         )
     for number, split in enumerate(manifest.splits, 1):
-        pairs = suspected_leaks(manifest, number)
-        if pairs:
+        if pairs := suspected_leaks(manifest, number):
             trained, tested = pairs[0]
             notes.append(
                 f"In your split {number}, {len(pairs):,} of {len(split.test):,} test videos seem to"
@@ -183,3 +184,21 @@ def group_notes(manifest: Manifest) -> list[str]:
                 f" inflates scores. `{command('verify', manifest.name)}` names them all."
             )
     return notes
+
+
+def split_notes(manifest: Manifest) -> Iterator[str]:
+    """Yield what would spoil a score: an empty fold, a video with two labels, or a leak."""
+    if not manifest.split_given and not all(split.test for split in manifest.splits):
+        yield (
+            f"There are too few source groups to fill {FOLDS} folds, and `run` refuses an"
+            " empty one. Add recordings, or give a group column that tells apart their parts."
+        )
+    conflicts = conflicting_labels(manifest)
+    yield from islice(conflicts, _CONFLICTS_SHOWN)
+    if next(conflicts, None):
+        yield f"`{command('verify', manifest.name)}` names more such videos."
+    numbers = manifest.split_numbers
+    if leak := next((leak for k in numbers for leak in find_leaks(manifest, k)), None):
+        yield f"{leak} `run` refuses such a split, and `verify` names every pair."
+    if leak := next((leak for k in numbers for leak in validation_leaks(manifest, k)), None):
+        yield f"{leak} The protocol validation refuses such a split."

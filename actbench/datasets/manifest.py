@@ -30,9 +30,7 @@ GroupSource = Literal["given", "content", "names and content", "pending", "none"
 
 def marks(partial: bool, excluded: int, generated: bool) -> str:
     """Return what follows a dataset's name wherever its results are shown."""
-    text = ""
-    if partial:
-        text += " (partial)"
+    text = " (partial)" if partial else ""
     if excluded:
         text += f" ({pluralise(excluded, 'bad video')} left out)"
     if generated:
@@ -167,6 +165,10 @@ class Manifest:
         return [*self.videos, *(excluded.video for excluded in self.excluded)]
 
     @property
+    def split_numbers(self) -> range:
+        return range(1, len(self.splits) + 1)
+
+    @property
     def title(self) -> str:
         return self.name + marks(self.partial, len(self.excluded), self.generated)
 
@@ -185,6 +187,16 @@ class Manifest:
         labels = {self.classes.index(name): label for label, name in enumerate(classes)}
         videos = (replace(v, label=labels[v.label]) for v in self.videos if v.label in labels)
         return replace(self, classes=tuple(classes), videos=tuple(videos))
+
+    def without(self, causes: Mapping[str, str]) -> "Manifest":
+        """Return it without the bad videos, whose causes are by SHA-256. No other changes sides."""
+        if not causes:
+            return self
+        kept = tuple(video for video in self.videos if video.sha256 not in causes)
+        bad = (Excluded(v, causes[v.sha256]) for v in self.videos if v.sha256 in causes)
+        ids = {video.id for video in kept}
+        splits = tuple(split.only(ids) for split in self.splits)
+        return replace(self, videos=kept, splits=splits, excluded=tuple(bad))
 
     def with_paths(self, change: Callable[[Path], Path]) -> "Manifest":
         """Return a copy with `change` applied to every path."""

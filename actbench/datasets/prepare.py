@@ -1,20 +1,19 @@
 """From a dataset's name to a prepared dataset."""
 
 import shutil
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import islice
+from functools import cached_property, partial
 from pathlib import Path
 
 from actbench._utils.arrays import Array
+from actbench._utils.files import HashCache
 from actbench._utils.progress import Reporter, pluralise
 from actbench.cache.builder import BadVideos, bad_videos_error, build
 from actbench.cache.store import Cache, RecordedFlow
 from actbench.cache.video import Video
-from actbench.cache.zarr_reader import array_faults
-from actbench.datasets.build_manifest import build_manifest, leave_out, with_groups
-from actbench.datasets.download.sources import Unpacked
+from actbench.cache.zarr_array import array_faults
+from actbench.datasets.download.sources import archives_by_folder
 from actbench.datasets.flows import (
     check_not_imported,
     computed_flow,
@@ -22,26 +21,32 @@ from actbench.datasets.flows import (
     sized_name,
     split_size,
 )
-from actbench.datasets.folds import FOLDS
-from actbench.datasets.leaks import conflicting_labels, find_leaks, group_notes, validation_leaks
+from actbench.datasets.folds import fold_numbers, fold_splits, make_folds
+from actbench.datasets.leaks import group_notes, split_notes
 from actbench.datasets.locate import check_name, locate
 from actbench.datasets.manifest import Manifest, Origin, cache_review, find_manifest, migrated
 from actbench.datasets.own import check_new, save_labels
-from actbench.datasets.rates import parse_fps, rate_notes
-from actbench.datasets.staleness import change_notes
-from actbench.datasets.verify import load_suspects, save_suspects
+from actbench.datasets.rates import at_rate, choose_rate, parse_fps, rate_notes, surveyed
+from actbench.datasets.staleness import (
+    change_notes,
+    load_suspects,
+    previous_versions,
+    save_suspects,
+)
 from actbench.errors import InputError, abbreviate, command, option
 from actbench.flow.encodings import get_encoding
 from actbench.flow.estimator import FlowChoice, FlowEstimator
 from actbench.flow.presets import DEFAULT_PRESET, NO_FLOW, PRESETS
 from actbench.parallel.cluster import Cluster, Shard
 from actbench.parallel.devices import check_device
+from actbench.readers.labels.segments import lines_error, misfit
 from actbench.representations.base import Representation
 from actbench.representations.flow import Encoded, Flow, FrameCount, StoredFlow
-from actbench.representations.signatures import Signature
+from actbench.representations.thumbnails import Signature
+from actbench.video.clip import ClipSpec
+from actbench.video.frame_folder import hash_video, video_stamp
 from actbench.workspace import Workspace
 
-_CONFLICTS_SHOWN = 10
 _REPLACE_FILES = "Replace those files and prepare it again"
 
 
@@ -67,8 +72,7 @@ class Options:
         check_device(self.device)
         for name in self.encodings or ():
             get_encoding(name)
-        if self.fps is not None:
-            parse_fps(self.fps)
+        parse_fps(self.fps)
         if self.save_labels:
             check_new(self.save_labels)
         if self.size_px is not None:
@@ -132,37 +136,32 @@ class Preparation:
         self._before = before
         self._options = options
         self._reporter = reporter
+        self._build = partial(
+            build, self._cache, reporter=reporter, workers=options.workers, cluster=options.cluster
+        )
         self._earlier_flows = (*before.flows, *before.pending_flows) if before else ()
         self._earlier_causes: dict[str, str] = {}  # of the videos that stay left out, by SHA-256
         if before and (as_before or options.skip_bad):
             self._earlier_causes = {bad.video.sha256: bad.cause for bad in before.excluded}
+        if options.save_labels and not listed.own:
+            raise InputError(
+                f"{listed.name} has its own lists, so leave out {option('save_labels')}."
+            )
         suspects = load_suspects(workspace, listed.name)
-        accepted_absent = before.absent if before and as_before else ()
-        self._whole = self._check_files(listed, suspects, accepted_absent)  # bad videos too
+        manifest = _read_files(listed, before, suspects, reporter, parse_fps(options.fps))
+        manifest = _with_choices(manifest, before, options)
+        check_not_imported(workspace, manifest.name, manifest.preset)
+        _refuse_missing(manifest, before.absent if before and as_before else (), options.partial)
+        cache_review(workspace, manifest, reporter).repair()
+        self._whole = migrated(workspace, manifest)  # with the bad videos
         self._saved = self._save_unfinished()
         if suspects:
             _drop_damaged(workspace, suspects)
             save_suspects(workspace, listed.name, set())
 
-    def _check_files(
-        self, listed: Manifest, suspects: set[Path], accepted_absent: Sequence[str]
-    ) -> Manifest:
-        options = self._options
-        if options.save_labels and not listed.own:
-            raise InputError(
-                f"{listed.name} has its own lists, so leave out {option('save_labels')}."
-            )
-        fps = None if options.fps is None else parse_fps(options.fps)
-        manifest = build_manifest(listed, self._before, suspects, self._reporter, fps)
-        manifest = _with_choices(manifest, self._before, options)
-        check_not_imported(self._workspace, manifest.name, manifest.preset)
-        _refuse_missing(manifest, accepted_absent, options.partial)
-        cache_review(self._workspace, manifest, self._reporter).repair()
-        return migrated(self._workspace, manifest)
-
     def _save_unfinished(self) -> Manifest:
         before = self._before
-        manifest = leave_out(self._whole, self._earlier_causes)
+        manifest = self._whole.without(self._earlier_causes)
         # While nothing is new, its flows are whole and the dataset stays usable.
         if before and all(video.frames for video in manifest.videos):
             manifest = replace(manifest, flows=before.flows, pending_flows=before.pending_flows)
@@ -186,7 +185,7 @@ class Preparation:
         if whole.group_source == "pending" or (whole.groups_found and has_recovered):
             self._build_extras([Signature()], good)
             whole = _with_found_groups(whole, self._cache, bad=causes)
-        done = self._with_cached(leave_out(whole, causes))
+        done = self._with_cached(whole.without(causes))
         if done != self._saved:
             done.save(self._workspace)
         for note in _closing_notes(self._workspace, done, self._before):
@@ -239,23 +238,16 @@ class Preparation:
         signatures = [Signature()] if self._saved.group_source == "pending" else []
         return [*self._other_flows, *signatures]
 
-    def _build(
-        self, wanted: Sequence[Representation], videos: Sequence[Video], device: str
-    ) -> BadVideos:
-        options = self._options
-        return build(
-            self._cache, wanted, videos, self._reporter, device, options.workers, options.cluster
-        )
-
     def _build_chosen(self, videos: Sequence[Video]) -> BadVideos:
         """Cache what was asked for. Bad videos are an error, unless they may be skipped."""
         wanted = list(self._chosen)
         if self._whole.group_source == "pending" and any(v.reading.segment for v in videos):
             wanted.append(Signature())  # in the same pass over each long file
-        bad = self._build(wanted, videos, self._options.device)
-        if bad and len(bad) == len(videos) and not self._options.shard:
+        options = self._options
+        bad = self._build(wanted, videos, device=options.device)
+        if bad and len(bad) == len(videos) and not options.shard:
             raise bad_videos_error(bad, len(videos), "No video is left to use.")
-        if bad and not self._options.skip_bad:
+        if bad and not options.skip_bad:
             remedy = f"{_REPLACE_FILES}, or leave them out with {option('skip_bad', True)}."
             raise bad_videos_error(bad, len(videos), remedy)
         return bad
@@ -264,7 +256,7 @@ class Preparation:
         """Cache more representations of videos that have been decoded once already."""
         device = "cpu" if self._options.device == "cpu" else "auto"  # some have no GPU solver
         for extra in extras:
-            if bad := self._build([extra], videos, device):
+            if bad := self._build([extra], videos, device=device):
                 raise bad_videos_error(bad, len(videos), f"{_REPLACE_FILES}.")
 
     def _with_cached(self, manifest: Manifest) -> Manifest:
@@ -297,10 +289,152 @@ class Preparation:
         )
 
 
-def _refuse_missing(manifest: Manifest, accepted: Sequence[str], partial: bool) -> None:
+# From the listed files to a manifest
+
+
+def _read_files(
+    listed: Manifest,
+    before: Manifest | None,
+    suspects: Container[Path],
+    reporter: Reporter,
+    fps_choice: float | str | None = None,
+) -> Manifest:
+    """Return the manifest of the listed files. Until groups are found, new videos have no fold."""
+    labels_sha256 = listed.origin.labels_sha256()
+    known = before.every_video if before else []
+    videos = _hashed_videos(listed, known, suspects, reporter)
+    fps, fps_given = None, False
+    if listed.own:
+        videos = surveyed(videos, reporter)
+        _check_segments(listed, videos)
+        fps, fps_given = choose_rate(videos, fps_choice, before)
+        videos = [at_rate(video, fps) for video in videos]
+    elif fps_choice is not None:
+        raise InputError(
+            f"{listed.name} keeps its frames as they are, so leave out {option('fps')}."
+        )
+    counts = {video.sha256: video.frames for video in known if video.frames}
+    videos = [replace(video, frames=counts.get(video.sha256)) for video in videos]
+    absent = set(listed.absent)
+    if before and listed.own and not listed.origin.labels:
+        absent |= _lost(before, videos)  # folders are the only list, so the last manifest must do
+    ids = {video.id for video in videos}
+    given_splits = tuple(split.only(ids) for split in listed.splits if listed.split_given)
+    manifest = Manifest(
+        name=listed.name,
+        classes=listed.classes,
+        videos=tuple(videos),
+        splits=given_splits or fold_splits(_earlier_folds(before, videos)),
+        folders=listed.folders,
+        origin=listed.origin,
+        own=listed.own,
+        generated=listed.generated,
+        absent=tuple(sorted(absent)),
+        group_source="given" if listed.groups_given else "pending",
+        split_given=listed.split_given,
+        labels_sha256=labels_sha256,
+        fps=fps,
+        fps_given=fps_given,
+        group_column=listed.group_column,
+    )
+    if listed.groups_given:
+        return _with_groups(manifest)
+    if before and before.groups_found and _same_videos(before, videos):
+        manifest = replace(
+            manifest,
+            group_source=before.group_source,
+            fixed_camera_videos=before.fixed_camera_videos,
+        )
+        return _with_groups(manifest, {video.id: video.group for video in before.every_video})
+    return manifest
+
+
+def _hashed_videos(
+    listed: Manifest, known: Sequence[Video], suspects: Container[Path], reporter: Reporter
+) -> list[Video]:
+    """Return the listed videos, hashing only the files that are new or look changed."""
+    hashes = HashCache(video_stamp, hash_video)
+    stored = {video.path: video.fingerprint for video in known if video.path not in suspects}
+    surveys = {video.file_hash: video.survey for video in known}
+    old_hashes = {video.id: video.file_hash for video in known}
+    videos = []
+    with reporter.bar("checking files", len(listed.videos)) as advance:
+        for video in listed.videos:
+            file = hashes.fingerprint(video.path, stored.get(video.path))
+            whole = Video(
+                id=video.id,
+                label=video.label,
+                group=video.group if listed.groups_given else video.id,
+                path=video.path,
+                sha256=file.sha256,
+                stamp=file.stamp,
+                survey=surveys.get(file.sha256),
+            )
+            videos.append(whole.read_as(ClipSpec(video.reading.segment)))
+            advance()
+    changed = [v.id for v in videos if old_hashes.get(v.id, v.file_hash) != v.file_hash]
+    if changed:
+        reporter.note(f"Videos that have changed since the last time: {abbreviate(changed)}.")
+    return videos
+
+
+def _check_segments(listed: Manifest, videos: Sequence[Video]) -> None:
+    """Raise an InputError that names each line whose segment is not within its file."""
+    by_id = {video.id: video for video in videos}
+    faults = [
+        f"{place} {fault}"
+        for video_id, place in listed.lines.items()
+        if (video := by_id.get(video_id)) and video.reading.segment and video.survey
+        if (fault := misfit(video.reading.segment, video.survey, video.path.name))
+    ]
+    if faults:
+        labels = abbreviate(map(str, listed.origin.label_files))
+        raise InputError(f"Cannot use the labels in {labels}: {lines_error(faults)}.")
+
+
+def _lost(before: Manifest, videos: Sequence[Video]) -> set[str]:
+    """Return the ids that the last manifest had, and that are not here under any name."""
+    contents = {video.content for video in videos}
+    # An earlier release took a folder of stacks for one video.
+    holders = {video.path.parent for video in videos}
+    known = (video for video in before.videos if video.frames and video.path not in holders)
+    gone = {video.id for video in known if video.content not in contents}
+    return gone.union(before.absent).difference(video.id for video in videos)
+
+
+def _same_videos(before: Manifest, videos: Sequence[Video]) -> bool:
+    """Return whether nothing that groups are found from has changed."""
+    old = {(video.id, video.label, video.sha256) for video in before.every_video}
+    return old == {(video.id, video.label, video.sha256) for video in videos}
+
+
+def _with_groups(manifest: Manifest, found: Mapping[str, str] | None = None) -> Manifest:
+    """Return it with any groups that were found, by id, and with folds unless a split is given."""
+    videos = manifest.videos
+    if found:
+        videos = tuple(replace(video, group=found[video.id]) for video in videos)
+    if manifest.split_given:
+        return replace(manifest, videos=videos)
+    folds = make_folds(videos, earlier=fold_numbers(manifest.splits))
+    return replace(manifest, videos=videos, splits=folds)
+
+
+def _earlier_folds(before: Manifest | None, videos: Sequence[Video]) -> dict[str, int]:
+    """Return the fold that `prepare` gave each video last time, by its id now."""
+    if not before or before.split_given:
+        return {}
+    was = fold_numbers(before.splits)
+    previous = previous_versions(before, videos)
+    return {video_id: was[old.id] for video_id, old in previous.items() if old.id in was}
+
+
+# The choices, the cache and the closing notes
+
+
+def _refuse_missing(manifest: Manifest, accepted: Sequence[str], allow_subset: bool) -> None:
     """Raise an InputError for absent videos that the user has not accepted, now or before."""
     missing = sorted(set(manifest.absent).difference(accepted))
-    if not missing or (partial and manifest.videos):
+    if not missing or (allow_subset and manifest.videos):
         return
     subset = f"accept a subset with {option('partial', True)}"
     remedy = f"Add their folder with {option('source')}, or {subset}."
@@ -356,12 +490,9 @@ def _with_found_groups(whole: Manifest, cache: Cache, bad: Container[str]) -> Ma
     def read(video: Video) -> Array | None:
         return None if video.sha256 in bad else cache.read(signature, video.sha256)
 
-    found = find_groups(whole.videos, read)
-    return replace(
-        with_groups(whole, found.groups),
-        group_source=found.source,
-        fixed_camera_videos=found.fixed_camera_videos,
-    )
+    groups, source, fixed_camera_videos = find_groups(whole.videos, read)
+    whole = replace(whole, group_source=source, fixed_camera_videos=fixed_camera_videos)
+    return _with_groups(whole, groups)
 
 
 def _closing_notes(
@@ -376,27 +507,9 @@ def _closing_notes(
         yield from rate_notes(manifest)
         yield from group_notes(manifest)
         yield from change_notes(before, manifest) if before else ()
-        yield from _split_notes(manifest)
-    if superseded := Unpacked.superseded(workspace, manifest):
+        yield from split_notes(manifest)
+    if superseded := archives_by_folder(workspace, manifest.name).keys() - manifest.folders:
         yield (
             f"The files of {pluralise(len(superseded), 'earlier archive')} are no longer used."
             f" `{command('clean', 'unused')}` deletes them."
         )
-
-
-def _split_notes(manifest: Manifest) -> Iterator[str]:
-    """Yield what would spoil a score: an empty fold, a video with two labels, or a leak."""
-    if not manifest.split_given and not all(split.test for split in manifest.splits):
-        yield (
-            f"There are too few source groups to fill {FOLDS} folds, and `run` refuses an"
-            " empty one. Add recordings, or give a group column that tells apart their parts."
-        )
-    conflicts = conflicting_labels(manifest)
-    yield from islice(conflicts, _CONFLICTS_SHOWN)
-    if next(conflicts, None):
-        yield f"`{command('verify', manifest.name)}` names more such videos."
-    numbers = range(1, len(manifest.splits) + 1)
-    if leak := next((leak for k in numbers for leak in find_leaks(manifest, k)), None):
-        yield f"{leak} `run` refuses such a split, and `verify` names every pair."
-    if leak := next((leak for k in numbers for leak in validation_leaks(manifest, k)), None):
-        yield f"{leak} The protocol validation refuses such a split."

@@ -23,8 +23,10 @@ MIN_FPS = 0.1
 MAX_FPS = 500
 
 
-def parse_fps(choice: float | str) -> float | str:
-    """Return AUTO, NATIVE, or the number in a choice such as `29.97` or `30000/1001`."""
+def parse_fps(choice: float | str | None) -> float | str | None:
+    """Return None, AUTO, NATIVE, or the number in a choice such as `29.97` or `30000/1001`."""
+    if choice is None:
+        return None
     text = str(choice).strip().lower()
     if text in (AUTO, NATIVE):
         return text

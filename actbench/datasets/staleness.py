@@ -1,10 +1,12 @@
-"""How a dataset has changed: at the last `prepare`, and in its videos and labels since."""
+"""How a dataset has changed: at the last `prepare`, and in its files since."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
 
 from actbench._utils.progress import Reporter, pluralise
+from actbench._utils.records import read_record
 from actbench.cache.video import Video
 from actbench.datasets.download.sources import archives_by_folder
 from actbench.datasets.folds import fold_numbers
@@ -17,6 +19,7 @@ from actbench.readers.roles import IGNORE, Roles, map_option
 from actbench.workspace import Workspace
 
 _CHANGES_SHOWN = 3
+_SUSPECTS_FORMAT = 1
 
 
 def previous_versions(before: Manifest, videos: Sequence[Video]) -> dict[str, Video]:
@@ -252,3 +255,32 @@ def check_current(workspace: Workspace, manifest: Manifest) -> None:
         lines.append(f"`{command('verify', manifest.name)}` names all {len(changes):,} changes.")
     lines.append(f"Undo that, or take it in with `{command('prepare', manifest.name)}`.")
     raise InputError("\n".join(lines))
+
+
+@dataclass(frozen=True)
+class _Suspects:
+    paths: tuple[Path, ...]  # of videos and of cached arrays
+
+
+def _suspects_path(workspace: Workspace, dataset: str) -> Path:
+    return workspace.datasets / f".{dataset}.suspects.json"
+
+
+def load_suspects(workspace: Workspace, dataset: str) -> set[Path]:
+    """Return the videos and arrays that the last `verify` found damaged."""
+    path = _suspects_path(workspace, dataset)
+    if not path.exists():
+        return set()
+    record = read_record(
+        path, _Suspects, _SUSPECTS_FORMAT, f"Run `{command('verify', dataset)}` again."
+    )
+    return {workspace.root / suspect for suspect in record.paths}
+
+
+def save_suspects(workspace: Workspace, dataset: str, paths: set[Path]) -> None:
+    """Record the damaged paths for the next `prepare`, or clear the record if there are none."""
+    if paths:
+        record = _Suspects(tuple(map(workspace.portable, sorted(paths))))
+        workspace.save_record(_suspects_path(workspace, dataset), record, _SUSPECTS_FORMAT)
+    else:
+        _suspects_path(workspace, dataset).unlink(missing_ok=True)

@@ -10,11 +10,10 @@ from pathlib import Path
 from typing import Literal
 
 from actbench._utils.progress import Reporter
-from actbench._utils.records import read_record
 from actbench.cache.pool import Pool
 from actbench.cache.store import Cache
 from actbench.cache.video import Video, moved_text
-from actbench.cache.zarr_reader import array_faults
+from actbench.cache.zarr_array import array_faults
 from actbench.datasets.flows import recorded_flows
 from actbench.datasets.leaks import (
     conflicting_labels,
@@ -24,18 +23,16 @@ from actbench.datasets.leaks import (
     validation_leaks,
 )
 from actbench.datasets.manifest import Manifest, cache_review
-from actbench.datasets.staleness import folders_out_of_reach, label_changes
+from actbench.datasets.staleness import folders_out_of_reach, label_changes, save_suspects
 from actbench.errors import VideoError, command, option
 from actbench.parallel.devices import core_count
 from actbench.readers.files import Contents, is_gif
 from actbench.representations.base import Job
 from actbench.representations.flow import check_frame_count
-from actbench.representations.frames import GreyFrames
+from actbench.representations.frames import SHORT_SIDE_PX
 from actbench.representations.imported import imported_flows
 from actbench.video.frame_folder import hash_video
 from actbench.workspace import Workspace
-
-_SUSPECTS_FORMAT = 1
 
 FaultKind = Literal[
     "missing",
@@ -92,7 +89,7 @@ class Verification:
 
 def verify_dataset(workspace: Workspace, manifest: Manifest, reporter: Reporter) -> Verification:
     """Find a dataset's faults, and record the damaged files for the next `prepare`."""
-    faults = find_faults(workspace, manifest, reporter)
+    faults = _find_faults(workspace, manifest, reporter)
     remedies = _remedies(faults)
     if suspects := {fault.path for fault in faults if fault.path}:
         try:
@@ -131,21 +128,12 @@ def _warnings(manifest: Manifest) -> Iterator[str]:
         yield f"left out by choice: {excluded.video.place}: {excluded.cause}."
     for conflict in conflicting_labels(manifest):
         yield f"two labels: {conflict}"
-    for number in range(1, len(manifest.splits) + 1):
+    for number in manifest.split_numbers:
         for trained, tested in suspected_leaks(manifest, number):
             yield (
                 f"possible leak: Split {number} trains on {trained.id} and tests on {tested.id},"
                 " which seem to share a source."
             )
-
-
-def _undecodable(video: Video, job: Job, pool: Pool) -> Iterator[Fault]:
-    """Yield a fault if the video cannot be decoded to its end."""
-    try:
-        frames = pool.until_stopped(GreyFrames().compute(iter(()), job))
-        check_frame_count(job.path, sum(1 for _ in frames))
-    except VideoError as error:
-        yield Fault("bad video", f"{video.place}: {error.cause}.", job.path)
 
 
 def _file_faults(
@@ -163,7 +151,11 @@ def _file_faults(
     if changed:
         yield Fault("changed", f"{video.path} is not the file that was prepared.", video.path)
     if changed or not has_flow:
-        yield from _undecodable(video, job, pool)
+        try:
+            frames = pool.until_stopped(job.decode(grey=True, short_side_px=SHORT_SIDE_PX))
+            check_frame_count(video.path, sum(1 for _ in frames))
+        except VideoError as error:
+            yield Fault("bad video", f"{video.place}: {error.cause}.", video.path)
 
 
 def _cache_faults(
@@ -196,24 +188,26 @@ def _extras(workspace: Workspace, manifest: Manifest) -> Iterator[Fault]:
             yield Fault("extra", f"{video.path} is not part of {manifest.name}.")
 
 
-def find_faults(workspace: Workspace, manifest: Manifest, reporter: Reporter) -> list[Fault]:
+def _record_faults(workspace: Workspace, manifest: Manifest, reporter: Reporter) -> Iterator[Fault]:
+    """Yield the faults of a dataset's labels and splits, and what was misread."""
+    yield from (Fault("labels", change) for change in label_changes(workspace, manifest))
+    for video, cause in cache_review(workspace, manifest, reporter).find().items():
+        yield Fault("misread", f"An earlier release misread {video.id}: {cause}.")
+    for number in manifest.split_numbers:
+        yield from (Fault("leak", leak) for leak in find_leaks(manifest, number))
+        yield from (Fault("leak", leak) for leak in validation_leaks(manifest, number))
+        if manifest.group_source == "none" and not manifest.split_given:
+            yield from (Fault("no groups", leak) for leak in named_source_leaks(manifest, number))
+
+
+def _find_faults(workspace: Workspace, manifest: Manifest, reporter: Reporter) -> list[Fault]:
     """Return the faults of a dataset's videos, labels, splits and cache. It writes nothing."""
     cache = Cache(workspace)
     known = recorded_flows(manifest)
     flows = [known[name] for name in manifest.flows or [manifest.preset] if name in known]
     required = {f.key for f in (*flows, *imported_flows(workspace, manifest.name).values())}
     keys = sorted(required.union(cache.stored_keys()))
-    faults = list(_extras(workspace, manifest))
-    faults += [Fault("labels", change) for change in label_changes(workspace, manifest)]
-    for video, misreading in cache_review(workspace, manifest, reporter).find().items():
-        faults.append(
-            Fault("misread", f"An earlier release misread {video.id}: {misreading.cause}.")
-        )
-    for number in range(1, len(manifest.splits) + 1):
-        faults += [Fault("leak", leak) for leak in find_leaks(manifest, number)]
-        faults += [Fault("leak", leak) for leak in validation_leaks(manifest, number)]
-        if manifest.group_source == "none" and not manifest.split_given:
-            faults += [Fault("no groups", leak) for leak in named_source_leaks(manifest, number)]
+    faults = [*_extras(workspace, manifest), *_record_faults(workspace, manifest, reporter)]
     away = folders_out_of_reach(workspace, manifest)
     if manifest.generated or any(folder.is_relative_to(workspace.unpacked) for folder in away):
         away = []  # `prepare` restores each of those videos
@@ -236,35 +230,3 @@ def find_faults(workspace: Workspace, manifest: Manifest, reporter: Reporter) ->
             faults += outcome
             advance()
     return sorted(set(faults), key=lambda fault: (fault.kind, fault.text))
-
-
-@dataclass(frozen=True)
-class _Suspects:
-    paths: tuple[Path, ...]  # of videos and of cached arrays
-
-
-def _suspects_path(workspace: Workspace, dataset: str) -> Path:
-    return workspace.datasets / f".{dataset}.suspects.json"
-
-
-def load_suspects(workspace: Workspace, dataset: str) -> set[Path]:
-    """Return the videos and arrays that the last `verify` found damaged."""
-    path = _suspects_path(workspace, dataset)
-    if not path.exists():
-        return set()
-    record = read_record(
-        path, _Suspects, _SUSPECTS_FORMAT, f"Run `{command('verify', dataset)}` again."
-    )
-    return {workspace.root / suspect for suspect in record.paths}
-
-
-def save_suspects(workspace: Workspace, dataset: str, paths: set[Path]) -> None:
-    """Record the damaged paths for the next `prepare`, or clear the record if there are none."""
-    if paths:
-        record = _Suspects(tuple(map(workspace.portable, sorted(paths))))
-        workspace.save_record(_suspects_path(workspace, dataset), record, _SUSPECTS_FORMAT)
-    else:
-        _suspects_path(workspace, dataset).unlink(missing_ok=True)
-
-
-verify = find_faults

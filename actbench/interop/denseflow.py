@@ -14,6 +14,7 @@ from pathlib import Path
 from rich.filesize import decimal
 
 from actbench._utils.arrays import Array
+from actbench._utils.files import atomic_write
 from actbench._utils.progress import Reporter, pluralise
 from actbench._utils.records import digest, read_record, write_record
 from actbench._utils.text_table import one_line
@@ -30,7 +31,6 @@ from actbench.readers.labels.formats import EXPORT_CLASSES, EXPORT_RECORD
 from actbench.representations.base import Job
 from actbench.representations.flow import Encoded
 from actbench.representations.frames import Jpegs
-from actbench.workspace import publish
 
 FORMAT = 1
 FRAMES_FOLDER = "rawframes"
@@ -169,11 +169,10 @@ def _write_videos(
     with Pool(core_count(), ["cpu"]) as pool, reporter.bar("exporting", len(folders)) as advance:
 
         def write(video: Video, job: Job) -> None:
-            unfinished = out / _UNFINISHED / uuid.uuid4().hex
-            unfinished.mkdir(parents=True)
-            for name, jpeg in pool.until_stopped(_jpeg_files(dataset, video, job, settings)):
-                (unfinished / name).write_bytes(jpeg.tobytes())
-            publish(unfinished, folders[video])
+            with atomic_write(folders[video], out / _UNFINISHED / uuid.uuid4().hex) as unfinished:
+                unfinished.mkdir(parents=True)
+                for name, jpeg in pool.until_stopped(_jpeg_files(dataset, video, job, settings)):
+                    (unfinished / name).write_bytes(jpeg.tobytes())
 
         for error in pool.each(write, folders):
             if error:

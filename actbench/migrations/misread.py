@@ -22,7 +22,7 @@ from actbench._utils.progress import Reporter, pluralise
 from actbench.cache.pool import Pool
 from actbench.cache.store import Cache, kind_of
 from actbench.cache.video import Video
-from actbench.cache.zarr_reader import DamagedArrayError, StoredArray
+from actbench.cache.zarr_array import DamagedArrayError, StoredArray
 from actbench.errors import InputError, abbreviate, command
 from actbench.migrations.datasets import MisreadRecord
 from actbench.parallel.devices import core_count
@@ -63,10 +63,10 @@ class CacheReview:
     every_video: Callable[[], Iterable[Video]]  # of all the workspace's datasets
     reporter: Reporter
 
-    def find(self) -> dict[Video, Misreading]:
-        """Return the misread videos that `repair` has yet to deal with. It writes nothing."""
+    def find(self) -> dict[Video, str]:
+        """Return the cause for each misread video that awaits `repair`. It writes nothing."""
         checked = self._inspect(self._load_record()) if self.videos else {}
-        return {video: misreading for video, misreading in checked.items() if misreading}
+        return {video: misreading.cause for video, misreading in checked.items() if misreading}
 
     def refuse_misread(self) -> None:
         """Mark any misread videos in the record, and raise while their arrays are in the cache."""

@@ -13,12 +13,10 @@ import numpy as np
 from actbench._utils.arrays import Array
 from actbench._utils.code_digest import code_digest
 from actbench._utils.progress import Reporter
-from actbench._utils.records import NOT_IN_KEY, digest, is_in_key, key_values
+from actbench._utils.records import digest, is_in_key, key_values
 from actbench.errors import InputError
 from actbench.video.clip import AS_SHOWN, ClipSpec
 from actbench.video.decoder import Decoder
-
-__all__ = ["NOT_IN_KEY", "ItemWise", "Job", "Representation", "Summary"]
 
 
 @dataclass(frozen=True)

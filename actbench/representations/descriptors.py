@@ -36,7 +36,6 @@ def columns_of(channels: Sequence[Channel]) -> list[slice]:
 class Descriptors(Representation):
     """Blocks of any number of descriptors, each as the bytes of uint8 (n, width)."""
 
-    version = 1
     opaque = True
     trial_frames = 33
     kind: str
@@ -103,13 +102,9 @@ class DescriptorSummary(Summary):
 class DescriptorSample(DescriptorSummary):
     """The bytes of up to `count` descriptors, drawn evenly from all, in random order."""
 
-    version = 1
+    name = "sample"
     opaque = True
     count: int
-
-    @property
-    def name(self) -> str:
-        return "sample"
 
     def compute(self, items: Iterator[Array], job: Job) -> Iterator[Array]:
         # Each descriptor draws a random priority, and those with the lowest so far are kept.
@@ -128,7 +123,6 @@ class DescriptorSample(DescriptorSummary):
 class EncodedDescriptors(DescriptorSummary):
     """Each codebook's vector of its columns, joined as float16 (features,)."""
 
-    version = 1
     codebooks: Sequence[BaseCodebook] = field(compare=False, metadata=NOT_IN_KEY)
     columns: Sequence[Columns] = field(compare=False, metadata=NOT_IN_KEY)
     codebooks_sha256: str

@@ -31,7 +31,7 @@ class Embeddings(Representation):
     its prompt generator reads.
     """
 
-    version = 1
+    name = "embeddings"
     always_cache = True
     trial_frames = 8  # fewer videos are tried, as each costs as much as it will later
     spec: BackboneSpec = field(metadata=NOT_IN_KEY)
@@ -76,10 +76,6 @@ class Embeddings(Representation):
             crops=crops,
             precision=precision,
         )
-
-    @property
-    def name(self) -> str:
-        return "embeddings"
 
     @property
     def source(self) -> Representation:

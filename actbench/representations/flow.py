@@ -72,7 +72,7 @@ class StoredFlow(Representation):
 class Flow(StoredFlow):
     """The flow that a preset or another estimator finds in the frames."""
 
-    version = 1
+    name = "flow"
     preset: Preset | FlowEstimator
     frames: GreyFrames | ColourFrames = field(default_factory=GreyFrames)
 
@@ -81,10 +81,6 @@ class Flow(StoredFlow):
         """Return its flow on the kind of frames that it reads."""
         frames = ColourFrames if reads_colour(preset) else GreyFrames
         return cls(preset, frames(short_side_px))
-
-    @property
-    def name(self) -> str:
-        return "flow"
 
     @property
     def source(self) -> Representation:
@@ -144,12 +140,8 @@ def _solve_batches(
 class FrameCount(Summary):
     """The number of frames, as one int32 (1,). It stands in for the flow `"none"`."""
 
-    version = 1
+    name = "count"
     frames: GreyFrames = field(default_factory=GreyFrames)
-
-    @property
-    def name(self) -> str:
-        return "count"
 
     @property
     def source(self) -> Representation:
@@ -170,7 +162,6 @@ class Encoded(ItemWise):
         encoding: Such as `get_encoding("mos")` or `get_encoding("xy")`, which have 2 channels.
     """
 
-    version = 1
     pointwise = True
     encoding: Encoding
 
@@ -191,13 +182,9 @@ class Encoded(ItemWise):
 class Shrunk(ItemWise):
     """Flow on a coarser grid, in the same units. Vectors are averaged, which also calms angles."""
 
-    version = 1
+    name = "shrunk"
     height: int
     width: int
-
-    @property
-    def name(self) -> str:
-        return "shrunk"
 
     def convert(self, item: Array) -> Array:
         flow = np.ascontiguousarray(item, np.float32)
@@ -209,11 +196,7 @@ class Shrunk(ItemWise):
 class MotionEdges(ItemWise):
     """How sharply the flow changes from pixel to pixel, as float32 on a coarse grid."""
 
-    version = 1
-
-    @property
-    def name(self) -> str:
-        return "edges"
+    name = "edges"
 
     def convert(self, item: Array) -> Array:
         flow = np.ascontiguousarray(to_pixels(item))

@@ -20,13 +20,9 @@ class GreyFrames(Representation):
         short_side_px: Frames that are larger than this are shrunk to it.
     """
 
-    version = 1
+    name = "grey"
     key_name = "GreyFrames"  # as the descriptors' keys have it
     short_side_px: int = SHORT_SIDE_PX
-
-    @property
-    def name(self) -> str:
-        return "grey"
 
     def compute(self, items: Iterator[Array], job: Job) -> Iterator[Array]:
         return job.decode(grey=True, short_side_px=self.short_side_px)
@@ -36,12 +32,8 @@ class GreyFrames(Representation):
 class ColourFrames(Representation):
     """The decoded frames in RGB, as uint8 (h, w, 3), shrunk if they are larger than given."""
 
-    version = 1
+    name = "colour"
     short_side_px: int = SHORT_SIDE_PX
-
-    @property
-    def name(self) -> str:
-        return "colour"
 
     def compute(self, items: Iterator[Array], job: Job) -> Iterator[Array]:
         return job.decode(grey=False, short_side_px=self.short_side_px)
@@ -51,15 +43,11 @@ class ColourFrames(Representation):
 class Jpegs(ItemWise):
     """Each frame as the bytes of a JPEG file."""
 
-    version = 1
+    name = "rgb"
     always_cache = True
     opaque = True
     of: Representation = field(default_factory=ColourFrames)
     quality: int = 95
-
-    @property
-    def name(self) -> str:
-        return "rgb"
 
     def convert(self, item: Array) -> Array:
         picture = cv2.cvtColor(item, cv2.COLOR_RGB2BGR)
@@ -77,17 +65,13 @@ class Rgb(ItemWise):
         of: The JPEG files.
     """
 
-    version = 1
+    name = "decoded"
     of: Representation = field(default_factory=Jpegs)
 
     @classmethod
     def at(cls, short_side_px: int) -> "Rgb":
         """Return the frames at another size. Small ones are much quicker to read."""
         return cls(Jpegs(ColourFrames(short_side_px)))
-
-    @property
-    def name(self) -> str:
-        return "decoded"
 
     @property
     def stored_form(self) -> Representation:

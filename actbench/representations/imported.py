@@ -51,16 +51,12 @@ class ImportRecord:
 class ImportedFlow(StoredFlow):
     """Flow that is read from JPEG or PNG files. It has `files` only while it is imported."""
 
-    version = 1
+    name = "imported"
     bound_px: float
     files_digest: str  # of the files' bytes or, in an import by an earlier release, their sizes
     files: Mapping[tuple[Path, ClipSpec], FlowFiles] = field(
         default_factory=dict, compare=False, metadata=NOT_IN_KEY
     )
-
-    @property
-    def name(self) -> str:
-        return "imported"
 
     def compute(self, items: Iterator[Array], job: Job) -> Iterator[Array]:
         return islice(self.read_files(job.path, job.reading), job.frame_limit)

@@ -1,9 +1,9 @@
 """What is known of a video file, and how its frames become a clip's: part, rate and shape."""
 
 from dataclasses import asdict, dataclass
-from typing import Any, Literal
+from typing import Literal
 
-from actbench._utils.records import adapter, digest
+from actbench._utils.records import digest
 
 MAX_FRAMES = 1_000_000
 MICROSECONDS = 1_000_000  # in a second. The time of a frame is a whole number of them
@@ -62,11 +62,6 @@ class ClipSpec:
     square_pixels: bool = False  # whether the pixel aspect is applied
     source_fps: float | None = None  # what is resampled is even at this rate, whatever its times
     levels: Levels | None = None  # of a dim 16-bit file. If not given, the decoder measures them
-
-    @classmethod
-    def from_json(cls, values: dict[str, Any]) -> "ClipSpec":
-        spec: ClipSpec = adapter(cls).validate_python(values)
-        return spec
 
     def clip_sha256(self, file_sha256: str) -> str:
         """Return the id under which the clip is cached. As stored, that is the file's hash."""
@@ -132,10 +127,10 @@ class VideoInfo:
 
     declared_frames: int  # may be a few too high, and is 0 if the headers do not say
     short_side_px: int
-    is_broadcast: bool  # an MPEG program or transport stream, such as MPG or MTS
-    is_first_stream: bool  # of the file's video streams, cover art included
-    is_ffmpeg_best_stream: bool  # the choice of `av_find_best_stream`
-    is_mirrored: bool  # by its display matrix
-    is_interlaced: bool
-    has_wide_colour: bool  # HDR, or a gamut such as BT.2020 or P3
     is_16_bit: bool
+    is_broadcast: bool = False  # an MPEG program or transport stream, such as MPG or MTS
+    is_first_stream: bool = True  # of the file's video streams, cover art included
+    is_ffmpeg_best_stream: bool = True  # the choice of `av_find_best_stream`
+    is_mirrored: bool = False  # by its display matrix
+    is_interlaced: bool = False
+    has_wide_colour: bool = False  # HDR, or a gamut such as BT.2020 or P3

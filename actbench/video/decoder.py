@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import contextmanager, suppress
+from contextlib import closing, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -25,16 +25,6 @@ from actbench.video.containers import TruncatedVideoError
 DEADLINE_S = 60.0
 _VIDEOS_PER_PROCESS = 200
 _WATCH_INTERVAL_S = 0.25
-
-
-def _spawn() -> "subprocess.Popen[bytes]":
-    return subprocess.Popen(
-        [sys.executable, "-P", "-m", "actbench.video.worker"],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
-        env=child_environment(CUDA_VISIBLE_DEVICES=""),
-    )
 
 
 class _Worker:
@@ -56,7 +46,13 @@ class _Worker:
     def _start_and_watch(self, started: Future[None]) -> None:
         """Start the process, and watch it. On Linux it dies with the thread that started it."""
         try:
-            self.process = _spawn()
+            self.process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "actbench.video.worker"],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                env=child_environment(CUDA_VISIBLE_DEVICES=""),
+            )
         except Exception as error:
             started.set_exception(error)
         else:
@@ -70,10 +66,8 @@ class _Worker:
         while self.process.returncode is None:
             time.sleep(_WATCH_INTERVAL_S)
             awaited = self._awaited
-            if awaited and awaited is watched:
-                waited_s += _WATCH_INTERVAL_S
-            else:
-                waited_s = 0.0
+            is_same_wait = awaited is not None and awaited is watched
+            waited_s = waited_s + _WATCH_INTERVAL_S if is_same_wait else 0.0
             watched = awaited
             if waited_s > self._deadline_s:
                 self._overdue = True
@@ -152,10 +146,10 @@ class Decoder:
         `only` gives the numbers of the frames to yield. The others are decoded, but not converted.
         """
         fault = ""
-        for event in self.clips(path, [reading], grey, short_side_px, limit, only):
-            if event.frame is not None:
-                yield event.frame
-            fault = fault or event.fault
+        for piece in self.clips(path, [reading], grey, short_side_px, limit, only):
+            if piece.frame is not None:
+                yield piece.frame
+            fault = fault or piece.fault
         if fault:
             raise VideoError(path, fault)
 
@@ -170,49 +164,42 @@ class Decoder:
     ) -> Generator[Piece, None, None]:
         """Yield the frames and the end of each clip, as one pass over the file reaches them."""
         request = {"grey": grey, "short_side_px": short_side_px, "limit": limit, "only": only}
-        with self._request(path, specs=list(map(asdict, specs)), **request) as worker:
-            while "info" not in (reply := worker.receive()):
-                _raise_if_failed(path, reply)
-                yield Piece(reply.get("clip"), reply.get("frame"), reply.get("fault", ""))
+        with closing(self._ask(path, specs=list(map(asdict, specs)), **request)) as replies:
+            for reply in replies:
+                if "info" not in reply:
+                    yield Piece(reply.get("clip"), reply.get("frame"), reply.get("fault", ""))
 
     def probe(self, path: Path) -> VideoInfo:
         """Return what the file's headers and first frame say."""
-        return VideoInfo(**self._describe(path, metadata=False)["info"])
+        *_, reply = self._ask(path, specs=[], metadata=False)
+        return VideoInfo(**reply["info"])
 
     def survey(self, path: Path) -> VideoMetadata:
         """Return the file's rate, length and shape. It decodes only a file of 16 bits."""
-        fields = self._describe(path, metadata=True)["metadata"]
-        metadata: VideoMetadata = adapter(VideoMetadata).validate_python(fields)
+        *_, reply = self._ask(path, specs=[], metadata=True)
+        metadata: VideoMetadata = adapter(VideoMetadata).validate_python(reply["metadata"])
         return metadata
 
-    def _describe(self, path: Path, *, metadata: bool) -> dict[str, Any]:
-        with self._request(path, specs=[], metadata=metadata) as worker:
-            while "info" not in (reply := worker.receive()):
-                _raise_if_failed(path, reply)
-            return reply
-
-    @contextmanager
-    def _request(self, path: Path, **request: object) -> Iterator[_Worker]:
-        """Send a request, and yield the worker that will answer it."""
+    def _ask(self, path: Path, **request: object) -> Generator[dict[str, Any], None, None]:
+        """Send a request, and yield its replies. The last one has `info`."""
         # Taken out while it works, so that an abandoned video can never feed the next one.
         worker = self._worker or _Worker(self._deadline_s)
         self._worker = None
         try:
             # FFmpeg reads a relative name such as "http:x.avi" as an address.
             worker.send({"path": str(path.absolute()), **request})
-            yield worker
+            while "info" not in (reply := worker.receive()):
+                if "error" in reply:
+                    kind = TruncatedVideoError if reply.get("truncated") else VideoError
+                    raise kind(path, reply["error"])
+                yield reply
+            yield reply
             if worker.videos < _VIDEOS_PER_PROCESS:
                 self.close()
                 self._worker = worker
         finally:
             if self._worker is not worker:
                 worker.close()
-
-
-def _raise_if_failed(path: Path, reply: dict[str, Any]) -> None:
-    if "error" in reply:
-        kind = TruncatedVideoError if reply.get("truncated") else VideoError
-        raise kind(path, reply["error"])
 
 
 def read_frames(path: str | os.PathLike[str]) -> Bytes:

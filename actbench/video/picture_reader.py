@@ -76,17 +76,7 @@ class PictureReader:
                 is_16_bit = _is_16_bit(image)
             self._shape = self._read(0).shape
             self.close = resources.pop_all().close
-        self.info = VideoInfo(
-            declared_frames=self._count,
-            short_side_px=min(self._shape[:2]),
-            is_broadcast=False,
-            is_first_stream=True,
-            is_ffmpeg_best_stream=True,
-            is_mirrored=False,
-            is_interlaced=False,
-            has_wide_colour=False,
-            is_16_bit=is_16_bit,
-        )
+        self.info = VideoInfo(self._count, min(self._shape[:2]), is_16_bit)
 
     def frames_16_bit(self) -> Iterator[Array]:
         """Yield each frame as uint16, grey or RGB."""

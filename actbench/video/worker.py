@@ -55,6 +55,7 @@ def _answer(request: dict[str, Any], replies: _Replies) -> dict[str, Any]:
     """Send the clips that are asked for, and return the message that follows them."""
     # Imported here, so that a failure gets a reply.
     from actbench._utils.opencv import cv2
+    from actbench._utils.records import adapter
     from actbench.video.clip import SURVEY_VERSION, ClipSpec
     from actbench.video.cutting import ClipEnd, cut
     from actbench.video.frame_folder import is_picture
@@ -64,7 +65,7 @@ def _answer(request: dict[str, Any], replies: _Replies) -> dict[str, Any]:
 
     cv2.setNumThreads(1)  # or interpolated frames would depend on the machine's cores
     path = Path(request["path"])
-    specs = list(map(ClipSpec.from_json, request["specs"]))
+    specs = adapter(list[ClipSpec]).validate_python(request["specs"])
     # A request for metadata has no clips, and gets the shape as it is shown.
     square_pixels = all(spec.square_pixels for spec in specs)
 

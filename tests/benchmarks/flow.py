@@ -16,9 +16,8 @@ import numpy as np
 from actbench import open_dataset, optical_flow, read_frames
 from actbench._utils.arrays import nearest_indices
 from actbench._utils.opencv import dual_tvl1
-from actbench.cache import zarr_writer
-from actbench.cache.zarr_reader import StoredArray
-from actbench.cache.zarr_writer import write_array
+from actbench.cache import zarr_array
+from actbench.cache.zarr_array import StoredArray, write_array
 from actbench.parallel.devices import core_count, devices
 from actbench.representations.flow import to_even_steps, to_steps
 from tests.benchmarks.measuring import show, timed
@@ -86,7 +85,7 @@ def size(data):
             largest_error = max(largest_error, np.abs(to_even_steps(flows) / 32 - flows).max())
             new, old = (Path(folder, f"{number}-{name}") for name in ("new", "old"))
             write_array(new, to_even_steps(flows), {})
-            with mock.patch.object(zarr_writer, "_is_flow", return_value=False):
+            with mock.patch.object(zarr_array, "_is_flow", return_value=False):
                 write_array(old, to_steps(flows), {})
             arrays["format 2"].append(new)
             arrays["format 1"].append(old)

@@ -12,7 +12,7 @@ import numpy as np
 from actbench.cache.video import Video
 from actbench.datasets.groups import find_groups
 from actbench.datasets.official import find_official
-from actbench.representations.signatures import FRAMES, HEIGHT, WIDTH
+from actbench.representations.thumbnails import FRAMES, HEIGHT, WIDTH
 from actbench.workspace import Workspace
 from tests.benchmarks.measuring import cpu_seconds, show
 from tests.benchmarks.scale import UCF101_VIDEOS

@@ -6,8 +6,7 @@ import zarr
 from numcodecs import blosc
 
 from actbench import optical_flow, read_frames
-from actbench.cache.zarr_reader import StoredArray
-from actbench.cache.zarr_writer import ITEMS_PER_SHARD, compress, write_array
+from actbench.cache.zarr_array import ITEMS_PER_SHARD, StoredArray, compress, write_array
 from actbench.errors import CacheError
 from actbench.representations.flow import to_even_steps, to_steps
 

@@ -15,7 +15,7 @@ from actbench.cache.video import Video
 from actbench.datasets.groups import find_groups
 from actbench.datasets.leaks import find_leaks, group_notes, source_in_name, suspected_leaks
 from actbench.datasets.official import find_official
-from actbench.representations.signatures import make_signature
+from actbench.representations.thumbnails import make_signature
 from tests.helpers import Log, prepare_from, write_video
 
 

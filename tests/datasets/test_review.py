@@ -14,7 +14,7 @@ from actbench._utils.files import file_stamp, hash_file
 from actbench.cache.builder import build
 from actbench.cache.store import Cache
 from actbench.cache.video import Video
-from actbench.cache.zarr_writer import write_array
+from actbench.cache.zarr_array import write_array
 from actbench.datasets.manifest import find_manifest
 from actbench.errors import InputError
 from actbench.migrations.misread import Inspector

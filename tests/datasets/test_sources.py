@@ -11,7 +11,7 @@ import actbench
 from actbench import open_dataset
 from actbench._utils import files
 from actbench._utils.records import digest
-from actbench.datasets.lists import read_hmdb_lists
+from actbench.datasets.official import read_hmdb_lists
 from actbench.errors import InputError
 from actbench.readers.files import FileIndex
 from actbench.workspace import Workspace

@@ -6,7 +6,7 @@ import pytest
 
 import actbench
 from actbench import ActbenchError, open_dataset
-from actbench.cache.zarr_reader import array_faults
+from actbench.cache.zarr_array import array_faults
 from actbench.datasets.manifest import find_manifest
 from tests.archives import as_zip
 from tests.helpers import (

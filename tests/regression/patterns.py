@@ -7,7 +7,7 @@ flickers, in the length of their clips, and in how many clips they have.
 import numpy as np
 
 from actbench._utils.progress import Reporter
-from actbench.datasets.lists import Lists
+from actbench.datasets.official import Lists
 from actbench.datasets.prepare import Options, Preparation
 from actbench.plugin import Split
 from tests.helpers import write_video

@@ -31,7 +31,7 @@ from actbench.features.similarity import (
     scene_similarity,
 )
 from actbench.representations.base import Representation
-from actbench.representations.signatures import Miniatures, Signature, without_bars
+from actbench.representations.thumbnails import Miniatures, Signature, without_bars
 
 # Set between the copies in every second class of JHMDB, and UR Fall's likest takes of one actor.
 DUPLICATE_THRESHOLD = 0.93

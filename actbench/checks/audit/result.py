@@ -24,7 +24,7 @@ from actbench.metrics.row import Row
 from actbench.migrations.runs import without_outdated_splits
 from actbench.protocols.base import Protocol
 from actbench.protocols.registry import protocol_of
-from actbench.representations.signatures import FRAMES
+from actbench.representations.thumbnails import FRAMES
 from actbench.results.leaderboard import Leaderboard, rows_leaderboard
 from actbench.results.render.formats import Printable, one_line
 from actbench.video.decoder import Decoder

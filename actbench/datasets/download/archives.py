@@ -177,13 +177,10 @@ def _files(path: Path, listing: bool = False) -> _Files:
 def _below(name: str) -> PurePosixPath:
     """Return a member's name as a path that stays below the target folder, or refuse it."""
     path = PurePosixPath(name.replace("\\", "/"))
-    if path.is_absolute() or ".." in path.parts or not path.parts or _has_drive(path):
+    has_drive = any(re.match(r"[A-Za-z]:", part) for part in path.parts)
+    if path.is_absolute() or ".." in path.parts or not path.parts or has_drive:
         raise _RefusedError(f"{name} would land outside the target folder")
     return path
-
-
-def _has_drive(path: PurePosixPath) -> bool:
-    return any(re.match(r"[A-Za-z]:", part) for part in path.parts)
 
 
 @dataclass
@@ -218,11 +215,10 @@ class _Unpacker:
     def unpack(self, archive: Path, folder: PurePosixPath, depth: int, advance: Advance) -> None:
         for name, size, read in _files(archive):
             member = folder / _below(name)
-            if any(map(is_hidden, member.parts)):
-                read(lambda block: None)
-            elif is_archive(member.name):
+            is_shown = not any(map(is_hidden, member.parts))
+            if is_shown and is_archive(member.name):
                 self._unpack_inner(member, size, read, depth + 1)
-            elif self.wanted(str(member)):
+            elif is_shown and self.wanted(str(member)):
                 self.hashes[str(member)] = self._write(member, size, read)
             else:
                 read(lambda block: None)
@@ -238,7 +234,7 @@ class _Unpacker:
         folder = member.with_name(_SUFFIX.sub("", member.name))
         try:
             self.measure(inner, folder)
-            self.unpack(inner, folder, depth, lambda state="", steps=1: None)
+            self.unpack(inner, folder, depth, advance=lambda state="", steps=1: None)
         except (_RefusedError, *_DAMAGE) as error:
             raise _RefusedError(f"in {member}, {_cause(error)}") from error
         inner.unlink()

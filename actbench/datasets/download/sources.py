@@ -15,7 +15,6 @@ from actbench._utils.files import Fingerprint, HashCache, file_stamp
 from actbench._utils.progress import Reporter
 from actbench._utils.records import read_record, write_record
 from actbench.datasets.download.archives import check_unpacker, is_archive, unpack
-from actbench.datasets.manifest import Manifest
 from actbench.datasets.spec import Archive, Spec
 from actbench.errors import InputError, abbreviate, command, option
 from actbench.readers.files import is_gif, is_hidden, is_video, walk_files
@@ -50,12 +49,6 @@ class Unpacked:
             (workspace.unpacked / dataset).glob(f"*/{_INDEX}"), key=lambda p: file_stamp(p)[1]
         )
         return [cls(workspace, p.parent, read_record(p, _Index, FORMAT, remedy)) for p in paths]
-
-    @classmethod
-    def superseded(cls, workspace: Workspace, manifest: Manifest) -> list["Unpacked"]:
-        """Return those of a dataset's unpacked archives that it is no longer read from."""
-        every = cls.all_of(workspace, manifest.name)
-        return [unpacked for unpacked in every if unpacked.folder not in manifest.folders]
 
     @property
     def files(self) -> list[Path]:
@@ -190,14 +183,13 @@ class Sources:
     def _from_archive(self, archive: Path) -> Path:
         """Return the folder of an archive's files, after unpacking those that it lacks."""
         known = [unpacked for unpacked in self._unpacked if unpacked.is_from(archive)]
-        if not known and not archive.is_file():
-            raise InputError(f"{archive} does not exist.")
         if known:
             unpacked = known[-1]
-        else:
+        elif archive.is_file():
             unpacked = Unpacked.make(self.workspace, self.dataset, archive, self.reporter)
-        spoiled = unpacked.spoiled(self.suspects)
-        if spoiled:
+        else:
+            raise InputError(f"{archive} does not exist.")
+        if spoiled := unpacked.spoiled(self.suspects):
             unpacked.restore(spoiled, archive, self.reporter)
         return unpacked.folder
 
@@ -223,17 +215,12 @@ class Sources:
             needed += min(bytes_to_fetch(archive, downloads) for archive in wanted[part])
             if not done:
                 needed += _UNPACKED_RATIO * max(archive.max_bytes for archive in choices)
-        if wanted:
-            self._check_disk(spec, int(needed))
-        for part, usable in wanted.items():
-            folders[part] = self._from_archive(download(usable, downloads, mirrors, self.reporter))
-        return [folders[part] for part in spec.downloads]
-
-    def _check_disk(self, spec: Spec, needed_bytes: int) -> None:
-        free = shutil.disk_usage(self.workspace.root).free
-        if needed_bytes > free:
+        if wanted and needed > (free := shutil.disk_usage(self.workspace.root).free):
             raise InputError(
-                f"Downloading and unpacking {spec.title} needs up to {decimal(needed_bytes)}, and"
+                f"Downloading and unpacking {spec.title} needs up to {decimal(int(needed))}, and"
                 f" {self.workspace.root} has {decimal(free)} free."
                 f" Free some, or change {option('home')}."
             )
+        for part, usable in wanted.items():
+            folders[part] = self._from_archive(download(usable, downloads, mirrors, self.reporter))
+        return [folders[part] for part in spec.downloads]
