@@ -65,7 +65,7 @@ class TabularMethod(Method[P]):
         """Return the training clips' features under "features", and all that `transform` needs."""
 
     @abstractmethod
-    def transform(self, clips: Sequence[Clip], learnt: Mapping[str, Array]) -> Array:
+    def transform(self, clips: Sequence[Clip], state: Mapping[str, Array]) -> Array:
         """Return the features (clips, features), given what `fit_transform` returned."""
 
     @classmethod
@@ -74,8 +74,8 @@ class TabularMethod(Method[P]):
 
     def fit(self, training: TrainingSet) -> None:
         check_fits_classifier(training.labels, self.name)
-        learnt = self.fit_transform(training)
-        self.restore({**learnt, "labels": training.labels}, training.class_count)
+        state = self.fit_transform(training)
+        self.restore({**state, "labels": training.labels}, training.class_count)
 
     def state(self) -> dict[str, Array]:
         return self._state
@@ -176,14 +176,14 @@ class Csp(TabularMethod[CspParameters]):
             for a, b in csp.contrasts(signals, training.labels)
         ]
         filters, patterns = np.array(by_contrast, np.float32).swapaxes(0, 1)
-        learnt = {
+        state = {
             "variances": variances,
             "pixels": pixels,
             "shrinkage": np.array(shrinkage),
             "filters": filters,
             "patterns": patterns,
         }
-        return learnt, signals
+        return state, signals
 
     def _features(self, signals: Sequence[Array], filters: Array) -> Array:
         features = self.parameters.features
@@ -196,15 +196,15 @@ class Csp(TabularMethod[CspParameters]):
         # Each key fixes the parameters that its value does not depend on, so variants share it.
         features_key = replace(self.parameters, classifier="lda", shrink_lda=True)
         filters_key = ("filters", replace(features_key, q=1, features="var"))
-        learnt, signals = training.shared(filters_key, lambda: self._fit_filters(training))
-        filters = learnt["filters"][:, :, : self.parameters.q].copy()
-        patterns = learnt["patterns"][:, :, : self.parameters.q].copy()
+        state, signals = training.shared(filters_key, lambda: self._fit_filters(training))
+        filters = state["filters"][:, :, : self.parameters.q].copy()
+        patterns = state["patterns"][:, :, : self.parameters.q].copy()
         features = training.shared(features_key, lambda: self._features(signals, filters))
-        return learnt | {"filters": filters, "patterns": patterns, "features": features}
+        return state | {"filters": filters, "patterns": patterns, "features": features}
 
-    def transform(self, clips: Sequence[Clip], learnt: Mapping[str, Array]) -> Array:
-        signals = [self._signal(self._frames(clip), learnt["pixels"]) for clip in clips]
-        return self._features(signals, learnt["filters"])
+    def transform(self, clips: Sequence[Clip], state: Mapping[str, Array]) -> Array:
+        signals = [self._signal(self._frames(clip), state["pixels"]) for clip in clips]
+        return self._features(signals, state["filters"])
 
     @classmethod
     def panels(cls, state: Mapping[str, Array], classes: Sequence[str]) -> list[Panel]:
@@ -290,7 +290,7 @@ class Hof(TabularMethod[HofParameters]):
         key = (self.name, self.parameters.size_px, self.parameters.spans)
         return {"features": training.shared(key, lambda: self.transform(training.clips, {}))}
 
-    def transform(self, clips: Sequence[Clip], learnt: Mapping[str, Array]) -> Array:
+    def transform(self, clips: Sequence[Clip], state: Mapping[str, Array]) -> Array:
         return np.stack(
             [pool_over_time(clip.read("directions"), self.parameters.spans) for clip in clips]
         )

@@ -40,7 +40,7 @@ def prepare_jhmdb_part(workspace, data):
     ids = []
     for side, count in ((split.train, TRAINING_PER_CLASS), (split.test, TESTED_PER_CLASS)):
         for name in JHMDB_CLASSES:
-            members = sorted(each for each in side if each.startswith(f"{name}/"))
+            members = sorted(video_id for video_id in side if video_id.startswith(f"{name}/"))
             ids += [members[place * len(members) // count] for place in range(count)]
     (part := workspace.root / "part").mkdir(parents=True)
     for video_id in ids:
@@ -54,7 +54,7 @@ def measure(dataset, methods=()):
     baseline = load_baseline(recorded_path(dataset.name))
     baseline = baseline.only(methods) if methods else baseline
     # A row's name is also how to run it, but for the flow.
-    names = [each.name.replace("flow=fast", "") for each in baseline.leaderboard]
+    names = [row.name.replace("flow=fast", "") for row in baseline.leaderboard]
     return baseline, make_rows(run_methods(dataset, *names))
 
 
@@ -68,7 +68,7 @@ def record(dataset):
     scores = {row.name: row.score(TOP1) for row in measure(dataset)[1]}
     path = recorded_path(dataset.name)
     saved = json.loads(path.read_text())["leaderboard"]
-    lines = (json.dumps(each | {"top1": round(scores[each["name"]], 4)}) for each in saved)
+    lines = (json.dumps(row | {"top1": round(scores[row["name"]], 4)}) for row in saved)
     path.write_text('{"leaderboard": [\n' + ",\n".join(lines) + "\n]}\n")
 
 
