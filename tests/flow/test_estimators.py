@@ -85,7 +85,7 @@ def test_new_videos_need_the_code_again(files):
     actbench.prepare("mine", "videos", flow=CHOICE, workers=1)
     as_in_a_new_process()
     write_video(files / "videos" / "down" / "new.avi", shifting(4, (0, 1), (32, 48), seed=7))
-    with pytest.raises(InputError, match="Name it with --flow"):
+    with pytest.raises(InputError, match=r"Name it with flow='FILE\.py:CLASS'"):
         actbench.prepare("mine", "videos", workers=1)
     log = Log()
     assert actbench.prepare("mine", flow="dis", workers=1, progress=log).manifest.flows == ("dis",)
