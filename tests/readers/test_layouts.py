@@ -208,6 +208,15 @@ def test_numbers_that_could_start_at_either_line_are_asked_about(read):
     assert list(paths_of(catalogue)) == ["sit/b", "wave/a"]
 
 
+def test_numbers_that_start_at_neither_0_nor_1_are_asked_about(read):
+    given = CLIPS, {"list.txt": "a 7\nb 8"}
+    classes = {"c.txt": "wave\nsit"}
+    with pytest.raises(InputError, match="--map 7=class:wave"):
+        read(*given, classes=classes)
+    read(*given, classes=classes, options="--map 7=class:wave", log=(log := Log()))
+    assert "7 is wave, 8 is sit" in log.text
+
+
 def test_class_folders_settle_the_numbers_or_refute_them(read):
     given = "wave/a.mp4 sit/b.mp4", {"list.txt": "wave/a.mp4 1\nsit/b.mp4 2"}
     assert read(*given, classes={"c.txt": "wave\nsit\nrun"}).classes == ("wave", "sit")

@@ -94,6 +94,7 @@ def _numbering(
     if not candidates or any(index.mapped(str(number)) is not None for number in used):
         return index.resolve(used, candidates)
 
+    trusted = shifted[:3]  # the others need folders or the mapping to confirm them
     for level in listing.columns:
         if not level.is_level or level is label or not label.determines(level):
             continue
@@ -101,6 +102,7 @@ def _numbering(
         if None in positions.values():
             continue
         # These folders are named for the classes, so they must agree.
+        trusted = shifted
         for value, folder, video in zip(label.values, level.values, listing.videos, strict=True):
             if folder and value in numbers:
                 number = numbers[value]
@@ -110,8 +112,10 @@ def _numbering(
                     f"the label {value} is another class, but {video.place} is in the folder"
                     f" {folder}. Give the file of classes that the labels were made with"
                 )
-    fits_as_written = class_list.is_numbered and shifted[0] in candidates
-    return index.resolve(used, shifted[:1] if fits_as_written else candidates)
+    if class_list.is_numbered and shifted[0] in candidates:
+        candidates = shifted[:1]
+    is_trusted = any(numbering in trusted for numbering in candidates)
+    return index.resolve(used, candidates if is_trusted else [])
 
 
 def _read_class_list(path: Path, roles: Roles) -> ClassList:

@@ -334,10 +334,10 @@ def _folder_listing(folders: Folders, roles: Roles) -> Listing:
             f"No video is in {folders}. Their names end in {' '.join(VIDEO_SUFFIXES)}."
             " A folder of numbered pictures is a video too, and so is a TIFF of several pages."
         )
-    wrappers = {
-        folder: _wrappers([video for video in videos if video.folder == folder])
-        for folder in dict.fromkeys(video.folder for video in videos)
-    }
+    by_folder = defaultdict(list)
+    for video in videos:
+        by_folder[video.folder].append(video)
+    wrappers = {folder: _wrappers(held) for folder, held in by_folder.items()}
     parents = [video.parts[len(wrappers[video.folder]) : -1] for video in videos]
     unused = [f"the top folder {'/'.join(parts)}" for parts in wrappers.values() if parts]
     if ignored := len(found) - len(videos):
