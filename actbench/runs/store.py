@@ -79,9 +79,10 @@ def _reading(path: Path) -> Iterator[Path]:
     """Turn whatever a damaged file raises, which is of many kinds, into one error."""
     try:
         yield path
-    except (CacheError, PermissionError):
-        raise
     except Exception as error:
+        is_the_machines = isinstance(error, OSError) and not isinstance(error, FileNotFoundError)
+        if is_the_machines or isinstance(error, CacheError | ImportError):
+            raise
         cause = first_problem(error) if isinstance(error, ValidationError) else error
         raise CacheError(f"{path} is damaged ({cause}). {_REMEDY}") from error
 
