@@ -23,10 +23,10 @@ from actbench._utils.arrays import Array, nearest_indices
 from actbench._utils.code_digest import codes_in, get_ready
 from actbench._utils.files import atomic_write
 from actbench._utils.progress import Reporter, duration_text, pluralise
-from actbench.cache.pool import Pool
+from actbench.cache.pool import BadVideos, Pool
 from actbench.cache.staleness import DependencyLog, drop_stale
 from actbench.cache.store import Cache
-from actbench.cache.video import Video, moved_text
+from actbench.cache.video import Video, is_vacated, moved_text
 from actbench.cache.zarr_array import compress, write_array
 from actbench.errors import ClusterError, InputError, VideoError
 from actbench.flow.solvers import thread_count
@@ -38,7 +38,6 @@ _ENOUGH_TO_REFUSE = 8  # sampled videos
 _GPU_TRIAL_FRAMES = 65
 
 _Missing = Mapping[Video, Sequence[Representation]]  # what each video lacks
-BadVideos = list[tuple[Video, str]]  # each with its cause
 _Outcomes = Generator[VideoError | None, None, None]
 
 _JOBS_PER_THREAD = 8
@@ -148,9 +147,7 @@ def stream_items(
     return representation.compute(iter(()), job)
 
 
-def _store(
-    cache: Cache, log: DependencyLog, video: Video, job: Job, pool: Pool, staging: Path
-) -> None:
+def _store(cache: Cache, log: DependencyLog, video: Video, job: Job, staging: Path) -> None:
     """Compute a video's array of the log's representation, and move it into the cache."""
     representation = log.representation
     target = cache.path(representation, video.sha256)
@@ -158,7 +155,7 @@ def _store(
         items = stream_items(cache, representation, video, job)
         write_array(
             unfinished,
-            pool.until_stopped(representation.storable(items)),
+            job.until_stopped(representation.storable(items)),
             attributes={"definition": representation.definition, **representation.made_by(job)},
             opaque=representation.opaque,
         )
@@ -206,7 +203,7 @@ def _fill(cache: Cache, plan: _Missing, pool: Pool) -> _Outcomes:
         def work(video: Video, job: Job) -> None:
             for representation in plan[video]:
                 if not cache.has(representation, video.sha256):  # another command may have made it
-                    _store(cache, logs[representation], video, job, pool, staging)
+                    _store(cache, logs[representation], video, job, staging)
 
         yield from pool.each(work, _in_working_order(plan, pool.workers))
 
@@ -241,8 +238,7 @@ def _make_plan(cache: Cache, wanted: Sequence[Representation], videos: Sequence[
     """Return what each video lacks. One video stands for all that have its content."""
     plan = {}
     for video in {video.sha256: video for video in videos}.values():
-        missing = [step for step in wanted if not cache.has(step, video.sha256)]
-        if missing:
+        if missing := [step for step in wanted if not cache.has(step, video.sha256)]:
             plan[video] = missing
     return plan
 
@@ -309,19 +305,12 @@ def worth_storing(
     return False
 
 
-def _moved_folder(bad: Sequence[tuple[Video, str]]) -> Path | None:
-    """Return the folder of the bad videos, if all of them have gone and it is empty or gone too."""
-    if any(video.path.exists() for video, _ in bad):
-        return None
-    folder = Path(os.path.commonpath([video.path.parent for video, _ in bad]))
-    return None if folder.is_dir() and any(folder.iterdir()) else folder
-
-
-def bad_videos_error(bad: Sequence[tuple[Video, str]], total: int, remedy: str) -> InputError:
+def bad_videos_error(bad: BadVideos, total: int, remedy: str) -> InputError:
     """Return one error that names every bad video with its cause, and then the remedy."""
-    folder = _moved_folder(bad)
-    if folder:
-        return InputError(moved_text("NAME", folder))
+    if not any(video.path.exists() for video, _ in bad):
+        folder = Path(os.path.commonpath([video.path.parent for video, _ in bad]))
+        if is_vacated(folder):
+            return InputError(moved_text("NAME", folder))
     lines = [f"Cannot use {video.place}: {cause}." for video, cause in bad]
     summary = f"{len(bad):,} of {total:,} videos failed, and the rest are cached. {remedy}"
     return InputError("\n".join([*lines, summary]))

@@ -10,7 +10,7 @@ memory does not depend on lengths or overlaps.
 import tempfile
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 from contextlib import closing, contextmanager
 from functools import partial
@@ -22,9 +22,11 @@ from typing import Self, TypeVar
 import numpy as np
 
 from actbench._utils.arrays import Bytes
+from actbench._utils.progress import Reporter
 from actbench.cache.video import Video
 from actbench.errors import VideoError
 from actbench.flow.solvers import worker_devices
+from actbench.parallel.devices import core_count
 from actbench.representations.base import Job
 from actbench.representations.frames import SHORT_SIDE_PX
 from actbench.video.clip import ClipSpec
@@ -35,6 +37,7 @@ T = TypeVar("T")
 
 _MAX_THREADS_PER_VIDEO = 8  # one decoder cannot feed more
 
+BadVideos = list[tuple[Video, str]]  # each with its cause
 UntilStopped = Callable[[Iterator[Piece]], Iterator[Piece]]
 
 
@@ -69,7 +72,7 @@ class Pool:
     ) -> Iterator[T | VideoError]:
         """Yield results as they finish. A bad video yields its error, and stops no other."""
         ordered = _in_passing_order(videos, self.workers)
-        passes = _SharedPasses(ordered, self._scratch, self.until_stopped)
+        passes = _SharedPasses(ordered, self._scratch, self._until_stopped)
         self._passes.append(passes)
 
         def run(video: Video) -> T | VideoError:
@@ -82,6 +85,7 @@ class Pool:
                 threads=self._share,
                 reading=video.reading,
                 shared_frames=partial(passes.frames, video) if video.reading.segment else None,
+                until_stopped=self._until_stopped,
             )
             try:
                 with passes.working_on(video):
@@ -104,12 +108,31 @@ class Pool:
         """Return how many threads that many videos can keep busy."""
         return min(self.workers, videos * self._max_threads)
 
-    def until_stopped(self, items: Iterator[T]) -> Iterator[T]:
+    def _until_stopped(self, items: Iterator[T]) -> Iterator[T]:
         """Yield the items until the pool is closed, so that Ctrl-C ends a long video early."""
         for item in items:
             if self._stopping.is_set():
                 raise CancelledError
             yield item
+
+
+def process_videos(
+    work: Callable[[Video, Job], object],
+    videos: Collection[Video],
+    title: str,
+    reporter: Reporter,
+    max_workers: int | None = None,
+    scratch: Path | None = None,
+) -> BadVideos:
+    """Do some work for each video on the CPU, under a progress bar, and return the bad ones."""
+    causes = {}
+    workers = min(core_count(), max_workers or len(videos) or 1)
+    with Pool(workers, ["cpu"], scratch) as pool, reporter.bar(title, len(videos)) as advance:
+        for result in pool.each(work, videos):
+            if isinstance(result, VideoError):
+                causes[result.sha256] = result.cause
+            advance()
+    return [(video, causes[video.sha256]) for video in videos if video.sha256 in causes]
 
 
 def _in_passing_order(videos: Iterable[Video], workers: int) -> list[Video]:

@@ -76,6 +76,11 @@ class Video:
             raise VideoError(self.path, "it has changed since the dataset was prepared")
 
 
+def is_vacated(folder: Path) -> bool:
+    """Return whether a folder has gone, or is empty."""
+    return not (folder.is_dir() and any(folder.iterdir()))
+
+
 def moved_text(dataset: str, folder: Path) -> str:
     """Return the one message for a folder whose videos have all gone."""
     return (

@@ -34,14 +34,13 @@ from pathlib import Path
 from actbench._utils.files import hash_file
 from actbench._utils.progress import Reporter
 from actbench.cache.builder import bad_videos_error
-from actbench.cache.pool import Pool
+from actbench.cache.pool import process_videos
 from actbench.cache.store import Cache
 from actbench.cache.video import Video
 from actbench.checks.alterations import VERSION, Alteration
 from actbench.datasets.manifest import open_manifest
 from actbench.errors import InputError, VideoError
 from actbench.experiment.prediction import SavedModel
-from actbench.parallel.devices import core_count
 from actbench.protocols.registry import protocol_of
 from actbench.representations.base import Job
 from actbench.video.frame_folder import video_stamp
@@ -372,9 +371,6 @@ def altered_clips(videos: Sequence[Video], alteration: Alteration, folder: Path)
         )
 
     distinct = {video.sha256: video for video in videos}
-    with Pool(min(core_count(), _MAX_WORKERS), ["cpu"], folder) as pool:
-        errors = list(filter(None, pool.each(alter, distinct.values())))
-    if errors:
-        bad = [(distinct[error.sha256], error.cause) for error in errors]
+    if bad := process_videos(alter, distinct.values(), "", Reporter(), _MAX_WORKERS, folder):
         raise bad_videos_error(bad, len(videos), "A diagnosis needs all test videos.")
     return [altered[video.sha256] for video in videos]

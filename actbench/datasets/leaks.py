@@ -31,23 +31,16 @@ def source_in_name(file_name: str) -> str | None:
 
 
 Pair = tuple[Video, Video]  # one that is trained on, and one that is tested on
-
-# Two sides of a split that must share no source, as a sentence tells of them.
-_TESTING = "trains on {} and tests on {}"
-_VALIDATING = "trains on {} and validates on {}"
-_TUNING = "validates on {} and tests on {}"
+_SidePair = tuple[str, str]  # two fields of a `Split`, which must share no source
+_TESTING = ("train", "test")
+_VERBS = {"train": "trains", "validation": "validates", "test": "tests"}
 
 
 def _pairs_sharing(
-    manifest: Manifest, number: int, key: Callable[[Video], Hashable | None], sides: str = _TESTING
+    manifest: Manifest, number: int, key: Callable[[Video], Hashable], sides: _SidePair = _TESTING
 ) -> list[Pair]:
     """Return each test video whose key is that of a training video, after one such video."""
-    split = manifest.splits[number - 1]
-    first, second = {
-        _TESTING: (split.train, split.test),
-        _VALIDATING: (split.train, split.validation),
-        _TUNING: (split.validation, split.test),
-    }[sides]
+    first, second = (getattr(manifest.splits[number - 1], side) for side in sides)
     videos = {video.id: video for video in manifest.videos}
     trained = {key(videos[video_id]): videos[video_id] for video_id in first}
     trained.pop(None, None)
@@ -55,8 +48,9 @@ def _pairs_sharing(
     return [(trained[value], video) for value, video in tested if value in trained]
 
 
-def _sentence(number: int, pair: Pair, reason: str, sides: str) -> str:
-    return f"Split {number} {sides.format(pair[0].id, pair[1].id)}, {reason}."
+def _sentence(number: int, pair: Pair, reason: str, sides: _SidePair) -> str:
+    uses = (f"{_VERBS[side]} on {video.id}" for side, video in zip(sides, pair, strict=True))
+    return f"Split {number} {' and '.join(uses)}, {reason}."
 
 
 def _named_source(video: Video) -> tuple[str, int] | None:
@@ -65,14 +59,16 @@ def _named_source(video: Video) -> tuple[str, int] | None:
     return (source, video.label) if source else None
 
 
-def named_source_leaks(manifest: Manifest, number: int, sides: str = _TESTING) -> Iterator[str]:
+def named_source_leaks(
+    manifest: Manifest, number: int, sides: _SidePair = _TESTING
+) -> Iterator[str]:
     """Yield a sentence for each test video whose name gives the source of a training video."""
     for pair in _pairs_sharing(manifest, number, _named_source, sides):
         source = source_in_name(pair[1].path.name)
         yield _sentence(number, pair, f"whose names give one source, {source}", sides)
 
 
-def find_leaks(manifest: Manifest, number: int, sides: str = _TESTING) -> Iterator[str]:
+def find_leaks(manifest: Manifest, number: int, sides: _SidePair = _TESTING) -> Iterator[str]:
     """Yield a sentence for each test video of a split that surely shares a source with training.
 
     Groups that were guessed from content are no proof. `suspected_leaks` gives those.
@@ -113,8 +109,8 @@ def shared_groups_remedy(manifest: Manifest, number: int) -> str:
 def validation_leaks(manifest: Manifest, number: int) -> Iterator[str]:
     """Yield a sentence for each source that a user's validation side shares with another side."""
     if manifest.splits[number - 1].validation:
-        yield from find_leaks(manifest, number, _VALIDATING)
-        yield from find_leaks(manifest, number, _TUNING)
+        yield from find_leaks(manifest, number, ("train", "validation"))
+        yield from find_leaks(manifest, number, ("validation", "test"))
 
 
 def suspected_leaks(manifest: Manifest, number: int) -> list[Pair]:

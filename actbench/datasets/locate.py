@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from actbench._utils.progress import Reporter
-from actbench.cache.video import moved_text
+from actbench.cache.video import is_vacated, moved_text
 from actbench.datasets import demo
 from actbench.datasets.download.sources import Sources, archives_by_folder
 from actbench.datasets.manifest import Manifest, Origin, manifest_paths
@@ -93,7 +93,7 @@ def _check_not_moved(workspace: Workspace, before: Manifest) -> None:
     archives = archives_by_folder(workspace, before.name).values()
     given = set(before.folders).intersection(before.origin.sources)
     for folder in sorted(given.difference(archive.parent for archive in archives)):
-        if not (folder.is_dir() and any(folder.iterdir())):
+        if is_vacated(folder):
             raise InputError(moved_text(before.name, folder))
 
 

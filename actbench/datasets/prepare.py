@@ -1,6 +1,5 @@
 """From a dataset's name to a prepared dataset."""
 
-import shutil
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -9,10 +8,10 @@ from pathlib import Path
 from actbench._utils.arrays import Array
 from actbench._utils.files import HashCache
 from actbench._utils.progress import Reporter, pluralise
-from actbench.cache.builder import BadVideos, bad_videos_error, build
+from actbench.cache.builder import bad_videos_error, build
+from actbench.cache.pool import BadVideos
 from actbench.cache.store import Cache, RecordedFlow
 from actbench.cache.video import Video
-from actbench.cache.zarr_array import array_faults
 from actbench.datasets.download.sources import archives_by_folder
 from actbench.datasets.flows import (
     check_not_imported,
@@ -29,9 +28,9 @@ from actbench.datasets.own import check_new, save_labels
 from actbench.datasets.rates import at_rate, choose_rate, parse_fps, rate_notes, surveyed
 from actbench.datasets.staleness import (
     change_notes,
+    clear_suspects,
     load_suspects,
     previous_versions,
-    save_suspects,
 )
 from actbench.errors import InputError, abbreviate, command, option
 from actbench.flow.encodings import get_encoding
@@ -156,8 +155,7 @@ class Preparation:
         self._whole = migrated(workspace, manifest)  # with the bad videos
         self._saved = self._save_unfinished()
         if suspects:
-            _drop_damaged(workspace, suspects)
-            save_suspects(workspace, listed.name, set())
+            clear_suspects(workspace, listed.name, suspects)
 
     def _save_unfinished(self) -> Manifest:
         before = self._before
@@ -471,14 +469,6 @@ def _with_choices(manifest: Manifest, before: Manifest | None, options: Options)
         raise InputError(f"{option('encode')} needs flow. Choose a preset with {option('flow')}.")
     definitions = before.flow_definitions if before else {}
     return replace(manifest, preset=preset, encodings=encodings, flow_definitions=definitions)
-
-
-def _drop_damaged(workspace: Workspace, suspects: set[Path]) -> None:
-    """Delete those of the suspects that are cached arrays and are damaged."""
-    for path in suspects:
-        is_array = path.parent.parent.parent == workspace.cache and path.suffix == ".zarr"
-        if is_array and path.is_dir() and array_faults(path):
-            shutil.rmtree(path)
 
 
 def _with_found_groups(whole: Manifest, cache: Cache, bad: Container[str]) -> Manifest:

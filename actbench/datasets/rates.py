@@ -7,13 +7,12 @@ from dataclasses import replace
 from fractions import Fraction
 
 from actbench._utils.progress import Reporter, pluralise
-from actbench.cache.pool import Pool
+from actbench.cache.pool import process_videos
 from actbench.cache.video import Video
 from actbench.datasets.demo import DEMO_FPS
 from actbench.datasets.manifest import Manifest
 from actbench.datasets.spec import load_spec, official_names
 from actbench.errors import InputError, abbreviate, option
-from actbench.parallel.devices import core_count
 from actbench.representations.base import Job
 from actbench.video.clip import SURVEY_VERSION, VideoMetadata, same_rate
 
@@ -21,6 +20,7 @@ AUTO = "auto"  # the commonest rate
 NATIVE = "native"  # every frame as it was filmed
 MIN_FPS = 0.1
 MAX_FPS = 500
+_SURVEYS_PER_PROCESS = 50
 
 
 def parse_fps(choice: float | str | None) -> float | str | None:
@@ -52,12 +52,8 @@ def surveyed(videos: Sequence[Video], reporter: Reporter) -> list[Video]:
     def survey(video: Video, job: Job) -> None:
         surveys[video.file_hash] = job.decoder.survey(video.path)
 
-    with (
-        Pool(min(core_count(), math.ceil(len(lacking) / 50)), ["cpu"]) as pool,
-        reporter.bar("reading frame rates", len(lacking)) as advance,
-    ):
-        for _ in pool.each(survey, lacking.values()):
-            advance()
+    workers = math.ceil(len(lacking) / _SURVEYS_PER_PROCESS)
+    process_videos(survey, lacking.values(), "reading frame rates", reporter, workers)
     return [replace(v, survey=surveys.get(v.file_hash, v.survey)) for v in videos]
 
 

@@ -1,5 +1,6 @@
 """How a dataset has changed: at the last `prepare`, and in its files since."""
 
+import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
@@ -8,6 +9,7 @@ from pathlib import Path
 from actbench._utils.progress import Reporter, pluralise
 from actbench._utils.records import read_record
 from actbench.cache.video import Video
+from actbench.cache.zarr_array import array_faults
 from actbench.datasets.download.sources import archives_by_folder
 from actbench.datasets.folds import fold_numbers
 from actbench.datasets.manifest import Manifest, Split, columns_read
@@ -278,9 +280,15 @@ def load_suspects(workspace: Workspace, dataset: str) -> set[Path]:
 
 
 def save_suspects(workspace: Workspace, dataset: str, paths: set[Path]) -> None:
-    """Record the damaged paths for the next `prepare`, or clear the record if there are none."""
-    if paths:
-        record = _Suspects(tuple(map(workspace.portable, sorted(paths))))
-        workspace.save_record(_suspects_path(workspace, dataset), record, _SUSPECTS_FORMAT)
-    else:
-        _suspects_path(workspace, dataset).unlink(missing_ok=True)
+    """Record the damaged paths for the next `prepare`."""
+    record = _Suspects(tuple(map(workspace.portable, sorted(paths))))
+    workspace.save_record(_suspects_path(workspace, dataset), record, _SUSPECTS_FORMAT)
+
+
+def clear_suspects(workspace: Workspace, dataset: str, paths: set[Path]) -> None:
+    """Delete those of the suspects that are cached arrays and are damaged, and then the record."""
+    for path in paths:
+        is_array = path.parent.parent.parent == workspace.cache and path.suffix == ".zarr"
+        if is_array and path.is_dir() and array_faults(path):
+            shutil.rmtree(path)
+    _suspects_path(workspace, dataset).unlink(missing_ok=True)

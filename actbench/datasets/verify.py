@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 from actbench._utils.progress import Reporter
-from actbench.cache.pool import Pool
+from actbench.cache.pool import process_videos
 from actbench.cache.store import Cache
 from actbench.cache.video import Video, moved_text
 from actbench.cache.zarr_array import array_faults
@@ -25,7 +25,6 @@ from actbench.datasets.leaks import (
 from actbench.datasets.manifest import Manifest, cache_review
 from actbench.datasets.staleness import folders_out_of_reach, label_changes, save_suspects
 from actbench.errors import VideoError, command, option
-from actbench.parallel.devices import core_count
 from actbench.readers.files import Contents, is_gif
 from actbench.representations.base import Job
 from actbench.representations.flow import check_frame_count
@@ -137,7 +136,7 @@ def _warnings(manifest: Manifest) -> Iterator[str]:
 
 
 def _file_faults(
-    video: Video, job: Job, pool: Pool, has_flow: bool, hash_of: Callable[[Path], str]
+    video: Video, job: Job, has_flow: bool, hash_of: Callable[[Path], str]
 ) -> Iterator[Fault]:
     """Yield the faults of a video's file. Bytes that have given flow are not decoded again."""
     if not video.path.exists():
@@ -152,7 +151,7 @@ def _file_faults(
         yield Fault("changed", f"{video.path} is not the file that was prepared.", video.path)
     if changed or not has_flow:
         try:
-            frames = pool.until_stopped(job.decode(grey=True, short_side_px=SHORT_SIDE_PX))
+            frames = job.until_stopped(job.decode(grey=True, short_side_px=SHORT_SIDE_PX))
             check_frame_count(video.path, sum(1 for _ in frames))
         except VideoError as error:
             yield Fault("bad video", f"{video.place}: {error.cause}.", video.path)
@@ -213,20 +212,14 @@ def _find_faults(workspace: Workspace, manifest: Manifest, reporter: Reporter) -
         away = []  # `prepare` restores each of those videos
     faults += [Fault("moved", moved_text(manifest.name, folder)) for folder in away]
     hash_of = remember(hash_video)  # once for all of a file's segments
-    with (
-        Pool(core_count(), ["cpu"]) as pool,
-        reporter.bar("verifying", len(manifest.videos)) as advance,
-    ):
 
-        def check(video: Video, job: Job) -> list[Fault]:
-            has_flow = bool(video.frames) or any(cache.has(f, video.sha256) for f in flows)
-            is_away = any(video.path.is_relative_to(folder) for folder in away)
-            found = [] if is_away else list(_file_faults(video, job, pool, has_flow, hash_of))
-            expected = required if has_flow or not found else set()
-            return found + list(_cache_faults(cache, video, keys, expected))
+    def check(video: Video, job: Job) -> None:
+        has_flow = bool(video.frames) or any(cache.has(flow, video.sha256) for flow in flows)
+        is_away = any(video.path.is_relative_to(folder) for folder in away)
+        found = [] if is_away else list(_file_faults(video, job, has_flow, hash_of))
+        expected = required if has_flow or not found else set()
+        faults.extend([*found, *_cache_faults(cache, video, keys, expected)])
 
-        for outcome in pool.each(check, manifest.videos):
-            assert not isinstance(outcome, VideoError)
-            faults += outcome
-            advance()
+    for video, cause in process_videos(check, manifest.videos, "verifying", reporter):
+        faults.append(Fault("bad video", f"{video.place}: {cause}.", video.path))
     return sorted(set(faults), key=lambda fault: (fault.kind, fault.text))

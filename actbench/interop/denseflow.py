@@ -19,14 +19,13 @@ from actbench._utils.progress import Reporter, pluralise
 from actbench._utils.records import digest, read_record, write_record
 from actbench._utils.text_table import one_line
 from actbench.cache.builder import bad_videos_error, build, stream_items
-from actbench.cache.pool import Pool
+from actbench.cache.pool import process_videos
 from actbench.cache.video import Video
 from actbench.datasets.dataset import Dataset
 from actbench.datasets.manifest import Manifest
 from actbench.errors import InputError, abbreviate, command, option
 from actbench.flow.encodings import XY
 from actbench.interop.flow_files import denseflow_jpegs, locked_scratch
-from actbench.parallel.devices import core_count
 from actbench.readers.labels.formats import EXPORT_CLASSES, EXPORT_RECORD
 from actbench.representations.base import Job
 from actbench.representations.flow import Encoded
@@ -164,21 +163,14 @@ def _write_videos(
     reporter: Reporter,
 ) -> list[tuple[Video, str]]:
     """Write each video's folder, and return the bad videos, each with its cause."""
-    bad = []
-    by_content = {video.sha256: video for video in folders}
-    with Pool(core_count(), ["cpu"]) as pool, reporter.bar("exporting", len(folders)) as advance:
 
-        def write(video: Video, job: Job) -> None:
-            with atomic_write(folders[video], out / _UNFINISHED / uuid.uuid4().hex) as unfinished:
-                unfinished.mkdir(parents=True)
-                for name, jpeg in pool.until_stopped(_jpeg_files(dataset, video, job, settings)):
-                    (unfinished / name).write_bytes(jpeg.tobytes())
+    def write(video: Video, job: Job) -> None:
+        with atomic_write(folders[video], out / _UNFINISHED / uuid.uuid4().hex) as unfinished:
+            unfinished.mkdir(parents=True)
+            for name, jpeg in job.until_stopped(_jpeg_files(dataset, video, job, settings)):
+                (unfinished / name).write_bytes(jpeg.tobytes())
 
-        for error in pool.each(write, folders):
-            if error:
-                bad.append((by_content[error.sha256], error.cause))
-            advance()
-    return bad
+    return process_videos(write, folders, "exporting", reporter)
 
 
 def _jpeg_files(

@@ -92,7 +92,7 @@ def write_flow_files(
 
     def write(video: Video, job: Job) -> None:
         frames = job.decode(grey=not reads_colour(estimator), short_side_px=side_px)
-        flows = _with_progress(pool.until_stopped(flow.solve(frames, job, np.asarray)), advance)
+        flows = _with_progress(job.until_stopped(flow.solve(frames, job, np.asarray)), advance)
         with folder.writing(video.path, targets[video.path]) as path:
             _write(path, flows, format, bound_px, extents[video.path].fps)
 

@@ -19,13 +19,12 @@ import numpy as np
 from actbench._utils.arrays import Array
 from actbench._utils.opencv import cv2
 from actbench._utils.progress import Reporter, pluralise
-from actbench.cache.pool import Pool
+from actbench.cache.pool import process_videos
 from actbench.cache.store import Cache, kind_of
 from actbench.cache.video import Video
 from actbench.cache.zarr_array import DamagedArrayError, StoredArray
 from actbench.errors import InputError, abbreviate, command
 from actbench.migrations.datasets import MisreadRecord
-from actbench.parallel.devices import core_count
 from actbench.representations.base import Job
 from actbench.representations.frames import SHORT_SIDE_PX, Jpegs, Rgb
 from actbench.representations.thumbnails import Thumbnails
@@ -144,12 +143,7 @@ class CacheReview:
         def check(video: Video, job: Job) -> None:
             checked[video] = inspector.inspect(video, job.decoder)
 
-        with (
-            Pool(min(core_count(), len(videos)), ["cpu"]) as pool,
-            self.reporter.bar("checking an earlier release's cache", len(videos)) as advance,
-        ):
-            for _ in pool.each(check, videos):
-                advance()
+        process_videos(check, videos, "checking an earlier release's cache", self.reporter)
         return checked
 
     def _refuse_zero_flow(self, unchecked: Sequence[Video]) -> None:

@@ -33,6 +33,7 @@ class Job:
         stream: Yields the items of another representation of the clip, for a second source.
         reading: Which part of the file the clip is, and how its frames are read.
         shared_frames: Gives the frames in place of `decoder`, where one pass serves several clips.
+        until_stopped: Passes on an iterator's items, and raises once the command is interrupted.
     """
 
     path: Path
@@ -44,6 +45,7 @@ class Job:
     stream: Callable[["Representation"], Iterator[Array]] = lambda _: iter(())
     reading: ClipSpec = AS_SHOWN
     shared_frames: Callable[[bool, int], Iterator[Array]] | None = None
+    until_stopped: Callable[[Iterator[Any]], Iterator[Any]] = iter
 
     def decode(self, *, grey: bool, short_side_px: int) -> Iterator[Array]:
         """Yield the clip's frames, as uint8 (h, w) in grey or (h, w, 3) in RGB."""

@@ -16,7 +16,8 @@ import numpy as np
 
 from actbench._utils.arrays import Array
 from actbench._utils.progress import Reporter
-from actbench.cache.pool import Pool
+from actbench.cache.builder import bad_videos_error
+from actbench.cache.pool import process_videos
 from actbench.cache.store import Cache
 from actbench.cache.video import Video
 from actbench.checks.audit.duplicates import DuplicateFinder
@@ -33,7 +34,6 @@ from actbench.datasets.dataset import Dataset
 from actbench.datasets.leaks import group_notes
 from actbench.errors import InputError, option
 from actbench.metrics.row import Row
-from actbench.parallel.devices import core_count
 from actbench.protocols.base import Protocol
 from actbench.representations.base import Job
 from actbench.results.selection import DatasetRuns, Selection
@@ -163,11 +163,8 @@ def _clip_properties(videos: Sequence[Video], reporter: Reporter) -> Properties:
         by_file[video.file_hash] = [metadata.frames, side_px, metadata.aspect, rate, byte_rate]
 
     files = {video.file_hash: video.read_as(AS_STORED) for video in videos}
-    with Pool(core_count(), ["cpu"]) as pool, reporter.bar("headers", len(files)) as advance:
-        for error in pool.each(measure, files.values()):
-            if error:
-                raise error
-            advance()
+    if bad := process_videos(measure, files.values(), "headers", reporter):
+        raise bad_videos_error(bad, len(files), "An audit needs all of them.")
     properties = {}
     for video in videos:
         frames, *others = by_file[video.file_hash]

@@ -3,6 +3,7 @@
 import hashlib
 import itertools
 import re
+import ssl
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -78,6 +79,13 @@ def _save(response: requests.Response, part: Path, archive: Archive, reporter: R
             advance(steps=len(block))
 
 
+def _is_bad_certificate(error: BaseException | None) -> bool:
+    """Return whether an error goes back to a certificate, which asking again will not mend."""
+    while error and not isinstance(error, ssl.SSLCertVerificationError):
+        error = error.__context__
+    return error is not None
+
+
 def _attempt(address: str, part: Path, archive: Archive, reporter: Reporter) -> None:
     """Fetch whatever `part` lacks."""
     headers = {"Accept-Encoding": "identity"}
@@ -89,7 +97,7 @@ def _attempt(address: str, part: Path, archive: Archive, reporter: Reporter) -> 
             if not (had and response.status_code == 416):  # 416: there is no more to send
                 _save(response, part, archive, reporter)
     except requests.exceptions.SSLError as error:
-        if "CERTIFICATE_VERIFY_FAILED" not in str(error):
+        if not _is_bad_certificate(error):
             raise _TemporaryError("the secure connection failed") from error
         raise _UnusableError(
             "its certificate cannot be verified. To trust another authority,"
