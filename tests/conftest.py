@@ -60,7 +60,7 @@ def command(capsys):
 
     def run(*arguments):
         capsys.readouterr()
-        app([str(each) for each in arguments], standalone_mode=False)
+        app(list(map(str, arguments)), standalone_mode=False)
         return capsys.readouterr().out
 
     return run

@@ -131,8 +131,9 @@ def _fold_notes(diff: _Diff) -> list[str]:
 
 def _is_out_of_reach(workspace: Workspace, folder: Path, videos: Sequence[Video]) -> bool:
     """Return whether a folder of videos shows none at all, as that of an unmounted disk does."""
+    paths = [video.path for video in videos if video.path.is_relative_to(folder)]
     try:
-        if any(video.path.exists() for video in videos if video.path.is_relative_to(folder)):
+        if not paths or any(path.exists() for path in paths):  # it may hold only lists or archives
             return False
         found = Contents.of([folder], workspace.root).videos
         return not any(file.path and file.path.exists() for file in found)

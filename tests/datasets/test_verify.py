@@ -97,6 +97,13 @@ def test_a_rotten_video_is_restored_from_its_archive(tmp_path, workspace):
     assert faults() == []
 
 
+def test_a_source_that_never_held_videos_has_not_moved(tmp_path, workspace):
+    (archives := tmp_path / "archives").mkdir()
+    (archives / "a.zip").write_bytes(as_zip(contents(class_folders(tmp_path / "videos", each=1))))
+    prepare_from(workspace, archives, flow="none")
+    assert faults() == []
+
+
 @pytest.mark.slow
 def test_a_lost_video_never_shrinks_a_dataset_unasked(tmp_path, workspace):
     videos = class_folders(tmp_path / "videos")
