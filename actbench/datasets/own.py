@@ -124,6 +124,7 @@ def _class_names(
     _unify_spellings(listing, label, "label")
     if not classes and not label.is_level:
         _check_one_class_each(listing, label)
+        _check_none_missing(listing, label)
     present = set(label.distinct)
     names = tuple(name for name in order or natural_order(present) if name in present)
     listing.notes.append(f"Classes, from {label.source}: {abbreviate(names, 12)}.")
@@ -172,6 +173,17 @@ def _unify_spellings(listing: Listing, column: Column, role: str) -> None:
         if value != first:
             unified[first] = unified[value] = composed
     column.update([unified.get(value, value) for value in column.values])
+
+
+def _check_none_missing(listing: Listing, label: Column) -> None:
+    """Raise for what a program writes in place of a number that it lacks."""
+    videos = _first_videos(listing, label)
+    names = [value for value in videos if whole_number(value) is None]
+    if len(names) == 1 < len(videos) and folded(names[0]) in ("nan", "na", "n/a", "<na>", "null"):
+        raise ValueError(
+            f"{videos[names[0]].place} has {names[0]!r} where the other labels are numbers."
+            " Give that video a label, or take it out"
+        )
 
 
 def _check_one_class_each(listing: Listing, label: Column) -> None:

@@ -148,6 +148,19 @@ def test_columns_that_cannot_matter_are_named_as_unused(read):
     assert f"Unused: {unused}" in log.text
 
 
+def test_groups_may_be_named_after_their_side(read):
+    groups = "train0 train0 train1 train1 test0 test0"
+    catalogue = read(six(group=groups, split="train train train train test test"))
+    assert groups_by_id(catalogue)["b/3"] == "train1"
+    assert held_out(catalogue) == ["45"]
+
+
+@pytest.mark.parametrize("missing", ["NaN", "NA", "null"])
+def test_a_missing_number_is_no_class(read, missing):
+    with pytest.raises(InputError, match=f"line 4 has '{missing}' where the other labels are"):
+        read(f"video,label\n0.mp4,0\n1.mp4,1\n2.mp4,{missing}\n")
+
+
 def test_given_groups_settle_columns_that_cannot_split_them(read):
     text = six(subject="p p q q r r", initials="P P Q Q R R", camera="1 1 1 2 2 2")
     assert read(text.replace("camera", "camera,action")).group_column == "subject"

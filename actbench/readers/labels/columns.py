@@ -139,7 +139,8 @@ def interpret(listing: Listing, roles: Roles, label_level: Column | None = None)
     labels = [column for column in free if free[column] == "label"]
     label = choose("label", labels or [column for column in free if column is label_level])
     split = choose("split", [column for column in free if _is_split(column, free[column], roles)])
-    group = choose("group", [column for column in free if _is_group(column, free[column], roles)])
+    groups = [column for column in free if _is_group(column, free[column], split, roles)]
+    group = choose("group", groups)
     if label is None:
         # One that is headed so may be empty, which is named later, by line.
         empty = (column for column in listing.columns if assigned.get(column.name) == "label")
@@ -203,10 +204,10 @@ def _rivals(role: str, candidates: Sequence[Column], roles: Roles) -> list[Colum
     return [first, *(column for column in best if not says_the_same(column))]
 
 
-def _is_group(column: Column, role: str | None, roles: Roles) -> bool:
+def _is_group(column: Column, role: str | None, split: Column | None, roles: Roles) -> bool:
     if role != "group" or roles.peek(column.name):
         return role == "group"
-    if _names_sides(column):
+    if _names_sides(column) and (split is None or column.repeats(split)):
         return False  # a `group` of train and test is asked about
     return len(column.distinct) > 1 or folded(column.name) == "group"
 
