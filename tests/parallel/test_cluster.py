@@ -154,12 +154,19 @@ def test_a_task_gives_the_local_scores_and_a_workers_errors_are_plain(
     workspace.runs.rename(tmp_path / "remote")
     for run in run_methods(demo, "hof", "length", "hof+length", splits=[1, 2]):
         assert run.scores.tolist() == remote[run.record.name, run.record.split]
-    demo.videos["fall/scene00"].path.rename(moved := tmp_path / "moved.avi")
-    try:
-        with pytest.raises(ActbenchError, match=r"A worker does not see .*scene00"):
-            run_methods(demo, "csp[size_px=30]", scheduler=dask.address)
-    finally:
-        moved.rename(demo.videos["fall/scene00"].path)
+    video = demo.videos["fall/scene00"].path
+    moved = tmp_path / "moved.avi"
+
+    class HidingLog(Log):
+        """Takes a video away once the command has seen it, and before the workers start."""
+
+        def bar(self, *arguments, **options):
+            video.rename(moved)
+            return super().bar(*arguments, **options)
+
+    with pytest.raises(ActbenchError, match=r"A worker does not see .*scene00"):
+        run_methods(demo, "csp[size_px=30]", scheduler=dask.address, log=HidingLog())
+    moved.rename(video)
     monkeypatch.setattr(cluster_module, "_code_digest", lambda: "another")
     with pytest.raises(ActbenchError, match="another version of actbench"):
         run_methods(demo, "majority", scheduler=dask.address)
