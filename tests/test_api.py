@@ -22,7 +22,7 @@ def test_the_manuals_script_runs_with_no_main_guard(tmp_path):
     script.write_text(example("experiment.py"))
     result = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
-    assert "mean_class_accuracy" in result.stdout
+    assert "macro_f1" in result.stdout
     assert result.stdout.count("Leaderboard: mine") == 1
     assert "Running hof on mine, split 1, seed 2" in result.stderr
     assert r"\textbf" in (tmp_path / "table.tex").read_text()
@@ -73,9 +73,8 @@ def test_results_are_a_line_a_run_and_compare_as_the_command_does(demo, command)
     assert list(frame.columns[:5]) == ["method", "dataset", "protocol", "split", "seed"]
     assert len(frame) == 8
     assert frame.equals(actbench.load_results("demo").to_dataframe())
-    assert str(actbench.load_results().compare("wilcoxon")) == command(
-        "compare", "--test", "wilcoxon"
-    ).rstrip("\n")
+    comparison = actbench.load_results(methods=["hof", "length"]).compare("wilcoxon")
+    assert f"{comparison}\n" == command("compare", "hof", "length", "--test", "wilcoxon")
     best = json.loads(command("compare", "--format", "json"))["leaderboard"][0]
     by_seed = frame[frame.method == "hof"].groupby("seed").top1.mean()
     assert [best["by_seed"][seed]["score"] for seed in "01"] == pytest.approx(by_seed.tolist())

@@ -303,7 +303,7 @@ def load_results(
 
     Example:
         >>> print(actbench.load_results("demo", splits=1).compare())
-        Leaderboard: demo (generated), by top-1
+        Leaderboard: demo (generated videos), by top-1
         ...
     """
     workspace = Workspace.locate(home)
@@ -359,7 +359,7 @@ def compare_table(
         >>> import pandas as pd
         >>> table = pd.DataFrame({"dataset": ["x", "y", "z"], "a": [71, 80, 55], "b": [65, 78, 51]})
         >>> actbench.compare_table(table, test="wilcoxon").summary
-        'a leads with a mean of 68.67, on 3 ...'
+        "a leads with a mean of 68.67, on 3 ..."
     """
     source = Path(table) if isinstance(table, str | os.PathLike) else table
     leaderboard = table_leaderboard(source, listed(methods), lower_is_better, map_entries(mapping))

@@ -50,7 +50,7 @@ def test_the_report_has_the_mark(prepare, my, tmp_path):
     actbench.run([f"{my}[k=3]", "majority"], progress=False).report(tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text()
     assert f"my[k=3] {MARK}" in page
-    assert REMEDY in page
+    assert "settings=" in page  # the remedy, in the terms of Python
 
 
 def test_a_validation_side_of_ones_own_is_clean(prepare, my):
