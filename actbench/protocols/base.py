@@ -14,7 +14,8 @@ from actbench._utils.records import digest
 from actbench._utils.registry import full_name
 from actbench._utils.text_table import Table
 from actbench.datasets.manifest import Manifest, Split
-from actbench.metrics.base import METRICS, Metric, RunFunction
+from actbench.errors import option
+from actbench.metrics.base import METRICS, ClassMean, Metric, RunFunction
 from actbench.metrics.row import Row
 from actbench.runs.record import Run
 from actbench.stats.outcomes import Blocks
@@ -204,7 +205,14 @@ class Protocol(ABC):
         """Return the blocks for Nemenyi's and Wilcoxon's tests, by default the tested classes."""
         values = np.column_stack([row.by_class(metric.by_class) for row in rows])
         is_block = np.isfinite(values).all(axis=1) & (np.array(rows[0].class_sizes) > 0)
-        return Blocks("classes", list(compress(rows[0].classes, is_block)), values[is_block])
+        dependence = ""
+        if isinstance(metric, ClassMean):
+            dependence = (
+                f"Under {metric.title}, one mistake counts against two classes, so these p-values"
+                f" are too small, and give no verdict. For verdicts use {option('test', 'paired')}."
+            )
+        names = list(compress(rows[0].classes, is_block))
+        return Blocks("classes", names, values[is_block], dependence)
 
     def tables(self, leaderboard: Ranking) -> Iterator[Table] | None:
         """Return its own tables of results, which replace the table by split."""

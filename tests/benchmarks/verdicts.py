@@ -90,8 +90,9 @@ class Simulator:
         logits[lines, labels] = margins
         return Run(record, special.softmax(logits, axis=1))
 
-    def _dataset(self, case, shared_luck):
-        difficulty = CLASS * self._effect(self.labels) + GROUP * self._effect(self.groups)
+    def _dataset(self, case, shared_luck, of_class=None):
+        of_class = self._effect(self.labels) if of_class is None else of_class
+        difficulty = CLASS * of_class + GROUP * self._effect(self.groups)
         difficulty += VIDEO * self.random.normal(size=len(self.labels))
         rows = []
         for method, seeds in enumerate(case.seeds):
@@ -122,12 +123,16 @@ class Simulator:
             leaderboard = self.leaderboard(case)
             for test in tests:
                 comparison = compare(leaderboard, test, against=against)
-                counts[test] += (comparison.verdicts == "better").any()
+                counts[test] += comparison.has_verdicts and (comparison.verdicts == "better").any()
         return {test: count / trials for test, count in counts.items()}
 
     def coverage(self, case, trials):
-        """Return the share of the first method's intervals that hold its mean over all trials."""
-        entries = [self.leaderboard(case).entries[0] for _ in range(trials)]
+        """Return the share of a fixed method's intervals that hold its mean over all trials.
+
+        An interval is about other sources of the same classes, so those stay as hard as they are.
+        """
+        of_class = self._effect(self.labels)
+        entries = [self._dataset(case, None, of_class).entries[0] for _ in range(trials)]
         truth = np.mean([entry.score for entry in entries])
         return np.mean([entry.interval[0] <= truth <= entry.interval[1] for entry in entries])
 

@@ -109,6 +109,17 @@ class WithOwn(Protocol):
         return {"hits": lambda run: run.correct.mean(), "points": lambda run: 100.0}
 
 
+@pytest.mark.parametrize(
+    ("metric", "has_verdicts"), [("top5", True), ("macro_f1", False), ("map", False)]
+)
+def test_rank_tests_give_no_verdict_where_classes_share_mistakes(demo, metric, has_verdicts):
+    results = actbench.run(["hof", "length"], splits=1, progress=False)
+    for test in ("nemenyi", "wilcoxon"):
+        verdicts = results.compare(test, metric=metric).to_dict()["test"]["verdicts"]
+        assert (verdicts is not None) == has_verdicts
+    assert results.compare(metric=metric).to_dict()["test"]["verdicts"]
+
+
 def test_a_protocols_plain_function_is_ranked_and_tested_as_top_1_is(demo, tmp_path):
     results = actbench.run(["hof", "length"], protocol=WithOwn, progress=False)
     own, top1 = (results.compare(metric=name).to_dict() for name in ("hits", "top1"))
