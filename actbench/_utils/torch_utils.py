@@ -1,15 +1,19 @@
-"""Helpers for torch: threads, precision and copies on any device, and files of weights."""
+"""Helpers for torch: threads, precision, memory and copies on any device, and files of weights."""
 
-from contextlib import AbstractContextManager, nullcontext
+import platform
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from actbench.errors import DownloadError, InputError
+from actbench.errors import DownloadError, InputError, option
 
 _FIRST_CUDA_WITH_BFLOAT16 = 8  # the compute capability of Ampere
+_USABLE_SHARE_OF_MEMORY = 0.95  # the rest is for what CUDA's libraries allocate themselves
 
 
 def limit_threads(cores: int) -> None:
@@ -44,6 +48,90 @@ def to_device(tensor: torch.Tensor, device: str | torch.device) -> torch.Tensor:
     freed, and silently give garbage (pytorch/pytorch#189690).
     """
     return tensor.to(device, non_blocking=torch.device(device).type == "cuda")
+
+
+def _has_windows_driver() -> bool:
+    """Return whether this is Windows or WSL."""
+    return platform.system() == "Windows" or "microsoft" in platform.release().lower()
+
+
+def can_pin(device: str) -> bool:
+    """Return whether to pin memory for a device. WSL has little of that (microsoft/WSL#8447)."""
+    return device.startswith("cuda") and not _has_windows_driver()
+
+
+@cache
+def _copy_stream(device: str) -> torch.cuda.Stream:
+    return torch.cuda.Stream(device)
+
+
+def upload(tensor: Tensor, device: str) -> Tensor:
+    """Return the tensor on the device. CUDA copies a pinned one while earlier work goes on."""
+    if not device.startswith("cuda"):
+        return to_device(tensor, device)
+    with torch.cuda.stream(_copy_stream(device)):
+        copy = to_device(tensor, device)
+    computing = torch.cuda.current_stream(device)
+    computing.wait_stream(_copy_stream(device))
+    copy.record_stream(computing)  # or the next copy could take its memory while it is in use
+    return copy
+
+
+def read_later(scalar: Tensor) -> Callable[[], float]:
+    """Return a function that gives the value. On CUDA, it waits for no work queued later."""
+    if not scalar.is_cuda:
+        return scalar.item
+    copy = scalar.to("cpu", non_blocking=True)
+    copied = torch.cuda.current_stream(scalar.device).record_event()
+
+    def read() -> float:
+        copied.synchronize()
+        return copy.item()
+
+    return read
+
+
+@cache
+def _callers_memory_fraction(device: str) -> float:
+    return torch.cuda.get_per_process_memory_fraction(device)
+
+
+def prevent_spilling(device: str) -> None:
+    """Keep torch within a GPU's free memory, where the driver would not.
+
+    Windows' driver spills into the host's memory instead of failing, so a batch that is too large
+    would crawl and never be halved (microsoft/WSL#11050).
+    """
+    if device.startswith("cuda") and _has_windows_driver():
+        free, total = torch.cuda.mem_get_info(device)
+        usable = _USABLE_SHARE_OF_MEMORY * (free + torch.cuda.memory_reserved(device))
+        fraction = min(usable / total, _callers_memory_fraction(device))
+        torch.cuda.set_per_process_memory_fraction(fraction, device)
+
+
+@contextmanager
+def wrap_out_of_memory(device: str | torch.device) -> Iterator[None]:
+    """Turn running out of a device's memory into an error with a remedy."""
+    try:
+        yield
+    except torch.OutOfMemoryError as error:
+        raise InputError(
+            f"{device} has too little free memory. Free some, use the device 'cpu', or train with a"
+            f" smaller backbone or input_px in {option('settings')}."
+        ) from error
+
+
+@contextmanager
+def cudnn_benchmark() -> Iterator[None]:
+    """Let cuDNN time its algorithms and take the fastest, unless the caller wants equal bits."""
+    cudnn = torch.backends.cudnn
+    before = cudnn.benchmark
+    if not cudnn.deterministic and not torch.are_deterministic_algorithms_enabled():
+        cudnn.benchmark = True
+    try:
+        yield
+    finally:
+        cudnn.benchmark = before
 
 
 def read_tensors(file: str | Path) -> dict[str, Tensor]:

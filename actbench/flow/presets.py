@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import ClassVar, Literal, TypeAlias
 
+from actbench._utils.records import added_later
+
 MIN_LEVEL_SIDE_PX = 16
 
 # Keys' cubic kernel with OpenCV's a. A column is one of the 4 taps, and holds its weight as a
@@ -32,6 +34,7 @@ class TVL1:
     data_weight: float = 0.15  # the paper's lambda
     theta: float = 0.3
     epsilon: float = 0.01
+    half_size: bool = added_later(False)  # solve frames of half the size, and enlarge their flow
 
     @property
     def factor(self) -> float:
@@ -78,6 +81,9 @@ PRESETS: dict[str, Preset] = {
     "tvl1": TVL1(),
     "opencv": TVL1(pyramid="bilinear", median_every=30, border="zero"),
     "fast": TVL1(warps=3, max_steps=15),
+    "realtime": TVL1(
+        warps=3, max_steps=15, data_weight=0.2, theta=0.2, epsilon=0.0, half_size=True
+    ),
     "farneback": Farneback(),
     "dis": DIS(),
 }

@@ -1,9 +1,9 @@
 """Which solver computes a flow on which device, and the solvers that wrap other code."""
 
-import threading
+import math
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from itertools import cycle, islice
 from typing import Protocol
 
@@ -16,11 +16,9 @@ from actbench.errors import ActbenchError, DeviceError, InputError
 from actbench.flow.estimator import FlowEstimator
 from actbench.flow.gpu import SOLVERS_PER_GPU
 from actbench.flow.presets import DIS, TVL1, Farneback, Preset
-from actbench.parallel.devices import check_device, core_count, devices, torch_devices
+from actbench.parallel.devices import check_device, core_count, device_lock, devices, torch_devices
 
 _DIS_MIN_SIDE_PX = 32  # under this it can crash the process
-
-_device_locks: dict[str, threading.Lock] = {}
 
 
 class Solver(Protocol):
@@ -93,6 +91,8 @@ def make_solver(preset: Preset | FlowEstimator, height: int, width: int, device:
         return FarnebackSolver(preset)
     if isinstance(preset, DIS):
         return DisSolver(preset, height, width)
+    if preset.half_size:
+        return HalfSizeSolver(preset, height, width, device)
     if device == "cpu":
         from actbench.flow.cpu.solver import CpuSolver
 
@@ -100,6 +100,22 @@ def make_solver(preset: Preset | FlowEstimator, height: int, width: int, device:
     from actbench.flow.gpu.solver import GpuSolver
 
     return GpuSolver(preset, height, width, device)
+
+
+class HalfSizeSolver:
+    """Solves TV-L1 on any device for frames of half the size, and enlarges the flow."""
+
+    def __init__(self, preset: TVL1, height: int, width: int, device: str) -> None:
+        self._shape = math.ceil(height / 2), math.ceil(width / 2)
+        self._solver = make_solver(replace(preset, half_size=False), *self._shape, device)
+        self.batch_pairs = self._solver.batch_pairs
+
+    def solve(self, frames: Bytes, out: Floats) -> None:
+        small = np.empty((len(out), *self._shape, 2), np.float32)
+        self._solver.solve(np.stack([cv2.pyrDown(frame) for frame in frames]), small)
+        small *= 2
+        for source, target in zip(small, out, strict=True):
+            cv2.pyrUp(source, target, dstsize=target.shape[1::-1])
 
 
 class FarnebackSolver:
@@ -143,9 +159,7 @@ class EstimatorSolver:
 
     def solve(self, frames: Bytes, out: Floats) -> None:
         estimator = self._estimator
-        # torch uses every core in one call, and MPS aborts the process when two threads use it.
-        lock = _device_locks.setdefault(self._device, threading.Lock())
-        with lock if estimator.uses_torch else nullcontext():
+        with device_lock(self._device) if estimator.uses_torch else nullcontext():
             flow = np.asarray(estimator.estimate(frames, self._device))
         if flow.shape != out.shape:
             raise ActbenchError(

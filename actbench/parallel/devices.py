@@ -5,6 +5,7 @@ import os
 import platform
 import re
 import sys
+import threading
 import warnings
 from collections.abc import Iterable, Iterator
 from functools import cache
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     import torch
 
 _SILENT = Reporter()
+_device_locks: dict[str, threading.Lock] = {}
 _INSTALL = "from https://pytorch.org/get-started/previous-versions"
 
 
@@ -26,6 +28,14 @@ def core_count() -> int:
     from joblib import cpu_count
 
     return int(cpu_count())
+
+
+def device_lock(device: str) -> threading.Lock:
+    """Return the lock to hold while a model runs on a device.
+
+    On the CPU one call uses every core, and MPS aborts when two threads use it (pytorch#197805).
+    """
+    return _device_locks.setdefault(device, threading.Lock())
 
 
 def check_device(choice: str) -> None:
@@ -53,6 +63,9 @@ def _working(candidates: Iterable[str], choice: str, reporter: Reporter) -> Iter
     for device in candidates:
         fault = gpu_fault(device)
         if fault is None:
+            from actbench._utils.torch_utils import prevent_spilling
+
+            prevent_spilling(device)
             yield device
         elif choice == "auto":
             _note_once(reporter, f"Going on without {device}. {fault}")

@@ -46,7 +46,7 @@ def test_colour_and_strided_frames_give_the_flow_of_their_grey(preset):
     np.testing.assert_array_equal(optical_flow(np.asfortranarray(grey), preset), wanted)
 
 
-@pytest.mark.parametrize("preset", ["tvl1", "opencv", "fast"])
+@pytest.mark.parametrize("preset", ["tvl1", "opencv", "fast", "realtime"])
 def test_still_and_blank_frames_have_no_flow(preset):
     for frames in (shifting(2, (0, 0)), np.zeros((2, 1, 1), np.uint8)):
         assert not optical_flow(frames, preset).any()
@@ -87,12 +87,21 @@ def test_the_api_works_in_a_script_with_no_main_guard(tmp_path):
     assert result.stdout == "(2, 48, 64, 2)\n"
 
 
-@pytest.mark.parametrize(("preset", "limit_px"), [("tvl1", 0.26), ("fast", 0.30)])
+@pytest.mark.parametrize(
+    ("preset", "limit_px"), [("tvl1", 0.26), ("fast", 0.30), ("realtime", 0.355)]
+)
 def test_error_on_middlebury(data, preset, limit_px):
     errors = [
         middlebury_error(data, name, lambda f: optical_flow(f, preset)) for name in MIDDLEBURY
     ]
     assert np.mean(errors) <= limit_px
+
+
+@pytest.mark.parametrize("shape", [(64, 80), (65, 79)])
+def test_realtime_gives_flow_in_the_pixels_of_the_whole_frame(shape):
+    flow = optical_flow(shifting(3, (3, -1), shape), "realtime")
+    assert flow.shape == (2, *shape, 2)
+    assert np.median(flow, axis=(0, 1, 2)) == pytest.approx([3, -1], abs=0.1)
 
 
 @pytest.mark.slow

@@ -18,7 +18,7 @@ pytestmark = pytest.mark.skipif(
     sys.platform != "linux" or not importlib.util.find_spec("triton"),
     reason="Triton comes with torch's CUDA build on Linux.",
 )
-TVL1_PRESETS = ["tvl1", "opencv", "fast"]
+TVL1_PRESETS = ["tvl1", "opencv", "fast", "realtime"]
 
 # The interpreter is slow, so these run fewer steps on small frames.
 INTERPRETED = """
@@ -59,6 +59,23 @@ print(json.dumps({
     assert found["distance"] <= 0.002
     assert found["alone"]
     assert found["shift"] == pytest.approx([3, -1], abs=0.25)
+
+
+@pytest.mark.slow
+def test_realtime_runs_on_the_interpreted_kernel():
+    code = """
+from actbench.flow.solvers import make_solver
+real = solver.GpuSolver
+solver.GpuSolver = lambda preset, height, width, device: real(preset, height, width, "cpu")
+preset = dataclasses.replace(PRESETS["realtime"], warps=2, max_steps=6)
+flows = np.empty((2, 1, *shape, 2), np.float32)
+for flow, device in zip(flows, ("cpu", "cuda:0")):
+    make_solver(preset, *shape, device).solve(shifting(2, (1, -1), shape), flow)
+print(json.dumps([distance(*flows), float(np.median(flows[1, ..., 0]))]))
+"""
+    result = run_python(INTERPRETED + code, "realtime", TRITON_INTERPRET="1")
+    assert result.returncode == 0, result.stderr
+    assert json.loads(result.stdout) == [pytest.approx(0, abs=0.002), pytest.approx(1, abs=0.3)]
 
 
 @pytest.mark.slow

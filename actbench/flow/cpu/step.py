@@ -124,9 +124,9 @@ def steps_before_check(done: int, change: float, converged: float) -> int:
 
     After a fresh start, the change falls about as 1 / steps, and rarely much faster.
     """
-    if done == 0:
-        return 1
     if converged == 0:
         return MAX_STEPS_PER_SWEEP
+    if done == 0:
+        return 1
     needed = done * ((change / converged) ** (1 / _FASTEST_FALL) - 1)
     return int(min(max(needed, 1), MAX_STEPS_PER_SWEEP))
