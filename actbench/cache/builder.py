@@ -6,6 +6,7 @@ A trial on the start of a few videos first tells the time and the disk that this
 import math
 import os
 import shutil
+import threading
 import time
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
@@ -32,12 +33,14 @@ from actbench.errors import ClusterError, InputError, VideoError
 from actbench.flow.solvers import thread_count
 from actbench.parallel.cluster import Cluster, worker_threads
 from actbench.representations.base import Job, Representation, with_sources
+from actbench.video.clip import FrameRequest
 
 _SAMPLED_VIDEOS = 24
 _ENOUGH_TO_REFUSE = 8  # sampled videos
 _GPU_TRIAL_FRAMES = 65
 
 _Missing = Mapping[Video, Sequence[Representation]]  # what each video lacks
+_Devices = Mapping[Representation, Sequence[str]]
 _Outcomes = Generator[VideoError | None, None, None]
 
 _JOBS_PER_THREAD = 8
@@ -53,8 +56,34 @@ class _Cost:
     min_bytes: float = 0  # low enough to refuse a job by
 
 
+def _devices(plan: _Missing, choice: str, reporter: Reporter) -> _Devices:
+    """Return the devices of each representation that a plan computes, the costliest first."""
+    return {needed: needed.devices(choice, reporter) for needed in _needed(plan)}
+
+
+def _pool_devices(devices: _Devices) -> Sequence[str]:
+    return next((chosen for chosen in devices.values() if chosen != ["cpu"]), ["cpu"])
+
+
+def _on_own_device(job: Job, devices: Sequence[str] | None) -> Job:
+    """Return a worker's job for a representation that may not run on the worker's device."""
+    return job if not devices or job.device in devices else replace(job, device=devices[0])
+
+
+def _loaded(devices: _Devices) -> list[object]:
+    """Return the models that are needed, so that their faults come before any decoding."""
+    return [
+        needed.hold_on_device(device) for needed, chosen in devices.items() for device in chosen
+    ]
+
+
 def _extrapolated(
-    cache: Cache, missing: Sequence[Representation], video: Video, job: Job, max_frames: int
+    cache: Cache,
+    missing: Sequence[Representation],
+    devices: _Devices,
+    video: Video,
+    job: Job,
+    max_frames: int,
 ) -> _Cost:
     """Return the cost of the whole video, from a trial on its first frames."""
     frames = video.frames or (video.survey and video.survey.expected_frames(video.reading))
@@ -70,33 +99,38 @@ def _extrapolated(
         if cache.has(representation, video.sha256):
             stored = cache.open(representation, video.sha256)
             return list(stored.items(0, min(representation.length(tried), len(stored))))
-        brief = replace(job, frame_limit=tried, stream=lambda other: iter(items(other)))
-        return list(representation.compute(iter(items(representation.source)), brief))
+        brief = replace(job, frame_limit=tried, stream=streamed)
+        brief = _on_own_device(brief, devices.get(representation))
+        return list(representation.compute(streamed(representation.source), brief))
 
-    start = time.perf_counter()
+    def streamed(representation: Representation | None) -> Iterator[Array]:
+        yield from items(representation)  # only if it is read
+
+    seconds = 0.0
     size = 0.0
-    for representation in missing:
+    for representation in filter(attrgetter("trial_frames"), missing):
+        start = time.perf_counter()
         storable = representation.storable(items(representation))
         written = sum(len(compress(item, representation.opaque)) for item in storable)
+        elapsed = time.perf_counter() - start
+        seconds += elapsed * representation.effort(frames) / representation.effort(tried)
         size += written * representation.length(frames) / representation.length(tried)
-    elapsed = time.perf_counter() - start
-    costliest = missing[0]
-    seconds = elapsed * costliest.effort(frames) / costliest.effort(tried)
     return _Cost(seconds=seconds, size_bytes=size)
 
 
-def _estimate(cache: Cache, pool: Pool, plan: _Missing) -> _Cost | None:
+def _estimate(cache: Cache, pool: Pool, plan: _Missing, devices: _Devices) -> _Cost | None:
     """Return the cost of computing what each video lacks, or None if all sampled ones are bad."""
     warm: set[int] = set()
 
     def trial(video: Video, job: Job) -> _Cost:
-        if id(job.decoder) not in warm:  # the build will not start a decoder, or compile kernels
-            _extrapolated(cache, plan[video], video, job, max_frames=2)
-            warm.add(id(job.decoder))
+        extrapolated = partial(_extrapolated, cache, plan[video], devices, video, job)
+        if threading.get_ident() not in warm:  # the build starts no decoder, and compiles nothing
+            extrapolated(max_frames=2)
+            warm.add(threading.get_ident())
         frames = _GPU_TRIAL_FRAMES
         if job.device == "cpu":
             frames = max(needed.trial_frames for needed in plan[video])
-        return _extrapolated(cache, plan[video], video, job, max_frames=frames)
+        return extrapolated(max_frames=frames)
 
     videos = list(plan)
     longest = max(needed.trial_frames for needed in plan[videos[0]])
@@ -147,6 +181,25 @@ def stream_items(
     return representation.compute(iter(()), job)
 
 
+def _frame_requests(
+    cache: Cache, missing: Sequence[Representation], video: Video, job: Job
+) -> list[FrameRequest]:
+    """Return what computing those representations, in that order, will read from the file."""
+
+    def reads(
+        representation: Representation, stored: Sequence[Representation]
+    ) -> Iterator[FrameRequest]:
+        if representation in stored or cache.has(representation, video.sha256):
+            return
+        if request := representation.frame_request(job):
+            yield request
+        else:
+            for source in representation.all_sources:
+                yield from reads(source, stored)
+
+    return [r for place, step in enumerate(missing) for r in reads(step, missing[:place])]
+
+
 def _store(cache: Cache, log: DependencyLog, video: Video, job: Job, staging: Path) -> None:
     """Compute a video's array of the log's representation, and move it into the cache."""
     representation = log.representation
@@ -165,9 +218,14 @@ def _store(cache: Cache, log: DependencyLog, video: Video, job: Job, staging: Pa
             shutil.rmtree(target)
 
 
-def _announce(cache: Cache, pool: Pool, plan: _Missing, where: str, reporter: Reporter) -> None:
+def _announce(
+    cache: Cache, pool: Pool, plan: _Missing, devices: _Devices, where: str, reporter: Reporter
+) -> None:
     """Tell the user what the plan will cost, or refuse it if the disk is plainly too small."""
-    cost = _estimate(cache, pool, plan)
+    if not any(needed.trial_frames for needed in devices):
+        reporter.note(f"Decoding {pluralise(len(plan), 'video')}.")
+        return
+    cost = _estimate(cache, pool, plan, devices)
     if cost is None:
         return
     size = int(cost.size_bytes)
@@ -194,7 +252,7 @@ def _names(plan: _Missing) -> str:
     return ", ".join(needed.name for needed in _needed(plan))
 
 
-def _fill(cache: Cache, plan: _Missing, pool: Pool) -> _Outcomes:
+def _fill(cache: Cache, plan: _Missing, devices: _Devices, pool: Pool) -> _Outcomes:
     """Carry out the plan here, and yield an error or None as each video ends."""
     logs = {needed: DependencyLog(cache, needed) for needed in _needed(plan)}
     get_ready(codes_in([needed.definition for needed in logs]))  # this may be another process
@@ -203,17 +261,23 @@ def _fill(cache: Cache, plan: _Missing, pool: Pool) -> _Outcomes:
         def work(video: Video, job: Job) -> None:
             for representation in plan[video]:
                 if not cache.has(representation, video.sha256):  # another command may have made it
-                    _store(cache, logs[representation], video, job, staging)
+                    own_job = _on_own_device(job, devices[representation])
+                    _store(cache, logs[representation], video, own_job, staging)
 
-        yield from pool.each(work, _in_working_order(plan, pool.workers))
+        def requests(video: Video, job: Job) -> list[FrameRequest]:
+            return _frame_requests(cache, plan[video], video, job)
+
+        yield from pool.each(work, _in_working_order(plan, pool.workers), requests)
 
 
 def _fill_on_worker(cache: Cache, plan: _Missing, device: str) -> list[VideoError | None]:
     """Carry out a part of the plan on a Dask worker, and return each video's outcome."""
-    devices = _needed(plan)[0].devices(device, Reporter())
-    workers = 1 if devices == ["cpu"] else max(thread_count(devices) // worker_threads(), 1)
+    devices = _devices(plan, device, Reporter())
+    _models = _loaded(devices)
+    chosen = _pool_devices(devices)
+    workers = 1 if chosen == ["cpu"] else max(thread_count(chosen) // worker_threads(), 1)
     with cache.workspace.staging() as scratch:
-        outcomes = list(_fill(cache, plan, Pool(workers, devices, scratch)))
+        outcomes = list(_fill(cache, plan, devices, Pool(workers, chosen, scratch)))
     for error in outcomes:
         if error and not error.path.exists():  # which must not pass for a bad video
             raise ClusterError(f"A worker does not see {error.path}. All machines need it there.")
@@ -260,18 +324,20 @@ def build(
         return []
     get_ready(codes_in([needed.definition for needed in _needed(plan)]))
     # The trial for a cluster is made here, where there may be no GPU.
-    devices = _needed(plan)[0].devices("cpu" if cluster else device, reporter)
+    devices = _devices(plan, "cpu" if cluster else device, reporter)
+    _models = _loaded(devices)  # held until it returns
+    chosen = _pool_devices(devices)
     causes: dict[str, str] = {}
     with (
         cache.workspace.staging() as scratch,
-        Pool(workers or thread_count(devices), devices, scratch) as pool,
+        Pool(workers or thread_count(chosen), chosen, scratch) as pool,
     ):
-        where = f"{cluster.address}. On this machine alone" if cluster else ", ".join(devices)
-        _announce(cache, pool, plan, where, reporter)
+        where = f"{cluster.address}. On this machine alone" if cluster else ", ".join(chosen)
+        _announce(cache, pool, plan, devices, where, reporter)
         if cluster:
             outcomes = _fill_on_cluster(cache, plan, device, cluster)
         else:
-            outcomes = _fill(cache, plan, pool)
+            outcomes = _fill(cache, plan, devices, pool)
         with closing(outcomes), reporter.bar(_names(plan), len(plan)) as advance:
             for outcome in outcomes:
                 if outcome:
@@ -292,7 +358,7 @@ def worth_storing(
     if not plan:
         return True
     with Pool(thread_count(["cpu"]), ["cpu"]) as pool:
-        cost = _estimate(cache, pool, plan)
+        cost = _estimate(cache, pool, plan, {})
     if cost is None:
         return False
     size = int(cost.size_bytes * len(videos) / len(plan))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Protocol
 
 import numpy as np
 
@@ -44,18 +44,26 @@ class RecordedFlow(StoredFlow):
         self._refuse()
 
 
+class Items(Protocol):
+    """An array of the cache, which is read an item at a time."""
+
+    def __len__(self) -> int: ...
+
+    def items(self, start: int, stop: int, transform: Transform | None = None) -> Iterator[Array]:
+        """Yield the items `[start:stop]`, each passed through `transform`."""
+
+
 @dataclass(frozen=True)
 class _Derived:
     """An array that is not stored, but converted from its source as it is read."""
 
     representation: ItemWise
-    source: "StoredArray | _Derived"
+    source: Items
 
     def __len__(self) -> int:
         return len(self.source)
 
     def items(self, start: int, stop: int, transform: Transform | None = None) -> Iterator[Array]:
-        """Yield the items `[start:stop]`, each passed through `transform`."""
         if self.representation.pointwise:  # so only the pixels that are kept need converting
             return map(self.representation.convert, self.source.items(start, stop, transform))
         converted = map(self.representation.convert, self.source.items(start, stop))
@@ -89,7 +97,7 @@ class Cache:
         except DamagedArrayError:
             return False
 
-    def open(self, representation: Representation, sha256: str) -> StoredArray | _Derived:
+    def open(self, representation: Representation, sha256: str) -> Items:
         """Return the stored array or, failing that, one derived on reading."""
         path = self.path(representation, sha256)
         if path.exists():

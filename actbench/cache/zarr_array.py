@@ -10,6 +10,7 @@ import os
 import struct
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
@@ -36,6 +37,7 @@ _ABSENT = 2**64 - 1
 # Flow is smooth, so the differences along a row are coded. Level 8 saves 7% in 1.6 times the time.
 _PCODEC_SETTINGS: dict[str, Any] = {
     "level": 6,
+    "mode_spec": "classic",  # which the search for a mode would end at
     "delta_spec": "try_consecutive",
     "delta_encoding_order": 1,
 }
@@ -126,19 +128,25 @@ def write_array(
         path = folder / _shard_name(number, len(shape))
         length += _write_shard(path, chain([head], islice(items, ITEMS_PER_SHARD - 1)), opaque)
         shard_bytes.append(path.stat().st_size)
+    own = {"format": FORMAT if _is_flow(first) else 1, "shard_bytes": shard_bytes}
+    metadata = _metadata(first.dtype, shape, opaque)
+    metadata = metadata | {"shape": [length, *shape], "attributes": own | attributes}
+    (folder / "zarr.json").write_text(json.dumps(metadata, indent=2), encoding="utf-8")
+
+
+@lru_cache(maxsize=64)
+def _metadata(dtype: np.dtype[Any], shape: tuple[int, ...], opaque: bool) -> dict[str, Any]:
+    """Return zarr's metadata for one such item. zarr takes longer than decoding a short clip."""
+    store: dict[str, Any] = {}
     zarr.create_array(
-        folder,
-        shape=(length, *shape),
+        store,
+        shape=(1, *shape),
         chunks=(1, *shape),
         shards=(ITEMS_PER_SHARD, *shape),
         chunk_key_encoding={"name": "default", "separator": "."},
-        attributes={
-            "format": FORMAT if _is_flow(first) else 1,
-            "shard_bytes": shard_bytes,
-            **attributes,
-        },
-        **_layout(first, opaque),
+        **_layout(np.empty(shape, dtype), opaque),
     )
+    return dict(json.loads(store["zarr.json"].to_bytes()))
 
 
 class StoredArray:

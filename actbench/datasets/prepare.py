@@ -238,10 +238,18 @@ class Preparation:
 
     def _build_chosen(self, videos: Sequence[Video]) -> BadVideos:
         """Cache what was asked for. Bad videos are an error, unless they may be skipped."""
-        wanted = list(self._chosen)
-        if self._whole.group_source == "pending" and any(v.reading.segment for v in videos):
-            wanted.append(Signature())  # in the same pass over each long file
         options = self._options
+        wanted = list(self._chosen)
+        # What else will be needed comes from the same pass. Some flows have no GPU solver.
+        if options.device in ("auto", "cpu"):
+            wanted += self._other_flows
+        if self._whole.group_source == "pending":
+            wanted.append(Signature())
+        if resampled := sum(bool(video.reading.fps and not video.frames) for video in videos):
+            self._reporter.note(
+                f"Resampling {pluralise(resampled, 'clip')} to {self._whole.fps:.4g} frames a"
+                f" second. {option('fps')} chooses another rate."
+            )
         bad = self._build(wanted, videos, device=options.device)
         if bad and len(bad) == len(videos) and not options.shard:
             raise bad_videos_error(bad, len(videos), "No video is left to use.")

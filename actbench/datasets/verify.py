@@ -28,7 +28,6 @@ from actbench.errors import VideoError, command, option
 from actbench.readers.files import Contents, is_gif
 from actbench.representations.base import Job
 from actbench.representations.flow import check_frame_count
-from actbench.representations.frames import SHORT_SIDE_PX
 from actbench.representations.imported import imported_flows
 from actbench.video.frame_folder import hash_video
 from actbench.workspace import Workspace
@@ -151,8 +150,8 @@ def _file_faults(
         yield Fault("changed", f"{video.path} is not the file that was prepared.", video.path)
     if changed or not has_flow:
         try:
-            frames = job.until_stopped(job.decode(grey=True, short_side_px=SHORT_SIDE_PX))
-            check_frame_count(video.path, sum(1 for _ in frames))
+            _, count = job.read_all(job.request(only=()))
+            check_frame_count(video.path, count)
         except VideoError as error:
             yield Fault("bad video", f"{video.place}: {error.cause}.", video.path)
 

@@ -90,8 +90,9 @@ def normalised_squares(
     frames: Bytes, size_px: int, mean: Sequence[float], std: Sequence[float]
 ) -> Tensor:
     """Return each frame's central square, scaled to 0 to 1 and then standardised."""
-    squares = np.stack([central_square(frame, size_px) for frame in frames])
-    normalised = ((squares / 255 - mean) / std).astype(np.float32)
+    levels = np.arange(256)[:, None, None].repeat(3, axis=2)
+    table = ((levels / 255 - mean) / std).astype(np.float32)
+    normalised = np.stack([cv2.LUT(central_square(frame, size_px), table) for frame in frames])
     return torch.from_numpy(normalised).permute(0, 3, 1, 2).contiguous()
 
 

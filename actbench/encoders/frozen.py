@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import lru_cache
+from weakref import WeakValueDictionary
 
 import numpy as np
 import torch
@@ -18,6 +19,7 @@ from actbench.encoders.base import checked_forward, seeded
 from actbench.encoders.build import blank_frames, build_encoder
 from actbench.encoders.spec import BackboneSpec
 from actbench.errors import InputError
+from actbench.parallel.devices import device_lock
 
 _CUDA_FRAMES_PER_BATCH = 256  # halved until it fits
 _FRAMES_PER_BATCH = 32
@@ -26,7 +28,8 @@ _AUTOCAST_LAYERS = (nn.Linear, nn.Conv2d, nn.Conv3d)
 _TEXTS_PER_BATCH = 64
 
 _loading_lock = threading.Lock()
-_loaded: dict[str, "FrozenEncoder"] = {}  # one for each device
+_in_use: "WeakValueDictionary[tuple[EncoderSetup, str], FrozenEncoder]" = WeakValueDictionary()
+_latest: dict[str, "FrozenEncoder"] = {}  # on each device, which the next command may want again
 
 
 @dataclass(frozen=True)
@@ -49,9 +52,7 @@ class FrozenEncoder:
         self._shares_batches = device.startswith("cuda")
         frames_per_batch = _CUDA_FRAMES_PER_BATCH if self._shares_batches else _FRAMES_PER_BATCH
         self._batch_size = max(frames_per_batch // setup.view_frames, 1)
-        # Held for all work on the device. MPS aborts the process when two threads use it
-        # (pytorch/pytorch#197805), and a pass on the CPU uses every core.
-        self._lock = threading.Lock()
+        self._lock = device_lock(device)
         self._waiting: deque[tuple[Tensor, Future[Floats]]] = deque()
 
         with seeded(0):  # a model that is not pretrained must be the same in every process
@@ -121,12 +122,14 @@ class FrozenEncoder:
 
 
 def frozen_encoder(setup: EncoderSetup, device: str) -> FrozenEncoder:
-    """Return the encoder, which is loaded and tried on first use. It replaces the device's last."""
+    """Return the encoder, which is loaded and tried on first use, and stays while it is held."""
     with _loading_lock:
-        if device not in _loaded or _loaded[device].setup != setup:
-            _loaded.pop(device, None)
-            _loaded[device] = FrozenEncoder(setup, device)
-        return _loaded[device]
+        encoder = _in_use.get((setup, device))
+        if encoder is None:
+            _latest.pop(device, None)
+            encoder = _in_use[setup, device] = FrozenEncoder(setup, device)
+        _latest[device] = encoder
+        return encoder
 
 
 class TextTower:

@@ -88,3 +88,9 @@ class TimmEncoder(Encoder):
     def forward(self, views: Tensor) -> Tensor:
         features: Tensor = self.model(views[:, 0])
         return features
+
+    def embed(self, views: Tensor) -> Tensor:
+        images = views[:, 0]
+        if not images.is_mps:  # with channels last, a CPU pools and convolves much faster
+            images = images.contiguous(memory_format=torch.channels_last)
+        return self.forward(images[:, None])

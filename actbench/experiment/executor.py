@@ -116,11 +116,12 @@ class Executor:
         if self.force and not self.shard:  # other shards would be reading them
             for representation in needed:
                 drop_users_arrays(dataset.cache, representation)
+        together = defaultdict(list)  # what one pass over the same videos gives
         for representation, ids in needed.items():
-            videos = [video for video in dataset.manifest.videos if video.id in ids]
-            build_inputs(
-                dataset.cache, [representation], videos, self.reporter, self.device, self.cluster
-            )
+            together[frozenset(ids)].append(representation)
+        for shared_ids, inputs in together.items():
+            videos = [video for video in dataset.manifest.videos if video.id in shared_ids]
+            build_inputs(dataset.cache, inputs, videos, self.reporter, self.device, self.cluster)
 
 
 def _is_worth_a_process(job: TrainingJob) -> bool:

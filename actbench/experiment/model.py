@@ -3,7 +3,7 @@
 A method gets clips: their inputs, and nothing that tells their class or their name.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
@@ -41,7 +41,7 @@ _UNALTERED = EvalSplit(())
 
 def build_inputs(
     cache: Cache,
-    inputs: Iterable[Representation],
+    inputs: Collection[Representation],
     videos: Sequence[Video],
     reporter: Reporter,
     device: str = "auto",
@@ -49,18 +49,16 @@ def build_inputs(
 ) -> None:
     """Cache what it takes to read those inputs of those videos, or name the videos that fail."""
 
-    def store(wanted: Representation) -> None:
-        if bad := build(cache, [wanted], videos, reporter, device, cluster=cluster):
+    def store(wanted: Sequence[Representation]) -> None:
+        if bad := build(cache, wanted, videos, reporter, device, cluster=cluster):
             raise bad_videos_error(bad, len(videos), f"Run `{command('verify')}`.")
 
-    for representation in inputs:
-        if representation.max_stored_bytes is None:
-            store(representation.stored_form)
-            continue
-        if representation.source and representation.source.always_cache:
-            store(representation.source)
+    bulky = [wanted for wanted in inputs if wanted.max_stored_bytes is not None]
+    others = [wanted.stored_form for wanted in inputs if wanted not in bulky]
+    store([*others, *(w.source for w in bulky if w.source and w.source.always_cache)])
+    for representation in bulky:
         if worth_storing(cache, representation, videos, reporter):
-            store(representation)
+            store([representation])
 
 
 class ArrayMemo:

@@ -1,6 +1,7 @@
 """Labels new video files with a saved run, whole or window by window."""
 
 import tempfile
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,6 +14,7 @@ from actbench._utils.progress import Reporter, pluralise
 from actbench.cache.builder import build
 from actbench.cache.store import Cache
 from actbench.cache.video import Video
+from actbench.cache.windows import WindowCache
 from actbench.datasets.manifest import find_manifest
 from actbench.datasets.rates import at_rate, commonest_rate, published_rate, surveyed
 from actbench.errors import CacheError, InputError, VideoError, option
@@ -21,11 +23,11 @@ from actbench.experiment.staleness import installed_variant, trained_flow
 from actbench.experiment.variants import Variant
 from actbench.methods.base import Context
 from actbench.migrations.runs import unchecked_code_note
-from actbench.representations.flow import FrameCount, StoredFlow
+from actbench.representations.flow import FrameCount, StoredFlow, check_frame_count
 from actbench.representations.imported import ImportedFlow
 from actbench.runs.record import Record, Run
 from actbench.runs.store import part_folders, read_model, read_run
-from actbench.video.clip import ClipSpec, Segment, VideoMetadata
+from actbench.video.clip import Segment, VideoMetadata
 from actbench.video.decoder import Decoder
 from actbench.video.frame_folder import hash_video, video_stamp
 from actbench.workspace import Workspace
@@ -104,6 +106,18 @@ class Windows:
         return [Segment(start, end, "ms") for start, end in zip(starts, ends, strict=True)]
 
 
+@dataclass(frozen=True)
+class _File:
+    """A video to label, and any windows along it, each with the numbers of its frames."""
+
+    whole: Video
+    windows: Sequence[tuple[Video, range]]
+
+    @property
+    def clips(self) -> list[Video]:
+        return [window for window, _ in self.windows] or [self.whole]
+
+
 def predict(
     workspace: Workspace,
     model: "SavedModel",
@@ -112,9 +126,11 @@ def predict(
     reporter: Reporter,
 ) -> list[Prediction]:
     """Return a prediction for each file, or for each of its windows. The workspace is only read."""
+    files = _files(workspace, model.run.record, paths, windows, reporter)
+    clips = [clip for file in files for clip in file.clips]
     with tempfile.TemporaryDirectory() as scratch:
-        cache = Cache(Workspace(Path(scratch)))
-        clips = _clips_of_files(workspace, model.run.record, paths, windows, cache, reporter)
+        cache = WindowCache(Workspace(Path(scratch)))
+        _decode_once(files, model, cache, reporter)
         scores = model.scores(clips, cache, reporter)
     classes = model.run.record.classes
     return [Prediction.of(clip, classes, row) for clip, row in zip(clips, scores, strict=True)]
@@ -158,11 +174,33 @@ class SavedModel:
             parts.append(_ModelPart(weight, folder, part, variant, own_flow))
         return cls(run, parts, device)
 
-    def scores(self, videos: Sequence[Video], cache: Cache, reporter: Reporter) -> Array:
-        """Return the probabilities (videos, classes). The inputs are built in `cache`."""
+    def scores(self, clips: Sequence[Video], cache: Cache, reporter: Reporter) -> Array:
+        """Return the probabilities (clips, classes). The inputs are built in `cache`."""
         context = Context(self.run.record.seed, self.device, reporter)
-        weighted = (part.weight * part.scores(videos, cache, context) for part in self.parts)
+        weighted = (part.weight * part.scores(clips, cache, context) for part in self.parts)
         return np.asarray(sum(weighted))
+
+
+def _decode_once(
+    files: Sequence[_File], model: SavedModel, cache: WindowCache, reporter: Reporter
+) -> None:
+    """Check each file, and in that pass compute all that its windows and the models can share."""
+    inputs = (wanted for part in model.parts for wanted in part.variant.inputs(part.flow).values())
+    stored = [wanted.stored_form for wanted in inputs]
+    videos_by_need = defaultdict(list)
+    for file in files:
+        needed = [wanted for wanted in stored if wanted.max_stored_bytes is None]
+        if windows := [(window.sha256, frames) for window, frames in file.windows]:
+            needed = cache.add_windows(stored, file.whole.sha256, windows)
+        videos_by_need[*needed, FrameCount()].append(file.whole)
+    for wanted, videos in videos_by_need.items():
+        for video, cause in build(cache, wanted, videos, reporter, model.device):
+            raise VideoError(video.path, cause)
+        for video in videos:
+            count = cache.read(FrameCount(), video.sha256).item()
+            if count != video.frames:
+                cause = f"it is damaged, and only {count:,} of its {video.frames:,} frames decode"
+                raise VideoError(video.path, cause)
 
 
 @dataclass(frozen=True)
@@ -198,38 +236,39 @@ class _ModelPart:
 # From files to clips like those that the model was trained on
 
 
-def _clips_of_files(
+def _files(
     workspace: Workspace,
     record: Record,
     paths: Sequence[Path],
     windows: Windows | None,
-    cache: Cache,
     reporter: Reporter,
-) -> list[Video]:
-    """Return a clip for each file or each of its windows, at the rate of the run's videos."""
+) -> list[_File]:
+    """Return each file with its windows, at the rate of the run's videos."""
     fps, true_shapes = _training_rate(workspace, record, reporter)
-    with Decoder() as decoder:
-        surveys = [decoder.survey(path) for path in paths]
-    clips = []
-    for path, survey in zip(paths, surveys, strict=True):
-        video = Video(str(path), 0, "", path, hash_video(path), video_stamp(path), survey=survey)
-        segments = windows.along(path, survey) if windows else [None]
-        clips += [at_rate(video.read_as(ClipSpec(segment)), fps) for segment in segments]
-    resampled = {clip.path for clip in clips if clip.reading.fps}
-    if resampled:
-        count = pluralise(len(resampled), "video")
+    decoder = Decoder()
+    files = []
+    for path in paths:
+        survey = decoder.survey(path)
+        segments = windows.along(path, survey) if windows else []
+        whole = Video(str(path), 0, "", path, hash_video(path), video_stamp(path), survey=survey)
+        whole = at_rate(whole, fps)
+        times = whole.reading.frame_times(decoder.frame_times(path))
+        check_frame_count(path, len(times))
+        whole = replace(whole, frames=len(times), survey=survey if true_shapes else None)
+        files.append(_File(whole, [_window(whole, segment, times) for segment in segments]))
+    if resampled := sum(bool(file.whole.reading.fps) for file in files):
+        count = pluralise(resampled, "video")
         reporter.note(f"Resampling {count} to the model's {fps:.4g} frames a second.")
-    for clip, cause in build(cache, [FrameCount()], clips, reporter if windows else Reporter()):
-        where = f"in the window {clip.reading.segment}, " if windows else ""
-        raise VideoError(clip.path, where + cause)
-    return [
-        replace(
-            clip,
-            frames=int(cache.read(FrameCount(), clip.sha256).item()),
-            survey=clip.survey if true_shapes else None,
-        )
-        for clip in clips
-    ]
+    return files
+
+
+def _window(whole: Video, segment: Segment, times_us: Array) -> tuple[Video, range]:
+    frames = segment.frames(times_us)
+    if len(frames) < 2:
+        cause = f"in the window {segment}, it has under 2 frames, so it has no flow"
+        raise VideoError(whole.path, cause)
+    window = whole.read_as(replace(whole.reading, segment=segment))
+    return replace(window, frames=len(frames)), frames
 
 
 def _training_rate(

@@ -214,7 +214,7 @@ def _shows(kind: str, stored: StoredArray, first_frame: Array) -> bool:
 
 
 def _grey_frames(video: Video, decoder: Decoder) -> Iterator[Array]:
-    return decoder.frames(video.path, grey=True, short_side_px=SHORT_SIDE_PX, reading=AS_STORED)
+    return decoder.frames(video.path, grey=True, short_side_px=SHORT_SIDE_PX, spec=AS_STORED)
 
 
 def _motion(grey_frames: Iterator[Array]) -> list[bool]:
@@ -298,7 +298,7 @@ class Inspector:
 
     def _cause(self, video: Video, decoder: Decoder) -> str | None:
         def first_frame() -> Array:
-            [frame] = decoder.frames(video.path, False, SHORT_SIDE_PX, limit=1, reading=AS_STORED)
+            [frame] = decoder.frames(video.path, False, SHORT_SIDE_PX, limit=1, spec=AS_STORED)
             return frame
 
         info = decoder.probe(video.path)

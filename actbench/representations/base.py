@@ -1,10 +1,9 @@
 """What a representation is: a sequence of equal-shaped items, computed from one video."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator
-from dataclasses import dataclass, fields, is_dataclass
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, fields, is_dataclass
 from functools import cached_property
-from itertools import islice
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -15,8 +14,8 @@ from actbench._utils.code_digest import code_digest
 from actbench._utils.progress import Reporter
 from actbench._utils.records import digest, is_in_key, key_values
 from actbench.errors import InputError
-from actbench.video.clip import AS_SHOWN, ClipSpec
-from actbench.video.decoder import Decoder
+from actbench.video.clip import AS_SHOWN, ClipEnd, ClipSpec, FrameRequest
+from actbench.video.decoder import Decoder, checked_frames
 
 
 @dataclass(frozen=True)
@@ -32,37 +31,46 @@ class Job:
         threads: Returns how many threads it may use now, which grows as other videos finish.
         stream: Yields the items of another representation of the clip, for a second source.
         reading: Which part of the file the clip is, and how its frames are read.
-        shared_frames: Gives the frames in place of `decoder`, where one pass serves several clips.
+        shared_frames: Gives the frames in place of `decoder`, where one pass serves several uses.
+        expected_frames: Returns how many frames a clip of the file should have, without decoding.
         until_stopped: Passes on an iterator's items, and raises once the command is interrupted.
     """
 
     path: Path
-    decoder: Decoder
+    decoder: Decoder = field(default_factory=Decoder)
     device: str = "cpu"
     frame_limit: int | None = None
     frames: int | None = None
     threads: Callable[[], int] = lambda: 1
     stream: Callable[["Representation"], Iterator[Array]] = lambda _: iter(())
     reading: ClipSpec = AS_SHOWN
-    shared_frames: Callable[[bool, int], Iterator[Array]] | None = None
+    shared_frames: Callable[[FrameRequest], Iterator[Array | ClipEnd]] | None = None
+    expected_frames: Callable[[ClipSpec], int] = lambda _: 0
     until_stopped: Callable[[Iterator[Any]], Iterator[Any]] = iter
+
+    def request(self, **options: Any) -> FrameRequest:
+        """Return the request for the clip's frames with those options."""
+        return FrameRequest(self.reading, limit=self.frame_limit, **options)
+
+    def read(self, request: FrameRequest) -> Generator[Array, None, int]:
+        """Yield the frames of a request, and return the length of its clip."""
+        if self.shared_frames:
+            return checked_frames(self.path, self.shared_frames(request))
+        return self.decoder.clip(self.path, request)
+
+    def read_all(self, request: FrameRequest) -> tuple[list[Array], int]:
+        """Return the few frames of a request, and the length of its clip."""
+        frames = []
+        reading = self.read(request)
+        while True:
+            try:
+                frames.append(next(reading))
+            except StopIteration as end:
+                return frames, end.value
 
     def decode(self, *, grey: bool, short_side_px: int) -> Iterator[Array]:
         """Yield the clip's frames, as uint8 (h, w) in grey or (h, w, 3) in RGB."""
-        if self.shared_frames:
-            return islice(self.shared_frames(grey, short_side_px), self.frame_limit)
-        return self.decoder.frames(self.path, grey, short_side_px, self.frame_limit, self.reading)
-
-    def decode_some(self, numbers: Collection[int], *, short_side_px: int) -> dict[int, Array]:
-        """Return those of the clip's frames in RGB, by their numbers. It is quicker than all."""
-        wanted = sorted(set(numbers))
-        if self.shared_frames:
-            frames = enumerate(self.shared_frames(False, short_side_px))
-            return {number: frame for number, frame in frames if number in numbers}
-        decoded = self.decoder.frames(
-            self.path, False, short_side_px, len(wanted), self.reading, wanted
-        )
-        return dict(zip(wanted, list(decoded), strict=False))
+        return self.read(self.request(grey=grey, short_side_px=short_side_px))
 
 
 @dataclass(frozen=True)
@@ -80,7 +88,8 @@ class Representation(ABC):
         always_cache: Whether it is stored even when it is only a step towards another, as it is
             costly. Default: False.
         opaque: Whether its items are the bytes of a file, each of any length. Default: False.
-        trial_frames: How many frames are enough to estimate its cost on a CPU. Default: 5.
+        trial_frames: How many frames are enough to estimate its cost on a CPU. Default: 5. With 0
+            it costs no more than decoding, and gets no estimate.
     """
 
     version: ClassVar[int] = 1
@@ -108,6 +117,35 @@ class Representation(ABC):
     @property
     def source(self) -> "Representation | None":
         """The representation that it is computed from, or None for the video file."""
+        return None
+
+    @property
+    def all_sources(self) -> Sequence["Representation"]:
+        """Its `source`, and any others that it reads with `job.stream`."""
+        return [self.source] if self.source else []
+
+    @property
+    def is_frame_wise(self) -> bool:
+        """Whether item i depends only on frame i and the next, so that windows can share items."""
+        return False
+
+    def over_windows(
+        self, windows: Sequence[range]
+    ) -> tuple["Representation", Sequence[range]] | None:
+        """Return what to compute once for a whole video, and which of its items each window has.
+
+        `windows` has the numbers of each one's frames. None means that each is computed by itself.
+        """
+        if not self.is_frame_wise:
+            return None
+        return self, [range(w.start, w.start + self.length(len(w))) for w in windows]
+
+    def frame_request(self, job: Job) -> FrameRequest | None:
+        """Return what `compute` will read from the file itself, so that one pass serves all."""
+        return None
+
+    def hold_on_device(self, device: str) -> object:
+        """Return what must stay in memory on a device while it is computed, such as a model."""
         return None
 
     @property
@@ -155,10 +193,10 @@ class Representation(ABC):
     def definition(self) -> dict[str, Any]:
         """All that shapes its output, as plain values."""
         parameters = {}
-        for field in fields(self):
-            value = getattr(self, field.name)
-            if value is not self.source and is_in_key(field, value):
-                parameters[field.name] = _plain(value)
+        for member in fields(self):
+            value = getattr(self, member.name)
+            if value is not self.source and is_in_key(member, value):
+                parameters[member.name] = _plain(value)
         definition = {
             "name": self.name,
             "version": self.version,
@@ -205,6 +243,10 @@ class ItemWise(Representation):
     @property
     def source(self) -> Representation:
         return self.of
+
+    @property
+    def is_frame_wise(self) -> bool:
+        return self.of.is_frame_wise
 
     @abstractmethod
     def convert(self, item: Array) -> Array:

@@ -52,6 +52,11 @@ class Descriptors(Representation):
         return self.flow or self.frames
 
     @property
+    def all_sources(self) -> Sequence[Representation]:
+        reads_both = self.flow and get_descriptor(self.kind).reads_frames
+        return [self.source, self.frames] if reads_both else [self.source]
+
+    @property
     def max_stored_bytes(self) -> int:
         return _MAX_TRAJECTORY_BYTES if self.kind in _TRAJECTORIES else 0
 

@@ -1,7 +1,7 @@
 """The embeddings of a few views of a video, from a frozen model."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,6 +14,7 @@ from actbench.errors import InputError, VideoError
 from actbench.parallel.devices import torch_devices
 from actbench.representations.base import Job, Representation
 from actbench.representations.frames import ColourFrames
+from actbench.video.clip import FrameRequest
 
 if TYPE_CHECKING:  # torch takes seconds to import, and most commands do not need it
     from actbench.encoders.frozen import FrozenEncoder
@@ -46,6 +47,7 @@ class Embeddings(Representation):
     clips: int = added_later(1)
     crops: int = added_later(1)
     precision: str = added_later("auto")
+    windows: tuple[tuple[int, int], ...] = added_later(())  # first and last + 1; none is the video
 
     @classmethod
     def of(
@@ -82,32 +84,68 @@ class Embeddings(Representation):
         return self.frames
 
     def length(self, frames: int) -> int:
-        return self.clips * self.crops * (1 if self.spec.is_video else self.count)
+        views = self.clips * self.crops * (1 if self.spec.is_video else self.count)
+        return views * max(sum(stop <= frames for _, stop in self.windows), 1)
+
+    def over_windows(self, windows: Sequence[range]) -> tuple["Embeddings", Sequence[range]]:
+        views = self.length(0)
+        spans = [range(number * views, (number + 1) * views) for number in range(len(windows))]
+        return replace(self, windows=tuple((w.start, w.stop) for w in windows)), spans
 
     def devices(self, choice: str, reporter: Reporter) -> list[str]:
-        """Return every chosen GPU, each with the model loaded, so that faults precede decoding."""
-        chosen = torch_devices(choice, reporter)
-        for device in chosen:
-            self._encoder(device)
-        return chosen
+        return torch_devices(choice, reporter)
 
     def made_by(self, job: Job) -> dict[str, str]:
         return {"device": job.device.partition(":")[0]}
 
-    def compute(self, items: Iterator[Array], job: Job) -> Iterator[Array]:
+    def _clips(self, job: Job) -> Array:
+        """Return the numbers of the frames that it embeds, as (windows, clips, frames)."""
         assert job.frames
-        length = min(job.frames, job.frame_limit or job.frames)
-        clips = clip_indices(length, frames=self.count, stride=self.stride, clips=self.clips)
-        wanted = set(clips.ravel().tolist())
-        kept = job.decode_some(wanted, short_side_px=self.frames.short_side_px)  # not all `items`
-        if len(kept) < len(wanted):
-            raise VideoError(job.path, f"it no longer gives the {job.frames:,} frames that it had")
-        encoder = self._encoder(job.device)
-        for indices in clips:
-            for crop in spatial_crops(np.stack([kept[index] for index in indices]), self.crops):
-                yield from encoder.embed(crop)
+        windows = self.windows or [(0, job.frames)]
+        if job.frame_limit:
+            windows = [(0, min(job.frames, job.frame_limit))]
+        options = {"frames": self.count, "stride": self.stride, "clips": self.clips}
+        return np.stack([start + clip_indices(stop - start, **options) for start, stop in windows])
 
-    def _encoder(self, device: str) -> "FrozenEncoder":
+    def frame_request(self, job: Job) -> FrameRequest:
+        only = tuple(np.unique(self._clips(job)).tolist())
+        return job.request(short_side_px=self.frames.short_side_px, only=only, length=job.frames)
+
+    def compute(self, items: Iterator[Array], job: Job) -> Iterator[Array]:
+        request = self.frame_request(job)
+        coming = zip(job.read(request), request.only or (), strict=False)
+        encoder = self.hold_on_device(job.device)
+        windows = self._clips(job)
+        # The lowest frame that each window or any later one takes.
+        lowest = np.minimum.accumulate(windows.min(axis=(1, 2))[::-1])[::-1]
+        frames: dict[int, Array] = {}
+        features: dict[int, Array] = {}  # an image model's, as (crops, ...)
+        for clips, first in zip(windows, lowest, strict=True):
+            frames = {number: frame for number, frame in frames.items() if number >= first}
+            features = {number: crops for number, crops in features.items() if number >= first}
+            while clips.max() not in frames:
+                frame, number = next(coming, (None, 0))
+                if frame is None:
+                    raise VideoError(job.path, f"it no longer gives its {job.frames:,} frames")
+                frames[number] = frame
+            for numbers in clips.tolist():
+                if self.spec.is_video:
+                    yield from np.concatenate(self._embedded(encoder, frames, numbers))
+                    continue
+                if new := [number for number in dict.fromkeys(numbers) if number not in features]:
+                    by_crop = self._embedded(encoder, frames, new)
+                    features.update(zip(new, np.stack(by_crop, axis=1), strict=True))
+                yield from (features[n][crop] for crop in range(self.crops) for n in numbers)
+        next(coming, None)  # a decoder that is left before the end must be replaced
+
+    def _embedded(
+        self, encoder: "FrozenEncoder", frames: Mapping[int, Array], numbers: Sequence[int]
+    ) -> list[Array]:
+        """Return the embeddings (views, ...) of each crop of those frames."""
+        clip = np.stack([frames[number] for number in numbers])
+        return list(map(encoder.embed, spatial_crops(clip, self.crops)))
+
+    def hold_on_device(self, device: str) -> "FrozenEncoder":
         from actbench.encoders.frozen import EncoderSetup, frozen_encoder  # it imports torch
 
         view_frames = self.count if self.spec.is_video else 1

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import chain, islice, repeat
 from pathlib import Path
 
 import numpy as np
 
-from actbench._utils.arrays import Array, Floats
+from actbench._utils.arrays import Array, Floats, Transform
 from actbench._utils.opencv import cv2
 from actbench._utils.progress import Reporter
 from actbench.errors import VideoError
@@ -18,6 +19,7 @@ from actbench.flow.presets import TVL1, Preset
 from actbench.flow.solvers import Solver, make_solver, reads_colour, solver_devices
 from actbench.representations.base import ItemWise, Job, Representation, Summary
 from actbench.representations.frames import SHORT_SIDE_PX, ColourFrames, GreyFrames
+from actbench.video.clip import FrameRequest
 
 STEPS_PER_PX = 32
 _BLUR_PX = 0.8  # in pixels of the coarser grid
@@ -63,6 +65,7 @@ class StoredFlow(Representation):
     """Flow between each pair of frames, as int16 (h, w, 2): x then y, in steps of 1/32 px."""
 
     always_cache = True
+    is_frame_wise = True
 
     def length(self, frames: int) -> int:
         return frames - 1
@@ -141,14 +144,18 @@ class FrameCount(Summary):
     """The number of frames, as one int32 (1,). It stands in for the flow `"none"`."""
 
     name = "count"
+    trial_frames = 0
     frames: GreyFrames = field(default_factory=GreyFrames)
 
     @property
     def source(self) -> Representation:
         return self.frames
 
+    def frame_request(self, job: Job) -> FrameRequest:
+        return job.request(only=())
+
     def compute(self, items: Iterator[Array], job: Job) -> Iterator[Array]:
-        count = sum(1 for _ in items)
+        _, count = job.read_all(self.frame_request(job))
         check_frame_count(job.path, count)
         yield np.array([count], np.int32)
 
@@ -175,7 +182,16 @@ class Encoded(ItemWise):
         return self.of if isinstance(self.of, StoredFlow) else self
 
     def convert(self, item: Array) -> Array:
+        if item.dtype == np.int16 and isinstance(self.encoding, Encoding):
+            return _tabulated(self.encoding)(item)
         return self.encoding.encode(to_pixels(item))
+
+
+@lru_cache(maxsize=8)
+def _tabulated(encoding: Encoding) -> Transform:
+    from actbench.flow.lookup import LookupTable  # it imports numba
+
+    return LookupTable(lambda steps: encoding.encode(to_pixels(steps)))
 
 
 @dataclass(frozen=True)

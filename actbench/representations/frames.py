@@ -2,18 +2,33 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 import numpy as np
 
 from actbench._utils.arrays import Array
 from actbench._utils.opencv import cv2
 from actbench.representations.base import ItemWise, Job, Representation
+from actbench.video.clip import FrameRequest
 
 SHORT_SIDE_PX = 256
 
 
 @dataclass(frozen=True)
-class GreyFrames(Representation):
+class _Frames(Representation):
+    is_grey: ClassVar[bool]
+    is_frame_wise = True
+    short_side_px: int = SHORT_SIDE_PX
+
+    def frame_request(self, job: Job) -> FrameRequest:
+        return job.request(grey=self.is_grey, short_side_px=self.short_side_px)
+
+    def compute(self, items: Iterator[Array], job: Job) -> Iterator[Array]:
+        return job.read(self.frame_request(job))
+
+
+@dataclass(frozen=True)
+class GreyFrames(_Frames):
     """The decoded frames in grey, each as uint8 (h, w).
 
     Args:
@@ -22,21 +37,15 @@ class GreyFrames(Representation):
 
     name = "grey"
     key_name = "GreyFrames"  # as the descriptors' keys have it
-    short_side_px: int = SHORT_SIDE_PX
-
-    def compute(self, items: Iterator[Array], job: Job) -> Iterator[Array]:
-        return job.decode(grey=True, short_side_px=self.short_side_px)
+    is_grey = True
 
 
 @dataclass(frozen=True)
-class ColourFrames(Representation):
+class ColourFrames(_Frames):
     """The decoded frames in RGB, as uint8 (h, w, 3), shrunk if they are larger than given."""
 
     name = "colour"
-    short_side_px: int = SHORT_SIDE_PX
-
-    def compute(self, items: Iterator[Array], job: Job) -> Iterator[Array]:
-        return job.decode(grey=False, short_side_px=self.short_side_px)
+    is_grey = False
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image
 
 from actbench._utils.arrays import MAX_SIDE_PX, Array
+from actbench._utils.opencv import cv2
 from actbench._utils.records import NOT_IN_KEY, is_foreign, read_record
 from actbench.errors import VideoError
 from actbench.representations.base import Job
@@ -79,7 +80,7 @@ class ImportedFlow(StoredFlow):
             shapes |= {plane.shape for plane in planes}
             if len(shapes) > 1:
                 raise VideoError(video, f"its flow changes size at {paths[0]}")
-            yield steps[np.dstack(planes)]
+            yield np.moveaxis(np.stack([cv2.LUT(plane, steps) for plane in planes]), 0, -1)
 
 
 def _read_plane(path: Path, video: Path) -> Array:

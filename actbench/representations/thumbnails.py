@@ -3,8 +3,9 @@
 A signature is what a video's copies and its scene are recognised by.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 import numpy as np
@@ -16,6 +17,7 @@ from actbench.flow.presets import Farneback
 from actbench.flow.solvers import FarnebackSolver
 from actbench.representations.base import ItemWise, Job, Representation
 from actbench.representations.frames import ColourFrames, GreyFrames
+from actbench.video.clip import ClipSpec, FrameRequest
 
 _DIRECTION_BINS = 8
 
@@ -25,7 +27,7 @@ HEIGHT = 24
 WIDTH = 32
 _MINIATURE_SIZE_PX = (64, 48)
 _DECODED_SHORT_SIDE_PX = 120
-_MAX_HELD_FRAMES = 128
+_GRID_FRAMES = 128
 _BLACK_LEVEL = 24
 
 
@@ -50,6 +52,7 @@ class Directions(Representation):
     """A histogram of Farnebäck flow directions for each pair of frames, as float32 (8,)."""
 
     name = "directions"
+    is_frame_wise = True
     frames: Thumbnails | GreyFrames
     preset: Farneback = Farneback()  # noqa: RUF009
 
@@ -91,19 +94,14 @@ def pool_over_time(histograms: Array, segments: int) -> Array:
     return np.asarray(joined / (joined.sum() or 1))
 
 
-def _spread_evenly(frames: Iterator[Array]) -> list[Array]:
-    """Return the middle frame of each of FRAMES equal parts, without knowing the length."""
-    held: list[Array] = []
+def signature_frames(length: int) -> list[int]:
+    """Return the numbers of a clip's frames that are at the middle of FRAMES equal parts."""
+    # A long clip's lie on a coarser grid, as those of the signatures that are stored do.
     stride = 1
-    for number, frame in enumerate(frames):
-        if number % stride == 0:
-            held.append(frame)
-        if len(held) == _MAX_HELD_FRAMES:
-            held = held[::2]
-            stride *= 2
-    if not held:
-        return []
-    return [held[(2 * part + 1) * len(held) // (2 * FRAMES)] for part in range(FRAMES)]
+    while math.ceil(length / stride) >= _GRID_FRAMES:
+        stride *= 2
+    count = math.ceil(length / stride)
+    return [stride * ((2 * part + 1) * count // (2 * FRAMES)) for part in range(FRAMES)]
 
 
 def _lit_span(brightness: Array) -> slice:
@@ -124,11 +122,8 @@ def without_bars(miniatures: Array) -> Array:
     return np.stack([cv2.resize(frame[box], _MINIATURE_SIZE_PX) for frame in miniatures])
 
 
-def make_signature(frames: Iterator[Array]) -> list[Array]:
-    """Return FRAMES evenly spread RGB frames, without black bars, as uint8 (HEIGHT, WIDTH, 3)."""
-    chosen = _spread_evenly(frames)
-    if not chosen:
-        return []
+def make_signature(chosen: Sequence[Array]) -> list[Array]:
+    """Return a clip's `signature_frames` without black bars, as uint8 (HEIGHT, WIDTH, 3)."""
     rows, columns = _lit_box(np.max(chosen, axis=0).max(axis=-1))
     return [
         cv2.resize(frame[rows, columns], (WIDTH, HEIGHT), interpolation=cv2.INTER_AREA)
@@ -141,6 +136,7 @@ class Signature(Representation):
     """uint8 (24, 32, 3), RGB, for each of 5 frames, whatever the video's size, shape or length."""
 
     name = "signature"
+    trial_frames = 0
     frames: ColourFrames = field(default_factory=lambda: ColourFrames(_DECODED_SHORT_SIDE_PX))
 
     @property
@@ -153,11 +149,28 @@ class Signature(Representation):
     def length(self, frames: int) -> int:
         return FRAMES
 
+    def _request(self, spec: ClipSpec, length: int, is_counted: bool) -> FrameRequest:
+        only = tuple(sorted(set(signature_frames(length))))
+        size_px = self.frames.short_side_px
+        return FrameRequest(spec, False, size_px, only, length if is_counted else None)
+
+    def frame_request(self, job: Job) -> FrameRequest:
+        real_frames = replace(job.reading, fps=None, source_fps=None)  # none is interpolated
+        if job.frames and real_frames == job.reading:
+            return self._request(real_frames, job.frames, is_counted=True)
+        return self._request(real_frames, job.expected_frames(real_frames), is_counted=False)
+
     def compute(self, items: Iterator[Array], job: Job) -> Iterator[Array]:
-        signature = make_signature(items)
-        if not signature:
-            raise VideoError(job.path, "it has no frames")
-        yield from signature
+        request = self.frame_request(job)
+        frames, length = job.read_all(request)
+        numbers = signature_frames(request.length or length)
+        if length and set(numbers) != set(request.only or ()):  # its packets promised more
+            request = self._request(request.spec, length, is_counted=True)
+            frames, _ = job.read_all(request)
+        by_number = dict(zip(request.only or (), frames, strict=False))
+        if not by_number.keys() >= set(numbers):
+            raise VideoError(job.path, "it has too few frames")
+        yield from make_signature([by_number[number] for number in numbers])
 
 
 @dataclass(frozen=True)

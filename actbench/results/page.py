@@ -11,6 +11,7 @@ from dataclasses import asdict, dataclass, replace
 from itertools import chain, islice
 from pathlib import Path
 
+import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 from PIL import Image
@@ -33,6 +34,7 @@ from actbench.results.verdict import TEST_TITLES
 from actbench.runs.record import Record
 from actbench.runs.store import folder_of, load_aliases, part_folders, read_losses, read_run
 from actbench.stats.rank_tests import Nemenyi
+from actbench.video.clip import FrameRequest
 from actbench.video.decoder import Decoder
 from actbench.workspace import Workspace
 
@@ -59,17 +61,18 @@ def _jpeg_url(frame: Bytes) -> str:
     return _data_url(file.getvalue(), "image/jpeg")
 
 
-def _stills_of_file(videos: Sequence[Video], decoder: Decoder) -> Iterator[tuple[str, str]]:
+def _stills_of_file(videos: Sequence[Video]) -> Iterator[tuple[str, str]]:
     """Yield the id and data URL of each of one file's clips, from a single pass."""
     videos[0].check_unchanged()
-    left = [min((video.frames or 0) // 2, _LATEST_STILL_FRAME) + 1 for video in videos]
-    limit = left[0] if len(videos) == 1 else None
-    readings = [video.reading for video in videos]
-    for clip, frame, _ in decoder.clips(videos[0].path, readings, False, _STILL_HEIGHT_PX, limit):
-        if clip is not None and frame is not None:
-            left[clip] -= 1
-            if left[clip] == 0:
-                yield videos[clip].id, _jpeg_url(frame)
+    requests = []
+    for video in videos:
+        number = min((video.frames or 0) // 2, _LATEST_STILL_FRAME)
+        requests.append(
+            FrameRequest(video.reading, False, _STILL_HEIGHT_PX, (number,), length=video.frames)
+        )
+    for place, item in Decoder().read(videos[0].path, requests):
+        if place is not None and isinstance(item, np.ndarray):
+            yield videos[place].id, _jpeg_url(item)
 
 
 def stills(manifest: Manifest | None, ids: Iterable[str]) -> dict[str, str]:
@@ -81,10 +84,9 @@ def stills(manifest: Manifest | None, ids: Iterable[str]) -> dict[str, str]:
     for video_id in dict.fromkeys(ids):
         by_file[videos[video_id].path].append(videos[video_id])
     found: dict[str, str] = {}
-    with Decoder() as decoder:
-        for of_one_file in by_file.values():
-            with suppress(VideoError):
-                found.update(_stills_of_file(of_one_file, decoder))
+    for of_one_file in by_file.values():
+        with suppress(VideoError):
+            found.update(_stills_of_file(of_one_file))
     return found
 
 

@@ -3,10 +3,13 @@
 from dataclasses import asdict, dataclass
 from typing import Literal
 
-from actbench._utils.records import digest
+import numpy as np
+
+from actbench._utils.arrays import Array
 
 MAX_FRAMES = 1_000_000
 MICROSECONDS = 1_000_000  # in a second. The time of a frame is a whole number of them
+SAME_TIME_US = 1000  # many containers round times to milliseconds
 _RATE_TOLERANCE = 0.02  # 29.97 and 30 are one rate, and 24 and 25 are two
 _RESAMPLING_VERSION = 1  # raise it whenever resampled frames change
 SURVEY_VERSION = 2  # raise it whenever stored metadata must be read again. Version 1 has no levels
@@ -41,6 +44,13 @@ class Segment:
         text = seconds_text if self.unit == "ms" else str
         return text(self.start), text(self.end)
 
+    def frames(self, times_us: Array) -> range:
+        """Return the numbers of its frames, among those that are shown at these times."""
+        if self.unit == "frames":
+            return range(len(times_us))[self.start : self.end]
+        # A frame's time counts to the nearest millisecond.
+        return range(*np.searchsorted(times_us, [1000 * self.start - 500, 1000 * self.end - 500]))
+
     def __str__(self) -> str:
         return "-".join(self.bounds) + ("s" if self.unit == "ms" else "f")
 
@@ -65,14 +75,57 @@ class ClipSpec:
 
     def clip_sha256(self, file_sha256: str) -> str:
         """Return the id under which the clip is cached. As stored, that is the file's hash."""
+        from actbench._utils.records import digest  # the decoder's processes do without pydantic
+
         values = {name: value for name, value in asdict(self).items() if value}
         if self.fps:
             values["resampling"] = _RESAMPLING_VERSION
         return digest([file_sha256, values]) if values else file_sha256
 
+    def frame_times(self, file_times_us: Array) -> Array:
+        """Return when each frame of the clip is shown, given that of each frame of its file."""
+        numbers = self.segment.frames(file_times_us) if self.segment else range(len(file_times_us))
+        times = file_times_us[numbers.start : numbers.stop]
+        if not self.fps or not numbers:
+            return times
+        span_us = times[-1] - times[0]
+        if self.source_fps:
+            span_us = round((len(numbers) - 1) * MICROSECONDS / self.source_fps)
+        interval_us = MICROSECONDS / self.fps
+        count = int((span_us + SAME_TIME_US) / interval_us) + 1
+        return np.asarray(times[0] + np.rint(np.arange(count) * interval_us).astype(np.int64))
+
 
 AS_STORED = ClipSpec()
 AS_SHOWN = ClipSpec(square_pixels=True)
+
+
+@dataclass(frozen=True)
+class FrameRequest:
+    """Some frames of one clip, in one form. One pass over a file can serve any number of these.
+
+    Attributes:
+        short_side_px: Larger frames are shrunk to this.
+        only: The numbers of the frames to give, in order. With none, the clip is only counted.
+        length: The clip's frames, if they have been counted. It is then read only as far as `only`
+            needs, and by seeking where that is safe. Otherwise all of it is checked for damage.
+        limit: Take the clip to end after this many frames.
+    """
+
+    spec: ClipSpec = AS_SHOWN
+    grey: bool = False
+    short_side_px: int | None = None
+    only: tuple[int, ...] | None = None
+    length: int | None = None
+    limit: int | None = None
+
+
+@dataclass(frozen=True)
+class ClipEnd:
+    """Follows the last frame of a request."""
+
+    length: int  # the frames that its clip has, or had up to there
+    fault: str = ""  # if the clip is not whole
 
 
 @dataclass(frozen=True)

@@ -1,58 +1,102 @@
 """Frames from a video file, through a worker process that has a deadline."""
 
+import atexit
 import json
 import os
+import pickle
+import socket
 import subprocess
 import sys
 import threading
 import time
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import closing, suppress
-from dataclasses import asdict
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, cast
 
 import numpy as np
 
-from actbench._utils.arrays import Bytes
+from actbench._utils.arrays import Array, Bytes
 from actbench._utils.records import adapter
 from actbench.errors import VideoError
 from actbench.parallel.process import child_environment
-from actbench.video.clip import AS_SHOWN, ClipSpec, VideoInfo, VideoMetadata
+from actbench.video.clip import ClipEnd, FrameRequest, VideoInfo, VideoMetadata
 from actbench.video.containers import TruncatedVideoError
 
 DEADLINE_S = 60.0
-_VIDEOS_PER_PROCESS = 200
+_QUESTIONS_PER_PROCESS = 1000
+_MAX_IDLE_S = 30.0
 _WATCH_INTERVAL_S = 0.25
+_CHANNEL_BYTES = 2**20
+
+# A frame or the end of the Nth request. Two Nones only show that the pass goes on.
+Piece = tuple[int | None, Bytes | ClipEnd | None]
+
+_idle: list["_Worker"] = []  # a new one takes as long to start as twenty short clips to decode
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_idle.clear)
+
+
+def _channel() -> tuple[int, int]:
+    """Return descriptors to read and to write. Linux copies through a socket in half the time."""
+    if sys.platform != "linux":
+        return os.pipe()
+    reading, writing = socket.socketpair()
+    writing.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _CHANNEL_BYTES)
+    for end in (reading, writing):
+        end.setblocking(True)  # whatever default timeout the caller has set
+    return reading.detach(), writing.detach()
 
 
 class _Worker:
-    """A subprocess, and a thread that kills it when a reply is overdue."""
+    """A subprocess, and a thread that ends it when a reply is overdue or it has long been idle."""
 
-    def __init__(self, deadline_s: float) -> None:
-        self._deadline_s = deadline_s
+    def __init__(self, environment: dict[str, str]) -> None:
+        self.environment = environment
+        self.questions = 0
+        self._deadline_s = DEADLINE_S
         self._awaited: object = None  # a new token for each reply that is being waited for
         self._overdue = False
-        self.videos = 0
         started: Future[None] = Future()
         threading.Thread(target=self._start_and_watch, args=[started], daemon=True).start()
         started.result()
         assert self.process.stdin
-        assert self.process.stdout
         self._requests = self.process.stdin
-        self._replies = self.process.stdout
+
+    @classmethod
+    def take(cls) -> "_Worker":
+        """Return an idle worker, or else a new one."""
+        environment = child_environment(CUDA_VISIBLE_DEVICES="")
+        for worker in reversed(_idle.copy()):
+            if worker.claim():
+                if worker.environment == environment and worker.process.poll() is None:
+                    return worker
+                worker.close()
+        return cls(environment)
+
+    def claim(self) -> bool:
+        """Take it from the idle ones, and return whether no other thread was first."""
+        try:
+            _idle.remove(self)
+        except ValueError:
+            return False
+        return True
 
     def _start_and_watch(self, started: Future[None]) -> None:
         """Start the process, and watch it. On Linux it dies with the thread that started it."""
         try:
-            self.process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "actbench.video.worker"],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.DEVNULL,
-                env=child_environment(CUDA_VISIBLE_DEVICES=""),
-            )
+            ours, theirs = _channel()
+            self._replies = os.fdopen(ours, "rb")
+            with os.fdopen(theirs, "wb") as output:
+                self.process = subprocess.Popen(
+                    [sys.executable, "-P", "-m", "actbench.video.worker"],
+                    stdin=subprocess.PIPE,
+                    stdout=output,
+                    stderr=subprocess.DEVNULL,
+                    env=self.environment,
+                )
         except Exception as error:
             started.set_exception(error)
         else:
@@ -66,17 +110,20 @@ class _Worker:
         while self.process.returncode is None:
             time.sleep(_WATCH_INTERVAL_S)
             awaited = self._awaited
-            is_same_wait = awaited is not None and awaited is watched
-            waited_s = waited_s + _WATCH_INTERVAL_S if is_same_wait else 0.0
-            watched = awaited
-            if waited_s > self._deadline_s:
+            state = awaited, self.questions, self in _idle
+            waited_s = waited_s + _WATCH_INTERVAL_S if state == watched else 0.0
+            watched = state
+            if awaited and waited_s > self._deadline_s:
                 self._overdue = True
                 self.process.kill()
+            elif waited_s > _MAX_IDLE_S and self.claim():
+                self.close()
 
-    def send(self, request: dict[str, Any]) -> None:
-        self.videos += 1
-        with suppress(BrokenPipeError):  # `receive` says how it died
-            self._requests.write(json.dumps(request).encode() + b"\n")
+    def send(self, question: object, deadline_s: float) -> None:
+        self.questions += 1
+        self._deadline_s = deadline_s
+        with suppress(OSError):  # EPIPE, or EINVAL on Windows. `receive` says how it died
+            pickle.dump(question, self._requests)
             self._requests.flush()
 
     def receive(self) -> dict[str, Any]:
@@ -89,7 +136,7 @@ class _Worker:
                 if "shape" not in message:
                     return message
                 frame = np.empty(message["shape"], np.uint8)
-                if self._replies.readinto(frame.data) == frame.nbytes:  # type: ignore[attr-defined]
+                if self._replies.readinto(frame.data) == frame.nbytes:
                     return {**message, "frame": frame}
             status = self.process.wait()
         finally:
@@ -102,104 +149,102 @@ class _Worker:
         self.process.kill()
         self.process.wait()
         self._replies.close()
-        with suppress(BrokenPipeError):
+        with suppress(OSError):
             self._requests.close()
 
 
-class Piece(NamedTuple):
-    """A clip's next frame, or its end. With no clip, it only shows that the pass goes on."""
+@atexit.register
+def stop_idle_workers() -> None:
+    """End the processes that wait for another video."""
+    for worker in _idle.copy():
+        if worker.claim():
+            worker.close()
 
-    clip: int | None  # its place among the clips that were asked for
-    frame: Bytes | None  # None at its end
-    fault: str  # why the clip that ends is not whole
 
-
+@dataclass(frozen=True)
 class Decoder:
-    """Decodes one video at a time. Its process is replaced now and then, and after any fault."""
+    """Asks a worker about a file. Threads can share it, as each question has a worker to itself.
 
-    def __init__(self, deadline_s: float = DEADLINE_S) -> None:
-        self._deadline_s = deadline_s
-        self._worker: _Worker | None = None
+    Attributes:
+        deadline_s: How long a worker may be silent.
+        min_skipped_px: It seeks where that spares decoding this many pixels, about half a second.
+    """
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        if self._worker:
-            self._worker.close()
-            self._worker = None
+    deadline_s: float = DEADLINE_S
+    min_skipped_px: int = 200_000_000
 
     def frames(
-        self,
-        path: Path,
-        grey: bool = False,
-        short_side_px: int | None = None,
-        limit: int | None = None,
-        reading: ClipSpec = AS_SHOWN,
-        only: Sequence[int] | None = None,
+        self, path: Path, grey: bool = False, short_side_px: int | None = None, **options: Any
     ) -> Iterator[Bytes]:
-        """Yield frames in order, RGB or grey, shrunk if their short side is longer than given.
+        """Yield the frames of the `FrameRequest` that has those fields."""
+        return self.clip(path, FrameRequest(grey=grey, short_side_px=short_side_px, **options))
 
-        `only` gives the numbers of the frames to yield. The others are decoded, but not converted.
-        """
-        fault = ""
-        for piece in self.clips(path, [reading], grey, short_side_px, limit, only):
-            if piece.frame is not None:
-                yield piece.frame
-            fault = fault or piece.fault
-        if fault:
-            raise VideoError(path, fault)
+    def clip(self, path: Path, request: FrameRequest) -> Generator[Bytes, None, int]:
+        """Yield the frames of one request, and return its clip's length."""
+        with closing(self.read(path, [request])) as pieces:
+            return (yield from checked_frames(path, (item for _, item in pieces)))
 
-    def clips(
-        self,
-        path: Path,
-        specs: Sequence[ClipSpec],
-        grey: bool = False,
-        short_side_px: int | None = None,
-        limit: int | None = None,
-        only: Sequence[int] | None = None,
-    ) -> Generator[Piece, None, None]:
-        """Yield the frames and the end of each clip, as one pass over the file reaches them."""
-        request = {"grey": grey, "short_side_px": short_side_px, "limit": limit, "only": only}
-        with closing(self._ask(path, specs=list(map(asdict, specs)), **request)) as replies:
+    def read(self, path: Path, requests: Sequence[FrameRequest]) -> Generator[Piece, None, None]:
+        """Yield the frames and the end of each request, as one pass over the file reaches them."""
+        with closing(self._ask(path, "read", requests, self.min_skipped_px)) as replies:
             for reply in replies:
-                if "info" not in reply:
-                    yield Piece(reply.get("clip"), reply.get("frame"), reply.get("fault", ""))
+                item = ClipEnd(**reply["end"]) if "end" in reply else reply.get("frame")
+                yield reply.get("request"), item
 
     def probe(self, path: Path) -> VideoInfo:
         """Return what the file's headers and first frame say."""
-        *_, reply = self._ask(path, specs=[], metadata=False)
-        return VideoInfo(**reply["info"])
+        return VideoInfo(**self._answer(path, "probe"))
 
     def survey(self, path: Path) -> VideoMetadata:
         """Return the file's rate, length and shape. It decodes only a file of 16 bits."""
-        *_, reply = self._ask(path, specs=[], metadata=True)
-        metadata: VideoMetadata = adapter(VideoMetadata).validate_python(reply["metadata"])
-        return metadata
+        metadata = adapter(VideoMetadata).validate_python(self._answer(path, "survey"))
+        return cast(VideoMetadata, metadata)
 
-    def _ask(self, path: Path, **request: object) -> Generator[dict[str, Any], None, None]:
-        """Send a request, and yield its replies. The last one has `info`."""
-        # Taken out while it works, so that an abandoned video can never feed the next one.
-        worker = self._worker or _Worker(self._deadline_s)
-        self._worker = None
+    def frame_times(self, path: Path) -> Array:
+        """Return each frame's time in microseconds. It decodes only if the packets cannot tell."""
+        return np.array(self._answer(path, "frame_times"), np.int64)
+
+    def _answer(self, path: Path, question: str) -> Any:
+        *_, reply = self._ask(path, question)
+        return reply["answer"]
+
+    def _ask(
+        self, path: Path, question: str, *arguments: object
+    ) -> Generator[dict[str, Any], None, None]:
+        """Yield the replies to a question. The last one has the `answer`."""
+        worker = _Worker.take()
+        is_sound = False
         try:
             # FFmpeg reads a relative name such as "http:x.avi" as an address.
-            worker.send({"path": str(path.absolute()), **request})
-            while "info" not in (reply := worker.receive()):
+            worker.send((path.absolute(), question, arguments), self.deadline_s)
+            while "answer" not in (reply := worker.receive()):
                 if "error" in reply:
                     kind = TruncatedVideoError if reply.get("truncated") else VideoError
                     raise kind(path, reply["error"])
                 yield reply
-            yield reply
-            if worker.videos < _VIDEOS_PER_PROCESS:
-                self.close()
-                self._worker = worker
+            is_sound = True
         finally:
-            if self._worker is not worker:
+            # One that was left in the middle of a video must never feed the next.
+            if is_sound and worker.questions < _QUESTIONS_PER_PROCESS:
+                _idle.append(worker)
+            else:
                 worker.close()
+        yield reply
+
+
+def checked_frames(
+    path: Path, items: Iterable[Bytes | ClipEnd | None]
+) -> Generator[Bytes, None, int]:
+    """Yield one request's frames, and return its clip's length. Raise if the clip is not whole."""
+    end = ClipEnd(0)
+    for item in items:
+        if isinstance(item, ClipEnd):
+            end = item
+        elif item is not None:
+            yield item
+    if end.fault:
+        raise VideoError(path, end.fault)
+    return end.length
 
 
 def read_frames(path: str | os.PathLike[str]) -> Bytes:
@@ -219,5 +264,4 @@ def read_frames(path: str | os.PathLike[str]) -> Bytes:
         >>> frames.ndim, frames.shape[-1], frames.dtype.name
         (4, 3, 'uint8')
     """
-    with Decoder() as decoder:
-        return np.stack(list(decoder.frames(Path(path))))
+    return np.stack(list(Decoder().frames(Path(path))))

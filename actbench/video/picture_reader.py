@@ -82,12 +82,10 @@ class PictureReader:
         """Yield each frame as uint16, grey or RGB."""
         return map(self._read_16_bit, range(self._count))
 
-    def timed_frames(
-        self, short_side_px: int | None, levels: Levels | None = None
-    ) -> Iterator[tuple[int, LazyFrame]]:
+    def timed_frames(self, levels: Levels | None) -> Iterator[tuple[int, LazyFrame]]:
         """Yield the function that gives each frame as uint8 RGB, after a time of 0."""
 
-        def picture(index: int) -> Array:
+        def picture(index: int, short_side_px: int | None, for_grey: bool) -> Array:
             full = stretched(self._read_16_bit(index), levels) if levels else self._read(index)
             if full.shape != self._shape:
                 cause = f"{self._name(index)} has another size than {self._name(0)}"

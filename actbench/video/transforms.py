@@ -11,18 +11,24 @@ from actbench._utils.arrays import Array
 from actbench._utils.opencv import cv2
 from actbench.video.clip import Levels
 
-LazyFrame = Callable[[], Array]  # converts a decoded frame to RGB, if it is needed
+# Gives a frame in RGB, if it is needed: at most that short a side, and whether it is to be grey.
+LazyFrame = Callable[[int | None, bool], Array]
 
 _MIN_SPAN = 2**14  # the high bytes of levels that span this much have 64 greys
+
+
+def shrunk_size(width: int, height: int, short_side_px: int | None) -> tuple[int, int]:
+    """Return the width and height, with a short side of at most that length."""
+    scale = min(short_side_px / min(height, width), 1) if short_side_px else 1
+    return round(width * scale), round(height * scale)
 
 
 def shrink(picture: Array, short_side_px: int | None) -> Array:
     """Return the picture with a short side of at most that length."""
     height, width = picture.shape[:2]
-    if not short_side_px or short_side_px >= min(height, width):
+    size = shrunk_size(width, height, short_side_px)
+    if size == (width, height):
         return picture
-    scale = short_side_px / min(height, width)
-    size = round(width * scale), round(height * scale)
     return cv2.resize(picture, size, interpolation=cv2.INTER_AREA)
 
 

@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from fractions import Fraction
 from functools import partial
 from itertools import chain
@@ -14,6 +15,7 @@ import numpy as np
 from av.container import InputContainer
 from av.sidedata.sidedata import SideDataContainer
 from av.stream import Disposition
+from av.video.frame import PictureType
 from av.video.reformatter import ColorPrimaries, ColorTrc, VideoReformatter
 
 from actbench._utils.arrays import MAX_SIDE_PX, Array
@@ -28,16 +30,22 @@ from actbench.video.clip import (
     to_milliseconds,
 )
 from actbench.video.containers import TruncatedVideoError, check_container, ends_in_zeros
-from actbench.video.transforms import LazyFrame, shrink, stretched
+from actbench.video.transforms import LazyFrame, shrink, shrunk_size, stretched
 
 MIN_SIDE_PX = 8
 MAX_ASPECT = 8  # frames are shrunk by their short side
 _SQUARE_TOLERANCE = 0.01  # encoders round a pixel's aspect
 _MAX_PADDING_PACKETS = 2  # some encoders end a whole file with packets that hold no picture
+# Up to this short side, which the published datasets keep to, frames are converted at full size.
+_MAX_SMALL_SIDE_PX = 256
 
 # No playlists: FFmpeg would open the files and addresses in one.
 _FORMATS = "asf,avi,dv,flv,gif,matroska,mov,mpeg,mpegts,mxf,ogg,yuv4mpegpipe"
 _FORMATS_WITH_A_LENGTH = ("avi", "matroska", "mov")  # FFmpeg may only guess that of the others
+# Where a packet holds one frame, and has that frame's time. With the last two it may hold none.
+_INDEXED_FORMATS = ("avi", "matroska", "mov")
+_EXACT_CODECS = ("av1", "h264", "hevc", "vp9")
+_INDEXED_CODECS = (*_EXACT_CODECS, "mjpeg", "mpeg4")
 
 # PyAV 18, the last for Python 3.11, needs this to open a file whose tags are not UTF-8.
 _ANY_TAGS: dict[str, Any] = (
@@ -120,6 +128,16 @@ def _format_16_bit(frame: av.VideoFrame) -> str:
     return "rgb48le" if len(frame.format.components) > 2 else "gray16le"
 
 
+@dataclass(frozen=True)
+class FrameIndex:
+    """A stream's frames in the order in which they are shown, as its packets give them."""
+
+    ticks: Array  # each one's time on the stream's own clock
+    times_us: Array  # and as `timed_frames` gives it
+    keyframes: Array  # the frames to seek to. It is empty if a seek could miss its frame
+    is_exact: bool  # false if only a count of the decoded frames can confirm it
+
+
 class VideoReader:
     """The main stream of an open file. Its first frame sets the size and orientation of all."""
 
@@ -130,11 +148,12 @@ class VideoReader:
         square_pixels: bool,
         on_packet: Callable[[], None],
     ) -> None:
-        self._path = path
+        self.path = path
         self._on_packet = on_packet
         self._container = container
         self._format = container.format.name.partition(",")[0]
         self._stream = _main_stream(path, container)
+        self._video_index = container.streams.video.index(self._stream)
         codec = self._stream.codec_context
         codec.thread_count = 1  # videos are decoded side by side instead
         check_size(path, codec.width, codec.height)
@@ -155,7 +174,15 @@ class VideoReader:
             check_size(path, self._width, self._height)
         self._orientation = _Orientation(first)
         self._decoded = chain(iter([first]), decoded)  # a list's iterator lets go of it at its end
+        self._first_ticks = first.pts
         self.info = self._describe(first)
+        self.frame_px = first.width * first.height
+        self.is_plain = (
+            len(container.streams.video) == 1
+            and self._orientation.is_upright
+            and self._has_square_pixels
+            and first.format.components[0].bits == 8
+        )
 
     def _describe(self, first: av.VideoFrame) -> VideoInfo:
         streams = self._container.streams
@@ -179,18 +206,28 @@ class VideoReader:
         reformatter = VideoReformatter()
         return (self._convert(frame, reformatter, _format_16_bit(frame)) for frame in self._decoded)
 
-    def timed_frames(
-        self, short_side_px: int | None, levels: Levels | None = None
-    ) -> Iterator[tuple[int, LazyFrame]]:
+    def timed_frames(self, levels: Levels | None) -> Iterator[tuple[int, LazyFrame]]:
         """Yield each frame's time in microseconds, and the function that gives it as uint8 RGB.
 
-        Every size is made from the same full-size RGB.
+        A large frame that is to be grey is shrunk before it is converted, which is five times as
+        quick. Colour is always made from the full size, as it is by seeking.
         """
         reformatter = VideoReformatter()
+        shrinker = VideoReformatter()
+        small_reformatter = VideoReformatter()  # each keeps the tables of its last conversion
+        full_size = self._width, self._height
 
-        def picture(frame: av.VideoFrame) -> Array:
+        def picture(frame: av.VideoFrame, short_side_px: int | None, for_grey: bool) -> Array:
+            size = shrunk_size(*full_size, short_side_px)
+            is_large = size != full_size and min(full_size) > _MAX_SMALL_SIDE_PX
             if levels:
                 rgb = stretched(self._convert(frame, reformatter, _format_16_bit(frame)), levels)
+            elif for_grey and is_large and frame.format.name.startswith("yuv"):
+                # With 16 bits it is rounded only once.
+                small = shrinker.reformat(
+                    frame, *size, "yuv444p16le", interpolation="AREA", threads=1
+                )
+                rgb = self._convert(small, small_reformatter, "gbrp", size)  # planes are quicker
             else:
                 rgb = self._convert(frame, reformatter, "rgb24")
             return shrink(self._orientation.apply(rgb), short_side_px)
@@ -205,9 +242,8 @@ class VideoReader:
     def read_metadata(self) -> VideoMetadata:
         """Return the rate, the length and the shape, from the packets' times. It ends the pass."""
         first_us = self._clock.frame_time(next(self._decoded))
-        with _open_container(self._path) as container:
-            stream = container.streams[self._stream.index]
-            assert isinstance(stream, av.VideoStream)
+        with _open_container(self.path) as container:
+            stream = container.streams.video[self._video_index]
             packets = self._intact_packets(container, stream)
             times, end_us = _Clock(container, stream).packet_times(packets, first_us)
         if self.info.is_interlaced and len(times) > 2:  # each field may have its own packet
@@ -229,31 +265,74 @@ class VideoReader:
             has_rounded_times=bool(true_fps),
         )
 
+    def read_index(self) -> FrameIndex | None:
+        """Return its frames' times without decoding them, if the packets can be relied on."""
+        codec = self._stream.codec_context
+        is_indexed = (
+            self._format in _INDEXED_FORMATS and codec.codec.canonical_name in _INDEXED_CODECS
+        )
+        hides_order = self._format == "avi" and codec.has_b_frames
+        if not is_indexed or hides_order or self.info.is_interlaced:
+            return None
+        with _open_container(self.path) as container:
+            packets = self._intact_packets(container, container.streams.video[self._video_index])
+            rows = ((packet.pts, packet.is_keyframe, packet.is_discard) for packet in packets)
+            try:
+                all_ticks, is_key, is_cut = np.fromiter(rows, (np.int64, 3)).T
+            except TypeError:  # a packet has no time
+                return None
+        ticks = np.sort(all_ticks[is_cut == 0])
+        times = np.fromiter(map(self._clock.to_microseconds, map(int, ticks)), np.int64)
+        if not len(ticks) or ticks[0] != self._first_ticks or (np.diff(times) < 1).any():
+            return None
+        keyframes = np.flatnonzero(is_key)
+        # In an open GOP, frames that follow a keyframe in the file are shown before it.
+        is_closed = not is_cut.any() and np.array_equal(ticks[keyframes], all_ticks[keyframes])
+        _, is_steady = _usual_rate(times, self._clock.header_rates)
+        if not (is_closed and is_steady and is_key[0]):
+            keyframes = keyframes[:0]
+        is_exact = self._format != "avi" and codec.codec.canonical_name in _EXACT_CODECS
+        return FrameIndex(ticks, times - self._clock.origin(int(times[0])), keyframes, is_exact)
+
+    def read_keyframe(self, ticks: int) -> Array | None:
+        """Return the frame at that time in RGB, or None if it cannot be decoded by itself."""
+        with _open_container(self.path) as container:
+            stream = container.streams.video[self._video_index]
+            stream.codec_context.thread_count = 1
+            next(container.decode(stream))  # whose headers can choose how all the rest is decoded
+            container.seek(ticks, stream=stream)
+            frame = next(container.decode(stream), None)
+            if frame is None or frame.pts != ticks or frame.pict_type != PictureType.I:
+                return None
+            return self._convert(frame, VideoReformatter(), "rgb24")
+
     def _intact_packets(
         self, container: InputContainer, stream: av.VideoStream
     ) -> Iterator["av.Packet[av.VideoStream]"]:
         """Yield the packets up to any damage, which decoding will name."""
         with suppress(av.FFmpegError):
             for count, packet in enumerate(container.demux(stream)):
-                check_length(self._path, count // 2)
+                check_length(self.path, count // 2)
                 self._on_packet()
                 if packet.size:
                     yield packet
 
-    def _convert(self, frame: av.VideoFrame, reformatter: VideoReformatter, pixels: str) -> Array:
+    def _convert(
+        self,
+        frame: av.VideoFrame,
+        reformatter: VideoReformatter,
+        pixels: str,
+        size: tuple[int, int] | None = None,
+    ) -> Array:
         """Convert by the frame's own matrix and range. HDR is not tone-mapped."""
+        width, height = size or (self._width, self._height)
         try:
             rgb = reformatter.reformat(
-                frame,
-                width=self._width,
-                height=self._height,
-                format=pixels,
-                interpolation="BICUBIC",
-                threads=1,
+                frame, width, height, pixels, interpolation="BICUBIC", threads=1
             )
         except av.FFmpegError as error:
             cause = "FFmpeg cannot convert its colour space to RGB"
-            raise VideoError(self._path, cause) from error
+            raise VideoError(self.path, cause) from error
         return rgb.to_ndarray()
 
     def _decode(self) -> Iterator[av.VideoFrame]:
@@ -277,13 +356,13 @@ class VideoReader:
             last_is_partial = is_partial or (last_is_partial and packet is None)
             for frame in frames:
                 count += 1
-                check_length(self._path, count)
+                check_length(self.path, count)
                 yield frame
         if is_broadcast and (failures or last_is_partial):
-            raise TruncatedVideoError(self._path, "the file is cut short, in the middle of a frame")
+            raise TruncatedVideoError(self.path, "the file is cut short, in the middle of a frame")
         # A shortfall alone proves nothing, since a trimmed MP4 keeps frames that it does not show.
         falls_short = self._declared_frames() - count > _MAX_PADDING_PACKETS
-        if failures > _MAX_PADDING_PACKETS or (falls_short and ends_in_zeros(self._path)):
+        if failures > _MAX_PADDING_PACKETS or (falls_short and ends_in_zeros(self.path)):
             raise self._damaged(count)
 
     def _packets(self) -> Iterator["av.Packet[av.VideoStream] | None"]:
@@ -295,7 +374,7 @@ class VideoReader:
                     self._clock.repair_times(packet)
                     yield packet
         except av.FFmpegError as error:
-            raise VideoError(self._path, f"it is damaged ({error.strerror})") from error
+            raise VideoError(self.path, f"it is damaged ({error.strerror})") from error
         yield None
 
     def _declared_frames(self) -> int:
@@ -309,7 +388,7 @@ class VideoReader:
         return round(seconds * fps)
 
     def _damaged(self, count: int) -> VideoError:
-        return VideoError(self._path, f"it is damaged, and decoding stops at frame {count:,}")
+        return VideoError(self.path, f"it is damaged, and decoding stops at frame {count:,}")
 
 
 class _Orientation:
@@ -324,6 +403,7 @@ class _Orientation:
         self.is_transposed = abs(b) > abs(a)
         self._flip_x = (c if self.is_transposed else a) < 0
         self._flip_y = (b if self.is_transposed else d) < 0
+        self.is_upright = not (self.is_transposed or self._flip_x or self._flip_y)
 
     def apply(self, picture: Array) -> Array:
         """Return the picture as a player shows it."""
@@ -352,8 +432,8 @@ class _Clock:
         self._shift = 0
         self._last_us: int | None = None
 
-    def _to_microseconds(self, ticks: int) -> int:
-        return round(ticks * self._tick_s * MICROSECONDS)
+    def to_microseconds(self, ticks: int) -> int:
+        return round(ticks * MICROSECONDS * self._tick_s.numerator / self._tick_s.denominator)
 
     def repair_times(self, packet: "av.Packet[av.VideoStream]") -> None:
         """Shift a broadcast's packet, so that time goes on where its clock starts again."""
@@ -375,11 +455,11 @@ class _Clock:
         """Return the time of the next frame, which is always later than the last one's."""
         ticks = frame.pts if self._has_pts else frame.dts
         if self._last_us is None:
-            self._last_us = self._to_microseconds(ticks or 0)
+            self._last_us = self.to_microseconds(ticks or 0)
         elif ticks is None:
             self._last_us += self._step_us
         else:
-            self._last_us = max(self._to_microseconds(ticks), self._last_us + 1)
+            self._last_us = max(self.to_microseconds(ticks), self._last_us + 1)
         return self._last_us
 
     def origin(self, first_frame_us: int) -> int:
@@ -403,9 +483,9 @@ class _Clock:
             if ticks is None:
                 times.append(latest[0] + self._step_us)
             else:
-                times.append(self._to_microseconds(ticks))
+                times.append(self.to_microseconds(ticks))
             latest = max(
-                latest, (times[-1], times[-1] + self._to_microseconds(packet.duration or 0))
+                latest, (times[-1], times[-1] + self.to_microseconds(packet.duration or 0))
             )
         ordered = np.sort(np.array(times or [first_frame_us]))
         if self._has_pts:  # a broadcast starts with packets that cannot be decoded

@@ -15,7 +15,7 @@ from actbench.cache.video import Video
 from actbench.datasets.groups import find_groups
 from actbench.datasets.leaks import find_leaks, group_notes, source_in_name, suspected_leaks
 from actbench.datasets.official import find_official
-from actbench.representations.thumbnails import make_signature
+from actbench.representations.thumbnails import make_signature, signature_frames
 from tests.helpers import Log, prepare_from, write_video
 
 
@@ -47,7 +47,12 @@ def found_in(clips, classes=2):
         Video(name, number % classes, name, Path(name), name, (0, 0))
         for number, name in enumerate(clips)
     ]
-    return find_groups(videos, lambda video: np.stack(make_signature(iter(clips[video.id]))))
+
+    def signature(video):
+        clip = clips[video.id]
+        return np.stack(make_signature([clip[n] for n in signature_frames(len(clip))]))
+
+    return find_groups(videos, signature)
 
 
 def groups_of(manifest):

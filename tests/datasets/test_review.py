@@ -69,8 +69,7 @@ ARRAYS = {
 
 @pytest.fixture(scope="module")
 def decoder():
-    with Decoder() as decoder:
-        yield decoder
+    return Decoder()
 
 
 def store(path, items, opaque=False):

@@ -7,7 +7,7 @@ from actbench.representations.base import Job
 def embed(frames, backbone, /, **settings):
     """What would be cached for a video of these frames."""
     embeddings = FrozenParameters(backbone, **{"precision": "float32", **settings}).embeddings
-    job = Job(None, None, frames=len(frames), shared_frames=lambda grey, side_px: iter(frames))
+    job = Job(None, frames=len(frames), shared_frames=lambda asked: (frames[n] for n in asked.only))
     items = list(embeddings.compute(iter(()), job))
     assert len(items) == embeddings.length(len(frames))
     return np.stack(items)

@@ -7,6 +7,7 @@ from hypothesis.extra.numpy import arrays
 from actbench import ActbenchError, encode
 from actbench.experiment.variants import make_entries
 from actbench.flow.encodings import ENCODINGS, XY, BackToXY, MagnitudeOrientation
+from actbench.representations.flow import Encoded, to_pixels
 
 flows = arrays(np.float32, (2, 3, 5, 2), elements=st.floats(-30, 30, width=32))
 
@@ -107,3 +108,39 @@ def test_only_the_seamless_encoding_is_smooth_round_the_circle_and_through_still
 def test_a_method_reads_the_encoding_that_prepare_stores_under_its_name(method, name):
     (variant,) = make_entries([method])
     assert variant.parameters.encoding == ENCODINGS[name]
+
+
+EVERY_KIND = [*ENCODINGS.values(), XY(7.3), BackToXY(MagnitudeOrientation())]
+
+
+def assert_looked_up_as_computed(encoding, steps):
+    found = Encoded(None, encoding).convert(steps)
+    np.testing.assert_array_equal(found, encoding.encode(to_pixels(steps)), strict=True)
+
+
+@pytest.mark.parametrize("encoding", EVERY_KIND, ids=repr)
+def test_every_vector_in_the_lookup_table_has_the_computed_bytes(encoding):
+    values = np.random.default_rng(0).permutation(np.arange(-1024, 1024, 2, dtype=np.int16))
+    planes = np.stack(np.meshgrid(values, values))
+    for band in np.array_split(np.moveaxis(planes, 0, -1), 7):
+        assert_looked_up_as_computed(encoding, band)
+
+
+@pytest.mark.slow
+def test_every_int16_value_has_the_computed_bytes():
+    """Each is alone, since one that the table lacks has its whole flow computed."""
+    encoded = Encoded(None, ENCODINGS["seamless"])
+    steps = np.full((2, 2**16, 1, 2), 6, np.int16)
+    steps[0, :, 0, 0] = steps[1, :, 0, 1] = np.arange(-(2**15), 2**15)
+    steps = steps.reshape(-1, 1, 2)
+    found = np.stack(list(map(encoded.convert, steps)))
+    np.testing.assert_array_equal(found, encoded.encoding.encode(to_pixels(steps)))
+
+
+@given(
+    st.sampled_from(EVERY_KIND),
+    arrays(np.int16, (3, 5, 2), elements=st.integers(-520, 520)),
+    st.sampled_from([1, 2, 62]),
+)
+def test_a_crop_of_any_stored_flow_has_the_computed_bytes(encoding, steps, factor):
+    assert_looked_up_as_computed(encoding, (steps * factor)[1:, ::2])

@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 import torch
 
-from actbench._utils.progress import Reporter
 from actbench._utils.torch_utils import to_device
 from actbench.encoders.build import resolve
 from actbench.nn.loader import EvaluationDataset, Loader, TrainingDataset
@@ -64,9 +63,9 @@ def test_embedding_threads_never_use_the_device_together(monkeypatch):
     embeddings = Embeddings.of(resolve("micro_net", pretrained=False), input_px=32, frames=2)
 
     def embed(_):
-        embeddings.devices("cpu", Reporter())  # as each thread of a Dask worker does
+        embeddings.hold_on_device("cpu")  # as each thread of a Dask worker does
         frames = iter(np.zeros((2, 40, 50, 3), np.uint8))
-        job = Job(None, None, frames=2, shared_frames=lambda grey, side_px: frames)
+        job = Job(None, frames=2, shared_frames=lambda request: frames)
         return list(embeddings.compute(iter(()), job))
 
     with ThreadPoolExecutor(4) as pool:

@@ -8,7 +8,6 @@ import pytest
 from actbench import optical_flow
 from actbench.datasets.spec import load_spec
 from actbench.errors import VideoError
-from actbench.representations.base import Job
 from actbench.video.clip import AS_STORED, ClipSpec, Segment
 from actbench.video.decoder import Decoder
 from tests.helpers import shifting, write_video
@@ -19,12 +18,11 @@ NTSC = Fraction(30000, 1001)
 
 @pytest.fixture(scope="module")
 def decoder():
-    with Decoder() as decoder:
-        yield decoder
+    return Decoder()
 
 
 def numbers(decoder, path, start, end, unit="ms", fps=None):
-    return numbers_in(decoder.frames(path, reading=ClipSpec(Segment(start, end, unit), fps)))
+    return numbers_in(decoder.frames(path, spec=ClipSpec(Segment(start, end, unit), fps)))
 
 
 @pytest.mark.parametrize(
@@ -82,7 +80,7 @@ def test_frames_past_the_end_are_a_fault(tmp_path, decoder):
 def test_a_multiple_of_the_rate_gives_real_frames(tmp_path, decoder):
     path = encode_video(tmp_path / "a.mkv", numbered(60), rate=2 * NTSC)
     reading = decoder.survey(path).reading(None, 30)
-    frames = np.stack(list(decoder.frames(path, reading=reading)))
+    frames = np.stack(list(decoder.frames(path, spec=reading)))
     np.testing.assert_array_equal(frames, list(decoder.frames(path))[::2])
     assert decoder.survey(path).reading(None, 60) == AS_STORED
 
@@ -95,7 +93,7 @@ def test_the_same_motion_gives_the_same_flow(tmp_path, decoder, rate, ticks):
     frames = shifting(24, shift=(60 // rate, 0), shape=(64, 96))[list(ticks)]  # 60 px a second
     path = encode_video(tmp_path / "a.mkv", frames, "ffv1", rate=rate, times=list(ticks))
     reading = decoder.survey(path).reading(None, 25)
-    resampled = np.stack(list(decoder.frames(path, grey=True, reading=reading)))
+    resampled = np.stack(list(decoder.frames(path, grey=True, spec=reading)))
     assert len(resampled) == 25 * ticks[-1] // rate + 1
     speeds = np.median(optical_flow(resampled, "farneback"), axis=(1, 2))
     np.testing.assert_allclose(speeds, [[60 / 25, 0]] * len(speeds), atol=0.15)
@@ -107,7 +105,7 @@ def test_even_frames_on_a_coarse_clock_stay_even(tmp_path, decoder, name, rate, 
     path = encode_video(tmp_path / name, numbered(16), "mpeg4", rate=clock, times=ticks)
     survey = decoder.survey(path)
     assert (survey.fps, survey.reading(None, rate)) == (rate, AS_STORED)
-    halved = np.stack(list(decoder.frames(path, reading=survey.reading(None, rate / 2))))
+    halved = np.stack(list(decoder.frames(path, spec=survey.reading(None, rate / 2))))
     np.testing.assert_array_equal(halved, list(decoder.frames(path))[::2])
 
 
@@ -128,17 +126,14 @@ def test_pixels_are_made_square(tmp_path, decoder, rotation, shape):
     survey = decoder.survey(path)
     assert survey.aspect == shape[1] / shape[0]
     assert next(decoder.frames(path, grey=True)).shape == shape
-    assert next(decoder.frames(path, True, reading=survey.reading(None, 25))).shape == shape
-    assert sorted(next(decoder.frames(path, grey=True, reading=AS_STORED)).shape) == [48, 64]
+    assert next(decoder.frames(path, True, spec=survey.reading(None, 25))).shape == shape
+    assert sorted(next(decoder.frames(path, grey=True, spec=AS_STORED)).shape) == [48, 64]
 
 
 @pytest.mark.parametrize("fps", [None, 10, 40])
 def test_chosen_frames_are_those_of_the_whole_clip(tmp_path, fps):
     path = write_video(tmp_path / "clip.avi", shifting(20))
-    with Decoder() as decoder:
-        job = Job(path, decoder, reading=ClipSpec(fps=fps))
-        whole = list(job.decode(grey=False, short_side_px=32))
-        chosen = job.decode_some({0, 5, len(whole) - 1, 99}, short_side_px=32)
-    assert list(chosen) == [0, 5, len(whole) - 1]
-    for number, frame in chosen.items():
-        np.testing.assert_array_equal(frame, whole[number])
+    whole = list(Decoder().frames(path, False, 32, spec=ClipSpec(fps=fps)))
+    numbers = [0, 5, len(whole) - 1]
+    chosen = Decoder().frames(path, False, 32, spec=ClipSpec(fps=fps), only=(*numbers, 99))
+    np.testing.assert_array_equal(list(chosen), [whole[number] for number in numbers])

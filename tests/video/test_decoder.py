@@ -13,8 +13,8 @@ import pytest
 from actbench import read_frames
 from actbench.errors import VideoError
 from actbench.video import decoder as decoder_module
-from actbench.video.decoder import Decoder
-from tests.helpers import run_python, shifting, write_video
+from actbench.video.decoder import Decoder, stop_idle_workers
+from tests.helpers import run_python, shifting, wait_until, write_video
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="Uses Linux's process details.")
 
@@ -22,6 +22,11 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="Uses Linux's pr
 def workers():
     children = psutil.Process().children()
     return [child for child in children if "actbench.video.worker" in child.cmdline()]
+
+
+@pytest.fixture(autouse=True)
+def _no_worker_of_an_earlier_test():
+    stop_idle_workers()
 
 
 @pytest.fixture
@@ -49,8 +54,8 @@ def test_frame_counts_of_all_real_clips(data):
         rows = csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE)
         wanted = {row["video"]: int(row["frames"]) for row in rows}
     assert len(wanted) == 968
-    with Decoder() as decoder:
-        found = {name: sum(1 for _ in decoder.frames(data / name, grey=True)) for name in wanted}
+    decoder = Decoder()
+    found = {name: sum(1 for _ in decoder.frames(data / name, grey=True)) for name in wanted}
     assert found == wanted
 
 
@@ -65,9 +70,9 @@ def test_hmdb51_pixels_are_those_of_a_sequential_decode(data):
 
 def test_only_large_frames_are_shrunk(tmp_path, clip):
     tall = write_video(tmp_path / "tall.avi", shifting(2, shape=(640, 512)))
-    with Decoder() as decoder:
-        assert next(decoder.frames(tall, True, 256)).shape == (320, 256)
-        assert next(decoder.frames(clip, True, 256)).shape == (48, 64)
+    decoder = Decoder()
+    assert next(decoder.frames(tall, True, 256)).shape == (320, 256)
+    assert next(decoder.frames(clip, True, 256)).shape == (48, 64)
 
 
 @pytest.mark.parametrize(
@@ -90,49 +95,75 @@ def test_a_bad_file_is_named_with_its_cause(clip, spoil, cause):
 @pytest.mark.parametrize(("fault", "cause"), [("SIGSTOP", "hung"), ("SIGSEGV", "crashed")])
 @pytest.mark.slow
 def test_a_hang_or_crash_costs_one_video(clip, fault, cause):
-    with Decoder(deadline_s=4) as decoder:
-        frames = decoder.frames(clip)
-        next(frames)
-        workers()[0].send_signal(signal.Signals[fault])
-        with pytest.raises(VideoError, match=cause):
-            list(frames)
-        assert len(list(decoder.frames(clip))) == 200
+    decoder = Decoder(deadline_s=4)
+    frames = decoder.frames(clip)
+    next(frames)
+    workers()[0].send_signal(signal.Signals[fault])
+    with pytest.raises(VideoError, match=cause):
+        list(frames)
     assert not workers()
+    assert len(list(decoder.frames(clip))) == 200
 
 
 @pytest.mark.slow
 def test_a_slow_reader_is_not_a_hang(clip):
-    with Decoder(deadline_s=2) as decoder:
-        frames = decoder.frames(clip)
-        next(frames)
-        time.sleep(3)
-        assert len(list(frames)) == 199
+    decoder = Decoder(deadline_s=2)
+    frames = decoder.frames(clip)
+    next(frames)
+    time.sleep(3)
+    assert len(list(frames)) == 199
 
 
 def test_an_abandoned_video_does_not_feed_the_next(tmp_path, clip):
     other = write_video(tmp_path / "other.avi", shifting(3, seed=1))
-    with Decoder() as decoder:
-        next(decoder.frames(clip))
-        np.testing.assert_array_equal(list(decoder.frames(other, True)), shifting(3, seed=1))
+    decoder = Decoder()
+    next(decoder.frames(clip))
+    np.testing.assert_array_equal(list(decoder.frames(other, True)), shifting(3, seed=1))
 
 
 def test_workers_are_recycled(clip, monkeypatch):
-    monkeypatch.setattr(decoder_module, "_VIDEOS_PER_PROCESS", 3)
+    monkeypatch.setattr(decoder_module, "_QUESTIONS_PER_PROCESS", 3)
     seen = []
-    with Decoder() as decoder:
-        for _ in range(5):
-            decoder.probe(clip)
-            seen.append([worker.pid for worker in workers()])
+    decoder = Decoder()
+    for _ in range(5):
+        decoder.probe(clip)
+        seen.append([worker.pid for worker in workers()])
     assert seen[0] == seen[1] != seen[3] == seen[4]
+
+
+@pytest.mark.slow
+def test_calls_share_a_worker_until_it_has_long_been_idle(clip, monkeypatch):
+    read_frames(clip)
+    (first,) = workers()
+    read_frames(clip)
+    assert workers() == [first]
+    first.kill()  # a worker that dies while it waits costs nothing
+    wait_until(lambda: first.status() == psutil.STATUS_ZOMBIE)
+    assert len(read_frames(clip)) == 200
+    monkeypatch.setattr(decoder_module, "_MAX_IDLE_S", 0.5)
+    wait_until(lambda: not workers())
+
+
+@linux_only
+def test_a_forked_process_does_not_take_its_parents_worker(clip):
+    code = """
+import os, sys, actbench
+actbench.read_frames(sys.argv[1])
+is_child = not os.fork()
+lengths = {len(actbench.read_frames(sys.argv[1])) for _ in range(5)}
+print(lengths, flush=True)
+os._exit(0) if is_child else os.wait()
+"""
+    assert run_python(code, clip, PYTHONWARNINGS="").stdout == "{200}\n{200}\n"
 
 
 @linux_only
 def test_the_decoder_and_cuda_never_share_a_process(clip):
     code = "import sys, actbench; actbench.read_frames(sys.argv[1]); print('av' in sys.modules)"
     assert run_python(code, clip).stdout == "False\n"
-    with Decoder() as decoder:
-        decoder.probe(clip)
-        libraries = Path(f"/proc/{workers()[0].pid}/maps").read_text()
+    decoder = Decoder()
+    decoder.probe(clip)
+    libraries = Path(f"/proc/{workers()[0].pid}/maps").read_text()
     assert "av.libs/libavcodec" in libraries
     assert "libtorch" not in libraries
     assert "libcublas" not in libraries

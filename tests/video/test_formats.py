@@ -46,8 +46,7 @@ FORMATS = {
 
 @pytest.fixture(scope="module")
 def decoder():
-    with Decoder() as decoder:
-        yield decoder
+    return Decoder()
 
 
 @pytest.fixture(scope="module")
@@ -60,7 +59,7 @@ def sample(tmp_path_factory):
 def decode_here(path):
     """Decode without a worker process, which each refused file would replace."""
     with open_video(path) as video:
-        return [to_grey(picture()) for _, picture in video.timed_frames(None)]
+        return [to_grey(picture(None, True)) for _, picture in video.timed_frames(None)]
 
 
 def assert_close(found, wanted):

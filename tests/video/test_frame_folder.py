@@ -11,8 +11,7 @@ from actbench.video.frame_folder import frame_files, hash_video, video_stamp
 
 @pytest.fixture(scope="module")
 def decoder():
-    with Decoder() as decoder:
-        yield decoder
+    return Decoder()
 
 
 def pictures(folder, names, shape=(16, 24, 3)):

@@ -295,14 +295,13 @@ class Audit(Printable):
         folder = Path(folder).expanduser()
         folder.mkdir(parents=True, exist_ok=True)
         paths = []
-        with Decoder() as decoder:
-            for (test, train), kind in islice(pairs.items(), MAX_PICTURES):
-                above = _strip(self.videos[test], f"Test ({kind}): {test}", decoder)
-                below = _strip(self.videos[train], f"Training: {train}", decoder)
-                # The name comes from the pair, so that it never is that of another file.
-                name = "-".join(kind.replace(",", "").split())
-                paths.append(folder / f"{name}-{digest([test, train])[:12]}.jpg")
-                Image.fromarray(np.vstack([above, below])).save(paths[-1], quality=85)
+        for (test, train), kind in islice(pairs.items(), MAX_PICTURES):
+            above = _strip(self.videos[test], f"Test ({kind}): {test}")
+            below = _strip(self.videos[train], f"Training: {train}")
+            # The name comes from the pair, so that it never is that of another file.
+            name = "-".join(kind.replace(",", "").split())
+            paths.append(folder / f"{name}-{digest([test, train])[:12]}.jpg")
+            Image.fromarray(np.vstack([above, below])).save(paths[-1], quality=85)
         return paths
 
 
@@ -333,12 +332,14 @@ def saved_audit(workspace: Workspace, leaderboard: Leaderboard) -> Audit | None:
     return Audit(without_outdated_splits(findings), leaderboard.rows)
 
 
-def _strip(video: Video, title: str, decoder: Decoder) -> Array:
+def _strip(video: Video, title: str) -> Array:
     """Return a title above the frames that a signature is made of."""
     width, height = _CELL_PX
-    count = video.frames or decoder.survey(video.path).frames
-    numbers = sorted(set(nearest_indices(count, FRAMES).tolist()))
-    frames = decoder.frames(video.path, False, height, len(numbers), video.reading, numbers)
+    count = video.frames or Decoder().survey(video.path).frames
+    numbers = tuple(sorted(set(nearest_indices(count, FRAMES).tolist())))
+    frames = Decoder().frames(
+        video.path, False, height, spec=video.reading, only=numbers, length=count
+    )
     strip = Image.new("RGB", (FRAMES * width, _TITLE_PX + height), (32, 32, 32))
     ImageDraw.Draw(strip).text((4, 4), one_line(title), font=ImageFont.load_default(14))
     for place, frame in enumerate(frames):

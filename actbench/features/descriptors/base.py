@@ -32,6 +32,7 @@ class Descriptor:
     keywords have the defaults under which the first runs were saved.
     """
     channels: tuple[Channel, ...]
+    reads_frames: bool = True
 
     @property
     def width(self) -> int:

@@ -155,4 +155,4 @@ def _moments(shares: Array) -> tuple[float, float]:
 
 
 _WIDTH = _FLOWS * 2 * len(_OFFSETS) * _STATISTIC_COUNT
-DESCRIPTORS = {"ofcm": Descriptor(_describe, (Channel(_WIDTH, reduced=128),))}
+DESCRIPTORS = {"ofcm": Descriptor(_describe, (Channel(_WIDTH, reduced=128),), reads_frames=False)}

@@ -84,7 +84,7 @@ def window_descriptor(*histograms: Histogram, joined: bool = False) -> Descripto
         root_width = _CELLS * bin_count
         channels.append(Channel(width=root_width, reduced=root_width // 2))
         channels.append(Channel(width=_PARTS * root_width, reduced=root_width))
-    return Descriptor(describe, tuple(channels))
+    return Descriptor(describe, tuple(channels), not all(h.of_flow for h in histograms))
 
 
 def _describe_segment(

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
 from pathlib import Path
 from typing import TypeAlias
 
@@ -31,7 +30,6 @@ MAX_GIF_FRAMES = 1000
 
 _CLIP_SUFFIXES = (".gif", ".jpeg", ".jpg", ".png")
 _MODEL_SUFFIXES = (".jpeg", ".jpg", ".pdf", ".png", ".svg")
-_COUNTING_SIDE_PX = 16
 _PANEL_PX = (400, 300)  # the box that a panel fills
 _MIN_WIDTH_PX = 220
 _TITLE_PX = 24
@@ -42,9 +40,11 @@ _FRAME_MS = 70
 FramesAndFlows: TypeAlias = tuple[Sequence[Bytes | None], Floats]
 
 
-def _decode(path: Path, start: int, stop: int, spec: ClipSpec = AS_SHOWN) -> list[Bytes]:
-    with Decoder() as decoder:
-        return list(islice(decoder.frames(path, False, SHORT_SIDE_PX, stop, spec), start, None))
+def _decode(
+    path: Path, length: int, start: int, stop: int, spec: ClipSpec = AS_SHOWN
+) -> list[Bytes]:
+    only = tuple(range(start, stop))
+    return list(Decoder().frames(path, False, SHORT_SIDE_PX, spec=spec, only=only, length=length))
 
 
 class CachedClip:
@@ -65,7 +65,7 @@ class CachedClip:
         except VideoError as error:
             reporter.note(f"{error} Only its flow is shown.")
             return [None] * len(flows), flows
-        return _decode(video.path, start, stop, video.reading), flows
+        return _decode(video.path, self.frames, start, stop, video.reading), flows
 
 
 class FileClip:
@@ -76,13 +76,12 @@ class FileClip:
         self._preset = preset
         self.name = str(path)
         self.stem = path.resolve().stem
-        with Decoder() as decoder:
-            self.frames = sum(1 for _ in decoder.frames(path, True, _COUNTING_SIDE_PX))
+        self.frames = len(Decoder().frame_times(path))
         check_frame_count(path, self.frames)
 
     def read(self, start: int, stop: int, reporter: Reporter) -> FramesAndFlows:
         """Return those frames, and their flow at the size that `prepare` would use."""
-        frames = _decode(self._path, start, stop + 1)
+        frames = _decode(self._path, self.frames, start, stop + 1)
         return frames[:-1], optical_flow(np.stack(frames), self._preset)
 
 
@@ -167,6 +166,12 @@ def _draw(frame: Bytes | None, flow: Floats, index: int, bound_px: float) -> Ima
     return page
 
 
+def _with_palette(page: Image.Image) -> Image.Image:
+    """Return a page in 256 colours. Finding them among all its pixels is slow."""
+    sample = page.resize((page.width // 4, page.height // 4), Image.Resampling.NEAREST)
+    return page.quantize(palette=sample.quantize(), dither=Image.Dither.NONE)
+
+
 def _bound_px(flows: Iterable[Floats]) -> float:
     """Return one scale for all the frames shown, which a few wild pixels do not set."""
     speeds = [np.percentile(np.linalg.norm(flow, axis=-1), 99) for flow in flows]
@@ -197,6 +202,7 @@ def save_clip_picture(
     )
     out.parent.mkdir(parents=True, exist_ok=True)
     if is_gif:
+        pages = map(_with_palette, pages)
         next(pages).save(out, save_all=True, append_images=pages, duration=_FRAME_MS, loop=0)
     else:
         next(pages).save(out, quality=95)
