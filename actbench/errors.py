@@ -3,6 +3,7 @@
 import difflib
 import os
 import shlex
+import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TypeVar
@@ -84,6 +85,13 @@ def _comma_separated(value: object) -> str:
     return ",".join(map(str, value)) if isinstance(value, list) else str(value)
 
 
+def quote(word: str) -> str:
+    """Return a word as this system's shells take it. cmd.exe knows only double quotes."""
+    quoted = shlex.quote(word)
+    is_plain = set(word).isdisjoint('"$%`!')  # which a shell reads even between double quotes
+    return f'"{word}"' if sys.platform == "win32" and quoted != word and is_plain else quoted
+
+
 def option(name: str, value: object = None) -> str:
     """Return an argument of the API in the caller's own terms, for a message.
 
@@ -107,7 +115,7 @@ def option(name: str, value: object = None) -> str:
     if isinstance(value, Mapping):
         value = [f"{key}={_comma_separated(item)}" for key, item in value.items()]
     values = value if isinstance(value, list) else [value]
-    return " ".join(f"{flag} {shlex.quote(str(item))}".lstrip() for item in values)
+    return " ".join(f"{flag} {quote(str(item))}".lstrip() for item in values)
 
 
 def command(name: str, *arguments: object, function: str = "", **options: object) -> str:
@@ -115,5 +123,5 @@ def command(name: str, *arguments: object, function: str = "", **options: object
     texts = [str(argument) for argument in arguments]
     given = [option(key, value) for key, value in options.items()]
     if COMMAND_LINE in os.environ:
-        return " ".join(["actbench", name, *map(shlex.quote, texts), *given])
+        return " ".join(["actbench", name, *map(quote, texts), *given])
     return f"actbench.{function or name}({', '.join([*map(repr, texts), *given])})"

@@ -13,7 +13,7 @@ from typing import Any
 import platformdirs
 from filelock import FileLock, Timeout
 
-from actbench._utils.files import atomic_write
+from actbench._utils.files import atomic_write, long_path
 from actbench._utils.progress import Reporter
 from actbench._utils.records import is_foreign, write_record
 from actbench.errors import InputError
@@ -145,7 +145,7 @@ class Workspace:
             try:
                 yield folder
             finally:
-                shutil.rmtree(folder, ignore_errors=True)
+                shutil.rmtree(long_path(folder), ignore_errors=True)
 
 
 @contextmanager
@@ -185,7 +185,7 @@ def _sweep(area: Path) -> int:
         for name in {path.stem for path in area.glob("[0-9a-f]" * 32 + "*")}:
             try:
                 with FileLock(area / f"{name}.lock", timeout=0):
-                    shutil.rmtree(area / name, ignore_errors=True)
+                    shutil.rmtree(long_path(area / name), ignore_errors=True)
                 (area / f"{name}.lock").unlink()
             except Timeout:
                 alive += 1

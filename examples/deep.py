@@ -1,4 +1,4 @@
-"""A flow estimator of your own: `actbench prepare mine --flow 'deep.py:Deep[blur_px=0.5]'`."""
+"""A flow estimator of your own: `actbench prepare mine --flow "deep.py:Deep[blur_px=0.5]"`."""
 
 from dataclasses import dataclass
 from itertools import pairwise

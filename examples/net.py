@@ -1,4 +1,4 @@
-"""A model of your own: `actbench run 'finetune[backbone=net.py:Net]'`."""
+"""A model of your own: `actbench run "finetune[backbone=net.py:Net]"`."""
 
 from torch import nn
 

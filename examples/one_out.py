@@ -1,4 +1,4 @@
-"""A protocol of your own: `actbench run length --protocol 'one_out.py:OneOut[limit=5]'`."""
+"""A protocol of your own: `actbench run length --protocol "one_out.py:OneOut[limit=5]"`."""
 
 from dataclasses import dataclass
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import shutil
+import sys
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -66,6 +67,15 @@ def weights_digest(name: str) -> str:
     if not path.is_file():
         raise InputError(f"The weights {name} are not a file.")
     return _WEIGHTS.fingerprint(path).sha256
+
+
+def long_path(path: Path) -> Path:
+    """Return the path in the form below which Windows allows more than 259 characters."""
+    if sys.platform != "win32" or path.drive.startswith("\\\\?"):
+        return path
+    text = str(path.resolve())
+    is_on_network = text.startswith("\\\\")
+    return Path(rf"\\?\UNC{text[1:]}" if is_on_network else rf"\\?\{text}")
 
 
 @contextmanager

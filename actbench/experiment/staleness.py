@@ -5,7 +5,6 @@ settings, inputs and weights, of which its key is made. The data is what no key 
 a user's code read as it ran, and the videos that the protocol put in its split.
 """
 
-import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -15,7 +14,7 @@ from actbench._utils.records import digest, neutral_values
 from actbench.datasets.dataset import Dataset
 from actbench.datasets.flows import prepared_flow
 from actbench.datasets.manifest import find_manifest
-from actbench.errors import ActbenchError, InputError, abbreviate
+from actbench.errors import ActbenchError, InputError, abbreviate, quote
 from actbench.experiment.splits import DatasetSplit
 from actbench.experiment.variants import Variant
 from actbench.flow.presets import DEFAULT_PRESET, PRESETS
@@ -87,7 +86,7 @@ def installed_variant(record: Record, flow: StoredFlow, setup: RunConfig | None 
     setup = setup or record.fitted_config
     name = record.name
     if setup.method not in METHODS.all() and setup.method not in METHODS.broken:
-        where = shlex.quote(record.provenance.defined_in or "FILE.py:CLASS")
+        where = quote(record.provenance.defined_in or "FILE.py:CLASS")
         raise InputError(f"The method {setup.method} is not installed. Name it as {where}.")
     use_nonce(record.nonce)
     method = METHODS.get(setup.method)

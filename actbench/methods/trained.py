@@ -109,11 +109,13 @@ class TrainedNetwork(Method[P]):
         self, function: Callable[["Tensor"], Array], clips: Sequence[Clip], title: str
     ) -> Array:
         """Return what a function makes of each clip's test views, as (clips, ...)."""
+        from actbench._utils.torch_utils import wrap_out_of_memory
         from actbench.nn.loader import EvaluationDataset
 
         dataset = EvaluationDataset(self._sampler, self._frame_sequences(clips))
         results = []
-        with self.context.reporter.bar(title, len(clips)) as advance:
+        bar = self.context.reporter.bar(title, len(clips))
+        with wrap_out_of_memory(self.model.device), bar as advance:
             for views in self._loader().evaluation_batches(dataset):
                 results.append(function(views))
                 advance()
@@ -134,10 +136,12 @@ class TrainedNetwork(Method[P]):
         """Make the model on this process's device, and record that device and its precision."""
         import torch
 
+        from actbench._utils.torch_utils import wrap_out_of_memory
+
         torch.manual_seed(self.context.seed)
-        torch.backends.cudnn.deterministic = True
         device = network_device(self.context.device, self.context.reporter)
-        self.model = self._make_model(class_count, device, with_weights=with_weights)
+        with wrap_out_of_memory(device):
+            self.model = self._make_model(class_count, device, with_weights=with_weights)
         self._sampler = self._make_sampler()
         self.fit_info.device = device
         self.fit_info.precision = self.model.precision

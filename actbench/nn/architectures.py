@@ -133,11 +133,9 @@ class C3dNetwork(ClipNetwork):
             return np.array(_SPORTS_1M_MEAN), np.ones(3)
         return super().rgb_normalisation()
 
-    @torch.no_grad()
     def descriptor(self, views: Tensor) -> Array:
         """Return a video's descriptor: the mean fc6 of its views, at unit length."""
-        self.eval()
-        features = torch.cat([self.fc6_features(p) for p in views.split(self.micro_batch_size)])
+        features = self.infer(self.fc6_features, views)
         return nn.functional.normalize(features.float().mean(dim=0), dim=0).cpu().numpy()
 
 

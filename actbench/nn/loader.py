@@ -24,7 +24,7 @@ from torch.utils.data import BatchSampler, DataLoader, Dataset
 
 from actbench._utils.arrays import Array, Bytes
 from actbench._utils.progress import Reporter
-from actbench._utils.torch_utils import to_device
+from actbench._utils.torch_utils import can_pin, upload
 from actbench.errors import ActbenchError
 from actbench.nn.sampling import FrameSequence, ViewSampler
 from actbench.parallel import distributed
@@ -135,7 +135,7 @@ class Loader:
         size = len(range(batch_size)[share])
         count = len(indices) // batch_size
         for views, labels in self._load(dataset, batches, count, size, _SAMPLES_PER_CHUNK):
-            yield views, to_device(torch.tensor(labels), self.device)
+            yield views, upload(torch.tensor(labels), self.device)
 
     def evaluation_batches(self, dataset: EvaluationDataset) -> Iterator[torch.Tensor]:
         """Yield all the test views of each clip, as uint8 (n, time, channel, height, width)."""
@@ -160,7 +160,7 @@ class Loader:
         requests = zip(cycle(range(len(slots))), chunks)
         loaded = _start_loading(_SlotWriter(dataset, slots), requests, workers, ahead)
         for _ in range(count):
-            views = example.new_empty(size, *example.shape, device=self.device)
+            views = example.new_empty(size, *example.shape, pin_memory=can_pin(self.device))
             labels: list[int] = []
             for chunk in islice(loaded, chunks_per_batch):
                 if isinstance(chunk, Exception):
@@ -168,7 +168,7 @@ class Loader:
                 slot, new = chunk
                 views[len(labels) : len(labels) + len(new)].copy_(slots[slot, : len(new)])
                 labels += new
-            yield views, labels
+            yield upload(views, self.device), labels
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Networks from clips to logits: their base class, a stream, and any encoder with a head."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self
 
@@ -19,7 +20,7 @@ from actbench.errors import InputError
 from actbench.nn.backbone import classifier_parameters, use_matrix_products
 from actbench.nn.recipe import FlowRecipe, Recipe, TrainingRecipe
 
-_CUDA_MICRO_BATCH_SIZE = 512  # the trainer halves it until it fits
+_CUDA_MICRO_BATCH_SIZE = 512  # halved until it fits
 # Off CUDA, running out of memory cannot be caught, so a pass holds about 3 GB of VGG-16.
 _PIXELS_PER_MICRO_BATCH = 32 * 224**2
 _WHITE = 255
@@ -102,11 +103,22 @@ class VideoClassifier(nn.Module, ABC):
         return self
 
     @torch.no_grad()
+    def infer(self, function: Callable[[Tensor], Tensor], views: Tensor) -> Tensor:
+        """Return a function's output for each view, in micro-batches that are halved to fit."""
+        self.eval()
+        while True:
+            try:
+                return torch.cat([function(part) for part in views.split(self.micro_batch_size)])
+            except torch.OutOfMemoryError:
+                size = min(self.micro_batch_size, len(views))
+                if size == 1:
+                    raise
+                self.micro_batch_size = size // 2
+
+    @torch.no_grad()
     def predict_proba(self, views: Tensor) -> Array:
         """Return one video's class probabilities, from all its views."""
-        self.eval()
-        outputs = torch.cat([self(part) for part in views.split(self.micro_batch_size)])
-        return self.video_probabilities(outputs).cpu().numpy()
+        return self.video_probabilities(self.infer(self, views)).cpu().numpy()
 
 
 class StackedFrameClassifier(VideoClassifier):

@@ -24,6 +24,7 @@ from torch.overrides import TorchFunctionMode
 from actbench._utils.files import atomic_write
 from actbench._utils.progress import Reporter, duration_text
 from actbench._utils.records import check_format
+from actbench._utils.torch_utils import cudnn_benchmark, read_later, wrap_out_of_memory
 from actbench.errors import CacheError, DivergedError, InputError, option
 from actbench.nn.network import VideoClassifier
 from actbench.nn.recipe import TrainingRecipe
@@ -119,6 +120,8 @@ class Trainer:
         self._optimiser.step()
         self._scaler = torch.GradScaler(enabled=model.precision == "float16")
         self._history = History()
+        # The last step's loss is read once the next is queued, so that a GPU never runs dry.
+        self._unread_losses: list[Callable[[], float]] = []
         self._started_at = time.monotonic()
 
     def fit(
@@ -132,39 +135,48 @@ class Trainer:
         processes = distributed.world_size()
         if batch_size < 2 * processes:
             raise InputError(f"A batch of {batch_size} is too small for {processes} processes.")
-        self._resume(checkpoints, reporter)
+        with wrap_out_of_memory(self._model.device), cudnn_benchmark():
+            self._resume(checkpoints, reporter)
+            self._run_steps(batches, checkpoints, reporter, runs_left)
         losses = self._history.losses
-        steps = range(len(losses), self._steps)
-        estimate = _TimeEstimate(len(steps), self._steps, runs_left, reporter)
-        with reporter.bar("training", self._steps, steps.start) as advance:
-            for step, (views, labels) in zip(steps, batches(steps.start), strict=True):
-                losses.append(self._step(step, views, labels))
-                self._check_loss(losses[-1], _MAX_LOSS_RATIO)
-                if distributed.rank() == 0:
-                    checkpoints.save_if_due(self._state)
-                advance(f"loss {fmean(losses[-_STEPS_IN_SHOWN_LOSS:]):.2f}")
-                estimate.count_step()
         last_tenth = losses[-math.ceil(len(losses) / 10) :]
         self._check_loss(fmean(last_tenth), _MAX_FINAL_LOSS_RATIO)
         self._optimiser.zero_grad()  # frees their memory for testing
         return self._history
 
-    def _step(self, step: int, views: Tensor, labels: Tensor) -> float:
+    def _run_steps(
+        self, batches: Batches, checkpoints: Checkpoints, reporter: Reporter, runs_left: int
+    ) -> None:
+        losses = self._history.losses
+        steps = range(len(losses), self._steps)
+        estimate = _TimeEstimate(len(steps), self._steps, runs_left, reporter)
+        with reporter.bar("training", self._steps, steps.start) as advance:
+            for step, (views, labels) in zip(steps, batches(steps.start), strict=True):
+                self._unread_losses.append(read_later(self._step(step, views, labels)))
+                self._record_losses(leave=1)
+                if distributed.rank() == 0:
+                    checkpoints.save_if_due(self._state)
+                advance(f"loss {fmean(losses[-_STEPS_IN_SHOWN_LOSS:]):.2f}" if losses else "")
+                estimate.count_step()
+        self._record_losses(leave=0)
+
+    def _record_losses(self, leave: int) -> None:
+        """Read and check all but the latest `leave` losses. Every process stops at the same one."""
+        while len(self._unread_losses) > leave:
+            loss = self._unread_losses.pop(0)()
+            self._history.losses.append(loss)
+            self._check_loss(loss, _MAX_LOSS_RATIO)
+
+    def _step(self, step: int, views: Tensor, labels: Tensor) -> Tensor:
         """Update the weights once, and return the mean loss of the whole batch."""
-        try:
-            if self._ddp is None and distributed.world_size() > 1:
-                self._ddp = self._distribute(step, views, labels)
-            loss = self._backward_within_memory(step, views, labels)
-            self._scaler.step(self._optimiser)
-        except torch.OutOfMemoryError as error:
-            raise InputError(
-                f"{self._model.device} has too little free memory."
-                f" Free some, or try a smaller backbone or input_px with {option('settings')}."
-            ) from error
+        if self._ddp is None and distributed.world_size() > 1:
+            self._ddp = self._distribute(step, views, labels)
+        loss = self._backward_within_memory(step, views, labels)
+        self._scaler.step(self._optimiser)
         self._scaler.update()
         self._step_scheduler()
         distributed.all_reduce(loss)
-        return loss.item()
+        return loss
 
     def _step_scheduler(self) -> None:
         self._history.learning_rates.append(float(self._scheduler.get_last_lr()[0]))
@@ -220,7 +232,9 @@ class Trainer:
         for buffer, saved in zip(model.buffers(), saved_buffers, strict=True):
             buffer.copy_(saved)
         return DistributedDataParallel(
-            model, find_unused_parameters=distributed.broadcast(has_unused)
+            model,
+            process_group=distributed.training_group(),
+            find_unused_parameters=distributed.broadcast(has_unused),
         )
 
     def _state(self) -> dict[str, Any]:
@@ -228,7 +242,7 @@ class Trainer:
             "stream": self._model.state_dict(),
             "optimiser": self._optimiser.state_dict(),
             "scaler": self._scaler.state_dict(),
-            "losses": self._history.losses,
+            "losses": [*self._history.losses, *(read() for read in self._unread_losses)],
             "seconds": self._history.earlier_seconds + time.monotonic() - self._started_at,
         }
 
@@ -245,6 +259,7 @@ class Trainer:
         self._history = History(losses=state["losses"], earlier_seconds=state["seconds"])
         for _ in state["losses"]:
             self._step_scheduler()
+        self._check_loss(state["losses"][-1], _MAX_LOSS_RATIO)  # it was saved before its check
         reporter.note(f"Resuming from step {len(state['losses']):,}.")
 
     def _check_loss(self, loss: float, max_ratio: float) -> None:

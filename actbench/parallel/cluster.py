@@ -179,7 +179,7 @@ def connected(
     except ImportError as error:
         raise ClusterError(
             f"{option('scheduler')} needs Dask."
-            " In a clone of actbench, run: pip install '.[cluster]'"
+            ' In a clone of actbench, run: pip install ".[cluster]"'
         ) from error
     for name in ("distributed", "distributed.client"):  # their faults are ours to report
         logging.getLogger(name).setLevel(logging.CRITICAL)

@@ -12,7 +12,9 @@ if TYPE_CHECKING:
     import torch
 
 _TIMEOUT = timedelta(days=7)  # the others wait while rank 0 fills the cache
+_TRAINING_TIMEOUT = timedelta(minutes=30)  # within a training, they keep in step
 _group_numbers = itertools.count()
+_training_group: Any = None
 
 
 def world_size() -> int:
@@ -46,6 +48,7 @@ def process_group(device: str) -> Iterator[None]:
 
     At the end rank 0 broadcasts None, which tells the others that there is no more to train.
     """
+    global _training_group
     if world_size() == 1:
         yield
         return
@@ -56,17 +59,24 @@ def process_group(device: str) -> Iterator[None]:
     backend = "gloo"
     if device.startswith("cuda"):
         torch.cuda.set_device(device)
-        backend = "cpu:gloo,cuda:nccl"
+        backend = "nccl" if torch.distributed.is_nccl_available() else "gloo"  # not on Windows
     # Without a prefix of its own, a script's second group would read the first one's addresses.
     prefix = f"actbench/{next(_group_numbers)}"
     store = torch.distributed.PrefixStore(prefix, _store())  # type: ignore[attr-defined]
     torch.distributed.init_process_group(
-        backend, store=store, rank=rank(), world_size=world_size(), timeout=_TIMEOUT
+        "gloo", store=store, rank=rank(), world_size=world_size(), timeout=_TIMEOUT
     )
+    _training_group = torch.distributed.new_group(backend=backend, timeout=_TRAINING_TIMEOUT)
     yield
     if rank() == 0:
         broadcast(None)
+    _training_group = None
     torch.distributed.destroy_process_group()
+
+
+def training_group() -> Any:
+    """Return the group for gradients and losses, which gives up on a stuck process much sooner."""
+    return _training_group
 
 
 def broadcast(message: Any) -> Any:
@@ -85,4 +95,4 @@ def all_reduce(tensor: "torch.Tensor") -> None:
     if world_size() > 1:
         import torch
 
-        torch.distributed.all_reduce(tensor)
+        torch.distributed.all_reduce(tensor, group=_training_group)

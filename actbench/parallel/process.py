@@ -4,6 +4,7 @@ Unlike multiprocessing, loky does not import the caller's script again, and it c
 that was defined in a notebook.
 """
 
+import multiprocessing
 import os
 import signal
 import sys
@@ -33,8 +34,12 @@ def child_environment(**more: str) -> dict[str, str]:
 
 
 def _end_with(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(_WATCH_INTERVAL_S)
+    # On Windows getppid never changes, but there loky hands over the parent's handle.
+    if sys.platform == "win32" and (process := multiprocessing.parent_process()):
+        process.join()
+    else:
+        while os.getppid() == parent:
+            time.sleep(_WATCH_INTERVAL_S)
     os._exit(1)
 
 
@@ -46,8 +51,6 @@ def _start_worker() -> None:
 
 def run_in_subprocesses(calls: Sequence[Callable[[], T]], workers: int) -> Iterator[T]:
     """Yield the calls' results as they finish. A failure or Ctrl-C ends the other calls."""
-    import multiprocessing
-
     from joblib.externals import loky
 
     # A Dask worker is a daemon, which may have no children. These end with it all the same.

@@ -7,7 +7,7 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from actbench import ActbenchError
+from actbench import ActbenchError, errors
 from actbench.cli.main import app
 from actbench.cli.options import refuse_repeated_options
 from tests.helpers import ROOT, Log, run_python
@@ -89,3 +89,11 @@ def test_a_command_that_has_loaded_triton_ends_in_silence():
     pytest.importorskip("triton")
     result = run_python("import triton; from actbench.cli.main import main; main()", "--version")
     assert (result.returncode, result.stderr) == (0, "")
+
+
+@pytest.mark.parametrize(("system", "mark"), [("linux", "'"), ("win32", '"')])
+def test_a_command_to_paste_is_quoted_for_the_systems_shell(system, mark, monkeypatch):
+    monkeypatch.setenv(errors.COMMAND_LINE, "1")
+    monkeypatch.setattr("sys.platform", system)
+    pasted = errors.command("run", "mos[tiny]", "hof", home="a b")
+    assert pasted == f"actbench run {mark}mos[tiny]{mark} hof --home {mark}a b{mark}"

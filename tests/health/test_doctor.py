@@ -145,4 +145,37 @@ runpy.run_path("scripts/check_gpu.py", run_name="__main__")
 """
     result = run_python(code, "cpu", cwd=ROOT)
     assert result.returncode == 0, result.stdout + result.stderr
-    assert result.stdout.count("ok  ") == 7
+    assert result.stdout.count("ok  ") == 8
+    assert re.search(r"^skipped prepare: .*zarr", result.stdout, re.M)
+
+
+@pytest.mark.slow
+@pytest.mark.long
+def test_the_gpu_script_runs_the_commands_on_the_cpu(workspace):
+    pytest.importorskip("triton")
+    code = "import runpy; runpy.run_path('scripts/check_gpu.py', run_name='__main__')"
+    result = run_python(code, "cpu", cwd=ROOT)
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert result.stdout.count("ok  ") == 14
+    skipped = re.findall(r"^skipped (.*?):", result.stdout, re.M)
+    assert skipped == ["run paper in little memory", "torchrun with nccl"]
+    assert not workspace.root.exists()
+
+
+@pytest.mark.parametrize(
+    ("release", "wanted"), [("6.6.87.2-microsoft-standard-WSL2", [0.475]), ("6.8.0-generic", [])]
+)
+def test_only_a_driver_that_would_spill_is_kept_to_its_free_memory(release, wanted, monkeypatch):
+    fractions = []
+    monkeypatch.setattr("platform.system", lambda: "Linux")
+    monkeypatch.setattr("platform.release", lambda: release)
+    monkeypatch.setattr(devices, "gpu_fault", lambda device: None)
+    for name, stand_in in {
+        "mem_get_info": lambda device: (300, 800),
+        "memory_reserved": lambda device: 100,
+        "get_per_process_memory_fraction": lambda device: 1.0,
+        "set_per_process_memory_fraction": lambda fraction, device: fractions.append(fraction),
+    }.items():
+        monkeypatch.setattr(torch.cuda, name, stand_in)
+    assert devices.network_device("cuda:99") == "cuda:99"
+    assert fractions == pytest.approx(wanted)

@@ -5,14 +5,16 @@ import numpy as np
 import pytest
 import torch
 
-from actbench import ActbenchError
+from actbench import ActbenchError, predict
+from actbench._utils.progress import Reporter
+from actbench.errors import DivergedError
 from actbench.experiment.variants import make_entries
 from actbench.nn import trainer
 from actbench.nn.recipe import Recipe
-from actbench.nn.trainer import Checkpoints, make_scheduler
+from actbench.nn.trainer import Checkpoints, Trainer, make_scheduler
 from actbench.runs.store import load_runs
-from tests.helpers import ROOT, Log, actbench, wait_until
-from tests.nn.small_training import VideoNet, learnt, train
+from tests.helpers import ROOT, Log, actbench, run_methods, wait_until
+from tests.nn.small_training import VideoNet, batches, learnt, train
 
 EAGER_TO_SAVE = """
 from actbench.nn import trainer
@@ -70,6 +72,61 @@ def test_a_batch_that_does_not_fit_is_accumulated_to_the_same_step():
     assert not torch.allclose(whole.head.weight, VideoNet().head.weight)
     with pytest.raises(ActbenchError, match="too little free memory"):
         train(VideoNet(max_views=1))
+
+
+def test_test_views_that_do_not_fit_are_scored_in_parts():
+    views = next(batches(0))[0].flatten(0, 1)
+    wanted = VideoNet().predict_proba(views)
+    np.testing.assert_allclose(VideoNet(max_views=3).predict_proba(views), wanted, rtol=1e-5)
+
+
+@pytest.mark.slow
+def test_a_saved_model_that_runs_out_of_memory_predicts_or_gives_a_remedy(demo, monkeypatch):
+    run_methods(demo, "c3d[tiny,epochs=1,precision=float32]")
+    video = demo.videos["fall/scene00"].path
+    (wanted,) = predict("c3d", video, device="cpu", progress=False)
+    forward = torch.nn.Linear.forward
+
+    def cramped(layer, features):
+        if len(features) > room:
+            raise torch.OutOfMemoryError
+        return forward(layer, features)
+
+    monkeypatch.setattr(torch.nn.Linear, "forward", cramped)
+    room = 1
+    (found,) = predict("c3d", video, device="cpu", progress=False)
+    assert found.scores == pytest.approx(wanted.scores, abs=1e-4)
+    room = 0
+    with pytest.raises(ActbenchError, match="too little free memory"):
+        predict("c3d", video, device="cpu", progress=False)
+
+
+@pytest.mark.parametrize("bad_step", [2, 4])
+def test_a_loss_that_is_read_late_still_stops_training_and_resuming(
+    bad_step, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(trainer, "MIN_INTERVAL_S", 0)
+    monkeypatch.setattr(trainer, "WORK_PER_SAVE", 0)
+
+    def spoiled(first_step):
+        for step, (views, labels) in enumerate(batches(first_step), start=first_step + 1):
+            yield (views * torch.nan if step == bad_step else views), labels
+
+    for _ in range(2):
+        fit = Trainer(VideoNet(), steps=4, class_count=3, seed=0).fit
+        with pytest.raises(DivergedError, match=f"at step {bad_step} the loss is nan"):
+            fit(spoiled, Checkpoints(tmp_path / "a.pt"), Reporter())
+
+
+@pytest.mark.parametrize("deterministic", [False, True])
+def test_cudnn_times_its_algorithms_only_in_training_and_if_allowed(deterministic, monkeypatch):
+    cudnn = torch.backends.cudnn
+    monkeypatch.setattr(cudnn, "deterministic", deterministic)
+    model, seen = VideoNet(), set()
+    model.register_forward_hook(lambda *_: seen.add(cudnn.benchmark))
+    train(model)
+    assert seen == {not deterministic}
+    assert (cudnn.benchmark, cudnn.deterministic) == (False, deterministic)
 
 
 def test_every_norm_but_the_first_is_frozen():

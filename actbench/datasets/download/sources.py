@@ -11,7 +11,7 @@ from pathlib import Path
 
 from rich.filesize import decimal
 
-from actbench._utils.files import Fingerprint, HashCache, file_stamp
+from actbench._utils.files import Fingerprint, HashCache, file_stamp, long_path
 from actbench._utils.progress import Reporter
 from actbench._utils.records import read_record, write_record
 from actbench.datasets.download.archives import check_unpacker, is_archive, unpack
@@ -69,9 +69,9 @@ class Unpacked:
             if old.folder == folder:
                 return old._saved(replace(old._index, archive=origin, content=content))
         with workspace.writing(folder) as unfinished:
-            hashes = unpack(archive, unfinished, reporter)
+            hashes = unpack(archive, long_path(unfinished), reporter)
             files = {
-                name: Fingerprint(sha256, file_stamp(unfinished / name))
+                name: Fingerprint(sha256, file_stamp(long_path(unfinished) / name))
                 for name, sha256 in hashes.items()
             }
             index = _Index(origin, content, files)
@@ -116,9 +116,10 @@ class Unpacked:
             )
         reporter.note(f"Restoring {abbreviate(sorted(names))} from {archive.name}.")
         with self.workspace.staging() as staging:
-            for name in unpack(archive, staging / "files", reporter, names.__contains__):
+            files = long_path(staging) / "files"
+            for name in unpack(archive, files, reporter, names.__contains__):
                 (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
-                (staging / "files" / name).replace(self.folder / name)
+                (files / name).replace(self.folder / name)
 
     def _saved(self, index: _Index) -> "Unpacked":
         self.workspace.save_record(self.folder / _INDEX, index, FORMAT)
