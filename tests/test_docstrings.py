@@ -12,6 +12,7 @@ import typer
 import actbench
 from actbench import plugin
 from actbench.cli.main import app
+from tests.benchmarks.commands import FIXED_JOBS, JOBS, functions
 from tests.helpers import ROOT
 
 PUBLIC = {name: getattr(module, name) for module in (actbench, plugin) for name in module.__all__}
@@ -68,6 +69,13 @@ def test_every_command_calls_a_function_of_the_api():
     for command in commands(typer.main.get_command(app)):
         called = re.findall(r"\bactbench\.(\w+)\(", inspect.getsource(command.callback))
         assert set(called) & set(FUNCTIONS), command.name
+
+
+def test_the_benchmark_times_every_command_and_function():
+    jobs = [*JOBS, *FIXED_JOBS]
+    assert set(FUNCTIONS) <= {name for job in jobs for name in functions(job)}
+    words = {word for job in jobs for word in job.command.split()[:2]}
+    assert {command.name for command in commands(typer.main.get_command(app))} <= words
 
 
 def test_only_the_command_line_spells_out_its_options():

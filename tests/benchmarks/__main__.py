@@ -6,6 +6,8 @@ from pathlib import Path
 
 import cv2
 
+from tests.benchmarks.commands import commands
+from tests.benchmarks.decoding import decoding
 from tests.benchmarks.duplicates import duplicates
 from tests.benchmarks.embedding import embedding
 from tests.benchmarks.episodes import episodes
@@ -23,6 +25,7 @@ from tests.helpers import DATA_VARIABLE
 USUAL = [speed, quality, size, prepare, gpu, loader, csp, descriptors, compare]
 OTHERS = [leaks, many_videos, long_video, groups, groups_cost, groups_growth, verdicts, episodes]
 OTHERS += [segments, frame_rate, embedding, duplicates, earlier, limit, growth, metric_verdicts]
+OTHERS += [commands, decoding]
 PARTS = {part.__name__: part for part in (*USUAL, *OTHERS)}
 
 parser = argparse.ArgumentParser(description=__doc__)

@@ -30,9 +30,9 @@ def _jhmdb(data):
     originals = [each for each in split.train if each.partition("/")[0] in held_out]
     source_of = {f"{each}.avi": group for each, group in official.groups.items()}
     edit_of = {}
-    with tempfile.TemporaryDirectory() as folder, Decoder() as decoder:
+    with tempfile.TemporaryDirectory() as folder:
         for number, (original, edit) in enumerate(zip(originals, cycle(EDITS), strict=False)):
-            frames = np.stack(list(decoder.frames(official.paths[original])))
+            frames = np.stack(list(Decoder().frames(official.paths[original])))
             name = f"{original.partition('/')[0]}/copy{number}.mp4"
             plant(frames, edit, Path(folder, "copies", name), seed=number)
             source_of[name] = official.groups[original]

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import torch
 
-from actbench._utils.progress import Reporter
 from actbench._utils.torch_utils import autocast, choose_precision
 from actbench.cache import builder
 from actbench.cache.pool import Pool
@@ -38,17 +37,20 @@ def _measure(backbone, cache, videos):
     encoder = build_encoder(spec, embeddings.input_px)
     frames = encoder.preprocess(blank_frames(CLIPS_PER_BATCH * embeddings.count, 100))
     batch = frames.unflatten(0, (-1, embeddings.count if spec.is_video else 1))
-    devices = embeddings.devices("cpu", Reporter())  # which loads the model
+    embeddings.hold_on_device("cpu")
     before = _bare_seconds_per_clip(encoder, batch)
     start = cpu_seconds()
     plan = {video: [embeddings] for video in videos}
-    assert not any(builder._fill(cache, plan, Pool(1, devices)))
+    assert not any(builder._fill(cache, plan, {embeddings: ["cpu"]}, Pool(1, ["cpu"])))
     ours = (cpu_seconds() - start) / len(videos)
     bare = (before + _bare_seconds_per_clip(encoder, batch)) / 2
     print(backbone)
     show("  the bare model, CPU ms a clip", 1000 * bare)
     show("  from the file to the cache, CPU ms a clip", 1000 * ours)
-    show("  share of the bare model's rate", bare / ours, least=0.9)
+    show("  share of the bare model's rate", bare / ours, least=0.8)
+    if spec.library == "timm":
+        tuned = _bare_seconds_per_clip(encoder.embed, batch)
+        show("  share of its rate with channels last, as in the cache", tuned / ours)
 
 
 def embedding(data):

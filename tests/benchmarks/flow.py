@@ -34,7 +34,7 @@ from tests.helpers import (
 FRAMES_SIDE_BY_SIDE = 17
 READ_FLOWS = 10
 DATASETS = ("hmdb51", "ucf101")
-OUR_PRESETS = ("opencv", "tvl1", "fast")
+OUR_PRESETS = ("opencv", "tvl1", "fast", "realtime")
 
 
 def one_thread_solvers():
@@ -65,13 +65,14 @@ def speed(data):
     show("opencv: median distance from DualTVL1, px", np.median(distances), most=0.02)
     show("tvl1: times as fast (other parameters)", mean["DualTVL1"] / mean["tvl1"], least=60)
     show("fast: time as a multiple of DIS's", mean["fast"] / mean["DIS"], most=1.5)
+    show("realtime: time as a multiple of DIS's", mean["realtime"] / mean["DIS"], most=0.3)
 
 
 def quality(data):
     for name, solve in one_thread_solvers().items():
         errors = [middlebury_error(data, scene, solve) for scene in MIDDLEBURY]
         title = f"{name}: error, px ({', '.join(f'{error:.3f}' for error in errors)})"
-        show(title, np.mean(errors), most={"tvl1": 0.26, "fast": 0.30}.get(name))
+        show(title, np.mean(errors), most={"tvl1": 0.26, "fast": 0.30, "realtime": 0.36}.get(name))
 
 
 def size(data):

@@ -1,6 +1,7 @@
 """An augmented sample of 10 flows, against 20 JPEG files read with OpenCV."""
 
 import tempfile
+import time
 from collections import Counter, deque
 from dataclasses import replace
 from functools import partial
@@ -56,6 +57,19 @@ def _clips(dataset, representation):
     ]
 
 
+def _cpu_timed(function, *arguments):
+    """Quicker than `cpu_timed`, as it looks for no other process."""
+    start = time.process_time()
+    function(*arguments)
+    return time.process_time() - start
+
+
+def _decode_only(array, random):
+    """The least that a derived sample can cost: its flows, read and decompressed."""
+    start = random.integers(len(array) - 9)
+    deque(array.items(start, start + 10), 0)
+
+
 def _compare(root, method, derived, stored):
     (variant,) = make_entries([method], "paper")
     encoding = variant.parameters.encoding
@@ -66,19 +80,18 @@ def _compare(root, method, derived, stored):
         way: _clips(dataset, Encoded(dataset.flow, encoding))
         for way, dataset in (("stored", stored), ("derived", derived))
     }
+    flows = [derived.cache.open(derived.flow, video.sha256) for video in videos]
+    sampler.training_views(ours["derived"][0], random)  # compiles, and fills the lookup table
     seconds = Counter()
     for index in list(range(len(videos))) * ROUNDS:
-        seconds["JPEG files"] += timed(jpeg_sample, *files[index], random)[0]
+        seconds["JPEG files"] += _cpu_timed(jpeg_sample, *files[index], random)
+        seconds["decompressing flow alone"] += _cpu_timed(_decode_only, flows[index], random)
         for way, clips in ours.items():
-            seconds[way] += timed(sampler.training_views, clips[index], random)[0]
+            seconds[way] += _cpu_timed(sampler.training_views, clips[index], random)
     for way, total in seconds.items():
         show(f"{name}, {way}: ms a sample", 1000 * total / (ROUNDS * len(videos)))
-    for way, least in (("stored", 1), ("derived", 0.5)):
-        show(
-            f"{name}, {way}: times as fast as JPEG files",
-            seconds["JPEG files"] / seconds[way],
-            least,
-        )
+    for way in ours:
+        show(f"{name}, {way}: times as fast as JPEG files", seconds["JPEG files"] / seconds[way], 1)
     recipe = replace(variant.parameters, steps=WARM + STEPS, batch=BATCH)
     labels = np.zeros(len(videos), int)
     dataset = TrainingDataset(replace(sampler, recipe=recipe), ours["stored"], labels, seed=0)

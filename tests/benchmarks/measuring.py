@@ -1,6 +1,8 @@
 import os
 import time
 
+import psutil
+
 
 def show(what, value, least=None, most=None):
     target = ""
@@ -18,5 +20,14 @@ def timed(function, *arguments):
 
 
 def cpu_seconds():
-    """Return the CPU time of this process and of its finished children."""
-    return sum(os.times()[:4])
+    """Return the CPU time of this process and of its children, such as idle decoders."""
+    living = (child.cpu_times() for child in psutil.Process().children(recursive=True))
+    ended = sum(os.times()[2:4])
+    return time.process_time() + ended + sum(times.user + times.system for times in living)
+
+
+def cpu_timed(function, *arguments):
+    """Return the CPU time that a call takes, in all processes."""
+    start = cpu_seconds()
+    function(*arguments)
+    return cpu_seconds() - start
