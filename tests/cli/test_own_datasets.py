@@ -30,7 +30,7 @@ def test_added_videos_cost_only_themselves_and_start_a_new_leaderboard(videos):
     assert contents(videos) == before
     assert len(actbench("run", "majority").stdout.splitlines()) == 3
     write_video(videos / "right & #1" / "new.avi", shifting(5))
-    assert "Computing flow for 1 video" in actbench("prepare", "mine").stderr
+    assert "Computing flow, signature for 1 video" in actbench("prepare", "mine").stderr
     actbench("run", "length")
     found = board()
     assert [row["method"] for row in found["leaderboard"]] == ["length"]

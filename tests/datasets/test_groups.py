@@ -140,7 +140,7 @@ def test_prepare_keeps_sources_in_one_fold_and_pays_only_for_new_videos(workspac
     write_video(videos / "a/v_Wave_g01_c02.avi", film(31, 31))
     log = Log()
     second = prepare_from(workspace, log=log)
-    assert ("signature", 2) in log.events
+    assert ("count, signature", 2) in log.events
     assert "one video with different labels: a/1, b/twin." in log.text
     assert second.group_source == "names and content"
     assert groups_of(second) - SIBLINGS == {

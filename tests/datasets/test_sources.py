@@ -144,4 +144,4 @@ def test_own_videos_in_an_archive_that_later_grows(tmp_path, workspace):
         (tmp_path / "mine.tgz").write_bytes(as_tar(contents(tmp_path / "videos"), "gz"))
         manifest = prepare_from(workspace, tmp_path / "mine.tgz", log=(log := Log()))
     assert (manifest.classes, len(manifest.videos)) == (("down", "right"), 8)
-    assert ("flow", 2) in log.events
+    assert ("flow, signature", 2) in log.events

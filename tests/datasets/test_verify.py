@@ -48,8 +48,7 @@ def test_every_damaged_chunk_is_named_and_only_those_are_made_again(tmp_path, wo
     assert "8 videos, 7 faults" in result.stdout
     prepare_from(workspace, log=(log := Log()))
     assert [event for event in log.events if isinstance(event, tuple)][1:] == [
-        ("xy", 1),
-        ("flow", 5),
+        ("flow, xy", 6),
     ]
     assert (faults(), contents(workspace.cache)) == ([], before)
 

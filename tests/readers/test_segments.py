@@ -97,14 +97,14 @@ def test_each_file_is_decoded_once_and_only_its_segments_are_cached(
     spans = {"x": [(0, 0.2), (1, 3), (3.8, 4)], "y": [(1.2, 1.4), (2.8, 3.2)]}
     rows = [f"{n}.mp4,{k},{a},{b}" for n in "abc" for k in spans for a, b in spans[k]]
     passes = []
-    clips = Decoder.clips
+    read = Decoder.read
 
-    def counting(self, path, readings, grey=False, short_side_px=None, limit=None, only=None):
-        if limit is None:  # the estimate tries a few frames
+    def counting(self, path, requests):
+        if requests[0].limit is None:  # the estimate tries a few frames
             passes.append(path.name)
-        return clips(self, path, readings, grey, short_side_px, limit, only)
+        return read(self, path, requests)
 
-    monkeypatch.setattr(Decoder, "clips", counting)
+    monkeypatch.setattr(Decoder, "read", counting)
     manifest = prepare_times(tmp_path, workspace, rows, flow="dis", workers=2)
     assert sorted(passes) == ["a.mp4", "b.mp4", "c.mp4"]
     assert len({(video.path, video.group) for video in manifest.videos}) == 3
