@@ -70,6 +70,7 @@ class _CodeInfo:
 
     digest: str
     modules: frozenset[str]  # the user's
+    files: frozenset[str]  # of those modules
     names: frozenset[str]  # of the files and variables that it names
     helper_folders: tuple[Path, ...]  # of its FILE.py
     unreadable: tuple[str, ...]  # the types of the objects that the digest lacks
@@ -191,6 +192,7 @@ def _hash(value: Any) -> _CodeInfo:
     return _CodeInfo(
         digest=hasher.hash.hexdigest(),
         modules=frozenset(hasher.modules),
+        files=frozenset(hasher.texts),
         names=frozenset(files | variables),
         helper_folders=tuple(hasher.helper_folders),
         unreadable=tuple(hasher.unreadable),

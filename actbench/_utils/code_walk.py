@@ -72,7 +72,7 @@ class CodeHasher:
         self.unreadable: list[str] = []  # the types of the objects that cannot be looked into
         self._own_packages = own_packages
         self._seen: dict[int, tuple[int, Any]] = {}  # holds each value, so that no id is reused
-        self._texts: dict[str, str | bytes] = {}  # of whole files, by path
+        self.texts: dict[str, str | bytes] = {}  # of whole files, by path
 
     def add(self, root: Any) -> None:
         """Add a value, and then the files that it led to."""
@@ -92,7 +92,7 @@ class CodeHasher:
                 parts = self._parts(value)
                 self.hash.update(f"({len(parts)}".encode())
                 pending += reversed(parts)
-        self.hash.update(repr(sorted(map(repr, self._texts.values()))).encode())
+        self.hash.update(repr(sorted(map(repr, self.texts.values()))).encode())
 
     def _is_users(self, module_name: str | None) -> bool:
         package = package_of(module_name)
@@ -182,7 +182,7 @@ class CodeHasher:
         return loaded
 
     def _add_module(self, name: str, namespace: dict[str, Any]) -> None:
-        if name in self.modules and namespace.get("__file__") in self._texts:
+        if name in self.modules and namespace.get("__file__") in self.texts:
             return
         self.modules.add(name)
         module = sys.modules.get(name)
@@ -196,11 +196,11 @@ class CodeHasher:
 
     def _add_file(self, name: str, file: str | None, package: str | None) -> None:
         """Add a file's text, and that of each file of the user's that it imports. None is run."""
-        if file is None or file in self._texts or not Path(file).is_file():
+        if file is None or file in self.texts or not Path(file).is_file():
             return
         self.modules.add(name)
         self.source_folders.add(Path(file).parent)
-        self._texts[file], imports = _file_text(Path(file).read_bytes())
+        self.texts[file], imports = _file_text(Path(file).read_bytes())
         for imported in imports:
             if imported.startswith(".") and not package:
                 continue

@@ -1,6 +1,7 @@
 """Hashing files, writing them atomically, and finding those that ship with the package."""
 
 import hashlib
+import re
 import shutil
 import sys
 import uuid
@@ -67,6 +68,11 @@ def weights_digest(name: str) -> str:
     if not path.is_file():
         raise InputError(f"The weights {name} are not a file.")
     return _WEIGHTS.fingerprint(path).sha256
+
+
+def numbers_first(name: str) -> list[str | int]:
+    """Return a key that sorts ep2.pt before ep10.pt."""
+    return [int(part) if n % 2 else part for n, part in enumerate(re.split(r"([0-9]+)", name))]
 
 
 def long_path(path: Path) -> Path:

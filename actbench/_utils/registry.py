@@ -23,9 +23,9 @@ from actbench.errors import ActbenchError, InputError, lookup
 T = TypeVar("T")
 C = TypeVar("C", bound=type)
 
-PLUS = re.compile(r"\+(?![^\[]*\])")  # between terms, not inside their brackets
 _TERM = re.compile(
-    r"(?:(?P<weight>\d{1,6}(?:\.\d*)?|\.\d+)\s*\*)?(?P<name>[^\[\]*]+)(?:\[(?P<items>[^\[\]]*)\])?"
+    r"(?:(?P<weight>\d{1,6}(?:\.\d*)?|\.\d+)\s*\*)?(?P<name>[^\[\]*]+)"
+    r"(?:\[(?P<items>(?:[^\[\]]|\[[^\[\]]*\])*)\])?"  # a value may have brackets of its own
 )
 _FILE_AND_CLASS = re.compile(r"(?P<file>.+\.py)(?::(?P<name>\w*))?", re.IGNORECASE)
 
@@ -33,6 +33,25 @@ _FILE_AND_CLASS = re.compile(r"(?P<file>.+\.py)(?::(?P<name>\w*))?", re.IGNORECA
 def names_a_file(text: str) -> bool:
     """Return whether a name has the form FILE.py:CLASS, or is such a file alone."""
     return bool(_FILE_AND_CLASS.fullmatch(text))
+
+
+def split_outside_brackets(text: str, separator: str) -> list[str]:
+    """Return the parts of a text between the matches of a pattern that no bracket encloses."""
+    parts = []
+    start = 0
+    depth = 0
+    for match in re.finditer(rf"\[|\]|{separator}", text):
+        depth += (match[0] == "[") - (match[0] == "]")
+        if not depth and match[0] != "]":
+            parts.append(text[start : match.start()])
+            start = match.end()
+    return [*parts, text[start:]]
+
+
+def bracket_items(text: str) -> list[str]:
+    """Return what brackets list. A comma starts an item only if a key follows it."""
+    items = split_outside_brackets(text.strip(" ,"), r",(?=[^,=\[]*=)")
+    return [item.strip(" ,") for item in items if item]
 
 
 class Sweep(list[Any]):
@@ -64,9 +83,7 @@ def _parse_term(text: str) -> Term | None:
     match = _TERM.fullmatch(text.strip())
     if not match or not match["name"].strip() or float(match["weight"] or 1) == 0:
         return None
-    # A comma starts an item only if a key follows it, so that a value can be a list.
-    items = re.split(r",(?=[^,=]*=)", (match["items"] or "").strip(" ,"))
-    items = [item.strip(" ,") for item in items if item]
+    items = bracket_items(match["items"] or "")
     recipe = items.pop(0).lower() if items and "=" not in items[0] else None
     name = match["name"].strip()
     if not names_a_file(name):
@@ -76,7 +93,7 @@ def _parse_term(text: str) -> Term | None:
 
 def parse_terms(text: str) -> list[Term]:
     """Return the terms of a method or of a sum of methods."""
-    terms = [_parse_term(part) for part in PLUS.split(text)]
+    terms = [_parse_term(part) for part in split_outside_brackets(text, r"\+")]
     if None in terms:
         raise InputError(
             f"Cannot read the method {text!r}. Write it like mos, mos[epochs=5]"

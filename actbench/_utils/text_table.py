@@ -38,6 +38,16 @@ def plain(text: str) -> str:
     return "".join(char if char.isprintable() or char == "\n" else _escaped(char) for char in text)
 
 
+def single_line(text: str) -> str:
+    """Return text for a cell, with spaces for its line feeds and other controls spelt out."""
+    return plain(text).replace("\n", " ")
+
+
+def header_text(header: str) -> str:
+    """Return a header without the line breaks that it has for a terminal."""
+    return single_line(header.replace("-\n", ""))
+
+
 def spreadsheet_text(text: str) -> str:
     """Return text for a CSV cell. A spreadsheet would run it if it started like a formula."""
     return f"'{text}" if _FORMULA.match(text) else text

@@ -1,8 +1,10 @@
 """Helpers for torch: threads, precision, memory and copies on any device, and files of weights."""
 
+import pickle
 import platform
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -10,10 +12,15 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from actbench.errors import DownloadError, InputError, option
+from actbench.errors import DownloadError, InputError, abbreviate, option, quote
 
 _FIRST_CUDA_WITH_BFLOAT16 = 8  # the compute capability of Ampere
 _USABLE_SHARE_OF_MEMORY = 0.95  # the rest is for what CUDA's libraries allocate themselves
+# Where training scripts put the model, beside the optimiser and their own arguments.
+_STATE_KEYS = ("state_dict", "model", "module", "model_state_dict", "model_state")
+_BESIDE_TENSORS = re.compile(
+    r"argparse\.Namespace|types\.SimpleNamespace|numpy\..+|pathlib\..*Path"
+)
 
 
 def limit_threads(cores: int) -> None:
@@ -121,6 +128,28 @@ def wrap_out_of_memory(device: str | torch.device) -> Iterator[None]:
         ) from error
 
 
+@torch.no_grad()
+def count_flops(function: Callable[..., object], *arguments: object) -> int | None:
+    """Return the operations of a call by torch's counter, or None if that cannot follow it."""
+    from torch.utils.flop_counter import FlopCounterMode, sdpa_flop_count
+
+    def attention(query: Any, key: Any, value: Any, *rest: object, **options: object) -> Any:
+        return sdpa_flop_count(query, key, value)
+
+    # The counter knows neither the CPU's attention nor the fused path of torch's own transformer.
+    formulas = {torch.ops.aten._scaled_dot_product_flash_attention_for_cpu: attention}
+    was_fused = torch.backends.mha.get_fastpath_enabled()
+    torch.backends.mha.set_fastpath_enabled(False)
+    try:
+        with FlopCounterMode(display=False, custom_mapping=formulas) as counter:
+            function(*arguments)
+    except Exception:  # its hooks fail on some models, which run well without them
+        return None
+    finally:
+        torch.backends.mha.set_fastpath_enabled(was_fused)
+    return int(counter.get_total_flops())
+
+
 @contextmanager
 def cudnn_benchmark() -> Iterator[None]:
     """Let cuDNN time its algorithms and take the fastest, unless the caller wants equal bits."""
@@ -134,29 +163,77 @@ def cudnn_benchmark() -> Iterator[None]:
         cudnn.benchmark = before
 
 
-def read_tensors(file: str | Path) -> dict[str, Tensor]:
-    """Return the state dict in a safetensors or torch file, without DataParallel's prefix."""
+class _Skipped:
+    """Stands in for an object that a checkpoint holds beside its tensors, and does nothing."""
+
+    def __init__(self, *arguments: object) -> None:
+        pass
+
+    def __setstate__(self, state: object) -> None:
+        pass
+
+
+def _read_checkpoint(path: Path) -> Any:
+    """Return what a torch file holds. No code runs, and the usual settings in it are skipped."""
+    with suppress(pickle.UnpicklingError):
+        return torch.load(path, map_location="cpu", weights_only=True)
+    names = torch.serialization.get_unsafe_globals_in_checkpoint(path)
+    skipped = [(_Skipped, name) for name in names if _BESIDE_TENSORS.fullmatch(name)]
+    with torch.serialization.safe_globals([*skipped]):
+        return torch.load(path, map_location="cpu", weights_only=True)
+
+
+def _is_state_dict(value: object) -> bool:
+    is_filled = isinstance(value, dict) and bool(value)
+    return is_filled and all(isinstance(item, Tensor) for item in value.values())  # type: ignore[attr-defined]
+
+
+def _conversion(path: Path, part: str) -> str:
+    """Return the command that saves a part of a checkpoint as plain weights."""
+    load = f"torch.load({str(path)!r}, map_location='cpu', weights_only=False)"
+    plain = str(path.with_name(f"{path.stem}-weights.pt"))
+    return f"python -c {quote(f'import torch; c = {load}; torch.save({part}, {plain!r})')}"
+
+
+def read_tensors(file: str | Path, first: Sequence[str] = ()) -> dict[str, Tensor]:
+    """Return the state dict in a safetensors file, a torch file or a training's checkpoint.
+
+    Args:
+        first: The keys of a checkpoint to look under before the usual ones.
+    """
     from safetensors.torch import load_file
 
     path = Path(file).expanduser()
-    state: Any
     try:
-        if path.suffix.lower() == ".safetensors":
-            state = load_file(path)
-        else:
-            state = torch.load(path, map_location="cpu", weights_only=True)
+        state = load_file(path) if path.suffix.lower() == ".safetensors" else _read_checkpoint(path)
     except Exception as error:  # the readers raise many kinds
+        if not isinstance(error, pickle.UnpicklingError):
+            raise InputError(
+                f"{file} is not weights in safetensors or as plain torch tensors"
+                f" ({type(error).__name__})."
+            ) from error
+        part = f"next((c[k] for k in {_STATE_KEYS} if k in c), c)"
+        part = f"c.state_dict() if isinstance(c, torch.nn.Module) else {part}"
         raise InputError(
-            f"{file} is not weights in safetensors or as plain torch tensors"
-            f" ({type(error).__name__})."
+            f"{file} is not weights in safetensors or as plain torch tensors: it holds objects"
+            " whose loading could run code. If you trust it, take its weights out with:\n"
+            + _conversion(path, part)
         ) from error
-    if isinstance(state, dict):
-        state = state.get("state_dict", state)  # as mmaction2 and Lightning save it
-    if not isinstance(state, dict) or not all(isinstance(v, Tensor) for v in state.values()):
+    if isinstance(state, dict) and not _is_state_dict(state):
+        keys = [key for key in state if _is_state_dict(state[key])]
+        keys = [key for key in (*first, *_STATE_KEYS) if key in keys][:1] or keys
+        if len(keys) > 1:
+            raise InputError(
+                f"{file} has weights under {abbreviate(map(repr, keys))}. If you trust it, take"
+                f" one out as in:\n{_conversion(path, f'c[{keys[0]!r}]')}"
+            )
+        state = state[keys[0]] if keys else None
+    if not _is_state_dict(state):
         raise InputError(f"{file} holds more than tensors by name. Save the model's state_dict().")
-    if all(str(key).startswith("module.") for key in state):
-        return {key.removeprefix("module."): value for key, value in state.items()}
-    return state
+    for prefix in ("module.", "_orig_mod."):  # of DataParallel and of torch.compile
+        if all(str(key).startswith(prefix) for key in state):
+            state = {key.removeprefix(prefix): value for key, value in state.items()}
+    return dict(state)
 
 
 def load_state(model: nn.Module, state: dict[str, Tensor], file: str | Path, name: str) -> None:

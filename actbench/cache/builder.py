@@ -24,6 +24,7 @@ from actbench._utils.arrays import Array, nearest_indices
 from actbench._utils.code_digest import codes_in, get_ready
 from actbench._utils.files import atomic_write
 from actbench._utils.progress import Reporter, duration_text, pluralise
+from actbench.cache.costs import Cost, save_cost
 from actbench.cache.pool import BadVideos, Pool
 from actbench.cache.staleness import DependencyLog, drop_stale
 from actbench.cache.store import Cache
@@ -32,6 +33,7 @@ from actbench.cache.zarr_array import compress, write_array
 from actbench.errors import ClusterError, InputError, VideoError
 from actbench.flow.solvers import thread_count
 from actbench.parallel.cluster import Cluster, worker_threads
+from actbench.parallel.devices import THREAD_CLOCK, device_name
 from actbench.representations.base import Job, Representation, with_sources
 from actbench.video.clip import FrameRequest
 
@@ -48,7 +50,7 @@ _MAX_VIDEOS_PER_JOB = 64
 
 
 @dataclass(frozen=True)
-class _Cost:
+class Estimate:
     """The time and disk that a build will take."""
 
     seconds: float
@@ -84,7 +86,7 @@ def _extrapolated(
     video: Video,
     job: Job,
     max_frames: int,
-) -> _Cost:
+) -> Estimate:
     """Return the cost of the whole video, from a trial on its first frames."""
     frames = video.frames or (video.survey and video.survey.expected_frames(video.reading))
     frames = frames or job.decoder.probe(job.path).declared_frames
@@ -115,14 +117,14 @@ def _extrapolated(
         elapsed = time.perf_counter() - start
         seconds += elapsed * representation.effort(frames) / representation.effort(tried)
         size += written * representation.length(frames) / representation.length(tried)
-    return _Cost(seconds=seconds, size_bytes=size)
+    return Estimate(seconds=seconds, size_bytes=size)
 
 
-def _estimate(cache: Cache, pool: Pool, plan: _Missing, devices: _Devices) -> _Cost | None:
+def _estimate(cache: Cache, pool: Pool, plan: _Missing, devices: _Devices) -> Estimate | None:
     """Return the cost of computing what each video lacks, or None if all sampled ones are bad."""
     warm: set[int] = set()
 
-    def trial(video: Video, job: Job) -> _Cost:
+    def trial(video: Video, job: Job) -> Estimate:
         extrapolated = partial(_extrapolated, cache, plan[video], devices, video, job)
         if threading.get_ident() not in warm:  # the build starts no decoder, and compiles nothing
             extrapolated(max_frames=2)
@@ -143,7 +145,7 @@ def _estimate(cache: Cache, pool: Pool, plan: _Missing, devices: _Devices) -> _C
     sizes = sorted(cost.size_bytes for cost in costs)
     lower_quartile = sizes[len(sizes) // 4]
     serial_seconds = fmean(cost.seconds for cost in costs) * len(videos)
-    return _Cost(
+    return Estimate(
         seconds=serial_seconds / pool.side_by_side(len(videos)),
         size_bytes=fmean(sizes) * len(videos),
         min_bytes=lower_quartile * len(videos) if len(sizes) >= _ENOUGH_TO_REFUSE else 0,
@@ -200,15 +202,32 @@ def _frame_requests(
     return [r for place, step in enumerate(missing) for r in reads(step, missing[:place])]
 
 
-def _store(cache: Cache, log: DependencyLog, video: Video, job: Job, staging: Path) -> None:
-    """Compute a video's array of the log's representation, and move it into the cache."""
+def _store(
+    cache: Cache, log: DependencyLog, video: Video, job: Job, staging: Path, workers: int
+) -> float:
+    """Compute a video's array of the log's representation, and move it into the cache.
+
+    Returns:
+        The machine's seconds for that, without decoding and storing.
+    """
+    seconds = 0.0
+
+    def timed(items: Iterator[Array]) -> Iterator[Array]:
+        nonlocal seconds
+        seconds -= THREAD_CLOCK.machine_seconds(workers)
+        for item in items:
+            seconds += THREAD_CLOCK.machine_seconds(workers)
+            yield item
+            seconds -= THREAD_CLOCK.machine_seconds(workers)
+        seconds += THREAD_CLOCK.machine_seconds(workers)
+
     representation = log.representation
     target = cache.path(representation, video.sha256)
     with atomic_write(target, staging / f"{representation.key}-{video.sha256}") as unfinished:
         items = stream_items(cache, representation, video, job)
         write_array(
             unfinished,
-            job.until_stopped(representation.storable(items)),
+            job.until_stopped(representation.storable(timed(items))),
             attributes={"definition": representation.definition, **representation.made_by(job)},
             opaque=representation.opaque,
         )
@@ -216,6 +235,7 @@ def _store(cache: Cache, log: DependencyLog, video: Video, job: Job, staging: Pa
         is_damaged = target.exists() and not cache.has(representation, video.sha256)
         if is_damaged:
             shutil.rmtree(target)
+    return seconds
 
 
 def _announce(
@@ -256,13 +276,22 @@ def _fill(cache: Cache, plan: _Missing, devices: _Devices, pool: Pool) -> _Outco
     """Carry out the plan here, and yield an error or None as each video ends."""
     logs = {needed: DependencyLog(cache, needed) for needed in _needed(plan)}
     get_ready(codes_in([needed.definition for needed in logs]))  # this may be another process
+    sizes = {
+        needed: needed.model_size(devices[needed][0])
+        for needed in logs
+        if cache.notes_costs and needed.trial_frames
+    }
+    workers = min(pool.workers, len(plan))
     with cache.workspace.staging() as staging, pool:
 
         def work(video: Video, job: Job) -> None:
             for representation in plan[video]:
                 if not cache.has(representation, video.sha256):  # another command may have made it
                     own_job = _on_own_device(job, devices[representation])
-                    _store(cache, logs[representation], video, own_job, staging)
+                    seconds = _store(cache, logs[representation], video, own_job, staging, workers)
+                    if size := sizes.get(representation):
+                        cost = Cost(seconds, device_name(own_job.device), *size)
+                        save_cost(cache.workspace, representation.key, video.sha256, cost)
 
         def requests(video: Video, job: Job) -> list[FrameRequest]:
             return _frame_requests(cache, plan[video], video, job)
@@ -344,6 +373,21 @@ def build(
                     causes[outcome.sha256] = outcome.cause
                 advance(f"{len(causes)} failed" if causes else "")
     return [(video, causes[video.sha256]) for video in videos if video.sha256 in causes]
+
+
+def estimate(
+    cache: Cache, representations: Sequence[Representation], videos: Sequence[Video], device: str
+) -> tuple[str, int, Estimate | None]:
+    """Return what `build` would compute, for how many videos, and its cost. Nothing is stored."""
+    plan = _make_plan(cache, _to_store(representations), videos)
+    if not plan:
+        return "", 0, None
+    get_ready(codes_in([needed.definition for needed in _needed(plan)]))
+    devices = _devices(plan, device, Reporter())
+    _models = _loaded(devices)
+    chosen = _pool_devices(devices)
+    with Pool(thread_count(chosen), chosen) as pool:
+        return _names(plan), len(plan), _estimate(cache, pool, plan, devices)
 
 
 def worth_storing(

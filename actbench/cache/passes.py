@@ -19,6 +19,7 @@ import numpy as np
 from actbench._utils.arrays import Bytes
 from actbench.cache.video import Video
 from actbench.errors import VideoError
+from actbench.parallel.devices import THREAD_CLOCK
 from actbench.video.clip import ClipEnd, FrameRequest
 from actbench.video.decoder import Decoder
 
@@ -99,7 +100,7 @@ class _Pass:
                 taken += 1
                 yield waiting.reshape(reader.shape)
                 continue
-            with self._lock:
+            with THREAD_CLOCK.waiting(), self._lock:
                 is_behind = taken < reader.written or reader.end
                 frame = None if is_behind else self._advance(reader)
             if frame is not None:

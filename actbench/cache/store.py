@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NoReturn, Protocol
+from typing import Any, ClassVar, NoReturn, Protocol
 
 import numpy as np
 
@@ -75,6 +75,7 @@ class Cache:
     """The arrays of a workspace. A video is known here by the SHA-256 of its file alone."""
 
     workspace: Workspace
+    notes_costs: ClassVar[bool] = True  # of what is built in it
 
     def path(self, representation: Representation, sha256: str) -> Path:
         return self.path_of(representation.key, sha256)

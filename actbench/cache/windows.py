@@ -26,6 +26,7 @@ class _Slice:
 class WindowCache(Cache):
     """A cache that also has each window's part of its whole video's arrays."""
 
+    notes_costs = False
     _slices: dict[tuple[str, str], tuple[Representation, str, range]] = field(default_factory=dict)
 
     def add_windows(

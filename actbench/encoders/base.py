@@ -1,7 +1,7 @@
 """The interface of every backbone, and the helpers that those of several libraries share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
@@ -34,6 +34,14 @@ class Encoder(nn.Module, ABC):
         features: Tensor = self(views)
         return features
 
+    @abstractmethod
+    def tokens(self, views: Tensor) -> Tensor:
+        """Return what its last layer gives before any pooling, as (n, tokens, features)."""
+
+    def parameter_count(self) -> int:
+        """Return how many parameters it has for videos."""
+        return sum(parameter.numel() for parameter in self.parameters())
+
     def keep_only_vision(self) -> None:
         """Drop the large parts that `forward` does not use."""
 
@@ -50,8 +58,15 @@ class Encoder(nn.Module, ABC):
         return texts.expand(len(embedded), -1, -1)
 
 
+def as_tokens(output: Tensor) -> Tensor:
+    """Return tokens as they are, and a map (n, features, ...) with a token for each place."""
+    return output if output.ndim == 3 else output.flatten(2).transpose(1, 2)
+
+
 @torch.no_grad()
-def checked_forward(encoder: Encoder, spec: BackboneSpec, views: Tensor) -> Tensor:
+def checked_forward(
+    encoder: Callable[[Tensor], Tensor], spec: BackboneSpec, views: Tensor
+) -> Tensor:
     """Return the features of some views, or raise an error that says what the model was given."""
     try:
         features: Tensor = encoder(views)

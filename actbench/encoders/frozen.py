@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from actbench._utils.arrays import Array, Bytes, Floats
-from actbench._utils.torch_utils import autocast, choose_precision, to_device
+from actbench._utils.torch_utils import autocast, choose_precision, count_flops, to_device
 from actbench.encoders.base import checked_forward, seeded
 from actbench.encoders.build import blank_frames, build_encoder
 from actbench.encoders.spec import BackboneSpec
@@ -40,6 +40,7 @@ class EncoderSetup:
     input_px: int
     view_frames: int  # 1 for an image model
     precision: str
+    gives_tokens: bool = False  # in place of pooled features
 
 
 class FrozenEncoder:
@@ -52,7 +53,6 @@ class FrozenEncoder:
         self._shares_batches = device.startswith("cuda")
         frames_per_batch = _CUDA_FRAMES_PER_BATCH if self._shares_batches else _FRAMES_PER_BATCH
         self._batch_size = max(frames_per_batch // setup.view_frames, 1)
-        self._lock = device_lock(device)
         self._waiting: deque[tuple[Tensor, Future[Floats]]] = deque()
 
         with seeded(0):  # a model that is not pretrained must be the same in every process
@@ -61,20 +61,31 @@ class FrozenEncoder:
             for layer in self._encoder.modules():
                 if type(layer) in _AUTOCAST_LAYERS:  # or autocast would convert it in every pass
                     layer.to(getattr(torch, self._precision))
-        view = self._encoder.preprocess(blank_frames(setup.view_frames))
+        self._encoder.requires_grad_(False)
+        self._embed = self._encoder.tokens if setup.gives_tokens else self._encoder.embed
         try:
             self._encoder.to(device)
             with autocast(self._precision, device):
-                checked_forward(self._encoder, setup.spec, to_device(view[None], device))
+                checked_forward(self._embed, setup.spec, self._blank_view())
         except torch.OutOfMemoryError as error:
             raise self._too_large() from error
+
+    def _blank_view(self) -> Tensor:
+        view = self._encoder.preprocess(blank_frames(self.setup.view_frames))
+        return to_device(view[None], self._device)
+
+    @cached_property
+    def size(self) -> tuple[int, int | None]:
+        """Its parameters, and its operations for one view."""
+        with device_lock(self._device), autocast(self._precision, self._device):
+            return self._encoder.parameter_count(), count_flops(self._embed, self._blank_view())
 
     def embed(self, frames: Bytes) -> Floats:
         """Return the embedding of each view in RGB frames (views * view_frames, h, w, 3)."""
         views = self._encoder.preprocess(frames).unflatten(0, (-1, self.setup.view_frames))
         result: Future[Floats] = Future()
         self._waiting.append((views, result))
-        with self._lock:
+        with device_lock(self._device):
             while not result.done():
                 self._serve_next()
         embeddings = result.result()
@@ -107,7 +118,7 @@ class FrozenEncoder:
             try:
                 views = torch.cat([to_device(part, self._device) for part in parts])
                 with autocast(self._precision, self._device):
-                    batches = list(map(self._encoder.embed, views.split(self._batch_size)))
+                    batches = list(map(self._embed, views.split(self._batch_size)))
                 return np.asarray(torch.cat(batches).float().cpu().numpy())
             except torch.OutOfMemoryError as error:
                 if self._batch_size == 1:

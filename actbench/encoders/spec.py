@@ -1,5 +1,6 @@
 """What is known of a backbone without running it: its library, its identity, and what it takes."""
 
+import re
 import string
 import sys
 from collections.abc import Callable
@@ -69,6 +70,7 @@ class BackboneSpec:
     has_text: bool = False
     kinetics_labels: bool = False  # it is known to have been trained on them
     given: Any = field(default=None, compare=False, repr=False)  # the user's module or its maker
+    arguments: dict[str, Any] = field(default_factory=dict, compare=False)  # for that maker
 
     @property
     def is_on_hub(self) -> bool:
@@ -183,6 +185,12 @@ Revision = Annotated[
 ]
 
 
+def split_arguments(name: str) -> tuple[str, str]:
+    """Return a name such as `enc.py:Enc[width=16]` without its brackets, and what they hold."""
+    match = re.fullmatch(r"(.*\.py:\w+)\s*\[(.*)\]", name, re.IGNORECASE)
+    return (match[1], match[2]) if match else (name, "")
+
+
 def load_user_object(name: str) -> Any:
     """Return the module, class or function behind the name of a user's backbone."""
     from actbench._utils.user_files import run_file
@@ -194,6 +202,7 @@ def load_user_object(name: str) -> Any:
             f"The backbone {name} was an object in another Python process. Give it to"
             " actbench.run in this one, which reuses its saved runs, or name it as FILE.py:NAME."
         )
+    name, _ = split_arguments(name)
     file, _, member = name.rpartition(":")
     if not file.lower().endswith(".py") or not member:
         file = name.rstrip(":")

@@ -1,7 +1,6 @@
 """Image models from timm."""
 
 import difflib
-from pathlib import Path
 from typing import Any
 
 import timm
@@ -9,7 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from actbench._utils.arrays import Bytes
-from actbench.encoders.base import Encoder, normalised_squares
+from actbench._utils.torch_utils import read_tensors
+from actbench.encoders.base import Encoder, as_tokens, normalised_squares
 from actbench.encoders.spec import TORCHVISION_MODELS, BackboneSpec
 from actbench.errors import ActbenchError, InputError, lookup, option
 
@@ -23,26 +23,25 @@ def create_model(name: str, *, pretrained: bool, weights: str, input_px: int, **
     architecture = name.partition(".")[0]
     lookup(dict.fromkeys(timm.list_models()), architecture, "timm backbone")
     if weights:
-        kwargs["pretrained_cfg_overlay"] = {
-            "file": str(Path(weights).expanduser()),
-            "custom_load": False,
-        }
+        # timm itself takes a checkpoint's averaged weights first.
+        state = read_tensors(weights, first=("state_dict_ema", "model_ema"))
+        kwargs["pretrained_cfg_overlay"] = {"state_dict": state, "custom_load": False}
     try:
         config = timm.get_pretrained_cfg(name)
         if config and config.fixed_input_size:
             kwargs["img_size"] = input_px
-        return timm.create_model(name, pretrained=pretrained or bool(weights), **kwargs)
+        model: Any = timm.create_model(name, pretrained=pretrained or bool(weights), **kwargs)
     except Exception as error:  # the hub's client and the file readers raise many kinds
         if weights:
-            raise InputError(
-                f"{weights} is not the weights of {name}, in safetensors or as plain torch"
-                f" tensors ({type(error).__name__})."
-            ) from error
+            cause = " ".join(str(error).split())
+            raise InputError(f"{weights} is not the weights of {name}: {cause:.200}") from error
         raise ActbenchError(
             f"Cannot load the backbone {name}: {error}\nPretrained weights come from"
             " huggingface.co on first use. Offline, give a file with"
             f" {option('settings', {'weights': 'FILE'})}."
         ) from error
+    model.pretrained_cfg.pop("state_dict", None)  # which would stay in memory
+    return model
 
 
 def check_input_size(model: nn.Module, name: str, *, channels: int, input_px: int) -> None:
@@ -88,6 +87,11 @@ class TimmEncoder(Encoder):
     def forward(self, views: Tensor) -> Tensor:
         features: Tensor = self.model(views[:, 0])
         return features
+
+    def tokens(self, views: Tensor) -> Tensor:
+        tokens = self.model.forward_features(views[:, 0])
+        has_channels_last = getattr(self.model, "output_fmt", "") == "NHWC"
+        return tokens.flatten(1, 2) if has_channels_last else as_tokens(tokens)
 
     def embed(self, views: Tensor) -> Tensor:
         images = views[:, 0]

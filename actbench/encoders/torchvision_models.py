@@ -6,7 +6,7 @@ from torchvision import models
 
 from actbench._utils.arrays import Bytes
 from actbench._utils.torch_utils import download_weights, load_weights
-from actbench.encoders.base import Encoder
+from actbench.encoders.base import Encoder, as_tokens
 from actbench.encoders.spec import BackboneSpec
 from actbench.errors import lookup
 
@@ -35,6 +35,16 @@ class TorchvisionEncoder(Encoder):
     def preprocess(self, frames: Bytes) -> Tensor:
         clip: Tensor = self._transform(torch.from_numpy(frames).permute(0, 3, 1, 2).contiguous())
         return clip.transpose(0, 1)
+
+    def tokens(self, views: Tensor) -> Tensor:
+        seen = []
+        if hasattr(self.model, "avgpool"):
+            hook = self.model.avgpool.register_forward_pre_hook(lambda _, args: seen.extend(args))
+        else:  # MViT, which takes its class token
+            hook = self.model.norm.register_forward_hook(lambda *args: seen.append(args[-1]))
+        with hook:
+            self(views)
+        return as_tokens(seen[0])
 
     def forward(self, views: Tensor) -> Tensor:
         features: Tensor = self.model(views.transpose(1, 2))

@@ -19,7 +19,7 @@ from transformers.utils import logging
 from actbench._utils.arrays import Bytes
 from actbench._utils.torch_utils import read_tensors
 from actbench.encoders import hub
-from actbench.encoders.base import Encoder
+from actbench.encoders.base import Encoder, as_tokens
 from actbench.encoders.spec import CLEANERS, PERCEPTION_FAMILIES, BackboneSpec, text_cleaner_name
 from actbench.errors import ActbenchError, InputError, abbreviate
 
@@ -70,9 +70,13 @@ class TransformersEncoder(Encoder):
         pixels: Tensor = next(batch[name] for name in _PIXEL_ARGUMENTS if name in batch)
         return pixels.reshape(len(frames), *pixels.shape[-3:])
 
+    def _inputs(self, views: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+        """Return the pixels as the model takes them, and its other arguments."""
+        return views if self._spec.is_video else views[:, 0], {}
+
     def forward(self, views: Tensor) -> Tensor:
-        pixels = views if self._spec.is_video else views[:, 0]
-        features: Tensor = self._features(pixels)
+        pixels, inputs = self._inputs(views)
+        features: Tensor = self._features(pixels, **inputs)
         return features.flatten(1)
 
     def _features(self, pixels: Tensor, **inputs: Tensor) -> Any:
@@ -92,6 +96,25 @@ class TransformersEncoder(Encoder):
             return tokens.mean(dim=(2, 3))
         has_class_token = hasattr(getattr(model, "embeddings", None), "cls_token")
         return tokens[:, 0] if has_class_token else tokens.mean(dim=1)
+
+    def _last_hidden_state(self, pixels: Tensor, **inputs: Tensor) -> Any:
+        model = self.model
+        if self._spec.has_text:
+            tower = model.get_video_features if self._spec.is_video else model.get_image_features
+            return tower(pixels, **inputs).last_hidden_state
+        body = getattr(model.base_model, "vision_model", model.base_model)
+        if model.config.model_type == "vjepa2":
+            return body.get_vision_features(pixels)
+        return body(pixels, **inputs).last_hidden_state
+
+    def tokens(self, views: Tensor) -> Tensor:
+        pixels, inputs = self._inputs(views)
+        tokens = as_tokens(self._last_hidden_state(pixels, **inputs))
+        return tokens.reshape(len(views), -1, tokens.shape[-1])  # X-CLIP's come frame by frame
+
+    def parameter_count(self) -> int:
+        parts = (getattr(self.model, name, nn.Module()) for name in _OTHER_PARTS)
+        return super().parameter_count() - sum(p.numel() for m in parts for p in m.parameters())
 
     def keep_only_vision(self) -> None:
         for name in _OTHER_PARTS:
@@ -141,17 +164,17 @@ class NaFlexEncoder(TransformersEncoder):
         grid = patches.reshape(-1, rows, columns, side, side, 3)
         return grid.permute(0, 5, 1, 3, 2, 4).reshape(-1, 3, rows * side, columns * side)
 
-    def _features(self, pixels: Tensor, **inputs: Tensor) -> Any:
+    def _inputs(self, views: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+        pixels = views[:, 0]
         side = self._processor.patch_size
         count, channels, height, width = pixels.shape
         rows, columns = height // side, width // side
         grid = pixels.reshape(count, channels, rows, side, columns, side)
         patches = grid.permute(0, 2, 4, 3, 5, 1).reshape(count, rows * columns, -1)
-        return super()._features(
-            patches,
-            pixel_attention_mask=patches.new_ones(patches.shape[:2], dtype=torch.int32),
-            spatial_shapes=torch.tensor([[rows, columns]] * count, device=pixels.device),
-        )
+        return patches, {
+            "pixel_attention_mask": patches.new_ones(patches.shape[:2], dtype=torch.int32),
+            "spatial_shapes": torch.tensor([[rows, columns]] * count, device=pixels.device),
+        }
 
 
 class PerceptionEncoder(TransformersEncoder):
@@ -165,6 +188,9 @@ class PerceptionEncoder(TransformersEncoder):
 
     def _features(self, pixels: Tensor, **inputs: Tensor) -> Any:
         return self.model.video_head(self.model.video_encoder(pixels.contiguous()).pooler_output)
+
+    def _last_hidden_state(self, pixels: Tensor, **inputs: Tensor) -> Any:
+        return self.model.video_encoder(pixels.contiguous()).last_hidden_state
 
     def encode_text(self, texts: Sequence[str]) -> Tensor:
         output = self.model.text_model(**self._tokens(texts), output_hidden_states=True)

@@ -205,6 +205,8 @@ class FitInfo:
     precision: str | None = None
     earlier_seconds: float = 0.0  # spent before it resumed
     curve: list[tuple[float, float]] = field(default_factory=list)  # each step's loss and rate
+    parameters: int | None = None  # of its own network, without that of an input
+    flops: float | None = None  # of that network for a video, with all its views
 
 
 @dataclass(frozen=True)
@@ -251,7 +253,8 @@ class Method(ABC, Generic[P]):
         parameters: Its settings, an instance of `parameter_class`.
         context: The seed, the device and the rest of what it is told about the run.
         fit_info: `fit` may note here the `device` and `precision` that it used, and a training
-            `curve` of (loss, learning rate) for each step. They are saved with the run.
+            `curve` of (loss, learning rate) for each step. Its network's `parameters`, and its
+            `flops` for a video, are the row's cost. They are all saved with the run.
 
     Example:
         A nearest-centroid classifier on each clip's mean speed across and down:

@@ -14,7 +14,7 @@ from actbench.methods.base import Clip, Inputs, Start, TrainingSet, register
 from actbench.methods.frozen import FrozenParameters
 from actbench.methods.trained import TrainedNetwork, stage_context
 from actbench.nn.recipe import Batch, TrainingRecipe
-from actbench.nn.sampling import FrameSequence, ViewSampler
+from actbench.nn.sampling import FeatureSampler, FrameSequence, ViewSampler
 from actbench.representations.base import Representation
 
 if TYPE_CHECKING:  # it imports torch
@@ -60,17 +60,6 @@ class CompositeParameters(FrozenParameters):
         )
 
 
-@dataclass(frozen=True)
-class FeatureSampler(ViewSampler):
-    """Reads one of a video's embedded clips, as float32 (1, length, features)."""
-
-    def training_views(self, clip: FrameSequence, rng: np.random.Generator) -> Array:
-        return self.test_views(clip, int(rng.integers(clip.length // self.length)))
-
-    def test_views(self, clip: FrameSequence, sample: int) -> Array:
-        return clip.read(sample * self.length, (sample + 1) * self.length, None)[None]
-
-
 class _OnFeatures(TrainedNetwork[CompositeParameters]):
     """What both stages share."""
 
@@ -94,9 +83,8 @@ class _OnFeatures(TrainedNetwork[CompositeParameters]):
         features = np.concatenate([self._sampler.test_views(clips[i], 0)[0] for i in chosen])
         self.model.set_normalisation(features.mean(axis=0), features.std(axis=0) + 1e-3)
 
-    def fit(self, training: TrainingSet) -> None:
-        self._feature_count = training.clips[0].read("embeddings", 0, 1).shape[-1]
-        super().fit(training)
+    def _look_at(self, clip: Clip) -> None:
+        self._feature_count = clip.read("embeddings", 0, 1).shape[-1]
 
 
 class Pretraining(_OnFeatures):

@@ -32,7 +32,16 @@ from actbench.features.classifiers import (
     fit_logistic,
     knn_predict_proba,
 )
-from actbench.methods.base import Clip, Inputs, Method, Start, TrainingSet, register
+from actbench.methods.base import (
+    Clip,
+    Context,
+    FitInfo,
+    Inputs,
+    Method,
+    Start,
+    TrainingSet,
+    register,
+)
 from actbench.nn.recipe import Pretrained, WeightsFile
 from actbench.parallel.devices import network_device
 from actbench.readers.prompts import as_words, fill, read_class_texts, read_templates, unnamed
@@ -109,6 +118,11 @@ class FrozenParameters:
         )
 
     @property
+    def start(self) -> Start:
+        start = Start.of(str(self.backbone), self.pretrained, self.weights)
+        return replace(start, kinetics=self.spec.kinetics_labels)
+
+    @property
     def key_overrides(self) -> dict[str, Any]:
         """Keys hold the backbone's revision, or else a timm model's defaults as numbers."""
         if library_of(self.backbone) != "timm":
@@ -119,13 +133,14 @@ class FrozenParameters:
 P = TypeVar("P", bound=FrozenParameters)
 
 
+def mean_embedding(views: Array) -> Array:
+    """Return a video's features from those of its views. X-CLIP's are each one's first row."""
+    return np.asarray((views[:, 0] if views.ndim == 3 else views).mean(axis=0))
+
+
 def clip_embeddings(clips: Sequence[Clip]) -> Array:
     """Return the mean embedding of each clip's views, as float32 (clips, features)."""
-    means = []
-    for clip in clips:
-        views = clip.read("embeddings")
-        means.append((views[:, 0] if views.ndim == 3 else views).mean(axis=0))
-    return np.stack(means)
+    return np.stack([mean_embedding(clip.read("embeddings")) for clip in clips])
 
 
 class FrozenMethod(Method[P]):
@@ -133,14 +148,17 @@ class FrozenMethod(Method[P]):
 
     single_threaded = True
 
+    def __init__(self, parameters: P, context: Context) -> None:
+        super().__init__(parameters, context)
+        self.fit_info = FitInfo(parameters=0, flops=0)  # nothing, beside those of the backbone
+
     @classmethod
     def inputs(cls, parameters: P, flow: Representation) -> Inputs:
         return {"embeddings": parameters.embeddings}
 
     @classmethod
     def start(cls, parameters: P) -> Start:
-        start = Start.of(str(parameters.backbone), parameters.pretrained, parameters.weights)
-        return replace(start, kinetics=parameters.spec.kinetics_labels)
+        return parameters.start
 
     @classmethod
     def deterministic(cls, parameters: P) -> bool:

@@ -123,6 +123,8 @@ class C3d(ClipMethod[C3dParameters]):
         check_fits_svm(training.labels, self.name)
         if not self.parameters.frozen:
             super()._train(training)
+        else:
+            self._count_cost(self._frame_sequences(training.clips)[0])
         features = self.embed(training.clips)
         self._svm = fit_svm_head(features, training, self.parameters.c, self.context.seed)
 

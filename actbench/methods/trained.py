@@ -72,12 +72,42 @@ class TrainedNetwork(Method[P]):
         return Start.of("", pretrained=False, file=parameters.weights)
 
     def fit(self, training: TrainingSet) -> None:
+        self._look_at(training.clips[0])
         self._build_model(training.class_count, with_weights=True)
         self._normalise(self._frame_sequences(training.clips))
         self._train(training)
 
     def predict(self, clips: Sequence[Clip]) -> Array:
         return self._map_clips(self.model.predict_proba, clips, "testing")
+
+    def trial(self, clip: Clip, class_count: int, trained: int, tested: int) -> tuple[float, int]:
+        """Return the seconds for so many videos and the model's bytes, from a trial on one."""
+        from actbench.nn.trainer import seconds_per_step
+
+        self._look_at(clip)
+        self._build_model(class_count, with_weights=False)
+        (sequence,) = self._frame_sequences([clip])
+        recipe = self._sampler.recipe
+        views = self._sampler.training_views(sequence, np.random.default_rng(0))
+        seconds = seconds_per_step(self.model, views, class_count) * recipe.step_count(trained)
+        # A test view takes a third of the time of a view in training, which also goes backwards.
+        test_views = len(self._sampler.test_views(sequence, 0)) * recipe.test_samples * tested
+        training_views = len(views) * recipe.batch * recipe.step_count(trained)
+        size = sum(array.nbytes for array in self.state().values())
+        return seconds * (1 + test_views / (3 * training_views)), size
+
+    def _look_at(self, clip: Clip) -> None:
+        """Note whatever the model's shape takes from its input."""
+
+    def _count_cost(self, clip: FrameSequence) -> None:
+        import torch
+
+        from actbench._utils.torch_utils import count_flops
+
+        views = torch.from_numpy(self._sampler.test_views(clip, 0))
+        flops = count_flops(self.model.infer, self.model, views[:1])
+        self.fit_info.flops = flops and flops * len(views) * self._sampler.recipe.test_samples
+        self.fit_info.parameters = sum(parameter.numel() for parameter in self.model.parameters())
 
     def _normalise(self, clips: Sequence[FrameSequence]) -> None:
         """Set how the model scales its input."""
@@ -104,6 +134,7 @@ class TrainedNetwork(Method[P]):
         )
         self.fit_info.earlier_seconds = history.earlier_seconds
         self.fit_info.curve = list(zip(history.losses, history.learning_rates, strict=True))
+        self._count_cost(clips[0])
 
     def _map_clips(
         self, function: Callable[["Tensor"], Array], clips: Sequence[Clip], title: str

@@ -129,6 +129,13 @@ class TwoStream2014(Method[TwoStream2014Parameters]):
             )
         for stream in self._streams:
             stream.fit(training.subset(~held_out))
+        infos = [stream.fit_info for stream in self._streams]
+        flops = [info.flops or 0 for info in infos]
+        self.fit_info = replace(
+            self.fit_info,
+            parameters=sum(info.parameters or 0 for info in infos),
+            flops=sum(flops) if all(flops) else None,
+        )
         scores = self._joined_scores(for_svm.clips)
         self._svm = fit_svm_head(scores, for_svm, self.parameters.c, self.context.seed)
 

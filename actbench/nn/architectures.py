@@ -1,6 +1,7 @@
 """The networks of single papers. They import torch, so they stand apart from their methods.
 
-They are C3D, slow fusion, FSTCN, two-stream fusion, key volume mining and the composite LSTM.
+They are C3D, slow fusion, FSTCN, two-stream fusion, key volume mining, the composite LSTM and the
+attentive probe.
 """
 
 import math
@@ -422,3 +423,60 @@ class LstmClassifier(_LstmEncoder):
         steps, _ = self.encoder(self.dropout(self.normalise(views)))
         logits: Tensor = self.head(self.dropout(steps))
         return logits.mean(dim=1)
+
+
+class AttentiveClassifier(VideoClassifier):
+    """Self-attention blocks, pooling by one learnt query, and a linear layer (Assran et al., 2025).
+
+    A sample is (frames, tokens, features). Each head also has a logit for each place, by which it
+    can prefer a time, as an image model's tokens say nothing of that.
+    """
+
+    # Adam moves a weight by about the learning rate a step, and logits must move by several units.
+    _QUERY_SCALE = 3
+    _PLACE_SCALE = 10
+
+    def __init__(
+        self,
+        recipe: TrainingRecipe,
+        shape: tuple[int, ...],
+        depth: int,
+        heads: int,
+        class_count: int,
+        device: str,
+    ) -> None:
+        frames, tokens, features = shape
+        super().__init__(recipe, features, device)
+        heads = math.gcd(heads, features)
+        self.blocks = nn.Sequential()
+        for _ in range(depth - 1):
+            options: dict[str, Any] = {"dropout": 0.0, "batch_first": True, "norm_first": True}
+            self.blocks.append(
+                nn.TransformerEncoderLayer(
+                    features, heads, 4 * features, activation="gelu", **options
+                )
+            )
+        # A query times the keys' weights is one vector a head, so no token needs its own key.
+        self.queries = nn.Parameter(torch.zeros(heads, features))
+        times = nn.functional.one_hot(torch.arange(heads) % frames, frames)
+        self.place_logits = nn.Parameter(times[..., None].repeat(1, 1, tokens) / self._PLACE_SCALE)
+        # Values are linear too, so they are made from what each head has pooled.
+        self.values = nn.Parameter(torch.eye(features).view(features, heads, -1).clone())
+        self.head = nn.Sequential(
+            nn.LayerNorm(features), nn.Dropout(recipe.dropout), nn.Linear(features, class_count)
+        )
+        self.to(device)
+
+    def forward(self, views: Tensor) -> Tensor:
+        tokens = to_device(views, self.device).flatten(1, 2).float()
+        mean, factor = self.mean.flatten(), self.factor.flatten()
+        if self.blocks:
+            with autocast(self.precision, self.device):
+                tokens = self.blocks((tokens - mean) * factor).float()
+            mean, factor = torch.zeros_like(mean), torch.ones_like(factor)
+        # Standardising the query and the result is the same as standardising every token.
+        logits = (self._QUERY_SCALE * self.queries * factor) @ tokens.transpose(1, 2)
+        weights = (logits + self._PLACE_SCALE * self.place_logits.flatten(1)).softmax(dim=-1)
+        pooled = (weights @ tokens - mean) * factor
+        scores: Tensor = self.head(torch.einsum("nhf,fhv->nhv", pooled, self.values).flatten(1))
+        return scores

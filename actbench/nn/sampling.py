@@ -199,3 +199,14 @@ class ClipSampler(ViewSampler):
         indices, repeats = np.unique(start + self._offsets(clip), return_inverse=True)
         frames = [clip.read(index, index + 1, transform) for index in indices.tolist()]
         return np.concatenate(frames)[repeats]
+
+
+@dataclass(frozen=True)
+class FeatureSampler(ViewSampler):
+    """Reads one of a video's embedded clips, as (1, length, ...)."""
+
+    def training_views(self, clip: FrameSequence, rng: np.random.Generator) -> Array:
+        return self.test_views(clip, int(rng.integers(clip.length // self.length)))
+
+    def test_views(self, clip: FrameSequence, sample: int) -> Array:
+        return clip.read(sample * self.length, (sample + 1) * self.length, None)[None]

@@ -21,6 +21,7 @@ from torch.optim import SGD, AdamW, Optimizer
 from torch.optim.lr_scheduler import LambdaLR, LRScheduler, MultiStepLR
 from torch.overrides import TorchFunctionMode
 
+from actbench._utils.arrays import Array
 from actbench._utils.files import atomic_write
 from actbench._utils.progress import Reporter, duration_text
 from actbench._utils.records import check_format
@@ -41,6 +42,9 @@ _STEPS_IN_SHOWN_LOSS = 20
 _MAX_LOSS_RATIO = 100
 _MAX_FINAL_LOSS_RATIO = 3
 _SPARE_COPIES_OF_WEIGHTS = 3  # AdamW's two moments, and DistributedDataParallel's buckets
+
+_TRIAL_STEPS = 3
+_MAX_TRIED_SAMPLES = 32
 
 _MOMENTUM = 0.9
 _WARMUP_SHARE = 0.3  # of the steps
@@ -269,6 +273,22 @@ class Trainer:
                 f"Training diverged: at step {len(losses):,} the loss is {loss:.3g}."
                 f" Try a lower learning_rate with {option('settings')}."
             )
+
+
+def seconds_per_step(model: VideoClassifier, views: Array, class_count: int) -> float:
+    """Return the time of a step on a batch of one sample's views, of which it tries a part."""
+    batch = model.recipe.batch
+    tried = min(batch, max(model.micro_batch_size // len(views), 2), _MAX_TRIED_SAMPLES)
+    samples = torch.from_numpy(np.stack([views] * tried)).to(model.device)
+    labels = torch.zeros(tried, dtype=torch.long, device=model.device)
+    trainer = Trainer(model, steps=_TRIAL_STEPS, class_count=class_count, seed=0)
+    times = []
+    with wrap_out_of_memory(model.device), cudnn_benchmark():
+        for step in range(_TRIAL_STEPS):
+            start = time.perf_counter()
+            trainer._step(step, samples, labels).item()
+            times.append(time.perf_counter() - start)
+    return min(times) * batch / tried
 
 
 def make_optimiser(model: VideoClassifier) -> Optimizer:

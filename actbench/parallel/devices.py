@@ -6,12 +6,15 @@ import platform
 import re
 import sys
 import threading
+import time
 import warnings
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import cache
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from actbench._utils.progress import Reporter
+from actbench._utils.progress import Reporter, pluralise
 from actbench.errors import DeviceError, InputError
 from actbench.parallel import distributed
 
@@ -30,12 +33,53 @@ def core_count() -> int:
     return int(cpu_count())
 
 
-def device_lock(device: str) -> threading.Lock:
-    """Return the lock to hold while a model runs on a device.
+class ThreadClock(threading.local):
+    """The seconds that a thread has waited for others, and has had a device to itself."""
+
+    waited = 0.0
+    alone = 0.0
+
+    @contextmanager
+    def waiting(self) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self.waited += time.perf_counter() - start
+
+    def machine_seconds(self, workers: int) -> float:
+        """Return a clock of the thread's share of the machine, if that many work side by side."""
+        return self.alone + (time.perf_counter() - self.waited - self.alone) / workers
+
+
+THREAD_CLOCK = ThreadClock()
+
+
+@contextmanager
+def device_lock(device: str) -> Iterator[None]:
+    """Have a device alone while a model runs on it.
 
     On the CPU one call uses every core, and MPS aborts when two threads use it (pytorch#197805).
     """
-    return _device_locks.setdefault(device, threading.Lock())
+    start = time.perf_counter()
+    with _device_locks.setdefault(device, threading.Lock()):
+        acquired = time.perf_counter()
+        THREAD_CLOCK.waited += acquired - start
+        yield
+        THREAD_CLOCK.alone += time.perf_counter() - acquired
+
+
+@cache
+def device_name(device: str) -> str:
+    """Return the hardware behind a device, such as `NVIDIA H100` or `AMD EPYC (cpu, 8 cores)`."""
+    if device.startswith("cuda"):
+        import torch
+
+        return torch.cuda.get_device_name(device)
+    if device != "cpu":
+        return "Apple GPU" if device == "mps" else device
+    described = Path("/proc/cpuinfo")
+    found = described.exists() and re.search(r"model name\s*: (.+)", described.read_text())
+    name = found[1] if found else platform.processor() or platform.machine()
+    return f"{name} (cpu, {pluralise(core_count(), 'core')})"
 
 
 def check_device(choice: str) -> None:

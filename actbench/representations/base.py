@@ -148,6 +148,10 @@ class Representation(ABC):
         """Return what must stay in memory on a device while it is computed, such as a model."""
         return None
 
+    def model_size(self, device: str) -> tuple[int | None, float | None]:
+        """Return its network's parameters and operations for a video. None is not known."""
+        return 0, 0
+
     @property
     def stored_form(self) -> "Representation":
         """What to store for a method that reads this. The rest is derived on reading."""

@@ -149,8 +149,25 @@ class Embeddings(Representation):
         from actbench.encoders.frozen import EncoderSetup, frozen_encoder  # it imports torch
 
         view_frames = self.count if self.spec.is_video else 1
-        setup = EncoderSetup(self.spec, self.input_px, view_frames, self.precision)
+        gives_tokens = isinstance(self, Tokens)
+        setup = EncoderSetup(self.spec, self.input_px, view_frames, self.precision, gives_tokens)
         return frozen_encoder(setup, device)
+
+    def model_size(self, device: str) -> tuple[int | None, float | None]:
+        parameters, flops = self.hold_on_device(device).size
+        return parameters, flops and flops * self.length(0)
+
+
+@dataclass(frozen=True)
+class Tokens(Embeddings):
+    """Its items are float16 (tokens, features): the last layer of each view, before any pooling."""
+
+    name = "tokens"
+
+    def compute(self, items: Iterator[Array], job: Job) -> Iterator[Array]:
+        limit = np.finfo(np.float16).max
+        for tokens in super().compute(items, job):
+            yield tokens.clip(-limit, limit).astype(np.float16)
 
 
 def clip_indices(length: int, *, frames: int, stride: int, clips: int) -> Array:

@@ -12,6 +12,7 @@ import numpy as np
 from actbench._utils.arrays import Array, Floats
 from actbench._utils.code_digest import Dependency
 from actbench._utils.records import NOT_IN_KEY, digest, key_values
+from actbench.cache.costs import Cost, devices_of
 from actbench.errors import InputError, abbreviate
 
 DEFAULT_PROTOCOL = "official"
@@ -129,9 +130,12 @@ class Provenance:
     packages: dict[str, str]
     precision: str | None = None
     processes: int = 1
-    defined_in: str = ""  # FILE.py:CLASS of a user's method. It is shown, and never run
+    defined_in: str = ""  # FILE.py:CLASS of a user's method. It is shown, and as a rule never run
+    is_from_named_file: bool = False  # the user of this workspace gave it so, and a bundle may too
     kinetics_zero_shot: bool = False  # zero-shot, by a model that was trained on Kinetics' labels
     kinetics_labels: bool | None = None  # its model was trained on them. None if not known
+    # Of scoring a video: the method's own by the row's key, and each input's by the input's key.
+    costs: dict[str, Cost] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -278,6 +282,21 @@ def _scores_for(run: Run, ids: Sequence[str]) -> Floats:
     return run.scores[[rows[video_id] for video_id in ids]]
 
 
+def _costs(record: Record) -> dict[str, Cost]:
+    return record.provenance.costs or {record.config.key: Cost()}
+
+
+def total_cost(record: Record) -> Cost:
+    """Return what a run takes for a video. An input that several parts read counts once."""
+    costs = _costs(record).values()
+
+    def total(name: str) -> Any:
+        values = [getattr(cost, name) for cost in costs]
+        return None if None in values else sum(values)
+
+    return Cost(total("seconds"), devices_of(costs), total("parameters"), total("flops"))
+
+
 def fuse(config: RunConfig, name: str, parts: Sequence[Run]) -> Run:
     """Return the weighted mean of the runs of a fusion's parts, joined by video id."""
     records = [run.record for run in parts]
@@ -295,6 +314,8 @@ def fuse(config: RunConfig, name: str, parts: Sequence[Run]) -> Run:
         seconds=round(sum(origin.seconds for origin in origins), 2),
         finished=timestamp(),
         defined_in="",
+        is_from_named_file=False,
+        costs={key: cost for record in records for key, cost in _costs(record).items()},
         kinetics_zero_shot=any(origin.kinetics_zero_shot for origin in origins),
         kinetics_labels=any(record.seen_kinetics for record in records),
     )

@@ -287,6 +287,9 @@ def save_runs(
 
 def copy_run(workspace: Workspace, run: Run, source: Path) -> None:
     """Save a run with the model and the curve that are in the folder `source`."""
+    # No file may run because another person's record names it.
+    provenance = replace(run.record.provenance, is_from_named_file=False)
+    run = replace(run, record=replace(run.record, provenance=provenance))
     with workspace.staging() as staging:
         _write_run(staging / "run", run, None, ())
         for name in (MODEL, CURVE):

@@ -152,10 +152,10 @@ def test_numbered_classes_have_zero_shot_only_with_a_table(tmp_path):
     def evaluate(**settings):
         return actbench.evaluate(backbone, splits=1, shots=[], settings=settings, progress=False)
 
-    assert "Zero-shot" not in evaluate().leaderboards
+    assert "Zero-shot" not in evaluate().measures
     assert any("no names for 0, 1" in note for note in evaluate().notes)
     table.write_text("class,text\n0,down\n1,right\n")
-    assert "Zero-shot" in evaluate(class_names=str(table)).leaderboards
+    assert "Zero-shot" in evaluate(class_names=str(table)).measures
     table.write_text("class,text\n0,down\n1,Down\n")
     with pytest.raises(ActbenchError, match="same text"):
         evaluate(class_names=str(table))

@@ -15,6 +15,7 @@ from actbench import ActbenchError
 from actbench.encoders import hub
 from actbench.encoders.build import resolve
 from actbench.encoders.frozen import EncoderSetup, FrozenEncoder
+from actbench.parallel.devices import device_lock
 from tests.encoders.embedding import embed, key
 from tests.encoders.small_models import change_config, save_small_model
 from tests.helpers import Trap, run_python, wait_until
@@ -138,7 +139,7 @@ def test_a_torch_file_gives_tensors_and_nothing_else(tmp_path, folder):
     np.testing.assert_array_equal(embed(FRAMES, str(folder)), expected)
     torch.save({**state, "trap": Trap(tmp_path / "sprung")}, folder / "pytorch_model.bin")
     for settings in ({}, {"weights": str(folder / "pytorch_model.bin")}):
-        with pytest.raises(ActbenchError, match="UnpicklingError"):
+        with pytest.raises(ActbenchError, match="could run code"):
             embed(FRAMES, str(folder), **settings)
     assert not (tmp_path / "sprung").exists()
 
@@ -187,7 +188,7 @@ def test_threads_that_share_batches_get_their_own_rows_even_when_memory_runs_out
     encoder._encoder.register_forward_pre_hook(limit)
     encoder._shares_batches = True  # as on CUDA
     with ThreadPoolExecutor(3) as pool:
-        with encoder._lock:
+        with device_lock("cpu"):
             futures = [pool.submit(encoder.embed, part) for part in parts]
             wait_until(lambda: len(encoder._waiting) == 3)
         for future, rows in zip(futures, expected, strict=True):

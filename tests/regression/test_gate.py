@@ -73,5 +73,6 @@ def test_every_file_of_methods_is_in_it():
     # No small model knows the names of its classes. The papers' other rows would take minutes.
     apart = ["majority", "zero-shot", "seamless", "idt-hybrid", "idt-mvsv", "c3d", "slow-fusion"]
     apart += ["fstcn", "kvmf-flow", "composite-lstm", "two-stream-2014", "two-stream-fusion"]
+    apart += ["attentive"]
     others = {method.__module__ for name, method in methods.items() if name not in apart}
     assert files("jhmdb") == built_in & others
