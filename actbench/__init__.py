@@ -9,10 +9,23 @@ if TYPE_CHECKING:
     from actbench.api.checking import audit, compare_on_hard_clips, diagnose, doctor, show
     from actbench.api.datasets import clean, demo, prepare, verify
     from actbench.api.describing import describe
-    from actbench.api.interop import export, import_flow, import_scores, write_flow
+    from actbench.api.interop import (
+        export,
+        import_flow,
+        import_scores,
+        write_embeddings,
+        write_flow,
+    )
     from actbench.api.results import Results, compare_table, load_results
     from actbench.api.running import evaluate, run
-    from actbench.api.saved_runs import delete_runs, list_runs, merge_runs, predict, rename_runs
+    from actbench.api.saved_runs import (
+        bundle_runs,
+        delete_runs,
+        list_runs,
+        merge_runs,
+        predict,
+        rename_runs,
+    )
     from actbench.datasets.dataset import open_dataset
     from actbench.flow.compute import optical_flow
     from actbench.flow.encodings import encode
@@ -24,6 +37,7 @@ __all__ = [
     "Results",
     "TorchDataset",
     "audit",
+    "bundle_runs",
     "clean",
     "compare_on_hard_clips",
     "compare_table",
@@ -49,6 +63,7 @@ __all__ = [
     "run",
     "show",
     "verify",
+    "write_embeddings",
     "write_flow",
 ]
 
@@ -56,10 +71,17 @@ _MODULES = {
     "api.checking": ("audit", "compare_on_hard_clips", "diagnose", "doctor", "show"),
     "api.datasets": ("clean", "demo", "prepare", "verify"),
     "api.describing": ("describe",),
-    "api.interop": ("export", "import_flow", "import_scores", "write_flow"),
+    "api.interop": ("export", "import_flow", "import_scores", "write_embeddings", "write_flow"),
     "api.results": ("Results", "compare_table", "load_results"),
     "api.running": ("evaluate", "run"),
-    "api.saved_runs": ("delete_runs", "list_runs", "merge_runs", "predict", "rename_runs"),
+    "api.saved_runs": (
+        "bundle_runs",
+        "delete_runs",
+        "list_runs",
+        "merge_runs",
+        "predict",
+        "rename_runs",
+    ),
     "datasets.dataset": ("open_dataset",),
     "flow.compute": ("optical_flow",),
     "flow.encodings": ("encode",),

@@ -81,7 +81,9 @@ def test_the_benchmark_times_every_command_and_function():
 def test_only_the_command_line_spells_out_its_options():
     """Elsewhere `errors.option` names them, in the terms of whoever calls."""
     package = ROOT / "actbench"
-    for path in set(package.rglob("*.py")) - {*package.glob("cli/*"), package / "errors.py"}:
+    # A bundle's README has commands to type, whoever made it.
+    exempt = {*package.glob("cli/*"), package / "errors.py", package / "results" / "bundle.py"}
+    for path in set(package.rglob("*.py")) - exempt:
         tree = ast.parse(path.read_text(encoding="utf-8"))
         docstrings = [node.value for node in ast.walk(tree) if isinstance(node, ast.Expr)]
         for node in set(ast.walk(tree)).difference(docstrings):

@@ -2,8 +2,8 @@
 
 import operator
 import os
-from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from actbench._utils.progress import Reporter, TqdmReporter
 from actbench.errors import InputError
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from actbench.flow.estimator import FlowChoice
 
 PathLike = str | os.PathLike[str]
+DatasetChoice: TypeAlias = "str | Dataset | Sequence[str | Dataset] | None"
 
 
 def listed(values: Any) -> list[Any]:
@@ -32,6 +33,14 @@ def map_entries(mapping: Mapping[str, str] | Iterable[str]) -> list[str]:
     if isinstance(mapping, Mapping):
         return [f"{name}={role}" for name, role in mapping.items()]
     return listed(mapping)
+
+
+def backbone_settings(settings: Mapping[str, Any] | None) -> dict[str, Any]:
+    """Return the settings that go with a model, which is given apart from them."""
+    values = {key.lower(): value for key, value in (settings or {}).items()}
+    if "backbone" in values:
+        raise InputError("The model is already the backbone, so leave out that setting.")
+    return values
 
 
 def whole_numbers(values: int | Iterable[int] | None, what: str) -> list[int]:
@@ -70,11 +79,24 @@ def method_name(method: "MethodChoice") -> str:
     return METHODS.adopt(method).name
 
 
-def workspace_of(dataset: "str | Dataset | None", home: PathLike | None) -> Workspace:
-    """Return the workspace at `home`, or else that of a dataset that is open, or the default."""
-    if home or dataset is None or isinstance(dataset, str):
+def workspace_of(dataset: DatasetChoice, home: PathLike | None) -> Workspace:
+    """Return the workspace at `home`, or else that of any open dataset, or the default."""
+    workspaces: set[Workspace] = {
+        one.cache.workspace for one in listed(dataset) if not isinstance(one, str)
+    }
+    if home or not workspaces:
         return Workspace.locate(home)
-    return dataset.cache.workspace
+    if len(workspaces) > 1:
+        raise InputError("These datasets are in different workspaces. Prepare them in one.")
+    return workspaces.pop()
+
+
+def open_each(
+    datasets: DatasetChoice, workspace: Workspace, flow: "FlowChoice | None"
+) -> "list[Dataset]":
+    """Return each of the datasets once, or else the only one, as `open_current` does."""
+    opened = (open_current(dataset, workspace, flow) for dataset in listed(datasets) or [None])
+    return list({dataset.name: dataset for dataset in opened}.values())
 
 
 def open_current(

@@ -263,7 +263,7 @@ def show(
             return path
         chosen_task = load_task(task) if task else None
         if chosen_task:
-            dataset = dataset or chosen_task.dataset
+            dataset = dataset or chosen_task.datasets[0]
             protocol = protocol or chosen_task.protocol
         wanted = Selection(dataset, [name], split_numbers_of(split), chosen_task, protocol)
         found = find_run(workspace, wanted)

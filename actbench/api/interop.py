@@ -3,12 +3,13 @@
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from actbench._utils.code_digest import reading_code_anew
 from actbench._utils.progress import Reporter
 from actbench.api.arguments import (
     PathLike,
+    backbone_settings,
     map_entries,
     open_current,
     reporter_for,
@@ -71,6 +72,53 @@ def write_flow(
     out = Path(out).expanduser()
     reporter = reporter_for(progress)
     return write_flow_files(source, out, format, flow, size, bound, device, workers, reporter)
+
+
+@reading_code_anew()
+def write_embeddings(
+    source: PathLike,
+    out: PathLike,
+    model: Any,
+    *,
+    window: float | None = None,
+    stride: float | None = None,
+    settings: Mapping[str, Any] | None = None,
+    device: str = "auto",
+    workers: int | None = None,
+    progress: bool | Reporter = True,
+) -> dict[Path, Path]:
+    """Write a frozen model's features for a video or a folder of videos, as `.npy` files.
+
+    It needs no labels and no workspace, and keeps what an earlier call has finished.
+
+    Args:
+        source, out: As for `write_flow`.
+        model: A backbone: a name, a folder, `"FILE.py:NAME"` or a torch module.
+        window, stride: As for `predict`. Each window of a video then gets its own features.
+        settings: The backbone's settings, as for `probe`, such as `frames` or `weights`.
+        device, workers, progress: As for `write_flow`.
+
+    Returns:
+        The file of each video, by the video's path. It holds float32 (features,), which is what
+        `probe` reads, or with a window (windows, features).
+
+    Example:
+        >>> from torch import nn
+        >>> mean_colour = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten())
+        >>> written = actbench.write_embeddings("videos/fall", "out", mean_colour, progress=False)
+        >>> import numpy as np
+        >>> {np.load(path).shape for path in written.values()}
+        {(3,)}
+    """
+    from actbench.experiment.prediction import Windows
+    from actbench.interop.embedding_files import write_embedding_files
+
+    values = backbone_settings(settings) | {"backbone": model}
+    windows = Windows.of(window, stride)
+    source = Path(source).expanduser()
+    out = Path(out).expanduser()
+    reporter = reporter_for(progress)
+    return write_embedding_files(source, out, values, windows, device, workers, reporter)
 
 
 @reading_code_anew()

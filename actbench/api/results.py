@@ -3,7 +3,8 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +18,7 @@ from actbench.api.arguments import (
     reporter_for,
     split_numbers_of,
 )
-from actbench.datasets.manifest import Manifest
+from actbench.datasets.manifest import find_manifest
 from actbench.errors import InputError, option
 from actbench.experiment.tasks import load_task
 from actbench.metrics.base import METRICS
@@ -92,12 +93,17 @@ class Results:
 
     @classmethod
     def of_runs(
-        cls, workspace: Workspace, runs: Sequence[Run], manifest: Manifest, wanted: Selection
+        cls, workspace: Workspace, runs: Mapping[str, Sequence[Run]], wanted: Selection
     ) -> "Results":
-        """Return the results that hold just those runs, which are on the prepared dataset."""
-        own = {folder_of(workspace, run.record) for run in runs}
-        others = list(related_runs(workspace, [run.record.config for run in runs], own).values())
-        return cls(workspace, [(DatasetRuns(runs, manifest, others), wanted)])
+        """Return the results that hold just those runs, by the prepared dataset that each is on."""
+        datasets = []
+        for name, own in runs.items():
+            folders = {folder_of(workspace, run.record) for run in own}
+            others = related_runs(workspace, [run.record.config for run in own], folders)
+            dataset = DatasetRuns(own, find_manifest(workspace, name), list(others.values()))
+            names = wanted.names and list(dict.fromkeys(run.name for run in own))
+            datasets.append((dataset, replace(wanted, names=names)))
+        return cls(workspace, datasets)
 
     @cached_property
     def _runs_by_dataset(self) -> list[tuple[DatasetRuns, list[Run]]]:
@@ -230,12 +236,11 @@ class Results:
         """
         from actbench.results.page import make_page
 
-        self._check_one_dataset("A report")
         comparison = self.compare(
             test, metric=metric, alpha=alpha, against=against, protocol=protocol
         )
         with self._workspace.using(reporter_for(progress=True)):
-            checks = _check_sections(self._workspace, comparison.leaderboard)
+            checks = partial(_check_sections, self._workspace)
             page = make_page(self._workspace, comparison, checks, Path(plots) if plots else None)
         Path(out).parent.mkdir(parents=True, exist_ok=True)
         write_whole(Path(out), page)
@@ -260,15 +265,28 @@ class Results:
         """
         from actbench.results.gate import load_baseline
 
-        self._check_one_dataset("A baseline")
-        ((dataset, wanted),) = self._selected()
-        rows, _ = dataset.rows(wanted)
         recorded = load_baseline(Path(baseline))
         if metric:
             recorded = recorded.model_copy(update={"ranked_by": metric})
+        selected = self._selected()
+        rows = {
+            dataset.runs[0].record.config.dataset: dataset.rows(wanted)[0]
+            for dataset, wanted in selected
+        }
+        _, wanted = selected[0]
         if wanted.names:
-            recorded = recorded.only(wanted.row_names, rows)
-        return recorded.faults(rows, self._workspace, tolerance / 100)
+            recorded = recorded.only(wanted.row_names, list(chain.from_iterable(rows.values())))
+        if len(rows) == 1 == len(recorded.datasets):
+            (own,) = rows.values()
+            return recorded.faults(own, self._workspace, tolerance / 100)
+        faults = []
+        for name in recorded.datasets:
+            if name in rows:
+                found = recorded.on(name).faults(rows[name], self._workspace, tolerance / 100)
+                faults += [f"On {name}, {fault}" for fault in found]
+            else:
+                faults.append(f"The baseline has rows on {name}, and these results have none.")
+        return faults
 
     def __len__(self) -> int:
         return len(self.runs)
@@ -293,8 +311,8 @@ def load_results(
     """Return saved runs.
 
     Args:
-        dataset: A name, `"NAME@VERSION"` for an earlier version, or several names, which then are
-            the blocks of a test. Default: the only one that has runs.
+        dataset: A name, `"NAME@VERSION"` for an earlier version, or several names, which then
+            each get a column. Default: the only one that has runs.
         methods: Names of methods or rows, or classes. Default: all.
         protocol: Default: all.
         splits: Default: all.
@@ -306,16 +324,27 @@ def load_results(
         Leaderboard: demo (generated videos), by top-1
         ...
     """
-    workspace = Workspace.locate(home)
+    return find_results(Workspace.locate(home), dataset, methods, protocol, splits, task)
+
+
+def find_results(
+    workspace: Workspace,
+    dataset: str | Sequence[str] | None,
+    methods: "MethodChoice | Iterable[MethodChoice] | None",
+    protocol: ProtocolChoice | None,
+    splits: int | Iterable[int] | str | None = None,
+    task: PathLike | None = None,
+) -> Results:
+    """Return what `load_results` does, within another command."""
     datasets: list[str | None] = list(dict.fromkeys(name.lower() for name in listed(dataset)))
     chosen_task = load_task(task) if task else None
     if chosen_task:
-        if any(name and name.partition("@")[0] != chosen_task.dataset for name in datasets):
+        if any(name and name.partition("@")[0] not in chosen_task.datasets for name in datasets):
             raise InputError(
                 f"A task names its own dataset. Give {option('task')} or {option('dataset')},"
                 " not both."
             )
-        datasets = datasets or [chosen_task.dataset]
+        datasets = datasets or list(chosen_task.datasets)
         protocol = protocol or chosen_task.protocol
     names = [method_name(method) for method in listed(methods)]
     loaded = []

@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, Any
 from actbench._utils.code_digest import reading_code_anew
 from actbench._utils.progress import Reporter
 from actbench.api.arguments import (
+    DatasetChoice,
     PathLike,
+    backbone_settings,
     listed,
-    open_current,
+    open_each,
     reporter_for,
     split_numbers_of,
     whole_numbers,
@@ -20,7 +22,7 @@ from actbench.errors import InputError, command, option
 from actbench.experiment.tasks import load_task
 from actbench.protocols.registry import ProtocolChoice, get_protocol
 from actbench.results.selection import Selection
-from actbench.runs.record import DEFAULT_PROTOCOL
+from actbench.runs.record import DEFAULT_PROTOCOL, Run
 
 if TYPE_CHECKING:
     from actbench.datasets.dataset import Dataset
@@ -34,7 +36,7 @@ DEFAULT_SHOTS = (2, 4, 8, 16)
 @reading_code_anew()
 def run(
     methods: "MethodChoice | Iterable[MethodChoice] | None" = None,
-    dataset: "str | Dataset | None" = None,
+    dataset: DatasetChoice = None,
     protocol: ProtocolChoice | None = None,
     splits: int | Iterable[int] | str | None = None,
     seeds: int | Iterable[int] | None = None,
@@ -47,15 +49,16 @@ def run(
     device: str = "auto",
     scheduler: str | None = None,
     shard: str | None = None,
+    dry_run: bool = False,
     home: PathLike | None = None,
     progress: bool | Reporter = True,
-) -> Results:
+) -> "Results | Any":
     """Train and evaluate methods, save their runs, and return them. Saved ones are reused.
 
     Args:
         methods: Names such as `"mos[epochs=5]"`, `"a+2*b"` or `"FILE.py:CLASS"`, or subclasses of
             `actbench.plugin.Method`.
-        dataset: A prepared dataset or its name. Default: the only one.
+        dataset: A prepared dataset or its name, or a list of them. Default: the only one.
         protocol: A name such as `"pairs[folds=5]"`, or a `Protocol`. Default: `"official"`.
         splits: Numbers from 1, or `"all"`, which is the default.
         seeds: Default: 0.
@@ -68,6 +71,8 @@ def run(
         device: `"cpu"`, `"cuda"`, `"cuda:N"`, `"mps"`, or `"auto"` for any GPU.
         scheduler: The address of a Dask scheduler whose workers do the work.
         shard: `"I/N"`, to do only share I of N.
+        dry_run: Whether only to return the plan: a table of the jobs, what is reused, and the time
+            and disk. It prints as the command does, and has `to_dataframe()`.
         home: The workspace. Default: ACTBENCH_HOME, else the user's data folder.
         progress: Whether to show progress and each score on standard error.
 
@@ -106,7 +111,8 @@ def run(
                 f" Leave them out, or leave out {option('task')}."
             )
         names = list(chosen_task.methods)
-        dataset = chosen_task.dataset
+        dataset = chosen_task.datasets
+        flow = flow or chosen_task.flow
         protocol = protocol or chosen_task.protocol
         recipe = recipe or chosen_task.recipe
         values = {**chosen_task.settings, **values}
@@ -118,16 +124,13 @@ def run(
         )
     if scheduler and distributed.world_size() > 1:
         raise InputError(f"Use torchrun or {option('scheduler')}, not both.")
+    if dry_run and shard:
+        raise InputError(f"{option('dry_run', True)} plans all the work, so give it no shard.")
     chosen_protocol = get_protocol(protocol or DEFAULT_PROTOCOL)
     chosen_shard = None if shard is None else Shard.parse(shard)
     workspace = workspace_of(dataset, home)
 
-    with (
-        discarding_new_vectors(workspace),
-        workspace.using(reporter),
-        connected(scheduler, workspace, reporter) as cluster,
-    ):
-        opened = open_current(dataset, workspace, flow)
+    def experiment_on(opened: "Dataset") -> Experiment:
         entries = make_entries(
             names,
             recipe and recipe.lower(),
@@ -135,31 +138,38 @@ def run(
             imported=imported_names(opened),
             for_tuning=chosen_protocol.for_tuning,
         )
-        experiment = Experiment(
-            dataset=opened,
-            protocol=chosen_protocol,
-            entries=entries,
-            split_numbers=split_numbers_of(splits, chosen_task.splits if chosen_task else None),
-            seeds=chosen_seeds or [0],
-        )
+        numbers = split_numbers_of(splits, chosen_task.splits if chosen_task else None)
+        return Experiment(opened, chosen_protocol, entries, numbers, chosen_seeds or [0])
+
+    def run_all() -> dict[str, list[Run]]:
+        for experiment in experiments[1:]:  # so that no mistake shows only after hours
+            experiment.check()
         executor = Executor(device, reporter, cluster, chosen_shard, force)
-        runs = run_on_rank_0(
-            lambda: reported(executor.run(experiment), reporter, experiment), device
-        )
-    if not runs:
-        return Results(workspace, [])
+        return {one.dataset.name: reported(executor.run(one), reporter, one) for one in experiments}
+
+    with workspace.using(reporter):
+        experiments = list(map(experiment_on, open_each(dataset, workspace, flow)))
+        if dry_run:
+            from actbench.results.summary import Plan
+
+            return Plan.of(experiments, device, force)
+        with (
+            discarding_new_vectors(workspace),
+            connected(scheduler, workspace, reporter) as cluster,
+        ):
+            runs = run_on_rank_0(run_all, device) or {}
     wanted = Selection(
-        names=() if chosen_task else list(dict.fromkeys(saved.name for saved in runs)),
+        names=() if chosen_task else list(map(str, names)),
         task=chosen_task and chosen_task.model_copy(update={"recipe": recipe}),
         protocol=chosen_protocol,
     )
-    return Results.of_runs(workspace, runs, opened.manifest, wanted)
+    return Results.of_runs(workspace, {name: own for name, own in runs.items() if own}, wanted)
 
 
 @reading_code_anew()
 def evaluate(
     model: Any,
-    dataset: "str | Dataset | None" = None,
+    dataset: DatasetChoice = None,
     splits: int | Iterable[int] | str | None = None,
     shots: int | Iterable[int] = DEFAULT_SHOTS,
     *,
@@ -170,18 +180,19 @@ def evaluate(
     home: PathLike | None = None,
     progress: bool | Reporter = True,
 ) -> "Evaluation":
-    """Judge a frozen model by probe, kNN, retrieval, zero-shot and few-shot, from one pass.
+    """Judge frozen models by probe, kNN, retrieval, zero-shot and few-shot, from one pass.
 
     Args:
-        model: A backbone: a name, a folder, `"FILE.py:NAME"` or a torch module.
+        model: A backbone: a name, a folder, `"FILE.py:NAME[KEY=VALUE]"` or a torch module. Or a
+            list of them.
         splits: Numbers of the dataset's own splits. Default: all.
         shots: Each k of few-shot.
         settings: Parameters of `probe`, `knn` and `zero-shot`.
         dataset, force, device, scheduler, home, progress: As for `run`.
 
     Returns:
-        A table with a line for each protocol that the model and the dataset allow. It prints as
-        the command does, and has `to_dataframe()`. Each line is made of saved runs.
+        A table with a line for each protocol and model, and a column for each dataset. It prints
+        as the command does, and has `to_dataframe()` and `to_latex()`. It is made of saved runs.
 
     Example:
         >>> from torch import nn
@@ -200,19 +211,18 @@ def evaluate(
 
     check_device(device)
     reporter = reporter_for(progress)
-    values = {key.lower(): value for key, value in (settings or {}).items()}
-    if "backbone" in values:
-        raise InputError(
-            "The model that is evaluated is already the backbone, so leave out that setting."
-        )
-    values["backbone"] = model
+    values = backbone_settings(settings)
+    models = list(model) if isinstance(model, list | tuple) else [model]  # a module may iterate
+    if not models:
+        raise InputError("Name a model.")
+    chosen_shots = whole_numbers(shots, "shots")
     workspace = workspace_of(dataset, home)
     with workspace.using(reporter), connected(scheduler, workspace, reporter) as cluster:
-        opened = open_current(dataset, workspace, flow=None)
-        chosen_shots = whole_numbers(shots, "shots")
-        cells, notes = plan_cells(opened, values, chosen_shots, split_numbers_of(splits), reporter)
+        datasets = open_each(dataset, workspace, flow=None)
+        cells, notes = plan_cells(models, datasets, values, chosen_shots, split_numbers_of(splits))
+        for note in notes:  # which the user should see before the long pass
+            reporter.note(note)
         executor = Executor(device, reporter, cluster, force=force)
         finished = chain.from_iterable(executor.run(cell.experiment) for cell in cells)
         runs = iter(reported(finished, reporter))
-    by_cell = {cell: list(islice(runs, len(cell.experiment.splits))) for cell in cells}
-    return Evaluation.of(by_cell, opened, notes)
+    return Evaluation.of({cell: list(islice(runs, cell.run_count)) for cell in cells}, notes)

@@ -1,6 +1,6 @@
-"""Labelling new videos with saved runs, and listing, deleting, renaming and merging them."""
+"""Labelling new videos with saved runs, and managing those runs."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -269,3 +269,49 @@ def merge_runs(
     from actbench.results.manage import merge_workspace
 
     return merge_workspace(Workspace.locate(home), Path(source), replace, reporter_for(progress))
+
+
+@reading_code_anew()
+def bundle_runs(
+    methods: "MethodChoice | Iterable[MethodChoice] | None",
+    out: PathLike,
+    dataset: str | Sequence[str] | None = None,
+    *,
+    protocol: ProtocolChoice | None = None,
+    metric: str | None = None,
+    flow: str | None = None,
+    home: PathLike | None = None,
+) -> Path:
+    """Write a small folder from which another person gets the same numbers.
+
+    It has a task, the labels with their folds, your code, the hashes of the videos and weights, the
+    versions, the scores as a baseline, and the commands to type. It has no video.
+
+    Args:
+        methods: Names of methods or rows. None is all.
+        out: A new or empty folder.
+        dataset, protocol, home: As for `load_results`.
+        metric: What the baseline watches. Default: top-1.
+        flow: `"FILE.py:CLASS"`, if the rows read the flow of your own estimator.
+
+    Returns:
+        The folder.
+
+    Example:
+        >>> folder = actbench.bundle_runs(["hof", "majority"], "bundle")
+        >>> print((folder / "task.toml").read_text())
+        datasets = ["demo"]
+        methods = ["hof", "majority"]
+        ...
+    """
+    from actbench.api.results import find_results
+    from actbench.datasets.flows import computed_flow
+    from actbench.results.bundle import write_bundle
+
+    if flow:
+        computed_flow(flow)
+    workspace = Workspace.locate(home)
+    comparison = find_results(workspace, dataset, methods, protocol).compare(metric=metric)
+    folder = Path(out).expanduser()
+    write_bundle(workspace, comparison, folder)
+    return folder

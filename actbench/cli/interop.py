@@ -9,7 +9,18 @@ import typer
 import actbench
 from actbench._utils.progress import pluralise
 from actbench._utils.terminal import TerminalReporter, say
-from actbench.cli.options import DatasetName, Device, Home, NameMapping, PreparedFlow, Seed, Workers
+from actbench.cli.options import (
+    DatasetName,
+    Device,
+    Home,
+    NameMapping,
+    PreparedFlow,
+    Seed,
+    Settings,
+    Stride,
+    Window,
+    Workers,
+)
 
 importing = typer.Typer(no_args_is_help=True, help="Take in another tool's scores or flow.")
 
@@ -64,6 +75,35 @@ def flow(
         say(f"The flow is in {next(iter(written.values()))}.")
     else:
         say(f"The flow of {pluralise(len(written), 'video')} is in {out}.")
+
+
+def embed(
+    source: Annotated[
+        Path, typer.Argument(metavar="PATH", help="A video, or a folder with videos at any depth.")
+    ],
+    model: Annotated[str, typer.Option("--model", metavar="MODEL", help="As for evaluate.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write, or to resume.")],
+    window: Window = None,
+    stride: Stride = None,
+    settings: Settings = None,
+    device: Device = "auto",
+    workers: Workers = None,
+) -> None:
+    """Write a model's features as .npy files, with no labels and no workspace."""
+    from actbench._utils.registry import parse_settings
+
+    written = actbench.write_embeddings(
+        source,
+        out,
+        model,
+        window=window,
+        stride=stride,
+        settings=parse_settings(settings or []),
+        device=device,
+        workers=workers,
+        progress=TerminalReporter(),
+    )
+    say(f"The features of {pluralise(len(written), 'video')} are in {out}.")
 
 
 def export(

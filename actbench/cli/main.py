@@ -22,6 +22,7 @@ _KEPT_ON_A_FULL_DISK = {
     "prepare": "Finished videos are kept.",
     "export": "Finished videos are kept.",
     "flow": "Finished videos are kept.",
+    "embed": "Finished videos are kept.",
     "run": "Runs that were already saved are kept.",
 }
 
@@ -72,6 +73,7 @@ app.command()(running.predict)
 app.command()(checks.audit)
 app.command()(checks.diagnose)
 app.command()(interop.flow)
+app.command()(interop.embed)
 app.command()(checks.show)
 app.command("list")(datasets.list_all)
 app.command()(datasets.clean)

@@ -41,6 +41,17 @@ Home = Annotated[
 DatasetName = Annotated[
     str | None, typer.Option("--dataset", metavar="NAME", help="Default: the only one.")
 ]
+DatasetNames = Annotated[
+    list[str] | None,
+    typer.Option("--dataset", metavar="NAME", help="Default: the only one. Repeat for several."),
+]
+Window = Annotated[
+    float | None, typer.Option(metavar="SECONDS", help="Slide a window along each video.")
+]
+Stride = Annotated[
+    float | None,
+    typer.Option(metavar="SECONDS", help="From one window to the next. Default: --window."),
+]
 SplitChoice = Annotated[
     list[str] | None,
     typer.Option("--split", metavar="K,...|all", help="Splits, counted from 1. Default: all."),
@@ -100,6 +111,14 @@ NameMapping = Annotated[
 Methods = Annotated[
     list[str] | None,
     typer.Argument(metavar="[METHOD]...", help="Methods or row names. Default: all."),
+]
+MetricName = Annotated[
+    str | None,
+    typer.Option(
+        "--metric",
+        metavar="NAME",
+        help="Rank by top1, top5, mean_class_accuracy, macro_f1, map, or a protocol's own.",
+    ),
 ]
 TestChoice = Annotated[Test, typer.Option(case_sensitive=False, help="The significance test.")]
 Alpha = Annotated[float, typer.Option(metavar="P", callback=_level, help="The test's level.")]

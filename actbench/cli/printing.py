@@ -18,6 +18,7 @@ class Format(StrEnum):
     CSV = "csv"
     MD = "md"
     LATEX = "latex"
+    LATEX_ALL = "latex-all"
 
 
 OutputFormat = Annotated[
@@ -35,8 +36,10 @@ def print_result(result: "Printable", output: Format) -> None:
             say(note, err)
     elif output is Format.MD:
         print(result.to_markdown(), end="")
-    elif output is Format.LATEX:
-        print(result.to_latex(), end="")
+    elif output in (Format.LATEX, Format.LATEX_ALL):
+        print(result.to_latex(all_tables=output is Format.LATEX_ALL), end="")
+        for note in result.closing:
+            say(note, err)
     else:
         from actbench.results.render.formats import print_tables
 

@@ -10,9 +10,10 @@ from actbench._utils.terminal import err, say
 from actbench.cli.options import (
     Against,
     Alpha,
-    DatasetName,
+    DatasetNames,
     Home,
     Methods,
+    MetricName,
     NameMapping,
     PairChoice,
     ProtocolName,
@@ -27,25 +28,12 @@ from actbench.cli.options import (
 from actbench.cli.printing import Format, OutputFormat, print_result
 from actbench.errors import InputError
 
-MetricName = Annotated[
-    str | None,
-    typer.Option(
-        "--metric",
-        metavar="NAME",
-        help="Rank by top1, top5, mean_class_accuracy, macro_f1, map, or a protocol's own.",
-    ),
-]
 _OWN_TITLE = b": actbench report</title>"
 
 
 def compare(
     methods: Methods = None,
-    datasets: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--dataset", metavar="NAME[@VERSION]", help="Default: the only one. Repeat for several."
-        ),
-    ] = None,
+    datasets: DatasetNames = None,
     task: TaskName = None,
     table: Annotated[
         Path | None,
@@ -102,7 +90,7 @@ def compare(
     if lower_is_better or mapping:
         raise InputError("--lower-is-better and --map go with --table.")
     if baseline and not task and not datasets:
-        datasets = [load_baseline(baseline).leaderboard[0].dataset]
+        datasets = load_baseline(baseline).datasets
     results = actbench.load_results(
         datasets,
         methods,
@@ -130,7 +118,7 @@ def report(
     plots: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Also save each plot as PDF, SVG and PNG.")
     ] = None,
-    dataset: DatasetName = None,
+    datasets: DatasetNames = None,
     task: TaskName = None,
     split: SplitChoice = None,
     protocol: ProtocolName = None,
@@ -148,7 +136,7 @@ def report(
         if out.exists() and _OWN_TITLE not in out.read_bytes():
             raise InputError(f"{out} is not a report. Name it with --out to replace it.")
     results = actbench.load_results(
-        dataset,
+        datasets,
         methods,
         protocol=protocol_option(protocol, validation, pairs, task),
         splits=chosen_splits(split),

@@ -22,6 +22,7 @@ from actbench._utils.terminal import (
 from actbench._utils.text_table import percent, spreadsheet_text
 from actbench.cli.options import (
     DatasetName,
+    DatasetNames,
     Device,
     Force,
     Home,
@@ -33,8 +34,10 @@ from actbench.cli.options import (
     Settings,
     ShardChoice,
     SplitChoice,
+    Stride,
     TaskName,
     Validation,
+    Window,
     chosen_splits,
     listed_numbers,
     protocol_option,
@@ -52,7 +55,7 @@ def run(
             metavar="METHOD...", help="See `actbench list`, or give FILE.py:CLASS. a+2*b fuses two."
         ),
     ] = None,
-    dataset: DatasetName = None,
+    datasets: DatasetNames = None,
     task: TaskName = None,
     split: SplitChoice = None,
     recipe: Annotated[
@@ -74,14 +77,18 @@ def run(
     force: Force = False,
     scheduler: Scheduler = None,
     shard: ShardChoice = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Only list the jobs, with their time and disk.")
+    ] = False,
     home: Home = None,
 ) -> None:
     """Train and evaluate methods, and save their scores."""
     from actbench._utils.registry import parse_settings
+    from actbench.results.render.formats import Printable
 
-    actbench.run(
+    result = actbench.run(
         methods,
-        dataset=dataset,
+        dataset=datasets,
         protocol=protocol_option(protocol, validation, pairs, task),
         splits=chosen_splits(split),
         seeds=listed_numbers(seeds, "--seed"),
@@ -93,20 +100,23 @@ def run(
         device=device,
         scheduler=scheduler,
         shard=shard,
+        dry_run=dry_run,
         home=home,
         progress=TerminalReporter(),
     )
+    if isinstance(result, Printable):
+        print_result(result, Format.TABLE)
 
 
 def evaluate(
-    model: Annotated[
-        str,
+    models: Annotated[
+        list[str],
         typer.Argument(
-            metavar="MODEL",
+            metavar="MODEL...",
             help="A Hugging Face name or folder, a timm or torchvision name, or FILE.py:MODULE.",
         ),
     ],
-    dataset: DatasetName = None,
+    datasets: DatasetNames = None,
     split: SplitChoice = None,
     shots: Annotated[
         list[str] | None,
@@ -119,14 +129,14 @@ def evaluate(
     scheduler: Scheduler = None,
     home: Home = None,
 ) -> None:
-    """Judge a pretrained model by probe, kNN, retrieval, zero-shot and few-shot."""
+    """Judge pretrained models by probe, kNN, retrieval, zero-shot and few-shot."""
     from actbench._utils.registry import parse_settings
     from actbench.api.running import DEFAULT_SHOTS
 
     is_none = [text.lower() for text in shots or []] == ["none"]
     evaluation = actbench.evaluate(
-        model,
-        dataset=dataset,
+        models,
+        dataset=datasets,
         splits=chosen_splits(split),
         shots=[] if is_none else listed_numbers(shots, "--shots") or DEFAULT_SHOTS,
         settings=parse_settings(settings or []),
@@ -196,14 +206,8 @@ def predict(
     seed: Annotated[int | None, typer.Option(metavar="N", help="Default: the lowest run.")] = None,
     flow: RunFlow = None,
     top: Annotated[int, typer.Option(min=1, metavar="N", help="Classes to show.")] = 5,
-    window: Annotated[
-        float | None,
-        typer.Option(metavar="SECONDS", help="Slide a window along each video, for a timeline."),
-    ] = None,
-    stride: Annotated[
-        float | None,
-        typer.Option(metavar="SECONDS", help="From one window to the next. Default: --window."),
-    ] = None,
+    window: Window = None,
+    stride: Stride = None,
     output: Annotated[
         PredictionFormat | None,
         typer.Option("--format", case_sensitive=False, help="Default: table, or csv for windows."),

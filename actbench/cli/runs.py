@@ -1,4 +1,4 @@
-"""`actbench runs`, which lists, deletes, renames and merges saved runs."""
+"""`actbench runs`, which lists, deletes, renames, merges and bundles saved runs."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -10,9 +10,12 @@ from actbench._utils.progress import pluralise
 from actbench._utils.terminal import TerminalReporter, print_table, say
 from actbench.cli.options import (
     DatasetName,
+    DatasetNames,
     Home,
     Methods,
+    MetricName,
     ProtocolName,
+    RunFlow,
     SplitChoice,
     chosen_splits,
     listed_numbers,
@@ -24,7 +27,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-app = typer.Typer(help="List, delete, rename and merge saved runs.")
+app = typer.Typer(help="List, delete, rename, merge and bundle saved runs.")
 
 
 def _print_runs(table: "pd.DataFrame") -> None:
@@ -131,3 +134,21 @@ def merge(
             f"Both workspaces have these runs, with different scores, and yours stay:"
             f" {abbreviate(titles, 5)}. To take theirs, give --replace."
         )
+
+
+@app.command()
+def bundle(
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")],
+    methods: Methods = None,
+    datasets: DatasetNames = None,
+    protocol: ProtocolName = None,
+    metric: MetricName = None,
+    flow: RunFlow = None,
+    home: Home = None,
+) -> None:
+    """Write what another person needs to get the same numbers."""
+    folder = actbench.bundle_runs(
+        methods, out, datasets, protocol=protocol, metric=metric, flow=flow, home=home
+    )
+    files = sorted(path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
+    say(f"Wrote {abbreviate(map(str, files), 30)} in {folder}. Its README.md has the commands.")

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import os
 import re
 import unicodedata
 from collections import Counter, defaultdict
@@ -336,8 +337,16 @@ def check_new(path: Path) -> None:
         raise InputError(f"The labels cannot be saved in {path.parent}, which is not a folder.")
 
 
-def _paths(manifest: Manifest) -> dict[Path, str]:
-    """Return each file's path below its source folder, or its whole path if that fits several."""
+def short_paths(manifest: Manifest, are_private: bool = False) -> dict[Path, str]:
+    """Return each file's path below its source folder, or its whole path if that fits several.
+
+    Paths that `are_private` start below the one folder that holds all the sources.
+    """
+    if are_private:
+        paths = [video.path for video in manifest.every_video]
+        holding = (folder for folder in manifest.folders if any(folder in p.parents for p in paths))
+        top = Path(os.path.commonpath([*holding, *(path.parent for path in paths)]))
+        return {path: path.relative_to(top).as_posix() for path in paths}
 
     def below(path: Path) -> str:
         folder = next(folder for folder in manifest.folders if folder in path.parents)
@@ -366,9 +375,8 @@ def _sides(manifest: Manifest) -> tuple[str, dict[str, str]]:
     }
 
 
-def save_labels(manifest: Manifest, path: Path) -> None:
-    """Write each video's file, times, label, group and fold to a new CSV file."""
-    paths = _paths(manifest)
+def labels_text(manifest: Manifest, paths: Mapping[Path, str]) -> str:
+    """Return each video's file, times, label, group and fold as CSV."""
     split_heading, sides = _sides(manifest)
     units = {video.reading.segment.unit for video in manifest.videos if video.reading.segment}
     times = ("start_frame", "end_frame") if "frames" in units else ("start", "end")
@@ -391,9 +399,15 @@ def save_labels(manifest: Manifest, path: Path) -> None:
     writer = csv.DictWriter(text, list(rows[0]), lineterminator="\n")
     writer.writeheader()
     writer.writerows(rows)
+    return text.getvalue()
+
+
+def save_labels(manifest: Manifest, path: Path) -> None:
+    """Write a dataset's labels to a new file."""
+    text = labels_text(manifest, short_paths(manifest))
     with path.open("x", encoding="utf-8", newline="") as file:
         try:
-            file.write(text.getvalue())
+            file.write(text)
             file.flush()
         except OSError:
             path.unlink()  # half of the rows would pass for a smaller dataset

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from actbench._utils.progress import Reporter
 from actbench.cache.staleness import drop_users_arrays
+from actbench.cache.video import Video
 from actbench.datasets.dataset import Dataset
 from actbench.experiment.job import TrainingJob
 from actbench.experiment.model import build_inputs
@@ -25,6 +26,7 @@ from actbench.runs.record import Run
 from actbench.runs.store import load_run, refresh_fusions, rewrite_record, save_fusion
 
 _FITS_WORTH_A_PROCESS = 30
+_MAX_INPUTS_PER_PASS = 8  # as each may hold a model in memory
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,12 @@ class Executor:
         self, dataset: Dataset, jobs: Sequence[TrainingJob]
     ) -> Generator[TrainingJob, None, None]:
         """Build the jobs' inputs, and then yield each job when it is done."""
-        self._build_inputs(dataset, jobs)
+        if self.force and not self.shard:  # other shards would be reading them
+            for inputs, _ in inputs_by_pass(dataset, jobs):
+                for representation in inputs:
+                    drop_users_arrays(dataset.cache, representation)
+        for inputs, videos in inputs_by_pass(dataset, jobs):
+            build_inputs(dataset.cache, inputs, videos, self.reporter, self.device, self.cluster)
         cores = core_count() if distributed.world_size() == 1 else 1
         remote = {job: None for job in jobs if self.cluster or _is_worth_a_process(job)}
         if remote and (self.cluster or min(cores, len(remote)) > 1):
@@ -103,25 +110,27 @@ class Executor:
                 advance()
                 yield jobs[number]
 
-    def _build_inputs(self, dataset: Dataset, jobs: Sequence[TrainingJob]) -> None:
-        needed: dict[Representation, set[str]] = defaultdict(set)
-        for job in jobs:
-            tested = set(job.split.videos.test_ids)
-            trained = {video_id for fold in job.split.videos.folds for video_id in fold.train}
-            for entry in job.missing():
-                ids = tested | trained if entry.needs_training else tested
-                for variant in entry.candidates:
-                    for representation in variant.inputs(dataset.flow).values():
-                        needed[representation] |= ids
-        if self.force and not self.shard:  # other shards would be reading them
-            for representation in needed:
-                drop_users_arrays(dataset.cache, representation)
-        together = defaultdict(list)  # what one pass over the same videos gives
-        for representation, ids in needed.items():
-            together[frozenset(ids)].append(representation)
-        for shared_ids, inputs in together.items():
-            videos = [video for video in dataset.manifest.videos if video.id in shared_ids]
-            build_inputs(dataset.cache, inputs, videos, self.reporter, self.device, self.cluster)
+
+def inputs_by_pass(
+    dataset: Dataset, jobs: Sequence[TrainingJob]
+) -> Iterator[tuple[list[Representation], list[Video]]]:
+    """Yield the inputs that some jobs read of the same videos, and those videos."""
+    needed: dict[Representation, set[str]] = defaultdict(set)
+    for job in jobs:
+        tested = set(job.split.videos.test_ids)
+        trained = {video_id for fold in job.split.videos.folds for video_id in fold.train}
+        for entry in job.missing():
+            ids = tested | trained if entry.needs_training else tested
+            for variant in entry.candidates:
+                for representation in variant.inputs(dataset.flow).values():
+                    needed[representation] |= ids
+    together = defaultdict(list)
+    for representation, ids in needed.items():
+        together[frozenset(ids)].append(representation)
+    for shared_ids, inputs in together.items():
+        videos = [video for video in dataset.manifest.videos if video.id in shared_ids]
+        for start in range(0, len(inputs), _MAX_INPUTS_PER_PASS):
+            yield inputs[start : start + _MAX_INPUTS_PER_PASS], videos
 
 
 def _is_worth_a_process(job: TrainingJob) -> bool:

@@ -22,13 +22,16 @@ from actbench._utils.arrays import Array
 from actbench._utils.code_digest import Dependency, changed, code_digest, nonce, use_nonce
 from actbench._utils.progress import Reporter, pluralise
 from actbench._utils.records import read_record
+from actbench._utils.user_files import folder_of_file
+from actbench.cache.costs import Cost
 from actbench.datasets.manifest import Split
 from actbench.errors import DivergedError, InputError, abbreviate
-from actbench.experiment.model import ArrayMemo, Model, SharedWork
+from actbench.experiment.model import ArrayMemo, Model, SharedWork, input_costs
 from actbench.experiment.splits import DatasetSplit
 from actbench.experiment.variants import Search, Trainable, Variant, unreadable_objects
 from actbench.methods.base import Context, FitInfo
 from actbench.parallel import distributed
+from actbench.parallel.devices import device_name
 from actbench.runs.record import Choice, Provenance, Run, RunConfig, joined, timestamp
 from actbench.runs.store import run_folder, save_runs
 
@@ -139,6 +142,7 @@ class _Training:
         self.dependencies: set[Dependency] = set()
         self.state: dict[str, Array] = {}
         self.fit_info = FitInfo()
+        self.costs: dict[str, Cost] = {}
 
     def add_fold(self, fold: int, context: Context, shared: SharedWork) -> None:
         """Choose a setting if there are several, fit, and score the fold's test videos."""
@@ -153,15 +157,26 @@ class _Training:
         start = time.perf_counter()
         videos = self.split.videos
         model = self._fit(variant, videos.folds[fold], context, shared)
+        fitted = time.perf_counter()
         if self.entry.needs_training:
-            self.scores.append(model.score(self.dataset, videos.folds[fold].test))
+            scored = videos.folds[fold].test
+            self.scores.append(model.score(self.dataset, scored))
         else:
             distinct, rows = np.unique(videos.test_ids, return_inverse=True)
-            self.scores.append(model.score(self.dataset, distinct.tolist())[rows])
+            scored = tuple(distinct.tolist())
+            self.scores.append(model.score(self.dataset, scored)[rows])
         self.seconds += time.perf_counter() - start + model.method.fit_info.earlier_seconds
         if fold == 0:
+            self.costs = self._costs(model, (time.perf_counter() - fitted) / len(scored))
             self.state = model.state()
             self.fit_info = model.method.fit_info
+
+    def _costs(self, model: Model, seconds: float) -> dict[str, Cost]:
+        """Return what a video costs the model, given its seconds for scoring, and each input."""
+        info = model.method.fit_info
+        own = Cost(seconds, device_name(info.device), info.parameters, info.flops)
+        inputs = model.variant.inputs(self.dataset.flow).values()
+        return {self.job.configs[self.entry].key: own} | input_costs(self.dataset, inputs)
 
     def _fit(self, variant: Variant, fold: Split, context: Context, shared: SharedWork) -> Model:
         ids = fold.train if variant.needs_training else ()
@@ -258,7 +273,8 @@ class _Training:
         candidates = self.entry.candidates
         starts = [variant.method.start(variant.parameters) for variant in candidates]
         kinetics_labels = any(start.kinetics for start in starts)
-        file = getattr(inspect.getmodule(method), "__file__", None)
+        module = inspect.getmodule(method)
+        file = getattr(module, "__file__", None)
         return Provenance(
             flow=self.dataset.preset if any(variant.uses_flow for variant in candidates) else None,
             pretraining=joined(start.name for start in starts),
@@ -269,8 +285,10 @@ class _Training:
             precision=self.fit_info.precision,
             processes=distributed.world_size() if method.shares_training else 1,
             defined_in=f"{file}:{method.__name__}" if file and code_digest(method) else "",
+            is_from_named_file=bool(module and folder_of_file(module)),
             kinetics_labels=kinetics_labels,
             kinetics_zero_shot=kinetics_labels and not method.needs_training,
+            costs=self.costs,
         )
 
 

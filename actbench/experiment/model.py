@@ -3,7 +3,7 @@
 A method gets clips: their inputs, and nothing that tells their class or their name.
 """
 
-from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
@@ -16,6 +16,7 @@ from actbench._utils.arrays import Array, Floats, Transform, are_probabilities, 
 from actbench._utils.progress import Reporter
 from actbench._utils.records import digest
 from actbench.cache.builder import bad_videos_error, build, worth_storing
+from actbench.cache.costs import Cost, mean_cost
 from actbench.cache.store import Cache
 from actbench.cache.video import Video
 from actbench.datasets.dataset import Dataset
@@ -27,6 +28,8 @@ from actbench.parallel.cluster import Cluster
 from actbench.parallel.devices import network_device
 from actbench.protocols.base import EvalSplit
 from actbench.representations.base import Representation
+from actbench.representations.embeddings import Embeddings
+from actbench.representations.imported import ImportedFlow
 
 T = TypeVar("T")
 Inputs = Mapping[str, Representation]
@@ -59,6 +62,24 @@ def build_inputs(
     for representation in bulky:
         if worth_storing(cache, representation, videos, reporter):
             store([representation])
+
+
+def input_costs(dataset: Dataset, inputs: Iterable[Representation]) -> dict[str, Cost]:
+    """Return what each stored step towards some inputs has cost for a video, by its key.
+
+    A step that is not stored is part of the next one's cost, or of the method's.
+    """
+    costs: dict[str, Cost] = {}
+    for wanted in inputs:
+        costs |= input_costs(dataset, wanted.all_sources)
+        if isinstance(wanted, ImportedFlow):  # which was computed elsewhere
+            costs[wanted.key] = Cost(parameters=0, flops=0)
+        elif (dataset.cache.workspace.cache / wanted.key).exists():
+            sha256s = (video.sha256 for video in dataset.manifest.videos)
+            cost = mean_cost(dataset.cache.workspace, wanted.key, sha256s)
+            has_network = isinstance(wanted, Embeddings)
+            costs[wanted.key] = cost if has_network else replace(cost, parameters=0, flops=0)
+    return costs
 
 
 class ArrayMemo:

@@ -1,9 +1,10 @@
-"""A task names a dataset, a protocol, methods, splits and seeds, in a TOML file."""
+"""A task names datasets, a protocol, methods, splits and seeds, in a TOML file."""
 
 import os
 import re
 import tomllib
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -29,7 +30,9 @@ from actbench.runs.record import MAX_SEED, RunConfig
 _Name = Annotated[str, StringConstraints(to_lower=True)]
 _Value = bool | int | float | str
 _STRICT = ConfigDict(frozen=True, extra="forbid", str_strip_whitespace=True)
-_CLASS_FILE = re.compile(r"(?P<before>(?:^|[+*])\s*)(?P<file>[^+*\[\]]+\.py)(?=:|\[|\+|$)")
+_CLASS_FILE = re.compile(
+    r"(?P<before>(?:^|[+*]|backbone=)\s*)(?P<file>[^+*\[\]]+\.py)(?=:|\[|\+|$)"
+)
 
 
 class Published(BaseModel):
@@ -74,10 +77,11 @@ class Task(BaseModel):
     model_config = _STRICT
 
     summary: str = ""
-    dataset: _Name
+    datasets: list[_Name] = Field(min_length=1)
     methods: list[str] = Field(min_length=1)
     recipe: _Name | None = None
     settings: dict[_Name, _Value | list[_Value]] = {}
+    flow: str | None = None
     protocol: Any  # its name, or a Protocol
     splits: list[int] | None = Field(default=None, min_length=1)  # None is all
     seeds: list[Annotated[int, Field(ge=0, le=MAX_SEED)]] = Field(default=[0], min_length=1)
@@ -88,8 +92,14 @@ class Task(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _with_one_protocol(cls, keys: dict[str, Any]) -> dict[str, Any]:
+    def _in_one_form(cls, keys: dict[str, Any]) -> dict[str, Any]:
         keys = dict(keys)
+        if ("dataset" in keys) == ("datasets" in keys):
+            raise ValueError("it needs either dataset, or a list of datasets")
+        if "dataset" in keys:
+            keys["datasets"] = [keys.pop("dataset")]
+        elif keys.keys() & {"published", "references"}:
+            raise ValueError("published figures are of one dataset, so name that with dataset")
         protocol = task_protocol(keys)
         return keys | {"protocol": protocol}
 
@@ -150,4 +160,12 @@ def load_task(name_or_file: str | os.PathLike[str]) -> Task:
             get_metric(task.rank_by, all_metrics(get_protocol(protocol)))
         except InputError as error:
             raise InputError(f"The task {path} is not valid: rank_by: {error}") from error
-    return task.model_copy(update={"methods": methods, "protocol": protocol})
+    settings = dict(task.settings)
+    if "backbone" in settings:
+        given = settings["backbone"]
+        beside = partial(_beside, folder=path.parent)
+        settings["backbone"] = (
+            list(map(beside, given)) if isinstance(given, list) else beside(given)
+        )
+    located = {"methods": methods, "protocol": protocol, "settings": settings}
+    return task.model_copy(update=located | {"flow": _beside(task.flow, path.parent)})

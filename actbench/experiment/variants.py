@@ -4,13 +4,16 @@ An entry is one of four things: a `Variant` of a method, a `Search` among varian
 scores, or a `Fusion` of the others. `make_entries` parses texts such as `mos[epochs=5]+2*spatial`.
 """
 
+import glob
 import math
+import os
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property
 from itertools import product
+from pathlib import Path
 from typing import Any, TypeAlias
 
 from pydantic import ValidationError
@@ -24,7 +27,7 @@ from actbench._utils.code_digest import (
     get_ready,
     unreadable_in,
 )
-from actbench._utils.files import weights_digest
+from actbench._utils.files import numbers_first, weights_digest
 from actbench._utils.records import adapter, key_values
 from actbench._utils.registry import (
     Sweep,
@@ -32,6 +35,7 @@ from actbench._utils.registry import (
     bracketed,
     names_a_file,
     parse_terms,
+    split_outside_brackets,
     sum_text,
     validated,
 )
@@ -378,7 +382,10 @@ class _Resolver:
             return
         _check_used(methods, term.recipe, term.settings)
         inner = replace(self, recipe=term.recipe or self.recipe)
-        for own in _combinations(term.settings, methods):
+        # A recipe may give several values itself, unless the user has given that setting.
+        of_recipe = {} if term.name in FUSIONS else methods[0].recipes.get(inner.recipe, {})
+        swept = {k: v for k, v in of_recipe.items() if isinstance(v, Sweep) and k not in settings}
+        for own in _combinations({**swept, **term.settings}, methods):
             if term.name in FUSIONS:
                 (fusion,) = inner.entries(parse_terms(FUSIONS[term.name]), {**settings, **own})
                 assert isinstance(fusion, Fusion)
@@ -421,12 +428,29 @@ def _sweep_values(key: str, given: Any, methods: Sequence[MethodClass]) -> list[
     """Return the values in a setting. A list is one value only if the parameter takes lists."""
     if isinstance(given, Sweep):
         return [value for item in given for value in _sweep_values(key, item, methods)]
+    if key in ("backbone", "weights") and type(given) is str:
+        return _models_named(given)
     owners = [method for method in methods if key in setting_names(method)]
     if all(_is_one_value(method, key, given) for method in owners):
         return [given]
     if isinstance(given, str):
         return [part.strip() for part in given.split(",")]
     return list(given) if isinstance(given, Collection) and len(given) else [given]
+
+
+def _models_named(text: str) -> list[str]:
+    """Return the models or files in a text that lists some, or has a pattern such as ep*.pt."""
+    if Path(text).expanduser().exists():
+        return [text]
+    names = []
+    for name in map(str.strip, split_outside_brackets(text, ",")):
+        if "*" not in name:
+            names.append(name)
+        elif files := glob.glob(os.path.expanduser(name)):  # noqa: PTH111, PTH207
+            names += sorted(files, key=numbers_first)
+        else:
+            raise InputError(f"No file fits {name}.")
+    return names
 
 
 def _is_one_value(method: MethodClass, key: str, value: Any) -> bool:

@@ -25,7 +25,8 @@ from actbench.datasets.dataset import Dataset
 from actbench.datasets.manifest import Manifest
 from actbench.errors import InputError, abbreviate, command, option
 from actbench.flow.encodings import XY
-from actbench.interop.flow_files import denseflow_jpegs, locked_scratch
+from actbench.interop.flow_files import denseflow_jpegs
+from actbench.interop.output_files import locked_scratch
 from actbench.readers.labels.formats import EXPORT_CLASSES, EXPORT_RECORD
 from actbench.representations.base import Job
 from actbench.representations.flow import Encoded

@@ -13,9 +13,10 @@ from typing import Any, Literal
 import numpy as np
 
 from actbench._utils.arrays import Array
+from actbench.cache.costs import Cost, devices_of
 from actbench.datasets.spec import official_names
 from actbench.metrics.base import MACRO_F1, TOP1, Metric, precisions, ratio
-from actbench.runs.record import Record, Run
+from actbench.runs.record import Record, Run, total_cost
 
 PICKED = "picked on test"
 
@@ -245,6 +246,19 @@ def class_report(row: Row) -> list[dict[str, Any]]:
         for label, (name, count) in enumerate(zip(row.classes, row.class_sizes, strict=True))
         if not math.isnan(f1[label])
     ]
+
+
+def mean_cost(rows: Sequence[Row]) -> Cost:
+    """Return what a method takes for a video, as the mean over its runs that tell."""
+    costs = [total_cost(run.record) for row in rows for run in row.runs]
+
+    def mean(name: str) -> Any:
+        known = [value for cost in costs if (value := getattr(cost, name)) is not None]
+        return fmean(known) if known else None
+
+    parameters = mean("parameters")
+    device = devices_of(cost for cost in costs if cost.seconds is not None)
+    return Cost(mean("seconds"), device, parameters and round(parameters), mean("flops"))
 
 
 def with_marks(name: str, rows: Sequence[Row]) -> str:

@@ -7,11 +7,11 @@ from dataclasses import replace
 from actbench._utils.records import digest, key_values
 from actbench.errors import InputError, abbreviate, lookup, option
 from actbench.metrics.row import Row
-from actbench.protocols.registry import dataset_title, protocol_of
+from actbench.protocols.registry import protocol_of
 from actbench.results.leaderboard import Leaderboard, datasets_leaderboard, selected_leaderboard
 from actbench.results.rows import suffixed_name, with_splits
 from actbench.results.selection import DatasetRuns, Selection, keys_by_name
-from actbench.runs.record import Record
+from actbench.runs.record import Record, Run
 from actbench.workspace import Workspace
 
 Selected = tuple[DatasetRuns, Selection]
@@ -85,28 +85,36 @@ def _check_one_protocol(records: Sequence[Record]) -> None:
     raise InputError(f"These runs are under different protocols: {abbreviate(found, 10)}. {remedy}")
 
 
-def _left_out_note(by_dataset: Sequence[dict[str, Row]], shared: Sequence[str]) -> list[str]:
+def _shared_names(by_dataset: Sequence[dict[str, Row]]) -> dict[str, str]:
+    """Return one name for each setup: the user's own, if its row on any dataset has one."""
+    naming: dict[str, Run] = {}
+    for setup, row in (item for rows in by_dataset for item in rows.items()):
+        if setup not in naming or (row.runs[0].alias and not naming[setup].alias):
+            naming[setup] = row.runs[0]
+    counts = Counter(run.name for run in naming.values())
+    return {
+        s: run.name if counts[run.name] == 1 else suffixed_name(run) for s, run in naming.items()
+    }
+
+
+def _missing_note(merged: Leaderboard) -> list[str]:
     """Return a note on the rows that some dataset lacks, if there are any."""
-    lacking = [row for rows in by_dataset for setup, row in rows.items() if setup not in shared]
-    if not lacking:
+    missing = [
+        f"{name} on {dataset}"
+        for name in merged.names
+        for dataset, board in merged.by_dataset.items()
+        if name not in board.names
+    ]
+    if not missing:
         return []
-    names = sorted(f"{row.name} on {row.runs[0].dataset}" for row in lacking)
     return [
-        "Left out, for lack of runs with the same settings, code and inputs on every dataset:"
-        f" {abbreviate(names, 10)}."
+        "Missing, for lack of runs with the same settings, code and inputs:"
+        f" {abbreviate(missing, 10)}. Such a row is not in the test across datasets."
     ]
 
 
-def _named_keys(matches: Sequence[Sequence[Row]]) -> dict[str, list[str]]:
-    """Return the keys of each setup's rows by one name: the user's own, if any row has one."""
-    naming = [max(rows, key=lambda row: bool(row.runs[0].alias)).runs[0] for rows in matches]
-    counts = Counter(run.name for run in naming)
-    names = [run.name if counts[run.name] == 1 else suffixed_name(run) for run in naming]
-    return {name: [row.key for row in rows] for name, rows in zip(names, matches, strict=True)}
-
-
 def shared_leaderboard(workspace: Workspace, selected: Sequence[Selected]) -> Leaderboard:
-    """Return the leaderboard of the rows that all the datasets have. No other row has a part."""
+    """Return the leaderboard of several datasets. A row that one lacks changes no other's score."""
     found = [dataset.rows(wanted) for dataset, wanted in selected]
     _check_one_protocol([rows[0].record for rows, _ in found])
     by_dataset = []
@@ -117,15 +125,15 @@ def shared_leaderboard(workspace: Workspace, selected: Sequence[Selected]) -> Le
         # Flow that was imported again gives one setup two rows, and the later one stays.
         complete.sort(key=lambda row: row.finished)
         by_dataset.append({setups[row.key]: row for row in complete})
-    shared = [setup for setup in by_dataset[0] if all(setup in rows for rows in by_dataset)]
-    left_out = _left_out_note(by_dataset, shared)
-    if not shared:
-        titles = ", ".join(dataset_title(rows[0].runs[0]) for rows, _ in found)
-        raise InputError(f"No row has runs on all of {titles}. {left_out[0]}")
-    leaderboards = [
-        selected_leaderboard(dataset, wanted, [rows[setup] for setup in shared], notes)
-        for (dataset, wanted), (_, notes), rows in zip(selected, found, by_dataset, strict=True)
-    ]
-    matches = [[rows[setup] for rows in by_dataset] for setup in shared]
-    merged = datasets_leaderboard(leaderboards, _named_keys(matches))
-    return replace(merged, notes=merged.notes + left_out)
+    names = _shared_names(by_dataset)
+    shared = [setup for setup in names if all(setup in rows for rows in by_dataset)]
+    leaderboards = {}
+    for (dataset, wanted), (_, notes), own in zip(selected, found, by_dataset, strict=True):
+        named = [replace(row, name=names[setup]) for setup, row in own.items()]
+        if shared and not wanted.splits:
+            splits = set.intersection(*(set(own[setup].splits) for setup in shared))
+            named, split_notes = with_splits(named, sorted(splits))
+            notes += split_notes
+        leaderboards[named[0].runs[0].dataset] = selected_leaderboard(dataset, wanted, named, notes)
+    merged = datasets_leaderboard(leaderboards)
+    return replace(merged, notes=merged.notes + _missing_note(merged))

@@ -2,15 +2,20 @@
 
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from actbench._utils.text_table import Table
 from actbench.results.leaderboard import Leaderboard
-from actbench.results.render import as_data, comparison_tables
-from actbench.results.render.comparison_tables import paper_table
-from actbench.results.render.formats import Printable, as_latex
+from actbench.results.render import as_data
+from actbench.results.render.comparison_tables import class_table, further_tables, leaderboard_table
+from actbench.results.render.formats import Printable
+from actbench.results.render.latex import as_latex
+from actbench.results.render.paper_tables import paper_table
 from actbench.results.significance import TestedLeaderboard, TestName, run_test
 from actbench.results.verdict import verdict
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @dataclass(frozen=True, repr=False)
@@ -31,14 +36,31 @@ class Comparison(TestedLeaderboard, Printable):
     @property
     def tables(self) -> list[Table]:
         """Its tables, in the order in which they are printed."""
-        tables = list(comparison_tables.tables(self))
-        if self.by_class:
-            tables += map(comparison_tables.class_table, self.leaderboard.rows)
-        return tables
+        leaderboard = self.leaderboard
+        first = paper_table(self) if self.by_dataset else leaderboard_table(leaderboard)
+        return [first, *further_tables(self), *self._class_tables]
 
-    def to_latex(self) -> str:
-        """Return it as LaTeX, with its first table set for a paper."""
-        return as_latex([paper_table(self), *self.tables[1:]], self.closing)
+    @property
+    def _class_tables(self) -> list[Table]:
+        return list(map(class_table, self.leaderboard.rows)) if self.by_class else []
+
+    def to_latex(self, all_tables: bool = False) -> str:
+        """Return its main table for a paper, any by class, and if asked the others."""
+        return as_latex(
+            [paper_table(self), *(self.tables[1:] if all_tables else self._class_tables)]
+        )
+
+    def to_dataframe(self) -> "pd.DataFrame":
+        """Return the lines of its CSV, which has each dataset's score if there are several."""
+        import pandas as pd
+
+        return pd.DataFrame(self._lines)
+
+    @property
+    def _lines(self) -> list[dict[str, Any]]:
+        if self.by_class:
+            return as_data.class_lines(self.leaderboard.rows)
+        return as_data.row_lines(self)
 
     def to_dict(self) -> dict[str, Any]:
         """Return it as plain data, with the keys that docs/comparing.md lists."""
@@ -46,9 +68,7 @@ class Comparison(TestedLeaderboard, Printable):
 
     def to_csv(self) -> str:
         """Return a line for each row or, if it is by class, for each row and class."""
-        if self.by_class:
-            return as_data.csv_text(as_data.class_lines(self.leaderboard.rows))
-        return as_data.as_csv(self)
+        return as_data.csv_text(self._lines)
 
 
 def compare(

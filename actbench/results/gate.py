@@ -3,8 +3,9 @@
 import math
 from collections.abc import Collection, Sequence
 from pathlib import Path
+from typing import Any
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError, field_validator
 
 from actbench._utils.progress import ranges_text
 from actbench._utils.records import first_problem
@@ -78,6 +79,28 @@ class Baseline(BaseModel):
 
     leaderboard: list[Recorded] = Field(min_length=1)
     ranked_by: str = "top1"
+
+    @field_validator("leaderboard", mode="before")
+    @classmethod
+    def _a_row_for_each_dataset(cls, lines: Any) -> Any:
+        rows = []
+        for line in lines if isinstance(lines, list) else ():
+            cells = isinstance(line, dict) and line.get("by_dataset")
+            if isinstance(cells, dict):
+                shared = {"tolerance": line.get("tolerance")}
+                rows += [shared | cell for cell in cells.values() if isinstance(cell, dict)]
+            else:
+                rows.append(line)
+        return rows or lines
+
+    @property
+    def datasets(self) -> list[str]:
+        return list(dict.fromkeys(old.dataset for old in self.leaderboard))
+
+    def on(self, dataset: str) -> "Baseline":
+        """Return its rows on one dataset."""
+        kept = [old for old in self.leaderboard if old.dataset == dataset]
+        return self.model_copy(update={"leaderboard": kept})
 
     def only(self, names: Collection[str], rows: Sequence[Row] = ()) -> "Baseline":
         """Return its rows that have one of those names or methods, or are among those rows."""

@@ -1,5 +1,7 @@
 """Leaderboards: of one dataset's runs, of several datasets', and of a user's table."""
 
+import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -8,9 +10,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from actbench._utils.files import numbers_first
 from actbench._utils.text_table import points
 from actbench.datasets.manifest import Manifest
-from actbench.errors import InputError, abbreviate, lookup
+from actbench.errors import abbreviate, lookup
 from actbench.experiment.tasks import Published, Reference
 from actbench.metrics.base import MAP, MEAN_CLASS_ACCURACY, TOP1, TOP5, Metric, get_metric
 from actbench.metrics.by_group import outcomes_of, seed_noise
@@ -70,6 +73,34 @@ class Leaderboard:
     manifest: Manifest | None = field(default=None, repr=False)  # if the runs are on that version
     sign: int = 1
     shortfall: str = ""  # how its rows have less than their protocol promises
+    # Of several datasets, each one's own. It also has the rows that another lacks.
+    by_dataset: Mapping[str, "Leaderboard"] = field(default_factory=dict)
+
+    @property
+    def names(self) -> list[str]:
+        """Those of its entries, and then of any rows that only some of its datasets have."""
+        boards = [self, *self.by_dataset.values()]
+        return list(dict.fromkeys(entry.name for board in boards for entry in board.entries))
+
+    def rows_of(self, name: str) -> list[Row]:
+        """Return the row of that name on each of its datasets that has it."""
+        boards = self.by_dataset.values() or [self]
+        return [row for board in boards for row in board.rows if row.name == name]
+
+    @property
+    def by_checkpoint(self) -> dict[str, dict[str, LeaderboardEntry]]:
+        """The entries that differ only in their file of weights, by the rest of their name."""
+        curves = defaultdict[str, dict[str, LeaderboardEntry]](dict)
+        for entry, row in zip(self.entries, self.rows, strict=False):
+            if file := row.record.config.parameters.get("weights"):
+                setting = re.escape(f"weights={file}")
+                name = re.sub(rf"\[{setting}\]|,{setting}|{setting},", "", row.full_name)
+                curves[name].setdefault(file, entry)
+        return {
+            name: {file: curve[file] for file in sorted(curve, key=numbers_first)}
+            for name, curve in curves.items()
+            if len(curve) > 1
+        }
 
     @property
     def rows(self) -> list[Row]:
@@ -253,7 +284,7 @@ def table_leaderboard(
 
 def _across_datasets(mean: LeaderboardEntry, parts: Sequence[LeaderboardEntry]) -> LeaderboardEntry:
     """Return a method's mean over datasets, completed from its entry on each."""
-    low, high = mean.interval
+    low, high = mean.interval if len(parts) > 1 else parts[0].interval
     seeds = set.intersection(*(set(part.seed_scores) for part in parts))
     return replace(
         mean,
@@ -267,37 +298,31 @@ def _across_datasets(mean: LeaderboardEntry, parts: Sequence[LeaderboardEntry]) 
     )
 
 
-def datasets_leaderboard(
-    leaderboards: Sequence[Leaderboard], keys: Mapping[str, Sequence[str]]
-) -> Leaderboard:
-    """Return a leaderboard with datasets as blocks. `keys` has each name's row on each of them."""
-    by_key = [
-        {row.key: entry for entry in board.entries for row in entry.rows} for board in leaderboards
-    ]
+def datasets_leaderboard(leaderboards: Mapping[str, Leaderboard]) -> Leaderboard:
+    """Return a leaderboard with datasets as blocks, of the names that all of them have."""
+    boards = list(leaderboards.values())
+    by_name = [{entry.name: entry for entry in board.entries} for board in boards]
     shared = {
-        name: [entries[key] for entries, key in zip(by_key, own, strict=True)]
-        for name, own in keys.items()
-        if all(key in entries for entries, key in zip(by_key, own, strict=True))
+        name: [entries[name] for entries in by_name]
+        for name in by_name[0]
+        if all(name in entries for entries in by_name)
     }
-    metric = leaderboards[0].metric
-    if not shared:
-        raise InputError(f"No row has a score by {metric.title} on all of these datasets.")
     notes = [
-        f"{leaderboard.title}: {note}"
-        for leaderboard in leaderboards
-        for note in leaderboard.notes
-        if note not in picked_notes(leaderboard.rows)
+        f"{board.title}: {note}"
+        for board in boards
+        for note in board.notes
+        if note not in picked_notes(board.rows)
     ]
-    notes += picked_notes(row for leaderboard in leaderboards for row in leaderboard.rows)
-    titles = [f"{board.title}, {splits_text(board.rows[0])}" for board in leaderboards]
-    scores = np.column_stack([[part.score for part in parts] for parts in shared.values()])
+    notes += picked_notes(row for board in boards for row in board.rows)
+    titles = [f"{board.title}, {splits_text(board.rows[0])}" for board in boards]
+    scores = np.array([[part.score for part in parts] for parts in shared.values()])
     rows = [[part.row for part in parts if part.row] for parts in shared.values()]
     merged = _blocks_leaderboard(
         "; ".join(titles),
         list(shared),
-        Blocks("datasets", titles, scores),
-        seeds=seed_noise(rows, metric),
+        Blocks("datasets", titles, scores.reshape(len(shared), len(boards)).T),
+        seeds=seed_noise(rows, boards[0].metric),
         notes=notes,
     )
     entries = [_across_datasets(entry, shared[entry.name]) for entry in merged.entries]
-    return replace(merged, entries=entries, rank_by=metric)
+    return replace(merged, entries=entries, rank_by=boards[0].metric, by_dataset=leaderboards)

@@ -5,11 +5,13 @@ import csv
 import io
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
+from functools import cache
 from itertools import chain, islice
 from pathlib import Path
+from statistics import fmean
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -18,17 +20,26 @@ from PIL import Image
 
 from actbench._utils.arrays import Array, Bytes
 from actbench._utils.progress import duration_text
-from actbench._utils.text_table import Bold, Table, percent, plain, spreadsheet_text
+from actbench._utils.text_table import (
+    Bold,
+    Table,
+    header_text,
+    percent,
+    plain,
+    single_line,
+    spreadsheet_text,
+)
 from actbench.cache.video import Video
 from actbench.datasets.manifest import Manifest
 from actbench.errors import VideoError
-from actbench.metrics.row import Row
+from actbench.metrics.row import Row, mean_cost
 from actbench.protocols.registry import protocol_of, split_title
 from actbench.results.comparison import Comparison, compare
 from actbench.results.leaderboard import Leaderboard, rows_leaderboard
 from actbench.results.render import breakdowns, comparison_tables, plots
-from actbench.results.render.comparison_tables import paper_table
-from actbench.results.render.formats import Printable, as_latex, header_text, one_line
+from actbench.results.render.formats import Printable
+from actbench.results.render.latex import as_latex
+from actbench.results.render.paper_tables import paper_table
 from actbench.results.rows import splits_text
 from actbench.results.verdict import TEST_TITLES
 from actbench.runs.record import Record
@@ -91,7 +102,7 @@ def stills(manifest: Manifest | None, ids: Iterable[str]) -> dict[str, str]:
 
 
 def _csv_cell(text: str) -> str:
-    return text if _NEGATIVE_NUMBER.fullmatch(text) else spreadsheet_text(one_line(text))
+    return text if _NEGATIVE_NUMBER.fullmatch(text) else spreadsheet_text(single_line(text))
 
 
 def _csv_url(table: Table) -> str:
@@ -104,7 +115,7 @@ def _csv_url(table: Table) -> str:
 
 def _latex_url(table: Table) -> str:
     """Return a URL that holds the table as LaTeX."""
-    return _data_url(as_latex([table], []).encode(), "application/x-tex")
+    return _data_url(as_latex([table]).encode(), "application/x-tex")
 
 
 @dataclass(frozen=True)
@@ -154,7 +165,7 @@ def _figures(
     by_rank: Comparison,
     by_block: Leaderboard,
     details: Sequence[_Detail],
-) -> Iterator[tuple[str, Figure]]:
+) -> Iterator[tuple[str, Figure | None]]:
     """Yield each figure of the page with its name."""
     leaderboard = comparison.leaderboard
     yield "leaderboard", plots.scores(leaderboard)
@@ -171,9 +182,26 @@ def _figures(
     curves = _curves(workspace, leaderboard.rows)
     if curves:
         yield "training-curves", plots.training_curves(curves)
-    figure = plots.against_time(leaderboard)
-    if figure:
-        yield "accuracy-against-time", figure
+    seconds = [fmean(run.record.provenance.seconds for run in row.runs) for row in leaderboard.rows]
+    x_label = "Seconds to fit and score a run"
+    heading = leaderboard.metric.heading
+    yield (
+        "accuracy-against-time",
+        plots.against_cost(leaderboard.entries, seconds, x_label, heading),
+    )
+    yield "by-checkpoint", plots.by_checkpoint(leaderboard)
+
+
+def _cost_figures(leaderboard: Leaderboard) -> Iterator[tuple[str, Figure | None]]:
+    costs = [mean_cost(entry.rows) for entry in leaderboard.entries]
+    for name, values, x_label in (
+        ("gflops", [cost.flops and cost.flops / 1e9 for cost in costs], "GFLOPs a video"),
+        ("seconds", [cost.seconds for cost in costs], "Seconds a video"),
+    ):
+        figure = plots.against_cost(
+            leaderboard.entries, values, x_label, leaderboard.metric.heading
+        )
+        yield f"accuracy-against-{name}", figure
 
 
 def _run_line(record: Record) -> list[str]:
@@ -232,37 +260,8 @@ def _provenance(workspace: Workspace, row: Row) -> tuple[dict[str, str], Table]:
     return settings, Table("", headers, list(map(_run_line, records)), text_columns=5)
 
 
-def make_page(
-    workspace: Workspace,
-    comparison: Comparison,
-    checks: CheckSections,
-    plot_folder: Path | None = None,
-) -> str:
-    """Return the report's HTML. Each plot is also saved in `plot_folder`, if one is given."""
-    leaderboard = comparison.leaderboard
-    test = comparison.test
-    by_rank = comparison
-    if test and not isinstance(test, Nemenyi) and leaderboard.blocks.names:
-        by_rank = compare(leaderboard, "nemenyi", test.alpha, comparison.against)
-    rows = leaderboard.rows
-    # A metric with no score for each class leaves that section to the accuracy.
-    by_block = leaderboard if leaderboard.blocks.names else rows_leaderboard(rows)
-    details = [_detail(place, row) for place, row in enumerate(rows[:MAX_DETAILED], 1)]
-    svgs = {}
-    with plots.style():
-        for name, figure in _figures(workspace, comparison, by_rank, by_block, details):
-            svgs[name] = plots.as_svg(figure)
-            if plot_folder:
-                plot_folder.mkdir(parents=True, exist_ok=True)
-                for suffix in PLOT_FORMATS:
-                    figure.savefig(plot_folder / f"{name}.{suffix}")
-    ranks = None
-    if isinstance(by_rank.test, Nemenyi):
-        ranks = comparison_tables.mean_ranks(by_rank, by_rank.test)
-    pairs = list(dict.fromkeys(islice(checks.suspect_pairs, _SHOWN_PAIRS)))
-    mistakes = (mistake for detail in details for mistake in detail.mistakes)
-    shown = [video for mistake in mistakes for video in mistake.ids[:_STILLS_PER_MISTAKE]]
-    hard = checks.on_hard_clips
+@cache
+def _templates() -> Environment:
     environment = Environment(
         loader=PackageLoader("actbench.results", "."),
         autoescape=True,
@@ -272,15 +271,103 @@ def make_page(
     environment.filters |= {"percent": percent, "plain": plain, "header": header_text}
     environment.filters |= {"csv_url": _csv_url, "latex_url": _latex_url}
     environment.tests["bold"] = lambda cell: isinstance(cell, Bold)
+    return environment
+
+
+def _sections(
+    comparison: Comparison,
+    figures: Iterable[tuple[str, Figure | None]],
+    plot_folder: Path | None,
+    **values: object,
+) -> str:
+    """Return the HTML of one dataset, or of the overview of several. Its plots may be saved too."""
+    leaderboard = comparison.leaderboard
+    svgs = {}
+    with plots.style():
+        for name, figure in chain(figures, _cost_figures(leaderboard)):
+            if figure:
+                svgs[name] = plots.as_svg(figure)
+            if figure and plot_folder:
+                plot_folder.mkdir(parents=True, exist_ok=True)
+                for suffix in PLOT_FORMATS:
+                    figure.savefig(plot_folder / f"{name}.{suffix}")
+    template = _templates().get_template("sections.html")
+    return template.render(
+        comparison=comparison,
+        leaderboard=leaderboard,
+        paper_table=paper_table(comparison),
+        cost_tables=list(comparison_tables.cost_table(leaderboard)),
+        plots=svgs,
+        **values,
+    )
+
+
+def _overview(comparison: Comparison, plot_folder: Path | None) -> str:
+    def figures() -> Iterator[tuple[str, Figure]]:
+        if comparison.test and not comparison.too_few_datasets:
+            by_rank = compare(
+                comparison.leaderboard, "nemenyi", comparison.alpha, comparison.against
+            )
+            assert isinstance(by_rank.test, Nemenyi)
+            yield "critical-difference", plots.critical_difference(by_rank, by_rank.test)
+
+    return _sections(comparison, figures(), plot_folder, prefix="", across=comparison.tables[1:])
+
+
+def make_page(
+    workspace: Workspace,
+    comparison: Comparison,
+    checks_of: Callable[[Leaderboard], CheckSections],
+    plot_folder: Path | None = None,
+) -> str:
+    """Return the report's HTML. Each plot is also saved in `plot_folder`, if one is given."""
+    leaderboard = comparison.leaderboard
+    if not leaderboard.by_dataset:
+        parts = [_dataset_sections(workspace, comparison, checks_of(leaderboard), plot_folder, "")]
+    else:
+        parts = [_overview(comparison, plot_folder)]
+    for number, (name, board) in enumerate(leaderboard.by_dataset.items(), 1):
+        own = compare(board, "paired", comparison.alpha, comparison.against)
+        folder = plot_folder and plot_folder / name
+        prefix = f"dataset-{number}-"
+        parts.append(_dataset_sections(workspace, own, checks_of(board), folder, prefix))
+    return _templates().get_template("page.html").render(title=leaderboard.title, parts=parts)
+
+
+def _dataset_sections(
+    workspace: Workspace,
+    comparison: Comparison,
+    checks: CheckSections,
+    plot_folder: Path | None,
+    prefix: str,
+) -> str:
+    """Return the HTML of one dataset, whose ids start with `prefix`."""
+    leaderboard = comparison.leaderboard
+    test = comparison.test
+    by_rank = comparison
+    if test and not isinstance(test, Nemenyi) and leaderboard.blocks.names:
+        by_rank = compare(leaderboard, "nemenyi", test.alpha, comparison.against)
+    rows = leaderboard.rows
+    # A metric with no score for each class leaves that section to the accuracy.
+    by_block = leaderboard if leaderboard.blocks.names else rows_leaderboard(rows)
+    details = [_detail(place, row) for place, row in enumerate(rows[:MAX_DETAILED], 1)]
+    ranks = None
+    if isinstance(by_rank.test, Nemenyi):
+        ranks = comparison_tables.mean_ranks(by_rank, by_rank.test)
+    pairs = list(dict.fromkeys(islice(checks.suspect_pairs, _SHOWN_PAIRS)))
+    mistakes = (mistake for detail in details for mistake in detail.mistakes)
+    shown = [video for mistake in mistakes for video in mistake.ids[:_STILLS_PER_MISTAKE]]
+    hard = checks.on_hard_clips
     noun = (
         "class" if leaderboard.blocks.kind == "classes" else protocol_of(rows[0].record).split_noun
     )
-    return environment.get_template("page.html").render(
-        comparison=comparison,
-        leaderboard=leaderboard,
+    return _sections(
+        comparison,
+        _figures(workspace, comparison, by_rank, by_block, details),
+        plot_folder,
+        prefix=prefix,
         splits=splits_text(rows[0]),
         leaderboard_table=_scores_first(comparison_tables.leaderboard_table(leaderboard)),
-        paper_table=paper_table(comparison),
         deciding_test=TEST_TITLES[comparison.test_name],
         by_block=breakdowns.block_table(by_block, noun, MAX_DETAILED),
         by_split=list(comparison_tables.score_tables(leaderboard)),
@@ -299,6 +386,5 @@ def make_page(
         hard=hard,
         hard_table=hard and _scores_first(comparison_tables.leaderboard_table(hard)),
         provenance={row.name: _provenance(workspace, row) for row in rows},
-        plots=svgs,
         stills_per_mistake=_STILLS_PER_MISTAKE,
     )

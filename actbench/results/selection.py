@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from actbench._utils.registry import PLUS, names_a_file, parse_name
+from actbench._utils.registry import names_a_file, parse_name, split_outside_brackets
 from actbench.datasets.leaks import group_notes
 from actbench.datasets.manifest import Manifest, choose_dataset, find_manifest
 from actbench.errors import InputError, abbreviate, command, lookup, option
@@ -55,7 +55,7 @@ def _resolve_files(name: str) -> str:
     from actbench.methods.base import METHODS
 
     parts = []
-    for part in PLUS.split(name):
+    for part in split_outside_brackets(name, r"\+"):
         weight, star, term = part.rpartition("*")
         method, bracket, details = term.partition("[")
         if names_a_file(method):

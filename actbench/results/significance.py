@@ -1,8 +1,8 @@
 """A leaderboard's significance test, and the verdicts that it gives."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, get_args
 
@@ -36,6 +36,12 @@ class TestedLeaderboard:
     notes: list[str]
     against: str | None = None  # the row that the others are tested against
     alpha: float = 0.05
+    by_dataset: Mapping[str, "TestedLeaderboard"] = field(default_factory=dict)  # each is paired
+
+    @property
+    def too_few_datasets(self) -> bool:
+        """Whether it is of several datasets, but of too few for a test across them."""
+        return bool(self.by_dataset and (not self.test or self.test.too_few_blocks))
 
     @property
     def has_verdicts(self) -> bool:
@@ -187,6 +193,8 @@ def _detectable_gap_notes(comparison: TestedLeaderboard) -> list[str]:
 def _test_notes(comparison: TestedLeaderboard) -> list[str]:
     """Return what a reader needs to know about a test's verdicts."""
     assert comparison.test
+    if comparison.too_few_datasets:  # which the verdict says
+        return []
     notes = []
     if len(comparison.tested) < len(comparison.leaderboard.entries):
         notes.append("Controls are tested only when named, as each added row weakens the test.")
@@ -220,6 +228,7 @@ def run_test(
     if not MIN_ALPHA <= alpha <= MAX_ALPHA:
         raise InputError(f"alpha must be from {MIN_ALPHA:f} to {MAX_ALPHA}, not {alpha}.")
     entries = leaderboard.entries
+    parts = leaderboard.by_dataset
     if against is not None:
         against = _find_baseline(entries, against)
     columns = [n for n, entry in enumerate(entries) if entry.tested or entry.name == against]
@@ -247,7 +256,10 @@ def run_test(
         notes=leaderboard.notes,
         against=against,
         alpha=alpha,
+        by_dataset={name: run_test(part, "paired", alpha, against) for name, part in parts.items()},
     )
+    if len(parts) == 1 or (len(leaderboard.names) > len(entries) and len(columns) < 2):
+        return untested
     if len(columns) < 2:
         note = "Nothing was tested, as a test needs two rows. Run another method."
         if len(entries) > 1:

@@ -1,22 +1,35 @@
-"""The lines that say what runs scored."""
+"""What `run` prints: the lines that say what runs scored, and the plan of a dry run."""
 
-from collections.abc import Iterable, Iterator
+import shutil
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass
 from itertools import groupby
 from math import isnan
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from actbench._utils.progress import Reporter, pluralise
-from actbench._utils.text_table import percent
-from actbench.errors import option
+from rich.filesize import decimal
+
+from actbench._utils.progress import Reporter, duration_text, pluralise, ranges_text
+from actbench._utils.text_table import Table, percent
+from actbench.errors import abbreviate, option
 from actbench.experiment.executor import Finished
 from actbench.experiment.plan import Experiment
 from actbench.metrics.base import MEAN_CLASS_ACCURACY, TOP1, Metric
 from actbench.metrics.row import Row
 from actbench.protocols.base import own_metrics
 from actbench.protocols.registry import dataset_title, protocol_of, split_title
+from actbench.results.render.as_data import csv_text
+from actbench.results.render.formats import Printable
 from actbench.results.rows import Picks, picked_notes
 from actbench.runs.record import Run
 from actbench.runs.store import folder_of, related_runs
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from actbench.experiment.dry_run import Step
 
 
 def run_summary(run: Run, name: str = "") -> str:
@@ -102,3 +115,71 @@ def reported(
     for note in picked_notes(rows):
         reporter.note(note)
     return [run for row in rows for run in row.runs]
+
+
+def _sum(values: Iterable[float | None]) -> float | None:
+    numbers = list(values)
+    return None if None in numbers else sum(filter(None, numbers))
+
+
+@dataclass(frozen=True, repr=False)
+class Plan(Printable):
+    """What `run` would do. It prints as `actbench run --dry-run` does."""
+
+    steps: "Sequence[Step]"
+    free_bytes: int
+
+    @classmethod
+    def of(cls, experiments: Sequence[Experiment], device: str, force: bool) -> "Plan":
+        from actbench.experiment.dry_run import planned_steps
+
+        for experiment in experiments:
+            experiment.check()
+        steps = [step for one in experiments for step in planned_steps(one, device, force)]
+        return cls(steps, shutil.disk_usage(experiments[0].workspace.root).free)
+
+    @property
+    def tables(self) -> list[Table]:
+        """Its one table, in which a row's jobs that differ only in their split share a line."""
+        together = defaultdict(list)
+        for step in self.steps:
+            together[step.dataset, step.name, step.status, step.seed, step.videos].append(step)
+        lines = []
+        for (dataset, name, status, seed, videos), steps in together.items():
+            which = pluralise(videos, "video") if videos else ""
+            if not videos:
+                which = f"split {ranges_text([step.split or 0 for step in steps])}, seed {seed}"
+            seconds = _sum(step.seconds for step in steps)
+            size = _sum(step.bytes for step in steps)
+            costs = [duration_text(seconds) if seconds else "", decimal(int(size)) if size else ""]
+            lines.append([dataset, name, which, status, *costs])
+        headers = ["Dataset", "Job", "On", "Action", "Time", "Disk"]
+        return [Table("Dry run: nothing has been stored", headers, lines, text_columns=4)]
+
+    @property
+    def notes(self) -> list[str]:
+        """The totals, and what they lack."""
+        counts = Counter(step.status for step in self.steps)
+        to_do = [step for step in self.steps if step.status != "reuse"]
+        text = f"{pluralise(counts['run'], 'run')} to make, and {counts['reuse']:,} to reuse."
+        if seconds := sum(step.seconds or 0 for step in to_do):
+            size = decimal(sum(step.bytes or 0 for step in to_do))
+            text += f" That takes about {duration_text(seconds)} and {size}"
+            text += f" ({decimal(self.free_bytes)} free)."
+        if unknown := dict.fromkeys(step.name for step in to_do if step.seconds is None):
+            text += f" The time to fit {abbreviate(unknown)} is not known until one run is saved."
+        return [text]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return its steps, with seconds and bytes, and its totals in words."""
+        return {"steps": list(map(asdict, self.steps)), "notes": self.notes}
+
+    def to_dataframe(self) -> "pd.DataFrame":
+        """Return a line for each run and each pass over the videos."""
+        import pandas as pd
+
+        return pd.DataFrame(self.to_dict()["steps"])
+
+    def to_csv(self) -> str:
+        """Return those lines as CSV."""
+        return csv_text(self.to_dict()["steps"])

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import starmap
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from actbench.errors import abbreviate, option
 from actbench.protocols.registry import protocol_of
 from actbench.results.leaderboard import Leaderboard, LeaderboardEntry
 from actbench.results.rows import splits_text
-from actbench.results.significance import TestedLeaderboard
+from actbench.results.significance import TRAINED_MODELS, TestedLeaderboard
 from actbench.stats.paired import paired
 
 TEST_TITLES = {
@@ -107,6 +108,9 @@ def _significance(
     if not test:
         return
     title = TEST_TITLES[comparison.test_name]
+    if comparison.too_few_datasets:
+        yield f"{test.blocks} datasets are too few for a test across them, so go by each one."
+        return
     if not comparison.has_verdicts:
         remedy = f"Use {option('test', 'paired')}."
         yield f"These blocks are not independent, so {title} gives no verdict. {remedy}"
@@ -141,7 +145,7 @@ def _controls(comparison: TestedLeaderboard, methods: Sequence[LeaderboardEntry]
     leaderboard = comparison.leaderboard
     entries = leaderboard.entries
     control = next((index for index, entry in enumerate(entries) if _is_control(entry)), None)
-    if control is None or _is_control(methods[0]):
+    if control is None or _is_control(methods[0]) or comparison.too_few_datasets:
         return
     best = entries.index(methods[0])
     named = (
@@ -164,14 +168,35 @@ def _picked(entries: Sequence[LeaderboardEntry]) -> Iterator[str]:
         yield f"Test videos helped to pick the settings of {_joined(names)}, which inflates scores."
 
 
+def _on_dataset(name: str, comparison: TestedLeaderboard) -> str:
+    """Return who leads on one of several datasets, and whether significantly."""
+    leaderboard = comparison.leaderboard
+    methods = [entry for entry in leaderboard.entries if entry.name in comparison.tested]
+    leaders = _tied_with_first(methods or leaderboard.entries)
+    verb = "tie at" if len(leaders) > 1 else "leads with" if len(methods) > 1 else "gets"
+    text = f"On {name}, {_joined([one.marked_name for one in leaders])} {verb}"
+    text += f" {_score(leaderboard, leaders[0])}"
+    if comparison.test and not comparison.against and len(leaders) == 1:
+        is_clear = comparison.test.better_models[0, 1]
+        text += f", {'significantly' if is_clear else 'which is not significantly'} ahead of"
+        text += f" {methods[1].name}"
+        if is_clear and comparison.about_models[0, 1]:
+            text += f" for {TRAINED_MODELS}"
+    return f"{text}."
+
+
 def verdict(comparison: TestedLeaderboard) -> list[str]:
     """Return who leads, by how much, whether that is significant, and how the controls did."""
     entries = comparison.leaderboard.entries
     methods = [entry for entry in entries if not _is_control(entry)] or entries
     tested = [entry for entry in methods if entry.name in comparison.tested]
+    by_dataset = list(starmap(_on_dataset, comparison.by_dataset.items()))
+    if not entries:
+        return ["No row has runs on all of the datasets, so there is no mean.", *by_dataset]
     return [
         *_lead(comparison.leaderboard, methods),
         *_significance(comparison, tested),
         *_controls(comparison, methods),
+        *(by_dataset if comparison.too_few_datasets else ()),
         *_picked(entries),
     ]

@@ -113,6 +113,8 @@ def _group_dof(weights: Array) -> float:
 
 def mean_interval(values: Array) -> tuple[float, float]:
     """Return Student's 95% interval for the mean of independent values."""
+    if len(values) < 2:
+        return -math.inf, math.inf
     error = values.std(ddof=1) / math.sqrt(len(values))
     margin = t_critical(len(values) - 1, INTERVAL_LEVEL) * error
     return float(values.mean() - margin), float(values.mean() + margin)

@@ -23,8 +23,11 @@ import av
 import cv2
 import numpy as np
 import pandas as pd
+import timm
+import torch
 
 import actbench as ab
+from actbench._utils.torch_utils import autocast, choose_precision
 from actbench.video.video_reader import _ANY_TAGS
 from tests.benchmarks.measuring import cpu_timed
 
@@ -57,6 +60,15 @@ def decode():
 def solve():
     for path in _files("videos"):
         ab.optical_flow(ab.read_frames(path), FLOW, threads=1)
+
+
+def embed_blanks():
+    """The bare model on five frames of each video."""
+    model = timm.create_model(BACKBONE, num_classes=0).eval()
+    images = torch.zeros(5, 3, 224, 224).contiguous(memory_format=torch.channels_last)
+    with torch.no_grad(), autocast(choose_precision("auto", "cpu"), "cpu"):
+        for _ in _files("videos"):
+            model(images)
 
 
 def hash_files():
@@ -122,11 +134,12 @@ JOBS = [
     Job(
         f"evaluate {BACKBONE} --split 1 --shots 2",
         _call(ab.evaluate, BACKBONE, splits=1, shots=2),
+        embed_blanks,
     ),
     Job("compare", lambda: ab.load_results().compare(), start_python),
     Job("report --out report.html", lambda: ab.load_results().report("report.html")),
     Job("predict hof one.avi", _call(ab.predict, "hof", "one.avi"), start_python),
-    Job("predict probe videos", _call(ab.predict, "probe", "videos")),
+    Job("predict probe videos", _call(ab.predict, "probe", "videos"), embed_blanks),
     Job("audit --split 1", _call(ab.audit, splits=1), decode),
     Job("diagnose hof --only reversed", _call(ab.diagnose, "hof", only="reversed")),
     Job(
@@ -138,6 +151,13 @@ JOBS = [
         _call(ab.write_flow, "videos", "flows", "jpg", FLOW),
         solve,
     ),
+    Job(
+        f"embed videos --out features --model {BACKBONE}",
+        _call(ab.write_embeddings, "videos", "features", BACKBONE),
+        embed_blanks,
+    ),
+    Job("run temporal --dry-run", _call(ab.run, "temporal", dry_run=True), start_torch),
+    Job("runs bundle hof --out bundle", partial(ab.bundle_runs, "hof", "bundle"), start_python),
     Job("export exported", _call(ab.export, "exported")),
     Job(
         "import flow exported/rawframes --bound 20",

@@ -113,8 +113,7 @@ class Simulator:
         leaderboards = [self._dataset(case, luck) for _ in range(case.datasets)]
         if case.datasets == 1:
             return leaderboards[0]
-        keys = {row.name: [row.key] * case.datasets for row in leaderboards[0].rows}
-        return datasets_leaderboard(leaderboards, keys)
+        return datasets_leaderboard({str(n): board for n, board in enumerate(leaderboards)})
 
     def verdict_rates(self, case, trials, tests=TESTS, against=None):
         """Return each test's share of trials with a verdict about methods that is not unclear."""

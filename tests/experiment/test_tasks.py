@@ -36,7 +36,7 @@ def test_a_task_from_a_windows_editor(tmp_path):
         b'\xef\xbb\xbfdataset = "JHMDB"\r\nmethods = ["MOS"]\r\n'
     )
     task = load_task(str(path))
-    assert (task.dataset, task.methods, task.splits) == ("jhmdb", ["MOS"], None)
+    assert (task.datasets, task.methods, task.splits) == (["jhmdb"], ["MOS"], None)
 
 
 @pytest.mark.parametrize(

@@ -381,10 +381,8 @@ def test_datasets_are_compared_only_on_rows_that_read_the_same_file(write, mine)
     actbench.prepare("other", mine.videos["down/0"].path.parents[1], flow="dis", progress=False)
 
     def compared():
-        return [
-            row["name"]
-            for row in actbench.load_results(["mine", "other"]).compare().to_dict()["leaderboard"]
-        ]
+        rows = actbench.load_results(["mine", "other"]).compare().to_dict()["leaderboard"]
+        return [row["name"] for row in rows if row["score"] is not None]
 
     for answer, dataset in enumerate(["mine", "other"]):
         write(files, answer)

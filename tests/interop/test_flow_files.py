@@ -93,7 +93,7 @@ def test_nothing_else_is_ever_replaced_or_taken_for_finished(clip, tmp_path):
     before = contents(out)
     with pytest.raises(InputError, match="did not write it"):
         write(mine, out)
-    with pytest.raises(InputError, match="has the flow of"):
+    with pytest.raises(InputError, match="was made from"):
         write(namesake, out)
     for settings in ({"flow": "fast"}, {"size": 32}):
         with pytest.raises(InputError, match="other settings"):

@@ -136,12 +136,14 @@ def test_datasets_as_blocks(workspace, save):
         save("good", right, dataset=dataset)
         save("poor", "10000", dataset=dataset)
     save("lonely", "11111", dataset="a")
-    result = load_results(["a", "b"]).compare("wilcoxon").to_dict()
+    comparison = load_results(["a", "b"]).compare("wilcoxon")
+    result = comparison.to_dict()
     scores = {row["name"]: row["score"] for row in result["leaderboard"]}
+    assert scores.pop("lonely") is None
     assert scores == pytest.approx({"good": 0.8, "poor": 0.2})
     assert (result["test"]["blocks"], result["test"]["block_kind"]) == (2, "datasets")
-    assert "lonely" in result["notes"][0]
-    assert "only 2 datasets" in result["notes"][-1]
+    assert any("lonely on b" in note for note in result["notes"])
+    assert "too few" in comparison.summary
 
 
 def test_a_seeds_luck_adds_up_over_splits_and_datasets(workspace, save):

@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import re
 import subprocess
 from functools import partial
 
@@ -9,9 +10,8 @@ from markdown_it import MarkdownIt
 
 from actbench._utils.text_table import Bold, Table
 from actbench.results.comparison import compare
-from actbench.results.render.as_data import as_csv
-from actbench.results.render.comparison_tables import tables
-from actbench.results.render.formats import as_latex, as_markdown
+from actbench.results.render.formats import as_markdown
+from actbench.results.render.latex import as_latex
 from actbench.results.render.plots import critical_difference, significance
 from tests.benchmarks.verdicts import Case, Simulator
 from tests.helpers import actbench, compared, program
@@ -44,7 +44,7 @@ def test_the_terminal_table_fits_80_columns_and_loses_nothing(comparison, test):
 
 
 def test_csv_is_one_rectangle_with_no_formulas(comparison):
-    rows = list(csv.DictReader(io.StringIO(as_csv(comparison))))
+    rows = list(csv.DictReader(io.StringIO(comparison.to_csv())))
     assert [row["name"] for row in rows] == ["'=1+1", *NAMES[1:]]
     assert (float(rows[0]["top1"]), rows[0]["splits"]) == (pytest.approx(0.95), "1 2")
     assert float(rows[4]["paired_p_vs_=1+1"]) == comparison.test.p_values[4, 0]
@@ -55,7 +55,7 @@ def test_json_and_csv_give_each_seeds_score(comparison):
     assert by_seed["0"]["top1"] == pytest.approx(0.8)
     assert by_seed["1"]["score"] is None  # it lacks split 2
     assert by_seed["1"]["by_split"]["1"]["top1"] == pytest.approx(0.6)
-    line = list(csv.DictReader(io.StringIO(as_csv(comparison))))[1]
+    line = list(csv.DictReader(io.StringIO(comparison.to_csv())))[1]
     assert float(line["score_seed_0"]) == pytest.approx(0.8)
     assert line["score_seed_1"] == ""
 
@@ -70,9 +70,9 @@ def test_the_verdict_itself_says_what_it_is_about(test, datasets, seeds, verdict
     case = Case((3, seeds), noise=0.01, datasets=datasets, gap=0.6)
     comparison = compare(Simulator(videos, [list(videos)]).leaderboard(case), test)
     assert comparison.to_dict()["test"]["verdicts"]["method0"] == {"method1": verdict}
-    assert next(csv.DictReader(io.StringIO(as_csv(comparison))))["verdict_vs_method1"] == verdict
-    assert f"| {verdict} |" in as_markdown(tables(comparison), [])
-    assert f"& {verdict} &" in as_latex(tables(comparison), [])
+    assert next(csv.DictReader(io.StringIO(comparison.to_csv())))["verdict_vs_method1"] == verdict
+    assert f"| {verdict} |" in as_markdown(comparison.tables, [])
+    assert re.search(rf" {re.escape(verdict)}( &|\\strut|}})", as_latex(comparison.tables, []))
     assert "smallest gap" in comparison.notes[-1]
     legend = significance(comparison).axes[0].get_legend()
     assert legend.get_texts()[0].get_text() == f"row is {verdict}"
@@ -82,21 +82,21 @@ def test_the_verdict_itself_says_what_it_is_about(test, datasets, seeds, verdict
 
 
 def test_markdown_shows_names_as_they_are(comparison):
-    tokens = MarkdownIt().enable("table").parse(as_markdown(tables(comparison), comparison.notes))
+    tokens = MarkdownIt().enable("table").parse(as_markdown(comparison.tables, comparison.notes))
     texts = [token.children for token in tokens if token.children]
     assert {child.type for children in texts for child in children} == {"text"}
     assert set(NAMES) <= {children[0].content for children in texts}
 
 
 def test_latex_compiles(comparison, tmp_path):
-    body = comparison.to_latex() + as_latex([Table("†", ["±"], [[Bold("_")]])], [])
+    body = comparison.to_latex(all_tables=True) + as_latex([Table("†", ["±"], [[Bold("_")]])], [])
     (tmp_path / "t.tex").write_text(
         rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{body}\end{{document}}"
     )
     command = [program("pdflatex"), "-halt-on-error", "-no-shell-escape", "t.tex"]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, stdin=subprocess.DEVNULL)
     assert result.returncode == 0, result.stdout[-2000:]
-    assert r"95.0\%" in body
+    assert r"\textbf{95.0}" in body
 
 
 @pytest.mark.slow

@@ -60,7 +60,7 @@ def test_tables_on_pairs_say_which_are_missing(tmp_path, workspace):
     prepare_colours(tmp_path / "videos", workspace)
     comparison = compared("majority", protocol="pairs[folds=2]", splits=[1, 2])
     missing = "only 2 of the 3 pairs (without green / red)"
-    leaderboard, _, by_pair = comparison.tables
+    leaderboard, _, by_pair = comparison.tables[:3]
     assert missing in leaderboard.title
     assert missing in by_pair.notes[-1]
     assert any(missing in note for note in comparison.to_dict()["notes"])

@@ -85,15 +85,18 @@ def test_one_name_with_other_code_on_each_dataset_is_no_row(prepare, my, edit_my
         prepare(name)
         actbench.run([my, "majority"], name, progress=False)
         edit_my()
-    assert list(scores(["a", "b"])) == ["majority"]
-    assert any("my on a, my on b" in note for note in shown(["a", "b"])["notes"])
+    means = scores(["a", "b"])
+    assert means.pop("majority") is not None
+    assert [(name[:3], mean) for name, mean in means.items()] == [("my@", None)] * 2
+    (missing,) = (note for note in shown(["a", "b"])["notes"] if note.startswith("Missing"))
+    assert all(f"{name} on" in missing for name in means)
 
 
 def test_a_row_that_is_left_out_changes_nothing(two_datasets, my):
     before = scores(two_datasets)
     actbench.run(f"{my}[k=4]", "a", splits=1, progress=False)
     assert scores(two_datasets) == before
-    assert any("my[k=4] on a" in note for note in shown(two_datasets)["notes"])
+    assert any("my[k=4] has 1" in note for note in shown(two_datasets)["notes"])
     assert any("share count: my[k=4] has 1," in note for note in shown("a")["notes"])
 
 

@@ -31,10 +31,10 @@ def test_tuning_on_other_folds_test_videos_is_marked(prepare, my, command):
     for output in ("table", "md", "latex"):
         text = " ".join(command("compare", "--format", output).split())
         assert MARK in text
-        assert "KEY=A,B" in text
+        assert ("KEY=A,B" in text) == (output != "latex")  # a paper's table gives no advice
     comparison = actbench.load_results().compare()
     assert MARK in comparison.summary
-    assert "choose inside each split" in comparison.to_latex().partition(r"\begin{tabular}")[0]
+    assert "videos that it is tested on" in comparison.to_latex().partition(r"\begin{tabular}")[0]
     assert "picked_on_test" in comparison.to_csv()
     for results in (actbench.load_results(), actbench.run(f"{my}[k=3]", progress=False)):
         frame = results.to_dataframe().query("picked_on_test")
@@ -102,7 +102,7 @@ def test_a_mean_over_datasets_has_the_mark_of_any(prepare, my):
     assert marked(["a", "b"]) == set()
     actbench.run(f"{my}[k=1]", "b", progress=False)
     assert marked("b") == set()
-    assert marked(["a", "b"]) == {"my[k=3]"}
-    comparison = actbench.load_results(["a", "b"]).compare()
+    assert marked(["a", "b"]) == set()  # its rival is shown, with a missing cell
+    comparison = actbench.load_results(["a", "b"], ["my[k=3]", "majority"]).compare()
     assert f"my[k=3] {MARK}" in comparison.tables[0].rows[0]
     assert sum("settings={'KEY': ['A', 'B']}" in note for note in comparison.notes) == 1

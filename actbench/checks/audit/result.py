@@ -14,7 +14,7 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 from actbench._utils.arrays import Array, nearest_indices
 from actbench._utils.progress import pluralise, ranges_text
 from actbench._utils.records import digest, read_record
-from actbench._utils.text_table import Table, interval_points, p_text, percent
+from actbench._utils.text_table import Table, interval_points, p_text, percent, single_line
 from actbench.cache.video import Video
 from actbench.checks.hard_clips import rows_on
 from actbench.datasets.dataset import Dataset
@@ -26,7 +26,7 @@ from actbench.protocols.base import Protocol
 from actbench.protocols.registry import protocol_of
 from actbench.representations.thumbnails import FRAMES
 from actbench.results.leaderboard import Leaderboard, rows_leaderboard
-from actbench.results.render.formats import Printable, one_line
+from actbench.results.render.formats import Printable
 from actbench.video.decoder import Decoder
 from actbench.workspace import Workspace
 
@@ -341,7 +341,7 @@ def _strip(video: Video, title: str) -> Array:
         video.path, False, height, spec=video.reading, only=numbers, length=count
     )
     strip = Image.new("RGB", (FRAMES * width, _TITLE_PX + height), (32, 32, 32))
-    ImageDraw.Draw(strip).text((4, 4), one_line(title), font=ImageFont.load_default(14))
+    ImageDraw.Draw(strip).text((4, 4), single_line(title), font=ImageFont.load_default(14))
     for place, frame in enumerate(frames):
         strip.paste(ImageOps.pad(Image.fromarray(frame), _CELL_PX), (place * width, _TITLE_PX))
     return np.asarray(strip)

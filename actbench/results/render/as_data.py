@@ -1,5 +1,6 @@
 """A comparison for programs and spreadsheets: JSON and CSV."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from statistics import fmean
 from typing import Any
@@ -9,16 +10,18 @@ import numpy as np
 from actbench._utils.arrays import Array
 from actbench._utils.text_table import spreadsheet_text
 from actbench.metrics.base import MACRO_F1, MAP, MEAN_CLASS_ACCURACY, TOP1, TOP5, Metric
-from actbench.metrics.row import Row, class_report
+from actbench.metrics.row import Row, class_report, mean_cost
 from actbench.protocols.base import own_metrics
 from actbench.protocols.registry import protocol_of
 from actbench.results.leaderboard import Leaderboard, LeaderboardEntry
+from actbench.results.render.paper_tables import beaten
 from actbench.results.rows import score_outside_kinetics
 from actbench.results.significance import TestedLeaderboard
 from actbench.runs.record import Record
 from actbench.stats.rank_tests import Nemenyi
 
 _NOT_IN_CSV = (
+    "by_dataset",
     "choices",
     "interval",
     "by_split",
@@ -129,7 +132,45 @@ def _entry(leaderboard: Leaderboard, entry: LeaderboardEntry) -> dict[str, Any]:
         "picked_on_test": row.picked,
         "choices": [_choice(run.record) for run in row.runs if run.record.chosen],
         **_scores(row, (TOP5, MACRO_F1, MAP)),
+        **cost_fields([row]),
     }
+
+
+def cost_fields(rows: Sequence[Row]) -> dict[str, Any]:
+    """Return what a method takes for a video, with None for what cannot be counted."""
+    cost = mean_cost(rows)
+    return {
+        "parameters": cost.parameters or None,
+        "gflops": cost.flops / 1e9 if cost.flops else None,
+        "seconds_per_video": cost.seconds,
+        "device": cost.device or None,
+    }
+
+
+def entries_by_dataset(comparison: TestedLeaderboard) -> list[dict[str, Any]]:
+    """Return the JSON's `leaderboard` for several datasets. A row that lacks one has no mean."""
+    leaderboard = comparison.leaderboard
+    means = {entry.name: _entry(leaderboard, entry) for entry in leaderboard.entries}
+    cells = defaultdict[str, dict[str, Any]](lambda: dict.fromkeys(comparison.by_dataset))
+    for dataset, part in comparison.by_dataset.items():
+        daggers = beaten(part)
+        for entry in part.leaderboard.entries:
+            marks = {"significant": entry.name in daggers}
+            cells[entry.name][dataset] = _entry(part.leaderboard, entry) | marks
+    lines = []
+    for name in leaderboard.names:
+        rows = leaderboard.rows_of(name)
+        no_mean: dict[str, Any] = {
+            "method": name,
+            "name": name,
+            "score": None,
+            "interval": None,
+            "by_seed": {},
+            "one_seed": any(row.one_seed for row in rows),
+            "picked_on_test": any(row.picked for row in rows),
+        }
+        lines.append(means.get(name, no_mean) | cost_fields(rows) | {"by_dataset": cells[name]})
+    return lines
 
 
 def _test(comparison: TestedLeaderboard) -> dict[str, Any] | None:
@@ -186,6 +227,11 @@ def as_json(comparison: TestedLeaderboard, by_class: bool = False) -> dict[str, 
     """Return a comparison as plain data."""
     leaderboard = comparison.leaderboard
     entries = [_entry(leaderboard, entry) for entry in leaderboard.entries]
+    by_dataset = {}
+    if comparison.by_dataset:
+        entries = entries_by_dataset(comparison)
+        tests = {name: _test(part) for name, part in comparison.by_dataset.items()}
+        by_dataset = {"test_by_dataset": tests}
     if by_class:
         for entry, row in zip(entries, leaderboard.rows, strict=True):
             entry["by_class"] = class_report(row)
@@ -194,6 +240,7 @@ def as_json(comparison: TestedLeaderboard, by_class: bool = False) -> dict[str, 
         "leaderboard": entries,
         "ranked_by": leaderboard.rank_by and leaderboard.rank_by.name,
         "test": _test(comparison),
+        **by_dataset,
         "references": [reference.model_dump(exclude={"protocol"}) for reference in references],
         "notes": comparison.notes,
     }
@@ -206,15 +253,17 @@ def _cell(value: Any) -> Any:
     return spreadsheet_text(value) if isinstance(value, str) else value
 
 
+def _score_cells(entry: dict[str, Any] | None, suffix: str = "") -> dict[str, Any]:
+    low, high = (entry and entry["interval"]) or (None, None)
+    cells = {"score": entry and entry["score"], "interval_low": low, "interval_high": high}
+    return {name + suffix: value for name, value in cells.items()}
+
+
 def _entry_cells(entry: dict[str, Any], with_published: bool) -> dict[str, Any]:
     """Return the flat part of one item of the JSON's `leaderboard`."""
-    low, high = entry["interval"]
-    cells = {
-        "name": entry["name"],
-        "score": entry["score"],
-        "interval_low": low,
-        "interval_high": high,
-    }
+    cells = {"name": entry["name"], **_score_cells(entry)}
+    for dataset, own in entry.get("by_dataset", {}).items():
+        cells |= _score_cells(own, f"_on_{dataset}")
     cells |= {key: value for key, value in entry.items() if key not in _NOT_IN_CSV}
     cells |= entry.get("metrics", {})
     if with_published:
@@ -247,7 +296,7 @@ def csv_text(lines: list[dict[str, Any]]) -> str:
     return str(pd.DataFrame(lines).map(_cell).to_csv(index=False, lineterminator="\n"))
 
 
-def as_csv(comparison: TestedLeaderboard) -> str:
+def row_lines(comparison: TestedLeaderboard) -> list[dict[str, Any]]:
     """Return a line for each row: its scores, its test against each other row, and its seeds'."""
     data = as_json(comparison)
     others = [comparison.against] if comparison.against else comparison.tested
@@ -260,4 +309,4 @@ def as_csv(comparison: TestedLeaderboard) -> str:
         for seed in seeds:
             line[f"score_seed_{seed}"] = entry["by_seed"].get(seed, {}).get("score")
         lines.append(line)
-    return csv_text(lines)
+    return lines

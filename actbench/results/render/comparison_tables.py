@@ -2,19 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import combinations, compress
+from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 
 from actbench._utils.progress import ranges_text
-from actbench._utils.text_table import Bold, Table, best_in_bold, p_text, percent, points
+from actbench._utils.text_table import Table, p_text, percent, points
 from actbench.metrics.base import MEAN_CLASS_ACCURACY, METRICS, Metric
-from actbench.metrics.row import Row, class_report
+from actbench.metrics.row import Row, class_report, mean_cost, with_marks
 from actbench.protocols.base import Protocol, own_metrics
 from actbench.protocols.registry import protocol_of, split_title
-from actbench.results.leaderboard import Leaderboard, LeaderboardEntry
-from actbench.results.rows import SEEN_KINETICS, picked_notes, splits_text
-from actbench.results.significance import TRAINED_MODELS, TestedLeaderboard
+from actbench.results.leaderboard import Leaderboard
+from actbench.results.rows import SEEN_KINETICS
+from actbench.results.significance import TestedLeaderboard
 from actbench.stats.paired import Pairwise
 from actbench.stats.rank_tests import Nemenyi
 
@@ -52,18 +53,59 @@ def count_text(counts: list[int]) -> str:
     return "-".join(map(str, sorted({min(counts), max(counts)})))
 
 
-def _row_title(row: Row) -> str:
-    title = row.marked_name
-    if row.record.control:
+def row_title(*rows: Row) -> str:
+    """Return the name and the marks of a row, or of one method's rows on several datasets."""
+    title = with_marks(rows[0].name, rows)
+    if rows[0].record.control:
         title += " (control)"
-    if row.record.seen_kinetics:
+    if any(row.record.seen_kinetics for row in rows):
         title += f" ({SEEN_KINETICS})"
     return title
 
 
-def _entry_title(entry: LeaderboardEntry) -> str:
-    seen_kinetics = any(row.record.seen_kinetics for row in entry.rows)
-    return f"{entry.marked_name} ({SEEN_KINETICS})" if seen_kinetics else entry.marked_name
+def _figure(value: float | None, unit: float) -> str:
+    """Return a cost with three digits, or an empty cell for none."""
+    if not value:
+        return ""
+    return np.format_float_positional(value / unit, 3, fractional=False, trim="-")
+
+
+def cost_columns(methods: Sequence[Sequence[Row]]) -> tuple[dict[str, list[str]], list[str]]:
+    """Return the columns of cost that any method has, given its rows, and notes on them."""
+    costs = list(map(mean_cost, methods))
+    columns = {
+        "Params\n(M)": [_figure(cost.parameters, 1e6) for cost in costs],
+        "GFLOPs": [_figure(cost.flops, 1e9) for cost in costs],
+        "Time\n(ms)": [_figure(cost.seconds, 1e-3) for cost in costs],
+    }
+    names = defaultdict(list)
+    for rows, cost in zip(methods, costs, strict=True):
+        if cost.seconds:
+            names[cost.device].append(rows[0].name)
+    devices = [f"{device} for {', '.join(dict.fromkeys(own))}" for device, own in names.items()]
+    notes = ["Costs are for one video with all its views."]
+    if names:
+        where = "; ".join(devices) if len(names) > 1 else next(iter(names))
+        notes.append(f"Times are on {where}. They include any flow, but not decoding.")
+    return {header: cells for header, cells in columns.items() if any(cells)}, notes
+
+
+def cost_table(leaderboard: Leaderboard) -> Iterator[Table]:
+    """Yield the table of each row's cost, if any is known."""
+    methods = [leaderboard.rows_of(name) for name in leaderboard.names]
+    columns, notes = cost_columns(methods)
+    if columns:
+        yield table_of("Cost", {"Method": list(leaderboard.names)} | columns, 1, notes)
+
+
+def _by_checkpoint(leaderboard: Leaderboard) -> Iterator[Table]:
+    for name, curve in leaderboard.by_checkpoint.items():
+        lines = [
+            [file, percent(entry.score), _interval_text(leaderboard, *entry.interval)]
+            for file, entry in curve.items()
+        ]
+        headers = ["Checkpoint", leaderboard.metric.heading, "95% interval"]
+        yield Table(f"By checkpoint: {name}", headers, lines)
 
 
 def _runs_table(leaderboard: Leaderboard, title: str) -> Table:
@@ -73,7 +115,7 @@ def _runs_table(leaderboard: Leaderboard, title: str) -> Table:
     named = [name for name in dict.fromkeys(pretrainings) if name != "none"]
     footnotes = {name: f"({number})" for number, name in enumerate(named, 1)}
     columns = {
-        "Method": list(map(_row_title, rows)),
+        "Method": list(map(row_title, rows)),
         "Pre-\ntrained": [footnotes.get(name, name) for name in pretrainings],
         f"{protocol_of(rows[0].record).split_noun.capitalize()}s": [
             ranges_text(r.splits) for r in rows
@@ -100,7 +142,7 @@ def _runs_table(leaderboard: Leaderboard, title: str) -> Table:
 
 
 def leaderboard_table(leaderboard: Leaderboard) -> Table:
-    """Return the leaderboard. The names of pretrained weights are in its notes."""
+    """Return one dataset's leaderboard or a table's. Its notes name any pretrained weights."""
     if leaderboard.rank_by:
         order = leaderboard.rank_by.title
     elif leaderboard.sign < 0:
@@ -112,7 +154,7 @@ def leaderboard_table(leaderboard: Leaderboard) -> Table:
         return _runs_table(leaderboard, title)
     lines = [
         [
-            _entry_title(entry),
+            entry.name,
             leaderboard.score_text(entry.score),
             _interval_text(leaderboard, *entry.interval),
         ]
@@ -185,6 +227,7 @@ def score_tables(leaderboard: Leaderboard) -> Iterator[Table]:
     else:
         yield from _metrics(leaderboard, protocol)
         yield from _by_split(leaderboard)
+    yield from _by_checkpoint(leaderboard)
     yield from _choices(leaderboard)
     yield from _references(leaderboard)
     if leaderboard.findings:
@@ -287,7 +330,7 @@ def pairwise(comparison: TestedLeaderboard, max_for_all_pairs: int = _MAX_FOR_AL
         pairs = [(order[0], index) for index in order[1:]]
         columns = {"Against": [names[second] for _, second in pairs]}
         title += f": {names[order[0]]}"
-        notes.append("Only the leader's pairs are shown. The formats CSV and JSON have them all.")
+        notes.append("Only the leader's pairs are shown.")
     else:
         pairs = list(combinations(order, 2))
         columns = {
@@ -300,13 +343,16 @@ def pairwise(comparison: TestedLeaderboard, max_for_all_pairs: int = _MAX_FOR_AL
     return table_of(title, columns | numbers, text_columns=len(columns), notes=notes)
 
 
-def tables(comparison: TestedLeaderboard) -> Iterator[Table]:
-    """Yield all the tables of a comparison, in the order in which they are printed."""
+def further_tables(comparison: TestedLeaderboard) -> Iterator[Table]:
+    """Yield the tables that follow a leaderboard, in the order in which they are printed."""
     leaderboard = comparison.leaderboard
     test = comparison.test
-    yield leaderboard_table(leaderboard)
     yield from score_tables(leaderboard)
-    if not test:
+    if leaderboard.rows:
+        yield from cost_table(leaderboard)
+    for name, part in leaderboard.by_dataset.items():
+        yield from (replace(table, title=f"{name}: {table.title}") for table in _choices(part))
+    if not test or comparison.too_few_datasets:
         return
     own = None
     if isinstance(test, Nemenyi):
@@ -317,76 +363,3 @@ def tables(comparison: TestedLeaderboard) -> Iterator[Table]:
             p_values = dict(zip(names, lines, strict=True))
             own = leaderboard.protocol.test_table(leaderboard, p_values, test_title(comparison))
     yield own or pairwise(comparison)
-
-
-def _paper_cells(leaderboard: Leaderboard, metric: Metric, beaten: list[str]) -> list[str]:
-    """Return each row's score with the best in bold, its spread over seeds, and any dagger."""
-    scores = [row.score(metric) for row in leaderboard.rows]
-    cells = []
-    for row, text in zip(
-        leaderboard.rows, best_in_bold(scores, list(map(points, scores))), strict=True
-    ):
-        spread = row.seed_spread(metric)
-        cell = text if spread is None else f"{text} ± {points(spread)}"
-        if metric == leaderboard.rank_by and row.name in beaten:
-            cell += "†"
-        cells.append(Bold(cell) if isinstance(text, Bold) else cell)
-    return cells
-
-
-def _beaten(comparison: TestedLeaderboard) -> list[str]:
-    """Return the rows that differ significantly from the baseline, or else trail the leader."""
-    test = comparison.test
-    if not test or not comparison.has_verdicts:
-        return []
-    marks = test.better_models[0]
-    if test.family.baseline is not None:
-        marks = (test.better_models | test.better_models.T)[test.family.baseline]
-    return list(compress(comparison.tested, marks))
-
-
-def paper_table(comparison: TestedLeaderboard) -> Table:
-    """Return the leaderboard as a paper would print it."""
-    leaderboard = comparison.leaderboard
-    plain = leaderboard_table(leaderboard)
-    beaten = _beaten(comparison)
-    notes = ["The best is in bold."]
-    if leaderboard.rows:
-        columns = {
-            header: [line[number] for line in plain.rows]
-            for number, header in enumerate(plain.headers)
-            if number < 2 or header == PUBLISHED
-        }
-        published = columns.pop(PUBLISHED, None)
-        for metric in leaderboard.shown_metrics:
-            columns[f"{metric_header(metric)} (%)"] = _paper_cells(leaderboard, metric, beaten)
-        if published:
-            columns[PUBLISHED] = published
-        notes.append(f"Scores are on {splits_text(leaderboard.rows[0])}.")
-        if seeds := [
-            len(entry.seed_scores) for entry in leaderboard.entries if len(entry.seed_scores) > 1
-        ]:
-            notes.append(f"± is the standard deviation over {count_text(seeds)} seeds.")
-    else:
-        names, means, intervals = map(list, zip(*plain.rows, strict=True))
-        scores = [entry.score for entry in leaderboard.entries]
-        means = best_in_bold(scores, means, leaderboard.sign)
-        marked = [
-            f"{mean}†" if entry.name in beaten else mean
-            for entry, mean in zip(leaderboard.entries, means, strict=True)
-        ]
-        columns = dict(zip(plain.headers, (names, marked, intervals), strict=True))
-    if beaten:
-        relation = f"worse than {comparison.tested[0]}"
-        if comparison.against:
-            relation = f"different from {comparison.against}"
-        notes.append(f"† is significantly {relation}: {test_title(comparison)}.")
-        if comparison.one_seed:
-            notes.append(f"With one seed, that is about {TRAINED_MODELS} only.")
-        reference = comparison.tested.index(comparison.against or comparison.tested[0])
-        is_noisy = comparison.within_seed_noise[reference]
-        if noisy := [name for name in compress(comparison.tested, is_noisy) if name in beaten]:
-            notes.append(f"For {', '.join(noisy)}, seeds vary, so it is about {TRAINED_MODELS}.")
-    picked = picked_notes(row for entry in leaderboard.entries for row in entry.rows)
-    text_columns = 2 if leaderboard.rows else 1
-    return table_of(plain.title, columns, text_columns, [*notes, *plain.notes, *picked])

@@ -1,4 +1,4 @@
-"""Tables and their notes as text, HTML, Markdown and LaTeX, in all of which names stay text."""
+"""Tables and their notes as text, HTML and Markdown, in all of which names stay text."""
 
 import io
 import re
@@ -10,34 +10,10 @@ from typing import TYPE_CHECKING, Any
 from rich.console import Console
 
 from actbench._utils.terminal import plain_console, print_table, say
-from actbench._utils.text_table import Bold, Table, plain
+from actbench._utils.text_table import Bold, Table, header_text, single_line
+from actbench.results.render.latex import as_latex
 
 _MARKDOWN_SPECIAL = re.compile(r"[\\`*_\[\]<>|&~$#@]")
-_LATEX = {
-    **{c: f"\\{c}" for c in "#$%&_{}"},
-    **{c: f"{{{c}}}" for c in "[]*-"},  # after \\ they start an option, and dashes would join
-    "\\": r"\textbackslash{}",
-    "^": r"\textasciicircum{}",
-    "~": r"\textasciitilde{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "`": r"\textasciigrave{}",
-    "±": r"$\pm$",
-    "†": r"$^\dagger$",
-    '"': r"\texttt{\char34}",
-}
-_KNOWN_TO_PDFLATEX = re.compile(r"[ -~À-ÏÑ-Ýß-ïñ-ýÿ]")
-
-
-def one_line(text: str) -> str:
-    """Return text on one line, with its control characters spelt out."""
-    return plain(text).replace("\n", " ")
-
-
-def header_text(header: str) -> str:
-    """Return a header without the line breaks that it has for a terminal."""
-    return one_line(header.replace("-\n", ""))
 
 
 def print_tables(tables: Iterable[Table], notes: Sequence[str], console: Console) -> None:
@@ -62,7 +38,7 @@ def as_text(tables: Iterable[Table], notes: Sequence[str]) -> str:
 def _element(tag: str, text: str, align: str = "left") -> str:
     # Notebooks would set the text between two dollar signs as mathematics.
     style = f'class="tex2jax_ignore mathjax_ignore" style="text-align: {align}"'
-    content = escape(one_line(text))
+    content = escape(single_line(text))
     if isinstance(text, Bold):
         content = f"<b>{content}</b>"
     return f"<{tag} {style}>{content}</{tag}>"
@@ -91,7 +67,7 @@ def as_html(tables: Iterable[Table], notes: Sequence[str]) -> str:
 
 def _markdown(text: str) -> str:
     """Return text escaped for Markdown."""
-    escaped = _MARKDOWN_SPECIAL.sub(r"\\\g<0>", one_line(text))
+    escaped = _MARKDOWN_SPECIAL.sub(r"\\\g<0>", single_line(text))
     return f"**{escaped}**" if isinstance(text, Bold) else escaped
 
 
@@ -109,49 +85,6 @@ def as_markdown(tables: Iterable[Table], notes: Sequence[str]) -> str:
         lines += [line(map(_markdown, row)) for row in table.rows]
         parts += [f"### {_markdown(table.title)}", "\n".join(lines), *map(_markdown, table.notes)]
     return "\n\n".join([*parts, *map(_markdown, notes)]) + "\n"
-
-
-def _latex(text: str) -> str:
-    """Return text escaped for LaTeX."""
-
-    def character(c: str) -> str:
-        if c in _LATEX or _KNOWN_TO_PDFLATEX.match(c):
-            return _LATEX.get(c, c)
-        # XeLaTeX and LuaLaTeX take any character, and pdfLaTeX would stop.
-        return rf"{{\ifdefined\Umathcode {c}\else (U+{ord(c):04X})\fi}}"
-
-    escaped = "".join(map(character, one_line(text)))
-    return rf"\textbf{{{escaped}}}" if isinstance(text, Bold) else escaped
-
-
-def _latex_table(table: Table) -> str:
-    def line(cells: Iterable[str]) -> str:
-        return " & ".join(map(_latex, cells)) + r" \\"
-
-    number_columns = len(table.headers) - table.text_columns
-    alignments = "l" * table.text_columns + "r" * number_columns
-    caption = _latex(" ".join([f"{table.title}.", *table.notes]))
-    return "\n".join(
-        [
-            r"\begin{table}[htbp]",
-            r"\centering\footnotesize",
-            rf"\caption{{{caption}}}",
-            rf"\begin{{tabular}}{{{alignments}}}",
-            r"\toprule",
-            line(map(header_text, table.headers)),
-            r"\midrule",
-            *map(line, table.rows),
-            r"\bottomrule",
-            r"\end{tabular}",
-            r"\end{table}",
-        ]
-    )
-
-
-def as_latex(tables: Iterable[Table], notes: Sequence[str]) -> str:
-    """Return tables and the notes that follow them as LaTeX, for a document with booktabs."""
-    parts = [r"% Needs \usepackage{booktabs}", *map(_latex_table, tables), *map(_latex, notes)]
-    return "\n\n".join(parts) + "\n"
 
 
 class Printable(ABC):
@@ -182,9 +115,9 @@ class Printable(ABC):
         """Return what `--format md` prints."""
         return as_markdown(self.tables, self.closing)
 
-    def to_latex(self) -> str:
-        """Return what `--format latex` prints."""
-        return as_latex(self.tables, self.closing)
+    def to_latex(self, all_tables: bool = False) -> str:
+        """Return what `--format latex` prints, or `latex-all` where that has more tables."""
+        return as_latex(self.tables)
 
     def __repr__(self) -> str:
         return as_text(self.tables, self.closing)

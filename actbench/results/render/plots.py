@@ -6,7 +6,6 @@ import textwrap
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from statistics import fmean
 from typing import Any
 
 import matplotlib as mpl
@@ -18,9 +17,9 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, PercentFormatter
 
 from actbench._utils.arrays import Array
-from actbench._utils.progress import duration_text
-from actbench.results.leaderboard import Leaderboard
-from actbench.results.render.formats import one_line
+from actbench._utils.files import numbers_first
+from actbench._utils.text_table import single_line
+from actbench.results.leaderboard import Leaderboard, LeaderboardEntry
 from actbench.results.significance import TRAINED_MODELS, TestedLeaderboard
 from actbench.stats.rank_tests import Nemenyi
 
@@ -75,7 +74,7 @@ def as_svg(figure: Figure) -> str:
 
 def label(name: str) -> str:
     """Return a name on one line, with its middle cut out if it is long."""
-    name = one_line(name)
+    name = single_line(name)
     if len(name) <= _MAX_LABEL_LENGTH:
         return name
     half = _MAX_LABEL_LENGTH // 2
@@ -101,10 +100,6 @@ def matrix_axes(rows: Sequence[str], columns: Sequence[str], cell: float) -> tup
 
 def _percent_ticks(value: float, position: float) -> str:
     return f"{round(100 * value, 6):g}%"
-
-
-def _duration_ticks(seconds: float, position: float) -> str:
-    return f"{seconds:g} s" if seconds < 1e4 else duration_text(seconds)
 
 
 def scores(leaderboard: Leaderboard) -> Figure:
@@ -216,39 +211,62 @@ def training_curves(curves: Mapping[str, Mapping[int, Sequence[Array]]]) -> Figu
     return figure
 
 
-def against_time(leaderboard: Leaderboard) -> Figure | None:
-    """Draw each row's score against its time, or return None if no run has a time.
+def against_cost(
+    entries: Sequence[LeaderboardEntry], costs: Sequence[float | None], x_label: str, y_label: str
+) -> Figure | None:
+    """Draw each row's score against a cost, or return None if none has one.
 
     Points carry their places on the leaderboard.
     """
-    times = {}
-    for place, row in enumerate(leaderboard.rows, 1):
-        seconds = fmean(run.record.provenance.seconds for run in row.runs)
-        if seconds > 0:
-            times[place] = seconds
-    if not times:
+    known = {place: cost for place, cost in enumerate(costs, 1) if cost}
+    if not known:
         return None
     figure, axes = new_axes(5, 3.2)
+    axes.set_xscale("log")
+    axes.set_xlim(
+        10 ** math.floor(math.log10(min(known.values()) / 1.1)),
+        10 ** math.ceil(math.log10(max(known.values()) * 1.1)),
+    )
     key_lines = []
-    for place, seconds in times.items():
-        entry = leaderboard.entries[place - 1]
-        axes.plot([seconds, seconds], entry.interval, color="#a6cde8", linewidth=1, zorder=1)
-        axes.plot(seconds, entry.score, "o", color=COLOURS[0], markersize=4)
-        point = (seconds, entry.score)
+    for place, cost in known.items():
+        entry = entries[place - 1]
+        if entry.row:  # that of a mean over a few datasets would fill the plot
+            axes.plot([cost, cost], entry.interval, color="#a6cde8", linewidth=1, zorder=1)
+        axes.plot(cost, entry.score, "o", color=COLOURS[0], markersize=4)
+        point = (cost, entry.score)
         axes.annotate(str(place), point, xytext=(4, 2), textcoords="offset points", size=8)
         key_lines.append(f"{place}{SPACER}{label(entry.marked_name)}")
-    axes.set(xscale="log", xlabel="Time to fit and score a run", ylabel=leaderboard.metric.heading)
-    axes.xaxis.set_major_formatter(_duration_ticks)
+    axes.set(xlabel=x_label, ylabel=y_label)
+    axes.xaxis.set_major_formatter("{x:g}")
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
     axes.xaxis.set_minor_formatter(NullFormatter())
-    axes.set_xlim(
-        10 ** math.floor(math.log10(min(times.values()) / 1.1)),
-        10 ** math.ceil(math.log10(max(times.values()) * 1.1)),
-    )
     axes.yaxis.set_major_formatter(_percent_ticks)
     axes.grid()
     key = "\n".join(key_lines[:MAX_CELLS_WITH_TEXT])
     axes.text(1.04, 1, key, transform=axes.transAxes, va="top", size=8, linespacing=1.4)
+    return figure
+
+
+def by_checkpoint(leaderboard: Leaderboard) -> Figure | None:
+    """Draw the score against the checkpoint, with a line for each model, if any has several."""
+    curves = leaderboard.by_checkpoint
+    if not curves:
+        return None
+    files = sorted({file for curve in curves.values() for file in curve}, key=numbers_first)
+    figure, axes = new_axes(float(np.clip(0.25 * len(files), 4, 9)), 2.8)
+    for number, (name, curve) in enumerate(curves.items()):
+        colour = COLOURS[number % len(COLOURS)]
+        places = list(map(files.index, curve))
+        low, high = zip(*(entry.interval for entry in curve.values()), strict=True)
+        axes.fill_between(places, low, high, color=colour, alpha=0.12, linewidth=0)
+        scores = [entry.score for entry in curve.values()]
+        axes.plot(places, scores, "o-", color=colour, markersize=3.5, label=label(name))
+    step = math.ceil(len(files) / 40)
+    axes.set_xticks(range(0, len(files), step), list(map(label, files[::step])), rotation=90)
+    axes.set(xlabel="Checkpoint", ylabel=leaderboard.metric.heading)
+    axes.yaxis.set_major_formatter(_percent_ticks)
+    axes.grid(axis="y")
+    axes.legend(loc="lower left", bbox_to_anchor=(0, 1.02))
     return figure
 
 
