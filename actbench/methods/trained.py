@@ -93,7 +93,7 @@ class TrainedNetwork(Method[P]):
         # A test view takes a third of the time of a view in training, which also goes backwards.
         test_views = len(self._sampler.test_views(sequence, 0)) * recipe.test_samples * tested
         training_views = len(views) * recipe.batch * recipe.step_count(trained)
-        size = sum(array.nbytes for array in self.state().values())
+        size = sum(tensor.nbytes for tensor in self.model.state_dict().values())
         return seconds * (1 + test_views / (3 * training_views)), size
 
     def _look_at(self, clip: Clip) -> None:

@@ -5,12 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from actbench import ActbenchError, open_dataset
+from actbench import ActbenchError, open_dataset, run
 from actbench._utils.progress import Reporter
 from actbench.datasets.manifest import Split
 from actbench.experiment.model import Model, build_inputs
 from actbench.experiment.variants import make_entries, setting_names
 from actbench.methods.base import METHODS, Context
+from actbench.methods.trained import TrainedNetwork
 from actbench.results.render.as_data import as_json
 from tests.encoders.small_models import save_small_model
 from tests.helpers import compared, predicted, run_methods
@@ -57,6 +58,18 @@ def fit(variant, dataset, ids):
         dataset.cache, variant.inputs(dataset.flow).values(), dataset.manifest.videos, Reporter()
     )
     return Model.fit(variant, dataset, ids, CONTEXT)
+
+
+@pytest.mark.slow
+def test_a_dry_run_tries_every_network(demo):
+    networks = {n: m for n, m in METHODS.all().items() if issubclass(m, TrainedNetwork)}
+    for name, method in networks.items():
+        settings = {key: QUICK[key] for key in setting_names(method) if key in QUICK}
+        recipe = "tiny" if method.recipes else None
+        plan = run(name, splits=1, recipe=recipe, settings=settings, dry_run=True, progress=False)
+        (step,) = plan.to_dataframe().query("status == 'run'").itertuples()
+        assert step.seconds > 0, name
+        assert step.bytes > 0, name
 
 
 @pytest.mark.slow
