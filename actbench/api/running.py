@@ -147,16 +147,13 @@ def run(
         executor = Executor(device, reporter, cluster, chosen_shard, force)
         return {one.dataset.name: reported(executor.run(one), reporter, one) for one in experiments}
 
-    with workspace.using(reporter):
+    with discarding_new_vectors(workspace), workspace.using(reporter):
         experiments = list(map(experiment_on, open_each(dataset, workspace, flow)))
         if dry_run:
             from actbench.results.summary import Plan
 
             return Plan.of(experiments, device, force)
-        with (
-            discarding_new_vectors(workspace),
-            connected(scheduler, workspace, reporter) as cluster,
-        ):
+        with connected(scheduler, workspace, reporter) as cluster:
             runs = run_on_rank_0(run_all, device) or {}
     wanted = Selection(
         names=() if chosen_task else list(map(str, names)),

@@ -85,16 +85,20 @@ def _check_one_protocol(records: Sequence[Record]) -> None:
     raise InputError(f"These runs are under different protocols: {abbreviate(found, 10)}. {remedy}")
 
 
-def _shared_names(by_dataset: Sequence[dict[str, Row]]) -> dict[str, str]:
+def _shared_names(by_dataset: Sequence[dict[str, Row]], shared: Sequence[str]) -> dict[str, str]:
     """Return one name for each setup: the user's own, if its row on any dataset has one."""
     naming: dict[str, Run] = {}
     for setup, row in (item for rows in by_dataset for item in rows.items()):
         if setup not in naming or (row.runs[0].alias and not naming[setup].alias):
             naming[setup] = row.runs[0]
     counts = Counter(run.name for run in naming.values())
-    return {
-        s: run.name if counts[run.name] == 1 else suffixed_name(run) for s, run in naming.items()
-    }
+    # A row with a missing cell never takes its name from one that all the datasets have.
+    shared_counts = Counter(naming[setup].name for setup in shared)
+    names = {}
+    for setup, run in naming.items():
+        namesakes = (shared_counts if setup in shared else counts)[run.name]
+        names[setup] = run.name if namesakes == 1 else suffixed_name(run)
+    return names
 
 
 def _missing_note(merged: Leaderboard) -> list[str]:
@@ -125,8 +129,8 @@ def shared_leaderboard(workspace: Workspace, selected: Sequence[Selected]) -> Le
         # Flow that was imported again gives one setup two rows, and the later one stays.
         complete.sort(key=lambda row: row.finished)
         by_dataset.append({setups[row.key]: row for row in complete})
-    names = _shared_names(by_dataset)
-    shared = [setup for setup in names if all(setup in rows for rows in by_dataset)]
+    shared = [setup for setup in by_dataset[0] if all(setup in rows for rows in by_dataset)]
+    names = _shared_names(by_dataset, shared)
     leaderboards = {}
     for (dataset, wanted), (_, notes), own in zip(selected, found, by_dataset, strict=True):
         named = [replace(row, name=names[setup]) for setup, row in own.items()]

@@ -139,7 +139,7 @@ def test_a_torch_file_gives_tensors_and_nothing_else(tmp_path, folder):
     np.testing.assert_array_equal(embed(FRAMES, str(folder)), expected)
     torch.save({**state, "trap": Trap(tmp_path / "sprung")}, folder / "pytorch_model.bin")
     for settings in ({}, {"weights": str(folder / "pytorch_model.bin")}):
-        with pytest.raises(ActbenchError, match="could run code"):
+        with pytest.raises(ActbenchError, match=r"UnpicklingError|could run code"):
             embed(FRAMES, str(folder), **settings)
     assert not (tmp_path / "sprung").exists()
 

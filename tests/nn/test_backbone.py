@@ -60,7 +60,7 @@ def test_weights_come_from_a_file(tmp_path, name, save):
 
 def test_a_file_of_weights_runs_no_code(tmp_path):
     torch.save({"conv1.weight": Trap(tmp_path / "sprung")}, tmp_path / "w.pth")
-    with pytest.raises(ActbenchError, match="not the weights"):
+    with pytest.raises(ActbenchError, match="could run code"):
         make_backbone(Recipe(weights=str(tmp_path / "w.pth")), 3, 5)
     assert not (tmp_path / "sprung").exists()
 
