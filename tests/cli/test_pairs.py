@@ -21,7 +21,7 @@ def test_the_csp_task_from_run_to_the_papers_tables_and_pictures(demo, tmp_path)
     assert max(map(len, shown.splitlines())) <= 80
     for part in ("with knn", "with lda", "with forest", "on test data", "3 class pairs as blocks"):
         assert part in shown
-    assert shown.count("length") == 5  # in four tables, and in the verdict
+    assert shown.count("length") == 6  # in five tables, and in the verdict
     assert "p-values, of CSP against HOF" in " ".join(shown.split())
     assert "give no verdict" in " ".join(shown.split())
     assert "Verdict" not in shown
