@@ -75,7 +75,7 @@ def test_the_metric_ranks_in_every_format_in_a_task_and_in_the_report(command, t
 def test_each_class_has_its_precision_recall_f1_and_count(command):
     table = actbench.load_results().by_class()
     fair = table[table.method == "fair"][["precision", "recall", "f1", "count"]]
-    expected = sk.precision_recall_fscore_support(LABELS, PREDICTIONS["fair"])
+    expected = sk.precision_recall_fscore_support(LABELS, PREDICTIONS["fair"], average=None)
     np.testing.assert_allclose(fair.T, expected)
     as_csv = pd.read_csv(io.StringIO(command("compare", "--by-class", "--format", "csv")))
     pd.testing.assert_frame_equal(as_csv, table)
