@@ -111,10 +111,11 @@ def planned_steps(experiment: Experiment, device: str, force: bool) -> list[Step
     steps = list(_input_steps(dataset, [job for job in jobs if job.missing()], device))
     costs: dict[Trainable, tuple[float, int] | None] = {}
     for job in jobs:
+        missing = job.missing()
         for entry, config in job.configs.items():
             name = entry.row_name(dataset.preset)
             step = Step(dataset.name, name, "reuse", split=job.split.number, seed=job.seed)
-            if entry in job.missing():
+            if entry in missing:
                 if entry not in costs:
                     costs[entry] = _by_trial(job, entry, device) or _by_saved_runs(job, config)
                 seconds, size = costs[entry] or (None, None)
